@@ -1,0 +1,3 @@
+from skillsearch.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,82 @@
+"""Finds the command, parses its arguments and turns errors into one line."""
+
+import argparse
+import io
+import logging
+import os
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+
+from skillsearch import __version__
+from skillsearch.cli.output import printable
+from skillsearch.errors import SkillSearchError
+
+Run = Callable[[argparse.Namespace], int]
+
+# A command `x` is a function `x_command(parser) -> Run` in its module, which adds its arguments.
+COMMANDS = {
+    "search": ("find", "find the skills that fit a request"),
+    "get": ("find", "print one skill, or a file that it bundles"),
+    "list": ("find", "list the skills"),
+    "index": ("index", "bring the index and its vectors up to date"),
+    "check": ("check", "explain skills that were skipped, repaired or shadowed"),
+    "eval": ("evaluate", "measure how well your skills get found"),
+    "new": ("author", "start a new skill"),
+    "source": ("source", "add, list, sync or remove git sources"),
+    "install": ("install", "install a skill from a source, or restore the lock file"),
+    "update": ("install", "update installed skills from their sources"),
+    "remove": ("install", "remove an installed skill"),
+    "pull": ("install", "copy or print a skill without installing it"),
+    "verify": ("install", "compare installed skills with the lock file"),
+    "export": ("author", "mirror skills into other hosts' folders"),
+    "stats": ("stats", "show how often skills are offered, loaded and successful"),
+    "mcp": ("mcp", "run the MCP server"),
+    "serve": ("serve", "run the HTTP server"),
+    "hook": ("hook", "suggest skills for a Claude Code prompt"),
+    "setup": ("setup", "register the server and the hook with a host"),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_OneLine())
+    logging.getLogger("skillsearch").addHandler(handler)
+    try:
+        run, options = _parse(arguments)
+        return run(options)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush fails again
+        return 1
+    except (SkillSearchError, OSError) as error:
+        print(f"skillsearch: {printable(str(error))}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        logging.getLogger("skillsearch").removeHandler(handler)
+
+
+def _parse(arguments: list[str]) -> tuple[Run, argparse.Namespace]:
+    if not arguments or arguments[0] not in COMMANDS:
+        overview = argparse.ArgumentParser(prog="skillsearch", description="Find the right skill for an AI agent.")
+        overview.add_argument("--version", action="version", version=__version__)
+        commands = overview.add_subparsers(metavar="COMMAND", required=True)
+        for name, (_, summary) in COMMANDS.items():
+            commands.add_parser(name, help=summary)
+        overview.parse_args(arguments)
+        overview.error("put the command first")
+    name = arguments[0]
+    module, summary = COMMANDS[name]
+    parser = argparse.ArgumentParser(prog=f"skillsearch {name}", description=f"{summary[0].upper()}{summary[1:]}.")
+    run = getattr(import_module(f"skillsearch.cli.{module}"), f"{name}_command")(parser)
+    return run, parser.parse_args(arguments[1:])
+
+
+class _OneLine(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return f"skillsearch: {printable(record.getMessage())}"

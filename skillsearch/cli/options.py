@@ -1,0 +1,64 @@
+"""The options that several commands share, and the service that they describe."""
+
+import argparse
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from skillsearch.cli.output import ProgressBars
+
+if TYPE_CHECKING:
+    from skillsearch.service import SkillsService
+
+PROJECT = ("project",)
+EVERY_SCOPE = ("project", "user", "plugin")
+
+
+def add_json_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON, for scripts")
+
+
+def add_folder_options(parser: argparse.ArgumentParser, scopes: Sequence[str]) -> None:
+    parser.add_argument("--root", action="append", metavar="DIR", help="use this folder, not the defaults; repeatable")
+    parser.add_argument(
+        "--scope",
+        action="append",
+        choices=EVERY_SCOPE,
+        help=f"where to look; repeatable (default: {', '.join(scopes)})",
+    )
+    parser.set_defaults(default_scopes=scopes)
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--keyword", action="store_true", help="search by words alone, without a model")
+    parser.add_argument(
+        "--embedder",
+        default=os.environ.get("SKILLSEARCH_EMBEDDER") or "default",
+        help="default, sentence-transformers:MODEL or openai:MODEL (or $SKILLSEARCH_EMBEDDER)",
+    )
+    parser.add_argument(
+        "--store",
+        default=os.environ.get("SKILLSEARCH_STORE") or "local",
+        help="local, chroma or chroma:URL (or $SKILLSEARCH_STORE)",
+    )
+
+
+def add_service_options(parser: argparse.ArgumentParser, scopes: Sequence[str]) -> None:
+    add_folder_options(parser, scopes)
+    add_model_options(parser)
+
+
+def chosen_scopes(options: argparse.Namespace) -> Sequence[str]:
+    scopes: Sequence[str] = options.scope or options.default_scopes
+    return scopes
+
+
+def model_settings(options: argparse.Namespace) -> dict[str, Any]:
+    return {"embedder": None if options.keyword else options.embedder, "store": options.store}
+
+
+def open_service(options: argparse.Namespace, **overrides: Any) -> "SkillsService":
+    from skillsearch.service import SkillsService
+
+    settings = {"roots": options.root, "scopes": chosen_scopes(options), "progress": ProgressBars()}
+    return SkillsService(**settings | model_settings(options) | overrides)

@@ -1,0 +1,44 @@
+"""Printing: text that is safe for a terminal, JSON for scripts, and progress bars."""
+
+import json
+import re
+import sys
+from typing import Any
+
+# Control characters but tab and newline, and the marks that reorder a line.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def say(text: str = "") -> None:
+    """Print text that may come from a skill."""
+    print(printable(text))
+
+
+def say_json(value: object) -> None:
+    print(json.dumps(value, indent=2, default=str))
+
+
+class ProgressBars:
+    """A progress callback that draws on stderr, when that is a terminal and the work takes a while."""
+
+    def __init__(self) -> None:
+        self._bars: dict[str, Any] = {}
+
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        if not sys.stderr.isatty() or (done >= total and stage not in self._bars):
+            return
+        if stage not in self._bars:
+            from tqdm import tqdm
+
+            in_bytes = stage == "download"
+            unit = "B" if in_bytes else " skills"
+            self._bars[stage] = tqdm(desc=stage, total=total, unit=unit, unit_scale=in_bytes, delay=0.3, leave=False)
+        bar = self._bars[stage]
+        bar.total = total
+        bar.update(done - bar.n)
+        if done >= total:
+            self._bars.pop(stage).close()

@@ -1,0 +1,1 @@
+"""Text to vectors: a small protocol, and one module for each back end."""

@@ -1,0 +1,1 @@
+"""What is stored about a catalog, and how it is brought up to date."""

@@ -1,0 +1,1 @@
+"""Folders to skills: discovery, frontmatter, host conventions and lint."""

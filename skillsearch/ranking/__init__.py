@@ -1,0 +1,1 @@
+"""Turning a query and an index into scored matches. No file or network access."""

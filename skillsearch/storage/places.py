@@ -1,0 +1,28 @@
+"""The two folders that skillsearch owns: the cache, which can be rebuilt, and the state, which cannot."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+StrPath = str | os.PathLike[str]
+
+
+def cache_folder(chosen: StrPath | None = None) -> Path:
+    return _absolute(chosen or os.environ.get("SKILLSEARCH_CACHE_DIR") or platformdirs.user_cache_dir("skillsearch"))
+
+
+def state_folder(chosen: StrPath | None = None) -> Path:
+    return _absolute(chosen or os.environ.get("SKILLSEARCH_STATE_DIR") or platformdirs.user_data_dir("skillsearch"))
+
+
+def make_private(folder: Path) -> Path:
+    """Create `folder` and any missing parents, open to this user alone."""
+    if not folder.is_dir():
+        make_private(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+    return folder
+
+
+def _absolute(path: StrPath) -> Path:
+    return Path(path).expanduser().absolute()

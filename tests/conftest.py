@@ -1,0 +1,49 @@
+import os
+from pathlib import Path
+
+import pytest
+from huggingface_hub import constants as hub
+from hypothesis import HealthCheck, settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
+settings.load_profile("seeded")
+
+FIXTURES = Path(__file__).parent.parent / "fixtures"
+
+
+@pytest.fixture(autouse=True)
+def own_home(tmp_path_factory, monkeypatch):
+    """Keep every test, and the processes that it starts, away from the user's skills, cache and state."""
+    home = tmp_path_factory.mktemp("home")
+    for name in [name for name in os.environ if name.startswith("SKILLSEARCH_")] + ["CLAUDE_CONFIG_DIR", "CODEX_HOME"]:
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HF_HUB_CACHE", hub.HF_HUB_CACHE)
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("USERPROFILE", str(home))
+    monkeypatch.setenv("SKILLSEARCH_CACHE_DIR", str(home / "cache"))
+    monkeypatch.setenv("SKILLSEARCH_STATE_DIR", str(home / "state"))
+    return home
+
+
+@pytest.fixture(scope="session")
+def sample_skills():
+    """The folder of realistic skills. Read only."""
+    return FIXTURES / "skills"
+
+
+@pytest.fixture(scope="session")
+def model_cache(tmp_path_factory):
+    """A cache folder for the whole run, so that the default encoder is built once."""
+    return tmp_path_factory.mktemp("model-cache")
+
+
+@pytest.fixture(scope="session")
+def write_skill():
+    def write(root, name, description="Does one thing.", body="Follow the steps.", frontmatter=""):
+        path = Path(root) / name / "SKILL.md"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        text = f"---\nname: {path.parent.name}\ndescription: {description}\n{frontmatter}\n---\n\n{body}\n"
+        path.write_bytes(text.encode())
+        return path
+
+    return write
