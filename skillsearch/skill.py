@@ -23,7 +23,7 @@ class Skill:
 
     name: str
     description: str
-    body: _OnDemand = _OnDemand()  # noqa: RUF009
+    body: _OnDemand = _OnDemand()
     keywords: tuple[str, ...] = ()
     path: Path | None = None
     scope: str = "project"
