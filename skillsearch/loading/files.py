@@ -1,0 +1,53 @@
+"""Which files may be opened, and reading them without hanging on a pipe or filling the memory."""
+
+import os
+import stat
+
+from skillsearch.errors import SkillFileError
+
+SKILL_FILE = "SKILL.md"
+MAX_FILE_BYTES = 10 * 1024 * 1024
+
+
+def is_skill_file(name: str) -> bool:
+    return name.lower() == "skill.md"
+
+
+def read_skill_bytes(path: str) -> bytes:
+    """The content of a SKILL.md. Raises `SkillFileError`."""
+    try:
+        return read_regular_file(link_target(path) if os.path.islink(path) else path)
+    except OSError as error:
+        raise SkillFileError(explain(error)) from error
+
+
+def link_target(path: str) -> str:
+    """Where a linked SKILL.md leads. A cloned repository must not be able to point one at a private file."""
+    target = os.path.realpath(path)
+    if not is_skill_file(os.path.basename(target)):
+        raise SkillFileError(f"it links to a file that is not named {SKILL_FILE}; copy the file here instead")
+    return target
+
+
+def read_regular_file(path: str) -> bytes:
+    """Raises `OSError`, or `SkillFileError` for a special or oversized file."""
+    require_regular(os.stat(path))
+    # Without O_NONBLOCK, a pipe swapped in since the line above would hang the call.
+    with open(path, "rb", 0, opener=lambda name, flags: os.open(name, flags | getattr(os, "O_NONBLOCK", 0))) as file:
+        require_regular(os.fstat(file.fileno()))
+        return file.read()
+
+
+def require_regular(status: os.stat_result) -> None:
+    if not stat.S_ISREG(status.st_mode):
+        raise SkillFileError("it is a pipe, device or folder, not a regular file; replace it with a text file")
+    if status.st_size > MAX_FILE_BYTES:
+        limit = f"{MAX_FILE_BYTES >> 20} MB"
+        raise SkillFileError(f"it has {status.st_size:,} bytes, over the limit of {limit}; split it into smaller files")
+
+
+def explain(error: OSError) -> str:
+    if isinstance(error, FileNotFoundError):
+        return "it has disappeared, or is a link to nothing; restore it or remove the link"
+    fix = "let this user read it" if isinstance(error, PermissionError) else "mend or remove it"
+    return f"it cannot be read ({error.strerror}); {fix}"
