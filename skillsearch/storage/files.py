@@ -1,8 +1,8 @@
 """Replacing and locking files so that a crash or another process never sees half of one."""
 
 import os
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,8 @@ from skillsearch.storage.places import make_private
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
+
+TURN_WAIT_S = 30
 
 
 def write_atomically(path: Path, chunks: Iterable[bytes | memoryview], *, cache: bool = False) -> None:
@@ -35,3 +37,12 @@ def file_lock(path: Path, timeout: float = -1) -> "BaseFileLock":
 
     make_private(path.parent)
     return FileLock(path, timeout=timeout, mode=0o600)
+
+
+@contextmanager
+def taking_turns(path: Path) -> Iterator[None]:
+    """A lock that only saves repeating work, so a stuck holder or a read-only folder does not stop the caller."""
+    with ExitStack() as stack:
+        with suppress(OSError):
+            stack.enter_context(file_lock(path, TURN_WAIT_S))
+        yield

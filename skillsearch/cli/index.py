@@ -1,0 +1,63 @@
+"""`index`, and leaving unfinished embedding to a detached run of it."""
+
+import argparse
+import sys
+from contextlib import suppress
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from skillsearch.cli.main import Run
+from skillsearch.cli.options import EVERY_SCOPE, add_json_option, add_service_options, chosen_scopes, open_service
+from skillsearch.cli.output import say, say_json
+from skillsearch.storage.files import file_lock
+from skillsearch.storage.places import StrPath
+
+if TYPE_CHECKING:
+    from skillsearch.service import SkillsService
+
+
+def index_command(parser: argparse.ArgumentParser) -> Run:
+    parser.add_argument("--detached", action="store_true", help=argparse.SUPPRESS)
+    add_service_options(parser, EVERY_SCOPE)
+    add_json_option(parser)
+    return _index
+
+
+def finish_in_background(service: "SkillsService", options: argparse.Namespace, cwd: StrPath | None = None) -> None:
+    """A short-lived process calls this last, so that the next one finds the vectors that this one lacked."""
+    status = service.status()
+    if options.keyword or status["mode"] == "hybrid" or not status["skills"]:
+        return
+    import subprocess
+
+    # -P: a folder named skillsearch in the user's project must not be imported in our place.
+    command = [sys.executable, "-P", "-m", "skillsearch", "index", "--detached"]
+    command += [f"--embedder={options.embedder}", f"--store={options.store}"]
+    command += [f"--root={root}" for root in options.root or []] + [f"--scope={s}" for s in chosen_scopes(options)]
+    process = subprocess.Popen(
+        command,
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+        creationflags=getattr(subprocess, "DETACHED_PROCESS", 0),
+    )
+    process.returncode = 0  # nobody will wait for it
+
+
+def _index(options: argparse.Namespace) -> int:
+    with open_service(options) as service:
+        if options.detached:
+            with suppress(TimeoutError), file_lock(service.index_folder / "detached.lock", timeout=0):
+                service.load()
+            return 0
+        report = service.load()
+    if options.json:
+        notices = {kind: [notice._asdict() for notice in getattr(report, kind)] for kind in ("problems", "warnings")}
+        say_json(asdict(report) | notices)
+    else:
+        say(f"{report.skills} skills ({report.parsed} new or changed), {report.mode} search")
+        if report.problems or report.warnings:
+            say(f"{len(report.problems)} problems, {len(report.warnings)} warnings; see: skillsearch check")
+    return 0

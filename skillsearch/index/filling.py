@@ -1,0 +1,83 @@
+"""Gives every skill of a snapshot a vector, embedding only what no process has embedded before."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from skillsearch.embedding.base import Embedder
+from skillsearch.errors import EmbedderError, SkillSearchError, StoreUnavailableError
+from skillsearch.index.documents import document_text, vector_key
+from skillsearch.index.snapshot import Snapshot
+from skillsearch.progress import Progress
+from skillsearch.ranking.ranker import Meanings
+from skillsearch.storage.files import taking_turns
+from skillsearch.stores.base import Vectors, VectorStore
+
+SAMPLE_SKILLS = 256
+# Batches grow while they are quick, and stay short enough that closing never waits long for one.
+FIRST_BATCH, LARGEST_BATCH, QUICK_BATCH_S = 16, 256, 0.25
+
+
+class Filler:
+    def __init__(self, embedder: Embedder, store: VectorStore, cache_dir: Path, progress: Progress) -> None:
+        self.embedder = embedder
+        self.space = embedder.fingerprint
+        self._store, self._progress = store, progress
+        self._lock_path = cache_dir / "locks" / f"embed-{vector_key(self.space)}.lock"
+
+    def meanings(self, snapshot: Snapshot, catalog: str) -> Meanings | None:
+        """What the ranker needs, if every skill has its vector."""
+        vectors = self._store.select(self.space, snapshot.vector_keys, catalog)
+        if vectors is None:
+            return None
+        sample = vectors.vectors(np.linspace(0, len(snapshot) - 1, min(len(snapshot), SAMPLE_SKILLS), dtype=np.intp))
+        return Meanings(self.embed_query, vectors, sample.mean(axis=0))
+
+    def fill(self, snapshot: Snapshot, catalog: str, stop: threading.Event) -> Meanings | None:
+        """Embed what is missing. Each batch is stored as it is made, so an interrupted run resumes."""
+        rows = {key: row for row, key in enumerate(snapshot.vector_keys)}
+        missing = self._missing(list(rows))
+        size = FIRST_BATCH
+        while missing and not stop.is_set():
+            self._progress("embed", len(rows) - len(missing), len(rows))
+            batch, missing = missing[:size], missing[size:]
+            with taking_turns(self._lock_path):
+                started = time.monotonic()
+                if keys := self._missing(batch):  # another process may have taken its turn at these
+                    texts = [document_text(snapshot.skill(rows[key])) for key in keys]
+                    vectors = _unit_vectors(partial(self.embedder.embed_documents, texts), len(keys))
+                    self._store.put(self.space, keys, vectors)
+                    if time.monotonic() - started < QUICK_BATCH_S * len(keys) / size:
+                        size = min(2 * size, LARGEST_BATCH)
+        if missing:
+            return None
+        self._progress("embed", len(rows), len(rows))
+        if meanings := self.meanings(snapshot, catalog):
+            return meanings
+        raise StoreUnavailableError("the vector store lost vectors that it was just given")
+
+    def embed_query(self, text: str) -> Vectors:
+        vector: Vectors = _unit_vectors(partial(self.embedder.embed_query, text), 1)[0]
+        return vector
+
+    def _missing(self, keys: Sequence[str]) -> list[str]:
+        present = self._store.get(self.space, keys)
+        return [key for key in keys if key not in present]
+
+
+def _unit_vectors(embed: Callable[[], Vectors], count: int) -> Vectors:
+    """Check what an embedder gives, since it may be the user's own."""
+    try:
+        vectors = np.atleast_2d(np.asarray(embed(), np.float32))
+    except SkillSearchError:
+        raise
+    except Exception as error:
+        raise EmbedderError(f"the embedder failed: {error!r}. Mend it, or pass embedder=None.") from error
+    if vectors.ndim != 2 or len(vectors) != count or not np.isfinite(vectors).all():
+        raise EmbedderError(f"the embedder must give one vector of finite numbers for each of {count} texts")
+    unit: Vectors = vectors / np.maximum(np.sqrt((vectors * vectors).sum(axis=1, keepdims=True)), np.float32(1e-12))
+    return unit

@@ -1,0 +1,136 @@
+"""The index of a running service: which snapshot is current, and when it is loaded again."""
+
+import logging
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from skillsearch.errors import SkillFileError, SkillSearchError
+from skillsearch.index.snapshot import Snapshot
+from skillsearch.index.stored import StoredIndex, Update
+from skillsearch.progress import Progress
+from skillsearch.ranking.ranker import Meanings
+from skillsearch.skill import Notice, SkillProvider
+from skillsearch.storage.forks import PerProcess
+
+if TYPE_CHECKING:
+    from skillsearch.index.vectors import VectorIndex
+    from skillsearch.index.watching import Watcher
+
+logger = logging.getLogger(__name__)
+
+WARMUP_TIMEOUT_S = 10.0
+CATCH_UP_TIMEOUT_S = 1.0  # for the vectors of the few skills that appeared since the last call
+
+
+class _Loaded(NamedTuple):
+    snapshot: Snapshot
+    stored: StoredIndex
+    tokens: list[object]
+
+
+class LiveIndex:
+    def __init__(
+        self,
+        providers: Sequence[SkillProvider],
+        cache_dir: Path,
+        vectors: "VectorIndex | None",
+        progress: Progress,
+        watch: bool,
+    ) -> None:
+        self.vectors = vectors
+        self._cache_dir, self._progress = cache_dir, progress
+        self.stored = StoredIndex(providers, cache_dir, progress)
+        self.loaded: _Loaded | None = None
+        self._embed = True
+        self._loading = PerProcess(threading.RLock)
+        self._watcher = PerProcess(self._start_watching) if watch else None
+        self._logged: set[Notice] = set()
+
+    def add_provider(self, provider: SkillProvider) -> None:
+        with self._loading.get():
+            if all(known.key != provider.key for known in self.stored.providers):
+                self.stored = StoredIndex([*self.stored.providers, provider], self._cache_dir, self._progress)
+
+    def load(self, timeout: float | None, embed: bool = True) -> Update:
+        self._embed = embed
+        update = self._reload()
+        if self._watcher:
+            self._watcher.get()
+        if self.vectors:
+            self.vectors.wait(timeout)
+        return update
+
+    def current(self) -> Snapshot:
+        """The snapshot to answer from. While another thread loads, that is the one before."""
+        loaded = self.loaded
+        if loaded is None:
+            return self.load(WARMUP_TIMEOUT_S).snapshot
+        if self._watcher:
+            self._watcher.get()  # a forked worker starts its own
+        if loaded.tokens == self._tokens() or not self._loading.get().acquire(blocking=False):
+            return loaded.snapshot
+        try:
+            was_hybrid = self.vectors and self.vectors.is_ready(loaded.snapshot)
+            snapshot = self._reload().snapshot
+        except SkillSearchError as error:
+            logger.warning("answering from the last good index: %s", error)
+            self.loaded = loaded._replace(tokens=self._tokens())
+            return loaded.snapshot
+        finally:
+            self._loading.get().release()
+        if self.vectors and was_hybrid:
+            self.vectors.wait(CATCH_UP_TIMEOUT_S)
+        return snapshot
+
+    def current_for(self, name: str) -> Snapshot:
+        """A snapshot in which that skill, if there is one, is as its provider has it now."""
+        self.current()
+        if loaded := self.loaded:
+            row = loaded.snapshot.row(name)
+            if row is None:
+                return loaded.snapshot
+            provider, location, revision = loaded.snapshot.origin(row)
+            try:
+                if loaded.stored.providers[provider].read(location, revision) is None:
+                    return loaded.snapshot
+            except SkillFileError:
+                pass
+        return self._reload().snapshot
+
+    def meanings(self, snapshot: Snapshot) -> Meanings | None:
+        return self.vectors.meanings(snapshot) if self.vectors else None
+
+    def close(self) -> None:
+        if self._watcher and (watcher := self._watcher.take()):
+            watcher.close()
+        self.loaded = None
+        if self.vectors:
+            self.vectors.close()
+
+    def _reload(self) -> Update:
+        with self._loading.get():
+            tokens = self._tokens()  # taken first, so that a change during the scan is met again
+            update = self.stored.update()
+            if self.vectors:
+                self.vectors.follow(update.snapshot, self.stored.key, self._embed)
+            self.loaded = _Loaded(update.snapshot, self.stored, tokens)
+            # With no skill at all, the warnings say why.
+            notices = update.problems if len(update.snapshot) else [*update.problems, *update.warnings]
+            for notice in notices:
+                if notice not in self._logged:
+                    logger.warning("%s: %s", notice.path, notice.message)
+            self._logged = set(notices)
+            return update
+
+    def _tokens(self) -> list[object]:
+        return [provider.change_token() for provider in self.stored.providers]
+
+    def _start_watching(self) -> "Watcher":
+        from skillsearch.index.watching import Watcher
+
+        return Watcher(self._watch_paths, self._reload)
+
+    def _watch_paths(self) -> list[Path]:
+        return [path for provider in self.stored.providers for path in getattr(provider, "watch_paths", list)()]

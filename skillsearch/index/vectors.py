@@ -1,0 +1,160 @@
+"""The vector side of a service: its background work, and what happens when the embedder or the store fails."""
+
+import atexit
+import logging
+import math
+import threading
+import time
+from pathlib import Path
+
+from skillsearch.embedding.base import Embedder
+from skillsearch.embedding.choose import check_spec, default_is_ready, open_embedder
+from skillsearch.errors import EmbedderError, SkillSearchError, StoreUnavailableError
+from skillsearch.index.filling import Filler
+from skillsearch.index.snapshot import Snapshot
+from skillsearch.progress import Progress
+from skillsearch.ranking.ranker import Meanings
+from skillsearch.storage.forks import PerProcess
+from skillsearch.stores.base import VectorStore
+from skillsearch.stores.choose import open_store
+
+logger = logging.getLogger(__name__)
+
+RETRY_AFTER_S = 1.0
+CLOSE_WAIT_S = 1.2
+
+
+class _Job:
+    """One try at the vectors of one snapshot."""
+
+    def __init__(self, snapshot: Snapshot, catalog: str, embed: bool) -> None:
+        self.snapshot, self.catalog, self.embed = snapshot, catalog, embed
+        self.meanings: Meanings | None = None
+        self.error: Exception | None = None
+        self.retry_at = math.inf
+        self.stop = threading.Event()
+        self.thread: threading.Thread | None = None
+
+
+class VectorIndex:
+    def __init__(self, embedder: str | Embedder, store: str | VectorStore, cache_dir: Path, progress: Progress) -> None:
+        if isinstance(embedder, str):
+            check_spec(embedder)
+        self._embedder, self._cache_dir, self._progress = embedder, cache_dir, progress
+        self.store = open_store(store, cache_dir) if isinstance(store, str) else store
+        self._owns_store = isinstance(store, str)
+        self.filler: Filler | None = None
+        self.embedded = 0
+        self._job: _Job | None = None
+        self._starting = PerProcess(threading.Lock)
+        self._opening = PerProcess(threading.Lock)
+        self._logged: str | None = None
+
+    def follow(self, snapshot: Snapshot, catalog: str, embed: bool) -> None:
+        """Start on the vectors of `snapshot`, unless they are ready or under way."""
+        with self._starting.get():
+            last = self._job
+            if last and last.snapshot is snapshot and (last.meanings or (last.embed >= embed and _is_running(last))):
+                return
+            if last:
+                last.stop.set()
+            self._job = job = _Job(snapshot, catalog, embed)
+            if len(snapshot):
+                job.thread = threading.Thread(target=self._run, args=(job,), name="skillsearch-vectors", daemon=True)
+                job.thread.start()
+                atexit.unregister(self.close)
+                atexit.register(self.close)  # a thread left inside the runtime can crash the interpreter's exit
+
+    def wait(self, timeout: float | None) -> None:
+        """Wait for the work in hand. Raises if something that the user named cannot work."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        while (job := self._job) and job.thread:
+            job.thread.join(None if deadline is None else max(deadline - time.monotonic(), 0))
+            if job is self._job:
+                self._raise_if_named(job.error)
+                return
+
+    def is_ready(self, snapshot: Snapshot) -> bool:
+        job = self._job
+        return job is not None and job.snapshot is snapshot and job.meanings is not None
+
+    def meanings(self, snapshot: Snapshot) -> Meanings | None:
+        job = self._job
+        if job is None or job.snapshot is not snapshot:
+            return None
+        if job.meanings is None and not _is_running(job):
+            lost_in_fork = job.embed and job.thread and not job.error and not job.stop.is_set()
+            if lost_in_fork or time.monotonic() >= job.retry_at:
+                self.follow(snapshot, job.catalog, job.embed)
+            self._raise_if_named(job.error)
+        return job.meanings
+
+    def fail(self, snapshot: Snapshot, error: SkillSearchError) -> None:
+        """Take a failure met in a search. Returns if searching by keyword is the remedy."""
+        self._raise_if_named(error)
+        if (job := self._job) and job.snapshot is snapshot:
+            self._record(job, error)
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        job, self._job = self._job, None
+        if job and job.thread:
+            job.stop.set()
+            job.thread.join(CLOSE_WAIT_S)
+        if job is None or not _is_running(job):
+            self._release()
+
+    def _release(self) -> None:
+        filler, self.filler = self.filler, None
+        if filler and isinstance(self._embedder, str) and hasattr(filler.embedder, "close"):
+            filler.embedder.close()
+        if self._owns_store:
+            self.store.close()
+
+    def _run(self, job: _Job) -> None:
+        try:
+            if filler := self._open(job.embed):
+                job.meanings = filler.meanings(job.snapshot, job.catalog)
+                if job.meanings is None and job.embed:
+                    job.meanings = filler.fill(job.snapshot, job.catalog, job.stop)
+        except Exception as error:
+            self._record(job, error)
+        if self._job is None:  # closed while this batch was running
+            self._release()
+
+    def _open(self, download: bool) -> Filler | None:
+        with self._opening.get():
+            if self.filler is None:
+                embedder = self._embedder
+                if embedder == "default" and not download and not default_is_ready(self._cache_dir):
+                    return None
+                if isinstance(embedder, str):
+                    embedder = open_embedder(embedder, self._cache_dir, self._progress, download=download)
+                self.filler = Filler(embedder, self.store, self._cache_dir, self._report)
+            return self.filler
+
+    def _report(self, stage: str, done: int, total: int) -> None:
+        self.embedded = done
+        self._progress(stage, done, total)
+
+    def _record(self, job: _Job, error: Exception) -> None:
+        job.error, job.meanings = error, None
+        if self._embedder == "default" and isinstance(error, EmbedderError):
+            self.filler = None  # the next load opens it anew, which mends a damaged file
+        else:
+            job.retry_at = time.monotonic() + RETRY_AFTER_S
+        if self._falls_back(error) and self._logged != type(error).__name__:
+            self._logged = type(error).__name__
+            logger.warning("searching by keyword only: %s", error)
+
+    def _falls_back(self, error: Exception) -> bool:
+        is_default = self._embedder == "default"
+        return isinstance(error, StoreUnavailableError) or (is_default and isinstance(error, EmbedderError))
+
+    def _raise_if_named(self, error: Exception | None) -> None:
+        if error and not self._falls_back(error):
+            raise error.with_traceback(None)
+
+
+def _is_running(job: _Job) -> bool:
+    return job.thread is not None and job.thread.is_alive()

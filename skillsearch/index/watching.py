@@ -1,0 +1,65 @@
+"""Calls back when anything changes under some folders, which need not exist yet."""
+
+import atexit
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import watchfiles
+
+logger = logging.getLogger(__name__)
+
+SETTLE_MS, LONGEST_BURST_MS, LOOK_AROUND_MS = 50, 400, 300
+CLOSE_WAIT_S = 0.6
+
+
+class Watcher:
+    def __init__(self, paths: Callable[[], Iterable[Path]], reload: Callable[[], object]) -> None:
+        self._paths, self._reload = paths, reload
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="skillsearch-watch", daemon=True)
+        self._thread.start()
+        atexit.register(self.close)
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        self._stop.set()
+        self._thread.join(CLOSE_WAIT_S)
+
+    def _run(self) -> None:
+        logged = ""
+        while not self._stop.is_set():
+            try:
+                self._watch(self._present())
+            except Exception as error:
+                if logged != repr(error):
+                    logger.warning("could not follow an edit, and will keep trying: %s", error)
+                logged = repr(error)
+                self._stop.wait(1)
+
+    def _watch(self, present: dict[Path, int]) -> None:
+        """Until a folder appears, goes or is replaced. Watching a missing folder's parent could mean all of a home."""
+        if not present:
+            self._stop.wait(LOOK_AROUND_MS / 1000)
+            self._reload()
+            return
+        bursts = watchfiles.watch(
+            *present,
+            watch_filter=None,
+            step=SETTLE_MS,
+            debounce=LONGEST_BURST_MS,
+            rust_timeout=LOOK_AROUND_MS,
+            yield_on_timeout=True,
+            stop_event=self._stop,
+            ignore_permission_denied=True,
+        )
+        for number, changes in enumerate(bursts):
+            if changes or number == 0:  # the first time, for what changed before the watch began
+                self._reload()
+            if self._present() != present:
+                return
+
+    def _present(self) -> dict[Path, int]:
+        return {path: path.stat().st_ino for path in self._paths() if os.path.exists(path)}  # noqa: PTH110

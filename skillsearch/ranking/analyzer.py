@@ -1,0 +1,92 @@
+"""Text to terms, in two steps: a very fast cut into words, then the careful work, once for each distinct word."""
+
+import re
+import threading
+import unicodedata
+from functools import cache
+
+import Stemmer
+from xxhash import xxh3_64_intdigest
+
+MAX_TERM_CHARS = 40  # longer runs are hashes and encoded data
+
+# English function words. A small catalog's own statistics cannot tell that they carry no subject.
+STOP_WORDS = frozenset(
+    """a about above after again against all also am an and another any anyone anything are aren as at be because been
+    before being below between both but by can cannot could couldn d did didn do does doesn doing don down during each
+    either else even ever every few for from further had hadn has hasn have haven having he her here hers herself him
+    himself his how however i if in into is isn it its itself just let ll m many may me might mine more most much must
+    my myself neither no nor not now of off on once one only onto or other others our ours ourselves out over own please
+    quite rather re really s same shall she should shouldn since so some someone something still such t than that the
+    their theirs them themselves then there these they this those though through to too under until up upon us ve very
+    was wasn we were weren what whatever when where whether which while who whom whose why will with within without won
+    would wouldn yet you your yours yourself""".split()  # noqa: SIM905
+)
+
+_SEPARATORS = bytes(byte if byte > 127 or chr(byte).isalnum() or byte in b"+#" else 32 for byte in range(256))
+# Thai, kana, Han and Hangul: scripts that do not space their words, or that glue particles to them.
+_UNSPACED = "\u0e00-\u0e7f\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7a3\U00020000-\U0002fa1f"
+_PIECE = r"[^\W_]+(?:\+\+|(?<=\b[a-zA-Z])#)?"  # keeps C++ and C# apart from C
+_HUMPS = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]?[a-z]+\d*|[A-Z]+(?![a-z])\d*|\d+")
+_local = threading.local()
+
+
+def encode(text: str) -> bytes:
+    return text.encode("utf-8", "replace")
+
+
+def split_words(text: bytes) -> list[bytes]:
+    return text.translate(_SEPARATORS).split()
+
+
+def word_terms(word: bytes) -> list[str]:
+    """Stems for a word and for the parts of a camelCase one; overlapping pairs for scripts without spaces."""
+    text = word.decode("utf-8", "ignore")
+    if word.isalnum():
+        return _spaced_terms(text)
+    if word.isascii():
+        return [term for piece in re.findall(_PIECE, text) for term in _spaced_terms(piece)]
+    terms = []
+    for position, run in enumerate(_unspaced_runs().split(unicodedata.normalize("NFKC", text))):
+        if position % 2:
+            terms += [run[start : start + 2] for start in range(max(len(run) - 1, 1))]
+        else:
+            terms += [term for piece in re.findall(_PIECE, _without_accents(run)) for term in _spaced_terms(piece)]
+    return terms
+
+
+def stem(word: str) -> str:
+    if not hasattr(_local, "stem"):
+        _local.stem = Stemmer.Stemmer("english", 0).stemWord  # a stemmer is not thread-safe
+    stemmed: str = _local.stem(word)
+    return stemmed
+
+
+def term_id(term: str) -> int:
+    """A term's number, the same in every index, so that indexes merge without a shared vocabulary."""
+    return xxh3_64_intdigest(term.encode())
+
+
+def squash(name: str) -> str:
+    """What is left of a name however it is typed: `pullRequest` and `pull-request` both give `pullrequest`."""
+    return re.sub(r"[^\w+#]|_", "", _without_accents(name).casefold())
+
+
+def _spaced_terms(word: str) -> list[str]:
+    if len(word) > MAX_TERM_CHARS:
+        return []
+    parts = [word]
+    if not word[1:].islower() and not word.isupper() and word.isascii() and len(humps := _HUMPS.findall(word)) > 1:
+        parts += [hump for hump in humps if len(hump) > 1]
+    return [stem(folded) for part in parts if (folded := part.casefold()) not in STOP_WORDS]
+
+
+def _without_accents(text: str) -> str:
+    if text.isascii():
+        return text
+    return "".join(char for char in unicodedata.normalize("NFKD", text) if unicodedata.category(char)[0] != "M")
+
+
+@cache
+def _unspaced_runs() -> re.Pattern[str]:
+    return re.compile(f"([{_UNSPACED}]+)")  # takes milliseconds, and most processes never need it
