@@ -1,22 +1,114 @@
 """Splitting a SKILL.md into its fields and its body."""
 
 import re
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from skillsearch.errors import SkillFileError
+from skillsearch.loading.fences import find_fences, unclosed
+from skillsearch.loading.fields import KNOWN_KEY
+from skillsearch.loading.scalars import InvalidYamlError
+from skillsearch.loading.scanner import MAX_FRONTMATTER_BYTES, Scanner
+
+_KEY_AND_COLON = re.compile(r"[^:：]*+[:：]")
 
 
-class Frontmatter(NamedTuple):
+@dataclass
+class Frontmatter:
     """Lines count from 1, in the whole file."""
 
     fields: dict[str, Any]
     body: str
-    fences: tuple[int, int] | None  # the lines of the two `---`
-    spans: dict[str, tuple[int, int]]  # each top-level key's first and last line
-    repairs: list[tuple[int, str]]  # a line, and what was wrong there with its fix
+    source: str = ""  # the text between the fences
+    fences: tuple[int, int] | None = None  # the lines of the two `---`
+    repairs: list[tuple[int, str]] = field(default_factory=list)  # a line, and what was wrong there with its fix
+    starts: list[tuple[str, int]] = field(default_factory=list)  # each top-level key and its offset in `source`
+
+    @cached_property
+    def spans(self) -> dict[str, tuple[int, int]]:
+        """Each top-level key's first and last line, without the comments and blank lines after it."""
+        spans, line, counted = {}, (self.fences[0] if self.fences else 0) + 1, 0
+        for key, start, end in self._extents():
+            line, counted = line + self.source.count("\n", counted, start), start
+            lines = self.source[start:end].rstrip().split("\n")
+            margin = " " * (start - self.source.rfind("\n", 0, start) - 1)
+            while len(lines) > 1 and (not lines[-1].strip() or lines[-1].removeprefix(margin).startswith("#")):
+                lines.pop()
+            spans[key] = (line, line + len(lines) - 1)
+        return spans
+
+    def line_of(self, key: str) -> int:
+        return self.spans.get(key, (1, 1))[0]
+
+    def typed(self, key: str) -> str:
+        """The source of a top-level key's value."""
+        texts = [self.source[start:end] for name, start, end in self._extents() if name == key]
+        return _KEY_AND_COLON.sub("", texts[-1], 1).strip() if texts else ""
+
+    def _extents(self) -> list[tuple[str, int, int]]:
+        ends = [*(start for _, start in self.starts[1:]), len(self.source)]
+        return [(key, start, end) for (key, start), end in zip(self.starts, ends, strict=False)]
 
 
 def parse_frontmatter(text: str) -> Frontmatter:
-    match = re.match(r"---\n(.*?)^---$", text, re.S | re.M)
-    if not match:
-        return Frontmatter({}, text, None, {}, [])
-    fields = dict(re.findall(r"^([\w-]+): *(.*)", match[1], re.M))
-    return Frontmatter(fields, text[match.end() :], (1, match[0].count("\n") + 1), {}, [])
+    """`text` has LF line ends. Raises `SkillFileError` when the frontmatter is unclosed or past a limit."""
+    fences = find_fences(text)
+    if fences is None:
+        return Frontmatter({}, text)
+    source = text[fences.start : fences.end].removesuffix("\n") + "\n"
+    opening = text.count("\n", 0, fences.start)
+    if len(source) * 4 > MAX_FRONTMATTER_BYTES and len(source.encode()) > MAX_FRONTMATTER_BYTES:
+        raise SkillFileError(f"its frontmatter is over {MAX_FRONTMATTER_BYTES >> 10} KB; move text into the body")
+    closing = opening + text.count("\n", fences.start, fences.end) + 1
+    document = Frontmatter({}, text[: fences.above] + text[fences.below :], source, (opening, closing))
+    try:
+        scanner = Scanner(source)
+        if not isinstance(fields := scanner.document(), dict):
+            raise InvalidYamlError
+        document.fields, document.starts = fields, scanner.keys
+    except InvalidYamlError:
+        _mend(document, opening + 1)
+        if not document.fields:  # two rules around prose
+            return Frontmatter({}, text)
+    if fences.fault:
+        document.repairs.insert(0, (max(opening, 1), fences.fault))
+    if len(document.starts) > len(document.fields):
+        _report_repeats(document)
+    if "#" in source:
+        _keep_hash_in_description(document)
+    return document
+
+
+def _mend(document: Frontmatter, first_line: int) -> None:
+    from skillsearch.loading.repairs import Mender  # few files need it
+
+    source = document.source
+    # A heading and prose that run up to the fence: the real fence was forgotten, and this one is a rule in the body.
+    heading = re.search(r"\n\n#{1,6} .*+\n(?:#.*+\n|\n)*+(?![\w-]++:|\s|\Z)", source)
+    if heading and not re.match(rf"(?:{KNOWN_KEY}):", source.rstrip().rpartition("\n")[2]):
+        raise unclosed(max(first_line - 1, 1))
+    mender = Mender()
+    document.fields = mender.document(source, first_line)
+    document.repairs = sorted(mender.repairs) or [(first_line, "the frontmatter is not valid YAML; simplify it")]
+    offsets = [line.end() for line in re.finditer(r"^[^\S\n]*", source, re.MULTILINE)]
+    document.starts = [(key, offsets[line - first_line]) for key, line in mender.keys]
+
+
+def _report_repeats(document: Frontmatter) -> None:
+    seen, repeated = set(), {}
+    for key, _ in document.starts:
+        if key in seen:
+            repeated[key] = (document.line_of(key), f"'{key}' is given more than once; keep one")
+        seen.add(key)
+    document.repairs += repeated.values()
+
+
+def _keep_hash_in_description(document: Frontmatter) -> None:
+    """Authors who write `#channel` or `issue #12` in a one-line description do not mean a comment."""
+    value = document.fields.get("description")
+    if isinstance(value, str):
+        line = document.typed("description").partition("\n")[0].rstrip()
+        cut = line[len(value) :].lstrip()
+        if line.startswith(value) and cut.startswith("#") and (value or cut[1:2].isalnum()):
+            document.fields["description"] = line

@@ -1,26 +1,138 @@
 """From the bytes of a SKILL.md to a `Skill`."""
 
 import hashlib
+import os
+import re
+import unicodedata
 from collections.abc import Container
 from pathlib import Path
+from typing import Any
 
 from skillsearch.errors import InputError, SkillFileError
-from skillsearch.loading.frontmatter import parse_frontmatter
-from skillsearch.loading.text import decode_text, unify_newlines
-from skillsearch.skill import Reading, Skill
+from skillsearch.loading.fields import FALSE_WORDS, HIDING_FLAG, KEYWORD_FIELDS, as_items, canonical, canonical_fields
+from skillsearch.loading.frontmatter import Frontmatter, parse_frontmatter
+from skillsearch.loading.scalars import fold
+from skillsearch.loading.text import decode_with_encoding, unify_newlines
+from skillsearch.skill import Notice, Reading, Skill
+
+MAX_STAND_IN_CHARS = 300  # of a description taken from the body
+MAX_NAME_CHARS = 255  # of a name that loads, as for a folder
+
+_NOT_IN_A_NAME = re.compile(r"[\x00-\x1f\x7f-\x9f\\/]|^\.+$")
+_FLAG = re.compile(
+    r"""(?:disable[-_ ]?model[-_ ]?invocation["']?\s*[:：=]\s*["']?(?P<hidden>true|yes|on|1)"""
+    r"""|\bcontext["']?\s*[:：=]\s*["']?(?P<fork>fork))\b""",
+    re.IGNORECASE,
+)
+_HEADING_MARKS = re.compile(r"^#++\s*")
+_FIRST_LINE = re.compile(r"<!--(?:[^-]++|-(?!->))*+(?:-->)?|^[^\w\n<]*+(?!<!--)<?\w.*", re.MULTILINE)
+
+_Faults = list[tuple[int, str]]
 
 
 def parse_skill(
     data: bytes, path: Path, scope: str = "project", plugin: str = "", hidden_names: Container[str] = ()
 ) -> Reading:
-    """Raises `SkillFileError`. The revision is the digest."""
+    """The skill, with its digest as the revision. Raises `SkillFileError`."""
+    return build_skill(read_document(data), hashlib.sha256(data).hexdigest(), path, scope, plugin, hidden_names)
+
+
+def read_document(data: bytes) -> Frontmatter:
     try:
-        fields, body, *_ = parse_frontmatter(unify_newlines(decode_text(data)))
+        text, encoding = decode_with_encoding(data)
     except InputError as error:
-        raise SkillFileError(str(error)) from error
-    digest = hashlib.sha256(data).hexdigest()
-    keywords = tuple(filter(None, map(str.strip, fields.get("keywords", "").strip("[]").split(","))))
-    hidden = fields.get("disable-model-invocation") == "true"
-    name = fields.get("name") or path.parent.name
-    skill = Skill(name, fields.get("description", ""), body.strip(), keywords, path, scope, None, digest, fields, "", hidden)
-    return Reading(skill, digest)
+        raise SkillFileError(f"{error}; save the skill as UTF-8 text") from error
+    if not text or text.isspace():
+        raise SkillFileError("it is empty; write frontmatter with a name and a description, then the instructions")
+    document = parse_frontmatter(unify_newlines(text))
+    if not encoding.startswith("utf") and not data.isascii():
+        document.repairs.insert(0, (1, f"it is not Unicode and was read as {encoding}; save it as UTF-8"))
+    return document
+
+
+def build_skill(
+    document: Frontmatter,
+    digest: str,
+    path: Path,
+    scope: str = "project",
+    plugin: str = "",
+    hidden_names: Container[str] = (),
+) -> Reading:
+    fields = canonical_fields(document.fields)
+    metadata = canonical_fields(fields.get("metadata"))
+    faults: _Faults = []
+    name, description = _name(document, fields, path, faults), _description(document, fields, faults)
+    if document.fences is None:
+        faults = [(1, "no frontmatter: the folder's name and the first line stand in; add a name and a description")]
+    name = f"{plugin}:{name}" if plugin and not name.startswith(f"{plugin}:") else name
+    flags, version = _safety_flags(document), fields.get("version") or metadata.get("version")
+    when_to_use = fields.get("when-to-use", "")
+    keywords = [word for place in (fields, metadata) for key in KEYWORD_FIELDS for word in as_items(place.get(key, ""))]
+    skill = Skill(
+        name=name,
+        description=description,
+        body=document.body.strip("\n").rstrip(),
+        keywords=tuple(dict.fromkeys(keywords)),
+        path=path,
+        scope=scope,
+        version=version if version and isinstance(version, str) else None,
+        digest=digest,
+        frontmatter=document.fields,
+        when_to_use=when_to_use.strip() if isinstance(when_to_use, str) else "; ".join(as_items(when_to_use)),
+        hidden="hidden" in flags or name in hidden_names,
+        fork="fork" in flags,
+        requires_tools=tuple(
+            tool
+            for item in as_items(metadata.get("requires-tools", ""))
+            for tool in re.findall(r"[^\s(]+(?:\(.*\))?", item)
+        ),
+    )
+    return Reading(skill, digest, [Notice(path, message, line) for line, message in (*document.repairs, *faults)])
+
+
+def _name(document: Frontmatter, fields: dict[str, Any], path: Path, faults: _Faults) -> str:
+    name = fields.get("name", "")
+    if isinstance(name, str) and 0 < len(name := name.strip()) <= MAX_NAME_CHARS and not _NOT_IN_A_NAME.search(name):
+        return name
+    # macOS spells accents in folder names as two characters, and elsewhere a name need not be text at all.
+    folder = os.fsencode(os.path.basename(os.path.dirname(os.path.abspath(path)))).decode("utf-8", "replace")
+    folder = unicodedata.normalize("NFC", _NOT_IN_A_NAME.sub("-", folder)).strip() or "skill"
+    fault = "the name is a path or not one short line of text" if name else "it has no name"
+    faults.append((document.line_of("name"), f"{fault}, so the folder's stands in; write 'name: {folder}'"))
+    return folder
+
+
+def _description(document: Frontmatter, fields: dict[str, Any], faults: _Faults) -> str:
+    description = fields.get("description", "")
+    if description and not isinstance(description, str):
+        faults.append(
+            (document.line_of("description"), "YAML reads the description as a list or map; put it in quotes")
+        )
+        return fold(document.typed("description")) or " ".join(as_items(description))
+    if description and not description.isspace():
+        return str(description)
+    fault = "it has no description, so the first line stands in; add one that says what it does and when to use it"
+    faults.append((document.line_of("description"), fault))
+    lines = (match[0] for match in _FIRST_LINE.finditer(document.body) if not match[0].startswith("<!--"))
+    return _HEADING_MARKS.sub("", next(lines, "").strip())[:MAX_STAND_IN_CHARS]
+
+
+def _safety_flags(document: Frontmatter) -> set[str | None]:
+    """Which of "hidden" and "fork" hold. In doubt they do: a skill shown by mistake cannot be taken back."""
+    # In damaged frontmatter a flag counts wherever it stands; in valid YAML, wherever it begins a line.
+    source = document.source
+    suspect = document.repairs or "\ndisable" in source or "\ncontext" in source
+    matches = _FLAG.finditer(source) if suspect else ()
+    flags = {flag.lastgroup for flag in matches if document.repairs or source[flag.start() - 1] == "\n"}
+    for key, value in document.fields.items():
+        word = value.strip().lower() if isinstance(value, str) else value
+        if canonical(key).replace("-", "") == HIDING_FLAG.replace("-", "") and word not in (
+            "",
+            "null",
+            "~",
+            *FALSE_WORDS,
+        ):
+            flags.add("hidden")
+        elif canonical(key) == "context" and word == "fork":
+            flags.add("fork")
+    return flags

@@ -1,0 +1,40 @@
+"""The frontmatter fields that hosts know, and the ways that people spell their values."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+HIDING_FLAG = "disable-model-invocation"
+KEYWORD_FIELDS = ("keywords", "tags", "triggers")
+PROSE_FIELDS = ("description", "when-to-use")
+WORD_FIELDS = ("name", "version", HIDING_FLAG, "user-invocable", "context", "agent", "model")
+OTHER_FIELDS = ("license", "compatibility", "metadata", "allowed-tools", "argument-hint", "hooks", "paths")
+KNOWN_FIELDS = (*WORD_FIELDS, *PROSE_FIELDS, *KEYWORD_FIELDS, *OTHER_FIELDS)
+KNOWN_KEY = "|".join(KNOWN_FIELDS).replace("-", "[-_]")  # a pattern
+TRUE_WORDS = ("true", "yes", "on", "1")
+FALSE_WORDS = ("false", "no", "off", "0")
+
+_ITEM = re.compile(r"""\s*+(?:"([^"]*+)"|'([^']*+)'|((?:[^,，、\n(]++|\([^()\n]*+\)|\()++))""")
+
+
+def canonical(key: str) -> str:
+    return key.lower().replace("_", "-")
+
+
+def canonical_fields(fields: object) -> dict[str, Any]:
+    """A map's entries by their usual spelling, which wins over any other."""
+    if not isinstance(fields, Mapping):
+        return {}
+    return {canonical(key): value for key, value in fields.items()} | dict(fields)
+
+
+def as_items(value: Any) -> list[str]:
+    """The distinct texts in a list, a map of lists, or a comma-separated string."""
+    items = ["".join(groups) for groups in _ITEM.findall(value)] if isinstance(value, str) else _leaves(value)
+    return list(dict.fromkeys(filter(None, map(str.strip, items))))
+
+
+def _leaves(value: Any) -> list[str]:
+    if isinstance(value, str):
+        return [value]
+    return [leaf for item in (value.values() if isinstance(value, dict) else value) for leaf in _leaves(item)]

@@ -1,0 +1,230 @@
+"""A reader of valid YAML maps, in which every scalar stays the text that was typed."""
+
+import re
+from typing import Any
+
+from skillsearch.errors import SkillFileError
+from skillsearch.loading.scalars import InvalidYamlError, fold, matched, read_block, unescape
+
+MAX_NESTING = 32
+MAX_FRONTMATTER_BYTES = 256 * 1024
+
+_PLAIN_START = r"""(?![ \t\n,\[\]{}#&*!|>'"%@`]|[-?:][ \t\n])"""
+_PLAIN_LINE = r"(?:[^\n:#]++|:(?![ \t\n])|(?<![ \t])#)*+"
+_QUOTED = r""""(?:[^"\\]++|\\[\s\S])*+"|'(?:[^']++|'')*+'"""
+_LINE_END = r"[ \t]*+(?:#.*+)?\n(?:[ \t]*+(?:#.*+)?\n)*+( *+)"
+
+KEY = re.compile(rf"({_PLAIN_START}{_PLAIN_LINE}|(?:{_QUOTED})[ \t]*+):(?=[ \t\n])[ \t]*+")
+QUOTED = re.compile(_QUOTED)
+_PLAIN = re.compile(rf"{_PLAIN_START}({_PLAIN_LINE}){_LINE_END}")
+_WRAPPED = re.compile(rf"({_PLAIN_LINE}){_LINE_END}")
+_NEXT_LINE = re.compile(_LINE_END)
+_BLANKS = re.compile(r"(?:[ \t]*+(?:#.*+)?\n)*+( *+)")
+_INDICATOR = re.compile(r"[-?:](?=[ \n]) *+")
+_PROPERTIES = re.compile(r"(?:(?:&([\w-]+)|!(?:!(?:str|int|float|bool|null|seq|map|timestamp))?)(?=[ \n]) *+)++")
+_ALIAS = re.compile(r"\*([\w-]+)")
+_FLOW_GAP = re.compile(r"(?:[ \t\n]++|#.*+)*+")
+_FLOW_TEXT = r"(?:[^:#,\[\]{}]++|:(?![ \t\n,\[\]{}])|(?<![ \t\n])#)++"
+
+
+class Scanner:
+    """Reads `source`, which ends with a newline, by recursive descent.
+
+    After each block node, `at` is the next content and `column` is its indent, or -1 at the end.
+    """
+
+    flow_plain = re.compile(_PLAIN_START + _FLOW_TEXT)
+    flow_gap = _FLOW_GAP
+
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.at = self.column = 0
+        self.keys: list[tuple[str, int]] = []  # the top-level ones, with their offsets
+        self._anchors: dict[str, Any] = {}
+        self._alias_budget = MAX_FRONTMATTER_BYTES
+
+    def document(self) -> Any:
+        """Raises `InvalidYamlError`, or `SkillFileError` past a limit."""
+        self._advance(matched(_BLANKS, self.source, 0))
+        value = {} if self.column < 0 else self._block(-1, 0)
+        if self.column >= 0:
+            raise InvalidYamlError
+        return value
+
+    def _advance(self, line_end: re.Match[str]) -> None:
+        self.at = at = line_end.end()
+        self.column = at - line_end.start(line_end.re.groups) if at < len(self.source) else -1
+
+    def _block(self, parent: int, depth: int) -> Any:
+        """A node that begins a line, or follows a dash."""
+        indicator = _INDICATOR.match(self.source, self.at)
+        if indicator and indicator[0][0] == "-":
+            return self._list(self.column, depth)
+        if indicator or KEY.match(self.source, self.at):
+            return self._map(self.column, depth)
+        return self._value(parent, depth)
+
+    def _map(self, indent: int, depth: int) -> dict[str, Any]:
+        require_shallow(depth)
+        source, entries = self.source, {}
+        while self.column == indent:
+            start = self.at
+            if (match := KEY.match(source, start)) and "\n" not in (key := match[1].rstrip(" \t")):
+                key = unquote(key) if key[0] in "\"'" else key
+                self.at = match.end()
+                value = self._value(indent, depth + 1)
+            else:
+                key = _as_key(self._entry("?", indent, depth))
+                value = self._entry(":", indent, depth) if self.column == indent and source[self.at] == ":" else ""
+            if key == "<<" and source[start] == "<" and isinstance(value, dict):
+                entries = value | entries
+            else:
+                entries[key] = value
+            if not depth:
+                self.keys.append((key, start))
+        return entries
+
+    def _list(self, indent: int, depth: int) -> list[Any]:
+        require_shallow(depth)
+        items = []
+        while self.column == indent and self.source.startswith(("- ", "-\n"), self.at):
+            items.append(self._entry("-", indent, depth))
+        return items
+
+    def _entry(self, indicator: str, indent: int, depth: int) -> Any:
+        """What follows `-`, `?` or `:`, where a nested map or list may begin on the same line."""
+        match = matched(_INDICATOR, self.source, self.at)
+        if match[0][0] != indicator:
+            raise InvalidYamlError
+        self.column += match.end() - self.at
+        self.at = match.end()
+        if self.source[self.at] in "\n#&!":
+            return self._value(indent, depth + 1, in_list=indicator == "-")
+        return self._block(indent, depth + 1)
+
+    def _value(self, indent: int, depth: int, in_list: bool = False) -> Any:
+        """The node that belongs to a key or dash in column `indent`."""
+        source = self.source
+        if plain := _PLAIN.match(source, self.at):
+            self._advance(plain)
+            return plain[1].rstrip(" \t") if self.column <= indent else self._wrapped(plain, indent)
+        anchor, value = self._properties(), None
+        first = source[self.at]
+        if first in "\n#":
+            self._advance(matched(_NEXT_LINE, source, self.at))
+            if self.column > indent and source[self.at] not in "&!":
+                value = self._block(indent, depth)
+            elif self.column == indent and not in_list:
+                value = self._list(indent, depth) or None
+        elif first in "|>":
+            value, end = read_block(source, self.at, max(indent, 0))
+            self._advance(matched(_BLANKS, source, end))
+        elif first in "\"'[{*":
+            value = self.flow(depth)
+            self._advance(matched(_NEXT_LINE, source, self.at))
+        elif anchor is not None:
+            value = self._value(indent, depth)
+        else:
+            raise InvalidYamlError
+        return self._remember(anchor, "" if value is None else value)
+
+    def _wrapped(self, line: re.Match[str], indent: int) -> str:
+        start = line.start(1)
+        while self.column > indent and "#" not in self.source[line.end(1) : self.at]:
+            line = matched(_WRAPPED, self.source, self.at)
+            self._advance(line)
+        return fold(self.source[start : line.end(1)].rstrip(" \t"))
+
+    def flow(self, depth: int) -> Any:
+        """A node as it may stand between brackets."""
+        source, value = self.source, None
+        if text := self.flow_plain.match(source, self.at):
+            self.at = text.end()
+            return fold(text[0].rstrip(" \t\n"))
+        if (anchor := self._properties()) is not None:
+            return self._remember(anchor, "" if self._peek() in ",]}" else self._untagged(depth))
+        if text := QUOTED.match(source, self.at):
+            self.at, value = text.end(), unquote(text[0])
+        elif source.startswith(("[", "{"), self.at):
+            value = self._brackets(depth)
+        elif (alias := _ALIAS.match(source, self.at)) and alias[1] in self._anchors:
+            self.at, value = alias.end(), self._copy(self._anchors[alias[1]], depth)
+        else:
+            raise InvalidYamlError
+        return value
+
+    def _untagged(self, depth: int) -> Any:
+        if self._peek() in "&!":
+            raise InvalidYamlError
+        return self.flow(depth)
+
+    def _brackets(self, depth: int) -> Any:
+        require_shallow(depth)
+        closer = "]" if self.source[self.at] == "[" else "}"
+        self.at += 1
+        items: list[Any] = []
+        while (mark := self._peek()) != closer and not self._ends_early(mark):
+            self.at += self.source.startswith(("? ", "?\n"), self.at)
+            item = "" if self._peek() == ":" and mark == "?" else self.flow(depth + 1)
+            if (mark := self._peek()) == ":":
+                self.at += 1
+                item = {_as_key(item): "" if self._peek() in ",]}" else self.flow(depth + 1)}
+                mark = self._peek()
+            elif closer == "}":
+                item = {_as_key(item): ""}
+            items.append(item)
+            if mark == ",":
+                self.at += 1
+            elif mark != closer:
+                self._missing_comma()
+        self.at += 1
+        return items if closer == "]" else {key: value for pair in items for key, value in pair.items()}
+
+    def _ends_early(self, mark: str) -> bool:
+        return False
+
+    def _missing_comma(self) -> None:
+        raise InvalidYamlError
+
+    def _peek(self) -> str:
+        self.at = matched(self.flow_gap, self.source, self.at).end()
+        return self.source[self.at : self.at + 1]
+
+    def _properties(self) -> str | None:
+        """Pass a node's anchor and tag. The anchor's name, "" for a tag alone, None for neither."""
+        if not (match := _PROPERTIES.match(self.source, self.at)):
+            return None
+        self.at = match.end()
+        return match[1] or ""
+
+    def _remember(self, anchor: str | None, value: Any) -> Any:
+        if anchor:
+            self._anchors[anchor] = value
+        return value
+
+    def _copy(self, value: Any, depth: int) -> Any:
+        """Expand an alias, within the limits: a few lines of them can stand for gigabytes."""
+        self._alias_budget -= len(value) + 1
+        if self._alias_budget < 0:
+            raise SkillFileError(f"its aliases make the frontmatter over {MAX_FRONTMATTER_BYTES >> 10} KB; use fewer")
+        if isinstance(value, str):
+            return value
+        require_shallow(depth)
+        if isinstance(value, list):
+            return [self._copy(item, depth + 1) for item in value]
+        return {self._copy(key, depth): self._copy(item, depth + 1) for key, item in value.items()}
+
+
+def require_shallow(depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise SkillFileError(f"its frontmatter is nested over {MAX_NESTING} levels deep; flatten it")
+
+
+def unquote(quoted: str) -> str:
+    return unescape(quoted[1:-1]) if quoted[0] == '"' else fold(quoted[1:-1]).replace("''", "'")
+
+
+def _as_key(node: Any) -> str:
+    if not isinstance(node, str):
+        raise InvalidYamlError
+    return node
