@@ -1,0 +1,66 @@
+"""The three tools through which a model searches, reads and lists the skills of a view."""
+
+import json
+from itertools import accumulate
+from typing import Any
+
+from skillsearch.results import ListResult
+from skillsearch.tools.registry import READ_ONLY, ToolSpec, object_schema
+from skillsearch.view import DEFAULT_TOP_K, PAGE_SIZE, SkillView
+
+# Hosts cut a tool's output at 25,000 tokens, and Chinese text can take a token for each character.
+MAX_TEXT_CHARS = 20_000
+MAX_PAGE_BYTES = 60_000
+MAX_TOP_K = 50
+
+SKILL_NAME = {"type": "string", "description": "The skill's exact name."}
+FILE = {"type": ["string", "null"], "description": "A file that the skill bundles, to read instead."}
+OFFSET = {"type": "integer", "minimum": 0, "description": "Where to read on, after a cut."}
+CURSOR = {"type": ["string", "null"], "description": "The `next_cursor` of the page before."}
+
+
+def list_page(view: SkillView, cursor: str | None = None, limit: int = PAGE_SIZE) -> ListResult:
+    """A page of `skill_list`, ended early if its descriptions are long."""
+    page = view.skill_list(cursor, limit)
+    sizes = accumulate(len(json.dumps(item, ensure_ascii=False).encode(errors="replace")) for item in page["items"])
+    fitting = max(1, sum(size <= MAX_PAGE_BYTES for size in sizes))
+    return page if fitting >= len(page["items"]) else view.skill_list(cursor, fitting)
+
+
+def knowledge_tools(view: SkillView) -> list[ToolSpec]:
+    def skill_get(name: str, max_chars: int = MAX_TEXT_CHARS, **where: Any) -> dict[str, Any]:
+        result: dict[str, Any] = {**view.skill_get(name, max_chars=min(max_chars, MAX_TEXT_CHARS), **where)}
+        if "next_offset" in result:
+            result["note"] = f"The text was cut. To read on, call skill_get again with offset={result['next_offset']}."
+        return result
+
+    query = {"type": "string", "description": "The task, in plain words and in any language."}
+    top_k = {"type": "integer", "minimum": 1, "maximum": MAX_TOP_K, "default": DEFAULT_TOP_K}
+    min_score = {"type": "number", "minimum": 0, "maximum": 1, "description": "Replaces the default score floor."}
+    max_chars = {"type": "integer", "minimum": 1, "description": f"At most {MAX_TEXT_CHARS}, the default."}
+    limit = {"type": "integer", "minimum": 1, "default": PAGE_SIZE}
+    return [
+        ToolSpec(
+            "skill_search",
+            "Find the skills (written procedures) that fit a task, best first. Search before you start a task, "
+            "then read the best match with skill_get. No results means that no skill fits.",
+            object_schema({"query": query}, {"top_k": top_k, "min_score": min_score}),
+            view.skill_search,
+            READ_ONLY,
+        ),
+        ToolSpec(
+            "skill_get",
+            "Read a skill's instructions, or one of the `files` that it bundles. "
+            "Long text is cut: pass `next_offset` as `offset` to read on.",
+            object_schema({"name": SKILL_NAME}, {"file": FILE, "offset": OFFSET, "max_chars": max_chars}),
+            skill_get,
+            READ_ONLY,
+        ),
+        ToolSpec(
+            "skill_list",
+            "List the skills by name, a page at a time. To find one for a task, use skill_search instead.",
+            object_schema({}, {"cursor": CURSOR, "limit": limit}),
+            lambda **paging: list_page(view, **paging),
+            READ_ONLY,
+        ),
+    ]

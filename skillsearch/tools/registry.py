@@ -1,0 +1,139 @@
+"""`ToolSpec` and `ToolRegistry`: tools by name, checked and called for a model."""
+
+import json
+import logging
+import re
+import reprlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any
+
+from skillsearch.errors import InputError, NotFoundError, SkillSearchError
+from skillsearch.tools.calling import run_async, run_sync
+from skillsearch.tools.events import aemit, emit
+
+logger = logging.getLogger(__name__)
+
+Arguments = Mapping[str, Any] | str | None
+TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # what the model providers accept
+MAX_ERROR_CHARS = 2000
+READ_ONLY = {"read_only": True}
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    """`handler` is sync or async and takes the arguments by keyword. What is not a dict comes back as `result`."""
+
+    name: str
+    description: str
+    input_schema: Mapping[str, Any]
+    handler: Callable[..., Any]
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not TOOL_NAME.fullmatch(self.name):
+            raise InputError(f"cannot name a tool {self.name!r}; use 1 to 64 ASCII letters, digits, '_' and '-'")
+
+
+def object_schema(required: Mapping[str, Any], optional: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """The input schema of a tool that takes these arguments and no others."""
+    properties = {**required, **(optional or {})}
+    return {"type": "object", "properties": properties, "required": list(required), "additionalProperties": False}
+
+
+class ToolRegistry:
+    """Iterating gives the specs, in the order of registration."""
+
+    def __init__(self, specs: Iterable[ToolSpec] = ()) -> None:
+        self._specs: dict[str, ToolSpec] = {}
+        for spec in specs:
+            self.register(spec)
+
+    def register(self, spec: ToolSpec, *, replace: bool = False) -> None:
+        if spec.name in self._specs and not replace:
+            raise InputError(f"there is already a tool named {spec.name!r}; rename yours, or pass replace=True")
+        self._specs[spec.name] = spec
+
+    def get(self, name: str) -> ToolSpec | None:
+        return self._specs.get(name)
+
+    def names(self) -> list[str]:
+        return [spec.name for spec in self]
+
+    def __iter__(self) -> Iterator[ToolSpec]:
+        return iter(list(self._specs.values()))
+
+    def __len__(self) -> int:
+        return len(self.names())
+
+    def __contains__(self, name: str) -> bool:
+        return self.get(name) is not None
+
+    async def call(self, name: str, arguments: Arguments = None) -> dict[str, Any]:
+        """Run a tool with a dict of arguments, or their JSON text. Any failure comes back as `{"error": message}`."""
+        try:
+            handler, checked = await run_async(self._check, name, arguments)
+            result = _as_result(await run_async(handler, **checked))
+        except Exception as error:
+            result = _as_error(name, error)
+        await aemit("tool_called", tool=name, arguments=arguments, result=result)
+        return result
+
+    def call_sync(self, name: str, arguments: Arguments = None) -> dict[str, Any]:
+        """`call`, for code that is not async."""
+        try:
+            handler, checked = self._check(name, arguments)
+            result = _as_result(run_sync(handler, **checked))
+        except Exception as error:
+            result = _as_error(name, error)
+        emit("tool_called", tool=name, arguments=arguments, result=result)
+        return result
+
+    def to_anthropic(self) -> list[dict[str, Any]]:
+        """The `tools` of the Messages API."""
+        return [_definition(spec, "input_schema") for spec in self]
+
+    def to_openai(self, *, responses: bool = False) -> list[dict[str, Any]]:
+        """The `tools` of Chat Completions, or of the Responses API."""
+        functions = [_definition(spec, "parameters") for spec in self]
+        if responses:
+            return [{"type": "function", **function, "strict": False} for function in functions]
+        return [{"type": "function", "function": function} for function in functions]
+
+    def _check(self, name: str, arguments: Arguments) -> tuple[Callable[..., Any], dict[str, Any]]:
+        from jsonschema import Draft202012Validator, exceptions, validators  # slow to import
+
+        spec = self.get(name)
+        if spec is None:
+            raise NotFoundError(f"there is no tool {reprlib.repr(name)}; the tools are: {', '.join(self.names())}")
+        try:
+            given = json.loads(arguments.strip() or "{}") if isinstance(arguments, str) else arguments
+        except ValueError as error:
+            raise InputError(f"the arguments of {name} are not valid JSON: {error}") from error
+        if not isinstance(given, Mapping | None):
+            raise InputError(f"the arguments of {name} must be a JSON object, not {reprlib.repr(given)}")
+        checked, schema = dict(given or {}), dict(spec.input_schema)
+        validator = validators.validator_for(schema, Draft202012Validator)(schema)
+        if fault := exceptions.best_match(validator.iter_errors(checked)):
+            place = f"argument {'.'.join(map(str, fault.absolute_path))!r}" if fault.absolute_path else "arguments"
+            reason = fault.message.replace(repr(fault.instance), reprlib.repr(fault.instance), 1)
+            raise InputError(
+                f"bad {place}: {reason}. {name} takes: {', '.join(schema.get('properties', ())) or 'none'}"
+            )
+        return spec.handler, checked
+
+
+def _definition(spec: ToolSpec, schema_key: str) -> dict[str, Any]:
+    return {"name": spec.name, "description": spec.description, schema_key: deepcopy(dict(spec.input_schema))}
+
+
+def _as_result(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {"result": value}
+
+
+def _as_error(name: str, error: Exception) -> dict[str, Any]:
+    if isinstance(error, SkillSearchError):
+        return {"error": str(error)[:MAX_ERROR_CHARS]}
+    logger.warning("the tool %s failed", name, exc_info=error)
+    return {"error": f"{name} failed: {type(error).__name__}: {error}"[:MAX_ERROR_CHARS]}
