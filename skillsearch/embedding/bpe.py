@@ -1,6 +1,7 @@
 """Byte-level BPE over a hash table of plain arrays, so that it starts without parsing a vocabulary."""
 
 import heapq
+import json
 import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -10,16 +11,17 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64_intdigest as hash_bytes
 
+from skillsearch.embedding.text import CHARS_PER_TOKEN
 from skillsearch.storage.arrays import Array
 
-CHARS_PER_TOKEN = 16  # four times the usual: text past this cannot be within a budget, bar long runs of filler
 ADDED_TOKEN = re.compile(r"<\|\w+\|>|\[MASK\]")
 ASCII_CLASSES = {"L": "A-Za-z", "Lu": "A-Z", "Ll": "a-z", "N": "0-9"}
 EMPTY = -1
 
 
-def compile_tokenizer(spec: Mapping[str, Any]) -> tuple[dict[str, Array], dict[str, Any]]:
+def compile_tokenizer(source: bytes) -> tuple[dict[str, Array], dict[str, Any]]:
     """The arrays and settings that `Tokenizer` needs, from a tokenizer.json whose ids are its merge ranks."""
+    spec = json.loads(source[: source.rindex(b'"merges":')] + b'"merges": []}}')  # most of the file, and implied
     printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
     stand_ins = dict(enumerate(sorted(set(range(256)) - set(printable)), start=256))
     vocabulary = spec["model"]["vocab"]

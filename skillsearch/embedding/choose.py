@@ -20,6 +20,18 @@ def check_spec(spec: str) -> None:
 
 
 def open_embedder(spec: str, cache_dir: Path, progress: Progress = no_progress, *, download: bool = True) -> Embedder:
-    """Blocks for any download and build. Raises EmbedderError or MissingExtraError."""
+    """Blocks for any download and build. Raises EmbedderError or MissingExtraError.
+
+    Without `download`, the default encoder opens only if it is already built.
+    """
     check_spec(spec)
+    kind, _, model = spec.partition(":")
+    if kind == "sentence-transformers":
+        from skillsearch.embedding.sentence import SentenceTransformerEmbedder
+
+        return SentenceTransformerEmbedder(model.strip(), progress)
+    if kind == "openai":
+        from skillsearch.embedding.endpoint import OpenAIEmbedder
+
+        return OpenAIEmbedder(model.strip())
     return DefaultEncoder(cache_dir, progress, download=download)

@@ -1,68 +1,44 @@
 """The default encoder: a small multilingual ModernBERT, quantised, on ONNX Runtime."""
 
-import json
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Sequence, Set
+from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skillsearch.embedding.bpe import Tokenizer, compile_tokenizer
-from skillsearch.errors import EmbedderError
+from skillsearch.embedding.built import (
+    MAX_TOKENS,
+    DamagedModelError,
+    Parts,
+    build_once,
+    builds_in,
+    model_folder,
+    open_parts,
+)
+from skillsearch.embedding.pinned import BUILD, DIGESTS, MODEL
+from skillsearch.embedding.runtime import Runtime
+from skillsearch.errors import EmbedderError, InputError
 from skillsearch.progress import Progress, no_progress
-from skillsearch.storage.arrays import open_arrays, publish_arrays
-from skillsearch.storage.files import file_lock
 from skillsearch.storage.forks import PerProcess
 
-MODEL = "ibm-granite/granite-embedding-97m-multilingual-r2"
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+
 DOCUMENT_TOKENS = 128
 QUERY_TOKENS = 64
-VERSION = 1
-
-
-def _folder(cache_dir: Path) -> Path:
-    return cache_dir / "encoder" / f"v{VERSION}"
 
 
 def default_is_ready(cache_dir: Path) -> bool:
-    return any(_folder(cache_dir).glob("*.arrays"))
-
-
-def _build(folder: Path) -> None:
-    from huggingface_hub import hf_hub_download
-
-    from skillsearch.embedding.graph import build_graph, quantise
-
-    names = ("config.json", "tokenizer.json", "model.safetensors")
-    config, tokenizer, weights = (Path(hf_hub_download(MODEL, name)).read_bytes() for name in names)
-    start = 8 + int.from_bytes(weights[:8], "little")
-    header = json.loads(weights[8:start])
-
-    def weight(name: str) -> NDArray[np.float32]:
-        entry = header[f"{name}.weight"]
-        raw = np.frombuffer(weights, np.uint16, int(np.prod(entry["shape"])), start + entry["data_offsets"][0])
-        return (raw.astype(np.uint32) << 16).view(np.float32).reshape(entry["shape"])
-
-    arrays, meta = compile_tokenizer(json.loads(tokenizer))
-    arrays["rows"], arrays["scales"] = quantise(weight("embeddings.tok_embeddings"), 127)
-    arrays["graph"] = np.frombuffer(build_graph(json.loads(config), weight), np.uint8)
-    publish_arrays(folder, VERSION, arrays, meta)
-
-
-class _Running:
-    def __init__(self, folder: Path) -> None:
-        import onnxruntime
-
-        if not (built := open_arrays(folder, VERSION)):
-            raise EmbedderError("the built model is damaged")
-        self.arrays = built.arrays
-        self.tokenizer = Tokenizer(built.arrays, built.meta)
-        options = onnxruntime.SessionOptions()
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        self.session = onnxruntime.InferenceSession(built.arrays["graph"].tobytes(), options)
+    """Whether the built model is in the cache."""
+    return bool(builds_in(model_folder(cache_dir)))
 
 
 class DefaultEncoder:
+    """Downloads and builds the model unless it is in the cache, and starts it on first use. Vectors have unit length."""
+
     def __init__(
         self,
         cache_dir: Path,
@@ -72,37 +48,59 @@ class DefaultEncoder:
         document_tokens: int = DOCUMENT_TOKENS,
         query_tokens: int = QUERY_TOKENS,
     ) -> None:
-        folder = _folder(cache_dir)
+        if not all(2 < budget <= MAX_TOKENS for budget in (document_tokens, query_tokens)):
+            raise InputError(f"token budgets must be from 3 to {MAX_TOKENS}, not {document_tokens} and {query_tokens}")
+        self.fingerprint = f"{MODEL}@{DIGESTS['model.safetensors'][:16]}:{BUILD}:{document_tokens}:{query_tokens}"
+        self._document_tokens, self._query_tokens = document_tokens, query_tokens
+        self._folder, self._may_build = model_folder(cache_dir), download
+        self._unstored: Parts | None = None
+        self._runtime = PerProcess(self._start)
         if not default_is_ready(cache_dir):
             if not download:
-                raise EmbedderError("the default model is not built yet. Run: skillsearch index")
-            with file_lock(folder.with_suffix(".lock")):
-                if not default_is_ready(cache_dir):
-                    _build(folder)
-        self.fingerprint = f"{MODEL} v{VERSION} {document_tokens} {query_tokens}"
-        self._document_tokens, self._query_tokens = document_tokens, query_tokens
-        self._running = PerProcess(lambda: _Running(folder))
+                raise EmbedderError(f"the default model is not in {cache_dir} yet. Run: skillsearch index")
+            self._build(progress, download=True)
 
     def embed_documents(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        return np.array([self._embed(text, self._document_tokens) for text in texts], np.float32).reshape(-1, 384)
+        return self._use(lambda runtime: runtime.embed(texts, self._document_tokens))
 
     def embed_query(self, text: str) -> NDArray[np.float32]:
-        return self._embed(text, self._query_tokens)
+        return self._use(lambda runtime: runtime.embed([text], self._query_tokens)).reshape(-1)
 
     def tokenize(self, text: str) -> list[int]:
-        return list(self._running.get().tokenizer.ids(text))
+        """The ids of the whole text, without the start and end marks."""
+        return self._use(lambda runtime: list(runtime.tokenizer.ids(text)))
 
     def token_rows(self, ids: Sequence[int]) -> NDArray[np.float32]:
-        arrays = self._running.get().arrays
-        return arrays["rows"][ids] * arrays["scales"][ids, None]
+        """The model's input vector for each id."""
+        return self._use(lambda runtime: np.multiply(*runtime.parts.rows(ids)))
 
     def close(self) -> None:
-        self._running.take()
+        """Free the sessions. A later call starts them again."""
+        self._runtime.take()
 
-    def _embed(self, text: str, budget: int) -> NDArray[np.float32]:
-        running = self._running.get()
-        ids = running.tokenizer.encode(text, budget)
-        at = np.arange(len(ids))
-        window = np.where(abs(at[:, None] - at) > 64, np.float32(-1e4), np.float32(0))[None, None]
-        vector = running.session.run(None, {"rows": self.token_rows(ids)[None], "window": window})[0][0, 0]
-        return vector / np.linalg.norm(vector)
+    def _start(self) -> Runtime:
+        return Runtime(self._unstored or open_parts(self._folder))
+
+    def _build(self, progress: Progress, *, download: bool, damaged: Set[Path] = frozenset()) -> None:
+        def make() -> Parts:
+            from skillsearch.embedding.convert import convert, fetch_default
+
+            return self._unstored or convert(fetch_default(progress, download=download))
+
+        self._unstored = build_once(self._folder, make, damaged)
+
+    def _use(self, job: Callable[[Runtime], T]) -> T:
+        """A damaged build is replaced on the spot if that needs no download, and is otherwise left to the next open."""
+        try:
+            return job(self._runtime.get())
+        except DamagedModelError as error:
+            self.close()
+            for build in error.builds:
+                with suppress(OSError):
+                    build.unlink()
+            if not self._may_build:
+                raise
+            logger.info("Rebuilding the damaged model in %s.", self._folder)
+            self._build(no_progress, download=False, damaged=error.builds)
+        self.close()  # another thread may have opened the old files meanwhile
+        return job(self._runtime.get())

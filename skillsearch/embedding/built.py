@@ -1,0 +1,103 @@
+"""The built model in the cache: three files, of which no byte is used unchecked.
+
+The arrays hold the graph, the tokenizer and the checksums of the other two, and are written last.
+"""
+
+import hashlib
+import logging
+import mmap
+from collections.abc import Callable, Mapping, Sequence, Set
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import xxhash
+
+from skillsearch.embedding.pinned import BUILD
+from skillsearch.errors import EmbedderError
+from skillsearch.storage.arrays import SUFFIX, Array, open_arrays, publish_arrays
+from skillsearch.storage.files import file_lock, write_atomically
+from skillsearch.storage.places import make_private
+
+logger = logging.getLogger(__name__)
+
+WEIGHTS = "weights.bin"
+TABLE = "table.bin"
+MAX_TOKENS = 512
+
+
+class DamagedModelError(EmbedderError):
+    """A built file that is missing or fails its checksum."""
+
+    def __init__(self, builds: Set[Path]) -> None:
+        super().__init__(
+            "the default model in the cache is damaged. To rebuild it, load again or run: skillsearch index"
+        )
+        self.builds = builds
+
+
+class Parts(NamedTuple):
+    arrays: Mapping[str, Array]
+    meta: Mapping[str, Any]
+    weights: bytes | Path
+    table: memoryview | mmap.mmap
+    builds: Set[Path] = frozenset()  # the arrays files that were there when these were opened
+
+    def check_weights(self) -> None:
+        if isinstance(self.weights, Path):
+            with suppress(OSError), self.weights.open("rb") as file:
+                if hashlib.file_digest(file, xxhash.xxh3_64).hexdigest() == self.meta["weights_checksum"]:  # type: ignore[arg-type]
+                    return
+            raise DamagedModelError(self.builds)
+
+    def rows(self, ids: Sequence[int]) -> tuple[Array, Array]:
+        """The quantised rows of these tokens, and their scales. Checked row by row: a start never reads the table."""
+        width, checksums = self.meta["width"], self.arrays["row_checksums"].data
+        rows = [self.table[token * width : (token + 1) * width] for token in ids]
+        if isinstance(self.table, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+            self.table.madvise(mmap.MADV_DONTNEED)  # or the whole table soon counts as this process's memory
+        if any(xxhash.xxh32_intdigest(row) != checksums[token] for token, row in zip(ids, rows, strict=True)):
+            raise DamagedModelError(self.builds)
+        return np.frombuffer(b"".join(rows), np.int8).reshape(-1, width), self.arrays["row_scales"].take(ids)[:, None]
+
+
+def model_folder(cache_dir: Path) -> Path:
+    return cache_dir / "encoder" / f"v{BUILD}"
+
+
+def builds_in(folder: Path) -> set[Path]:
+    try:
+        return {path for path in folder.iterdir() if path.suffix == SUFFIX}
+    except OSError:
+        return set()
+
+
+def open_parts(folder: Path) -> Parts:
+    builds = builds_in(folder)
+    with suppress(OSError, ValueError), (folder / TABLE).open("rb") as file:
+        if stored := open_arrays(folder, BUILD):
+            table = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            return Parts(stored.arrays, stored.meta, folder / WEIGHTS, table, builds)
+    raise DamagedModelError(builds)
+
+
+def build_once(folder: Path, make: Callable[[], Parts], damaged: Set[Path] = frozenset()) -> Parts | None:
+    """Store `make()`, unless another process just has. Returns the parts only when they could not be stored."""
+    with ExitStack() as lock:
+        with suppress(OSError):  # a folder that cannot be locked cannot be written either
+            lock.enter_context(file_lock(folder.with_suffix(".lock")))
+        if builds_in(folder) - damaged:
+            return None
+        parts = make()
+        assert isinstance(parts.weights, bytes)
+        try:
+            for draft in make_private(folder).glob(".*.tmp"):  # of a build that was killed
+                draft.unlink()
+            write_atomically(folder / WEIGHTS, [parts.weights], cache=True)
+            write_atomically(folder / TABLE, [memoryview(parts.table)], cache=True)
+            publish_arrays(folder, BUILD, parts.arrays, parts.meta)
+        except OSError as error:
+            logger.warning("Cannot store the model in %s (%s), so every process will build it anew.", folder, error)
+            return parts
+    return None
