@@ -67,9 +67,12 @@ def read_bundled(skill_md: Path, file: str) -> str:
     """The text of a bundled file. Raises as `resolve_bundled` does, and `InputError` for a binary file."""
     path = resolve_bundled(skill_md, file)
     try:
-        return unify_newlines(decode_text(read_regular_file(str(path))))
+        text = decode_text(read_regular_file(str(path)))
     except (OSError, InputError, SkillFileError) as error:
         raise _refusal(file, error) from error
+    if "\0" in text:
+        raise _refusal(file, "it is binary data, not text")
+    return unify_newlines(text)
 
 
 def _why_closed(name: str, content: Collection[str]) -> str | None:

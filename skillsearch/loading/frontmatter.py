@@ -10,6 +10,7 @@ from skillsearch.loading.fences import find_fences, unclosed
 from skillsearch.loading.fields import KNOWN_KEY
 from skillsearch.loading.scalars import InvalidYamlError
 from skillsearch.loading.scanner import MAX_FRONTMATTER_BYTES, Scanner
+from skillsearch.loading.shortcut import read_common
 
 _KEY_AND_COLON = re.compile(r"[^:：]*+[:：]")
 
@@ -23,7 +24,13 @@ class Frontmatter:
     source: str = ""  # the text between the fences
     fences: tuple[int, int] | None = None  # the lines of the two `---`
     repairs: list[tuple[int, str]] = field(default_factory=list)  # a line, and what was wrong there with its fix
-    starts: list[tuple[str, int]] = field(default_factory=list)  # each top-level key and its offset in `source`
+
+    @cached_property
+    def starts(self) -> list[tuple[str, int]]:
+        """Each top-level key, with its offset in `source`."""
+        scanner = Scanner(self.source or "\n")
+        scanner.document()
+        return scanner.keys
 
     @cached_property
     def spans(self) -> dict[str, tuple[int, int]]:
@@ -62,22 +69,27 @@ def parse_frontmatter(text: str) -> Frontmatter:
         raise SkillFileError(f"its frontmatter is over {MAX_FRONTMATTER_BYTES >> 10} KB; move text into the body")
     closing = opening + text.count("\n", fences.start, fences.end) + 1
     document = Frontmatter({}, text[: fences.above] + text[fences.below :], source, (opening, closing))
-    try:
-        scanner = Scanner(source)
-        if not isinstance(fields := scanner.document(), dict):
-            raise InvalidYamlError
-        document.fields, document.starts = fields, scanner.keys
-    except InvalidYamlError:
-        _mend(document, opening + 1)
-        if not document.fields:  # two rules around prose
-            return Frontmatter({}, text)
+    if (fields := read_common(source)) is not None:
+        document.fields = fields
+    else:
+        try:
+            _scan(document)
+        except InvalidYamlError:
+            _mend(document, opening + 1)
+            if not document.fields:  # two rules around prose
+                return Frontmatter({}, text)
+        _report_repeats(document)
+        _keep_hash_in_description(document)
     if fences.fault:
         document.repairs.insert(0, (max(opening, 1), fences.fault))
-    if len(document.starts) > len(document.fields):
-        _report_repeats(document)
-    if "#" in source:
-        _keep_hash_in_description(document)
     return document
+
+
+def _scan(document: Frontmatter) -> None:
+    scanner = Scanner(document.source)
+    if not isinstance(fields := scanner.document(), dict):
+        raise InvalidYamlError
+    document.fields, document.starts = fields, scanner.keys
 
 
 def _mend(document: Frontmatter, first_line: int) -> None:

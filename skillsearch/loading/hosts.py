@@ -24,6 +24,7 @@ HOSTS = {  # on a name clash, the earlier host's folder wins
     "opencode": Host(".agents/skills", ".config/opencode/skills"),
     "cline": Host(".cline/skills", ".cline/skills"),
 }
+PROJECT_FOLDERS = tuple(dict.fromkeys(host.project for host in HOSTS.values()))
 
 
 def project_root(cwd: StrPath | None = None) -> Path:
@@ -52,5 +53,4 @@ def user_folder(host: str) -> Path:
 
 def project_folders(cwd: StrPath | None = None) -> list[Path]:
     """Every folder that may hold the project's skills, nearest first."""
-    names = dict.fromkeys(host.project for host in HOSTS.values())
-    return [level / name for level in project_levels(cwd) for name in names]
+    return [level / name for level in project_levels(cwd) for name in PROJECT_FOLDERS]

@@ -58,8 +58,8 @@ class Mender:
             if not depth:
                 self.keys.append((key, own[0].number))
             with suppress(InvalidYamlError):
-                if isinstance(valid := _as_yaml(own), dict) and list(valid) == [key]:
-                    entries[key] = _within_limit(valid[key], depth + 1)
+                if isinstance(valid := _as_yaml(own, depth), dict) and list(valid) == [key]:
+                    entries[key] = valid[key]
                     continue
             entries[key] = self._value(key, head, own, depth + 1)
         return entries
@@ -93,8 +93,8 @@ class Mender:
 
     def _item(self, key: str, lines: list[Line], depth: int) -> Any:
         with suppress(InvalidYamlError):
-            if isinstance(valid := _as_yaml(lines), list) and len(valid) == 1:
-                return _within_limit(valid[0], depth)
+            if isinstance(valid := _as_yaml(lines, depth - 1), list) and len(valid) == 1:
+                return valid[0]
         number, indent, text = lines[0]
         head = text[1:].lstrip()
         if (pair := _split_key(head)) and _IDENTIFIER.fullmatch(pair[0]):
@@ -107,10 +107,8 @@ class Mender:
         opening = next(filter(_has_content, rest), None)
         if opening and head[:1] in ("", "#"):
             head = ""
-            if _DASH.match(opening.text) and not is_prose:
-                return self._nested(self._list, key, rest, depth)
-            if _split_key(opening.text) and not is_prose:
-                return self._nested(lambda _, own, level: self._map(own, level), key, rest, depth)
+            if not is_prose and (_DASH.match(opening.text) or _split_key(opening.text)):
+                return self._nested(key, rest[rest.index(opening) :], depth)
         margin = min((line.indent for line in rest if line.text), default=0)
         value, advice = guess_value(head, [" " * (line.indent - margin) + line.text for line in rest], is_prose, depth)
         if not KEY.match(first.text + "\n") and not _DASH.match(first.text):
@@ -120,9 +118,9 @@ class Mender:
         self.repairs.append((first.number, f"'{key}' is not valid YAML, so other tools may drop this skill; {advice}"))
         return value
 
-    def _nested(self, read: Any, key: str, lines: list[Line], depth: int) -> Any:
+    def _nested(self, key: str, lines: list[Line], depth: int) -> Any:
         before = len(self.repairs)
-        value = read(key, lines, depth)
+        value = self._list(key, lines, depth) if _DASH.match(lines[0].text) else self._map(lines, depth)
         if len(self.repairs) == before:
             self.repairs.append((lines[0].number, f"the entries of '{key}' are out of line; indent them alike"))
         return value
@@ -154,13 +152,5 @@ def _has_content(line: Line) -> bool:
     return line.text[:1] not in ("", "#")
 
 
-def _as_yaml(lines: list[Line]) -> Any:
-    return Scanner("".join(f"{' ' * line.indent}{line.text}\n" for line in lines)).document()
-
-
-def _within_limit(value: Any, depth: int) -> Any:
-    if not isinstance(value, str):
-        require_shallow(depth)
-        for item in value.values() if isinstance(value, dict) else value:
-            _within_limit(item, depth + 1)
-    return value
+def _as_yaml(lines: list[Line], depth: int) -> Any:
+    return Scanner("".join(f"{' ' * line.indent}{line.text}\n" for line in lines)).document(depth)

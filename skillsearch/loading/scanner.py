@@ -23,7 +23,6 @@ _BLANKS = re.compile(r"(?:[ \t]*+(?:#.*+)?\n)*+( *+)")
 _INDICATOR = re.compile(r"[-?:](?=[ \n]) *+")
 _PROPERTIES = re.compile(r"(?:(?:&([\w-]+)|!(?:!(?:str|int|float|bool|null|seq|map|timestamp))?)(?=[ \n]) *+)++")
 _ALIAS = re.compile(r"\*([\w-]+)")
-_FLOW_GAP = re.compile(r"(?:[ \t\n]++|#.*+)*+")
 _FLOW_TEXT = r"(?:[^:#,\[\]{}]++|:(?![ \t\n,\[\]{}])|(?<![ \t\n])#)++"
 
 
@@ -34,7 +33,7 @@ class Scanner:
     """
 
     flow_plain = re.compile(_PLAIN_START + _FLOW_TEXT)
-    flow_gap = _FLOW_GAP
+    flow_gap = re.compile(r"(?:[ \t\n]++|#.*+)*+")
 
     def __init__(self, source: str) -> None:
         self.source = source
@@ -43,10 +42,10 @@ class Scanner:
         self._anchors: dict[str, Any] = {}
         self._alias_budget = MAX_FRONTMATTER_BYTES
 
-    def document(self) -> Any:
+    def document(self, depth: int = 0) -> Any:
         """Raises `InvalidYamlError`, or `SkillFileError` past a limit."""
         self._advance(matched(_BLANKS, self.source, 0))
-        value = {} if self.column < 0 else self._block(-1, 0)
+        value = {} if self.column < 0 else self._block(-1, depth)
         if self.column >= 0:
             raise InvalidYamlError
         return value
@@ -66,7 +65,8 @@ class Scanner:
 
     def _map(self, indent: int, depth: int) -> dict[str, Any]:
         require_shallow(depth)
-        source, entries = self.source, {}
+        source = self.source
+        entries: dict[str, Any] = {}
         while self.column == indent:
             start = self.at
             if (match := KEY.match(source, start)) and "\n" not in (key := match[1].rstrip(" \t")):

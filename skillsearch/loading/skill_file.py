@@ -12,7 +12,7 @@ from skillsearch.errors import InputError, SkillFileError
 from skillsearch.loading.fields import FALSE_WORDS, HIDING_FLAG, KEYWORD_FIELDS, as_items, canonical, canonical_fields
 from skillsearch.loading.frontmatter import Frontmatter, parse_frontmatter
 from skillsearch.loading.scalars import fold
-from skillsearch.loading.text import decode_with_encoding, unify_newlines
+from skillsearch.loading.text import UNICODE, decode_with_encoding, unify_newlines
 from skillsearch.skill import Notice, Reading, Skill
 
 MAX_STAND_IN_CHARS = 300  # of a description taken from the body
@@ -45,7 +45,7 @@ def read_document(data: bytes) -> Frontmatter:
     if not text or text.isspace():
         raise SkillFileError("it is empty; write frontmatter with a name and a description, then the instructions")
     document = parse_frontmatter(unify_newlines(text))
-    if not encoding.startswith("utf") and not data.isascii():
+    if encoding not in UNICODE:
         document.repairs.insert(0, (1, f"it is not Unicode and was read as {encoding}; save it as UTF-8"))
     return document
 

@@ -2,7 +2,10 @@
 
 from skillsearch.errors import InputError
 
-ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1250", "cp1251", "cp1252", "gb18030", "cp932", "cp949")
+UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+CODE_PAGES = ("cp1250", "cp1251", "cp1252", "gb18030", "cp932", "cp949")
+
+_TERMINAL_CODES = bytes.maketrans(b"\a\b\x1b", b"   ")  # pasted from a terminal, they do not make text binary
 
 
 def decode_text(data: bytes) -> str:
@@ -13,11 +16,17 @@ def decode_text(data: bytes) -> str:
 def decode_with_encoding(data: bytes) -> tuple[str, str]:
     import chardet
 
-    encoding = chardet.detect(data, max_bytes=len(data) or 1, include_encodings=ENCODINGS)["encoding"]
-    if encoding is None:
+    found = chardet.detect(
+        data.translate(_TERMINAL_CODES),
+        max_bytes=len(data) or 1,
+        include_encodings=UNICODE + CODE_PAGES,
+        compat_names=False,
+    )
+    if found["encoding"] is None:
         raise InputError("it is binary data, not text")
-    return data.decode(encoding, "replace"), encoding.lower()
+    return data.decode(found["encoding"], "replace"), found["encoding"]
 
 
 def unify_newlines(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    # Two CRs before an LF are what a second conversion to CRLF leaves.
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

@@ -1,0 +1,148 @@
+"""Telling an author why skills were skipped, repaired or shadowed."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple
+
+from skillsearch.errors import InputError, SkillFileError
+from skillsearch.loading.clashes import settle_clashes
+from skillsearch.loading.fields import KNOWN_FIELDS, canonical
+from skillsearch.loading.files import SKILL_FILE, is_skill_file, read_skill_bytes
+from skillsearch.loading.folders import FolderProvider
+from skillsearch.loading.hosts import PROJECT_FOLDERS
+from skillsearch.loading.skill_file import parse_skill, read_document
+from skillsearch.loading.standard import find_faults, name_fault
+from skillsearch.loading.walk import LIVE_DOT_FOLDERS, MAX_FOLDER_DEPTH, SKILLS_FOLDER, is_dependency_folder
+from skillsearch.skill import Notice, Reading
+
+__all__ = ["CheckReport", "check_paths", "check_skills", "lint_skill", "name_fault"]
+
+_MISNAMED = re.compile(r"\s*skills?\s*(?:\.(?:md|mdx|markdown|txt))*\s*", re.IGNORECASE)
+_ABOUT_THE_FOLDER = re.compile(r"[A-Z_-]{4,}\b.*|(?i:readme|index).*")  # LICENSE.md, CLAUDE.md, readme.de.md
+
+
+class CheckReport(NamedTuple):
+    skills: list[Path]  # the files that load
+    problems: list[Notice]  # files that do not
+    warnings: list[Notice]  # repaired, shadowed, or outside the standard
+    notes: list[Notice]  # what may well be meant: a template that is passed over, a field of one's own
+
+
+def lint_skill(data: bytes, path: Path) -> list[Notice]:
+    """The warnings for one SKILL.md's content. Raises `SkillFileError` if it would not load."""
+    return _lint(parse_skill(data, path), path, lambda: data)[0]
+
+
+def check_skills(provider: FolderProvider) -> CheckReport:
+    scan = provider.scan()
+    report = CheckReport([], [*scan.problems], [*scan.warnings], [])
+    entries = []
+    for location in scan.stamps:
+        try:
+            reading = provider.read(location)
+            assert reading
+            warnings, notes = _lint(reading, Path(location), partial(read_skill_bytes, location))
+        except SkillFileError as error:
+            report.problems.append(Notice(Path(location), str(error), error.line))
+            continue
+        report.warnings.extend(warnings)
+        report.notes.extend(notes)
+        entries.append((location, reading.skill.name, reading.skill.digest))
+    winners, shadowed = settle_clashes(entries)
+    report.skills.extend(map(Path, winners))
+    report.warnings.extend(shadowed)
+    met = {os.path.realpath(path) for path in (*scan.stamps, *(str(problem.path) for problem in scan.problems))}
+    for root in provider.watch_paths():
+        _explain_passed_over(os.path.realpath(root), met, report)
+    return _merge([report])
+
+
+def check_paths(paths: Sequence[str], provider: FolderProvider) -> CheckReport:
+    """Check the skills at some files and folders. Those in the provider's folders are checked among its others."""
+    inside, outside = [], []
+    roots = [os.path.realpath(root) for root in provider.watch_paths()]
+    for folder in map(_folder_to_check, paths):
+        if any(folder.is_relative_to(root) for root in roots):
+            inside.append(folder)
+        else:
+            outside += [*filter(os.path.isdir, (folder / name for name in PROJECT_FOLDERS)), folder]
+    reports = [check_skills(FolderProvider(outside))] if outside else []
+    if inside:
+        whole, wanted = check_skills(provider), set(inside)
+
+        def is_wanted(path: Path) -> bool:
+            return not wanted.isdisjoint([path, *path.parents, Path(os.path.realpath(path.parent))])
+
+        findings = ([notice for notice in notices if is_wanted(notice.path)] for notices in whole[1:])
+        reports.append(CheckReport(list(filter(is_wanted, whole.skills)), *findings))
+    return _merge(reports)
+
+
+def _folder_to_check(given: str) -> Path:
+    path = Path(given).expanduser()
+    if not os.path.lexists(path):
+        raise InputError(f"{given} does not exist; name a {SKILL_FILE} or a folder")
+    if path.is_dir() and not is_skill_file(path.name):
+        return Path(os.path.realpath(path))
+    folder = Path(os.path.realpath(path.parent))
+    for owner in (folder, *folder.parents):  # a bundled file stands for its skill
+        if os.access(owner, os.R_OK) and any(map(is_skill_file, os.listdir(owner))):
+            return owner
+    raise InputError(f"{given} belongs to no skill; name a {SKILL_FILE} or a folder")
+
+
+def _lint(reading: Reading, path: Path, data: Callable[[], bytes]) -> tuple[list[Notice], list[Notice]]:
+    document = cache(lambda: read_document(data()))
+    faults = list(find_faults(reading.skill, path, document))
+    warnings = [*reading.warnings, *(Notice(path, message, document().line_of(key)) for key, message in faults)]
+    explained = {key for key, _ in faults}
+    own = [key for key in reading.skill.frontmatter if canonical(key) not in KNOWN_FIELDS and key not in explained]
+    message = f"the standard has no field {', '.join(own)}; strict validators want your own fields under metadata"
+    return warnings, [Notice(path, message, document().line_of(own[0]))] if own else []
+
+
+def _explain_passed_over(root: str, met: set[str], report: CheckReport) -> None:
+    """Look where the walker does not, for files that their author may take for skills."""
+    reasons = {root: ""}
+    for folder, children, files in os.walk(root):
+        reason = reasons.pop(folder)
+        skill_files = list(filter(is_skill_file, files))
+        for path in (os.path.join(folder, name) for name in skill_files):
+            if reason and os.path.realpath(path) not in met:
+                report.notes.append(Notice(Path(path), f"not loaded: {reason}"))
+        if not reason and not skill_files:
+            report.warnings.extend(_misnamed(Path(folder), files))
+        too_deep = folder.count(os.sep) - root.count(os.sep) >= MAX_FOLDER_DEPTH
+        if too_deep or (not skill_files and is_dependency_folder(os.path.basename(folder), files)):
+            children.clear()
+        children[:] = [name for name in children if name != ".git"]
+        for name in children:
+            reasons[os.path.join(folder, name)] = reason or _why_not_entered(name, folder, bool(skill_files))
+
+
+def _why_not_entered(name: str, parent: str, parent_is_skill: bool) -> str:
+    if name[0] == "." and name not in LIVE_DOT_FOLDERS:
+        return f"{name} is a hidden folder; to use the skill, move it out"
+    if parent_is_skill and SKILLS_FOLDER not in (name, os.path.basename(parent)):
+        return f"it is inside another skill, like a template; to use it, move it into that skill's {SKILLS_FOLDER}/"
+    return ""
+
+
+def _misnamed(folder: Path, files: list[str]) -> Iterator[Notice]:
+    for name in files:
+        if _MISNAMED.fullmatch(name) and folder.name != SKILLS_FOLDER:
+            yield Notice(folder / name, f"not loaded: a skill's file is named {SKILL_FILE}; rename it")
+        elif folder.name == SKILLS_FOLDER and name.endswith(".md") and not _ABOUT_THE_FOLDER.fullmatch(name):
+            yield Notice(folder / name, f"not loaded: a skill is a folder; move this to {name[:-3]}/{SKILL_FILE}")
+
+
+def _merge(reports: Iterable[CheckReport]) -> CheckReport:
+    merged = CheckReport([], [], [], [])
+    for report in reports:
+        merged.skills.extend(report.skills)
+        for notices, more in zip(merged[1:], report[1:], strict=True):
+            notices[:] = sorted({*notices, *more}, key=lambda notice: (str(notice.path), notice.line, notice.message))
+    return merged
