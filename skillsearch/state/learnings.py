@@ -1,0 +1,88 @@
+"""Procedures that agents worked out, and the skills that some were promoted to."""
+
+import os
+import time
+import uuid
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from skillsearch.errors import CatalogError, NotFoundError
+from skillsearch.state.database import Database, project_key
+from skillsearch.storage.places import StrPath
+
+MIGRATIONS = [
+    [
+        """CREATE TABLE learnings (
+            id TEXT PRIMARY KEY, project TEXT NOT NULL, session_id TEXT, text TEXT NOT NULL, created_at TEXT NOT NULL
+        )""",
+        """CREATE TABLE promotions (
+            learning_id TEXT NOT NULL REFERENCES learnings, project TEXT NOT NULL, name TEXT NOT NULL,
+            description TEXT NOT NULL, promoted_at TEXT NOT NULL, revoked_at TEXT
+        )""",
+        "CREATE UNIQUE INDEX active_names ON promotions (project, name) WHERE revoked_at IS NULL",
+    ]
+]
+_ACTIVE = """
+    SELECT name, description, text AS body, learning_id, session_id, promoted_at, 'active' AS status
+    FROM promotions JOIN learnings ON id = learning_id WHERE promotions.project = ? AND revoked_at IS NULL"""
+
+
+class LearningStore:
+    """One project's learnings, whatever their session."""
+
+    def __init__(self, project_dir: StrPath | None = None) -> None:
+        self.project = project_key(project_dir)
+        self._database = Database("learnings", MIGRATIONS)
+        self.path = str(self._database.path)
+
+    def record(self, text: str, session_id: str | None) -> dict[str, Any]:
+        learning = {"id": uuid.uuid4().hex, "session_id": session_id, "text": text, "created_at": now()}
+        with self._database.write() as connection:
+            connection.execute(
+                "INSERT INTO learnings VALUES (:id, :project, :session_id, :text, :created_at)",
+                learning | {"project": self.project},
+            )
+        return learning
+
+    def promote(self, learning_id: str, name: str, description: str) -> dict[str, Any]:
+        with self._database.write() as connection:
+            values = (self.project, learning_id, name)
+            if not connection.execute("SELECT 1 FROM learnings WHERE project = ? AND id = ?", values[:2]).fetchone():
+                raise NotFoundError(f"there is no learning with the id {learning_id!r}; record one first")
+            if rival := connection.execute(f"{_ACTIVE} AND (learning_id = ? OR name = ?)", values).fetchone():
+                fault = "the name is taken by" if rival["name"] == name else "this learning is already"
+                raise CatalogError(f"{fault} the learned skill {rival['name']!r}; revoke that first")
+            connection.execute(
+                "INSERT INTO promotions VALUES (?, ?, ?, ?, ?, NULL)",
+                (learning_id, self.project, name, description, now()),
+            )
+            skill = dict(connection.execute(f"{_ACTIVE} AND name = ?", (self.project, name)).fetchone())
+        self._signal()
+        return skill
+
+    def revoke(self, name: str) -> None:
+        with self._database.write() as connection:
+            connection.execute(
+                "UPDATE promotions SET revoked_at = ? WHERE project = ? AND name = ? AND revoked_at IS NULL",
+                (now(), self.project, name),
+            )
+        self._signal()
+
+    def active(self) -> list[dict[str, Any]]:
+        return [dict(row) for row in self._database.read(f"{_ACTIVE} ORDER BY name", (self.project,))]
+
+    def find(self, name: str) -> dict[str, Any] | None:
+        return next(map(dict, self._database.read(f"{_ACTIVE} AND name = ?", (self.project, name))), None)
+
+    def change_token(self) -> object:
+        return os.access(self.path, os.F_OK) and os.stat(self.path).st_mtime_ns  # noqa: PTH116
+
+    def _signal(self) -> None:
+        """The file system's own clock may give two quick commits the same time."""
+        with suppress(OSError):
+            os.utime(self.path, ns=(time.time_ns(),) * 2)
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

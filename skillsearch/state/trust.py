@@ -1,0 +1,42 @@
+"""Who named each of a project's sources, as far as this user knows. Nothing in a repository can change that."""
+
+from typing import Literal, NamedTuple
+
+from skillsearch.state.database import Database, project_key
+from skillsearch.storage.places import StrPath
+
+MIGRATIONS = [
+    [
+        """CREATE TABLE sources (
+            project TEXT NOT NULL, source TEXT NOT NULL, named_by TEXT NOT NULL, login TEXT NOT NULL,
+            PRIMARY KEY (project, source)
+        )"""
+    ]
+]
+
+
+class Standing(NamedTuple):
+    named_by: Literal["user", "model", "lock"] = "lock"
+    login: str = ""  # the `user:token` that was typed in the URL
+
+    @property
+    def trust(self) -> Literal["trusted", "untrusted"]:
+        return "trusted" if self.named_by == "user" else "untrusted"
+
+
+class TrustStore:
+    def __init__(self, project_dir: StrPath | None = None) -> None:
+        self._project = project_key(project_dir)
+        self._database = Database("trust", MIGRATIONS)
+
+    def standing(self, source: str) -> Standing:
+        query = "SELECT named_by, login FROM sources WHERE project = ? AND source = ?"
+        return next((Standing(*row) for row in self._database.read(query, (self._project, source))), Standing())
+
+    def record(self, source: str, standing: Standing) -> None:
+        with self._database.write() as connection:
+            connection.execute("INSERT OR REPLACE INTO sources VALUES (?, ?, ?, ?)", (self._project, source, *standing))
+
+    def forget(self, source: str) -> None:
+        with self._database.write() as connection:
+            connection.execute("DELETE FROM sources WHERE project = ? AND source = ?", (self._project, source))
