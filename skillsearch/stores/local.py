@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-import xxhash
 
 from skillsearch.errors import StoreError, StoreUnavailableError
 from skillsearch.storage.arrays import Array, ArrayFile, arrays_in_memory, open_arrays, publish_arrays
 from skillsearch.stores.base import Vectors, VectorSet
+from skillsearch.stores.keys import digest
 from skillsearch.stores.matrix import Matrix, matrix_arrays
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class LocalStore:
         return found
 
     def select(self, space: str, keys: Sequence[str], catalog: str) -> VectorSet | None:
-        folder = self._folder / "catalogs" / xxhash.xxh3_128_hexdigest(catalog.encode(errors="surrogatepass"))
+        folder = self._folder / "catalogs" / digest(catalog)
         wanted = np.frombuffer("".join(keys).encode(), KEY)
         with suppress(OSError):
             os.utime(folder)  # in use, so not to be evicted
@@ -116,7 +116,7 @@ class LocalStore:
         stamp.touch(0o600)
         self._table.mark_used(space, keys, now - DAY_S)
         idle_bytes = 0
-        for used, folder in sorted(((path.stat().st_mtime, path) for path in self._folder.glob("catalogs/*")))[::-1]:
+        for used, folder in sorted((path.stat().st_mtime, path) for path in self._folder.glob("catalogs/*"))[::-1]:
             if file := open_arrays(folder, VERSION):
                 self._table.mark_used(file.meta["space"], _keys(file), used)
             if used < now - IDLE_AFTER_S:

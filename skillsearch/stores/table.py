@@ -16,6 +16,7 @@ import xxhash
 from skillsearch.errors import StoreUnavailableError
 from skillsearch.storage.places import make_private
 from skillsearch.stores.base import Vectors
+from skillsearch.stores.keys import batches, digest
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -23,11 +24,12 @@ logger = logging.getLogger(__name__)
 VERSION = 1
 BUSY_TIMEOUT_S = 10.0
 KEYS_PER_QUERY = 500
+TABLE = "vectors (space TEXT, key TEXT, used REAL, checksum BLOB, vector BLOB, UNIQUE (space, key))"
 SCHEMA = f"""
 PRAGMA page_size = 16384;
 PRAGMA auto_vacuum = FULL;
 BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS vectors (space BLOB, key TEXT, used REAL, checksum BLOB, vector BLOB, UNIQUE (space, key));
+CREATE TABLE IF NOT EXISTS {TABLE};
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
@@ -48,13 +50,13 @@ class VectorTable:
         self._path = path
 
     def put(self, space: str, keys: Sequence[str], vectors: Vectors) -> None:
-        name, now = _name(space), time.time()
+        name, now = digest(space), time.time()
         blobs = [vector.tobytes() for vector in np.asarray(vectors, "<f4")]
         rows = [(name, key, now, _checksum(name, key, blob), blob) for key, blob in zip(keys, blobs, strict=True)]
         self._run(lambda db: db.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?, ?, ?)", rows).close())
 
     def get(self, space: str, keys: Sequence[str]) -> dict[str, Vectors]:
-        name = _name(space)
+        name = digest(space)
 
         def read(db: sqlite3.Connection, some: Sequence[str]) -> dict[str, Vectors]:
             query = (
@@ -66,11 +68,11 @@ class VectorTable:
                 if isinstance(blob, bytes) and checksum == _checksum(name, key, blob)
             }
 
-        batches = [keys[start : start + KEYS_PER_QUERY] for start in range(0, len(keys), KEYS_PER_QUERY)]
-        return self._run(lambda db: {key: vector for some in batches for key, vector in read(db, some).items()})
+        parts = batches(keys, KEYS_PER_QUERY)
+        return self._run(lambda db: {key: vector for some in parts for key, vector in read(db, some).items()})
 
     def mark_used(self, space: str, keys: Iterable[str], when: float) -> None:
-        name = _name(space)
+        name = digest(space)
         query = "UPDATE vectors SET used = ?1 WHERE space = ?2 AND key = ?3 AND used < ?1"
         rows = [(when, name, key) for key in keys]
         self._run(lambda db: db.executemany(query, rows).close())
@@ -87,7 +89,7 @@ class VectorTable:
         self._run(lambda db: db.execute(query, (expired_before, idle_before, idle_bytes)).close())
 
     def prune(self, space: str, keep: Collection[str]) -> int:
-        name, kept = _name(space), set(keep)
+        name, kept = digest(space), set(keep)
 
         def delete(db: sqlite3.Connection) -> int:
             stored = db.execute("SELECT rowid, key FROM vectors WHERE space = ?", [name]).fetchall()
@@ -124,13 +126,9 @@ def _prepare(db: sqlite3.Connection) -> None:
     (version,) = db.execute("PRAGMA user_version").fetchone()
     if version == 0:
         db.executescript(SCHEMA)
-    elif version != VERSION:
-        raise sqlite3.DatabaseError(f"format version {version}, not {VERSION}")
+    elif version != VERSION or (f"CREATE TABLE {TABLE}",) not in db.execute("SELECT sql FROM sqlite_master").fetchall():
+        raise sqlite3.DatabaseError(f"not format version {VERSION}")
 
 
-def _name(space: str) -> bytes:
-    return xxhash.xxh3_128_digest(space.encode(errors="surrogatepass"))
-
-
-def _checksum(name: bytes, key: str, blob: bytes) -> bytes:
-    return xxhash.xxh3_64_digest(name + key.encode() + blob)
+def _checksum(name: str, key: str, blob: bytes) -> bytes:
+    return xxhash.xxh3_64_digest((name + key).encode() + blob)

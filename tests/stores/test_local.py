@@ -1,0 +1,151 @@
+import os
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from skillsearch.errors import InputError, StoreError, StoreUnavailableError
+from skillsearch.stores import local, table
+from skillsearch.stores.choose import open_store
+from tests.stores.samples import DAMAGE, files_under, keys_for, unit_vectors
+
+VECTORS, KEYS = unit_vectors(300), keys_for(300)
+ALL = np.arange(300)
+
+
+@pytest.fixture
+def store(tmp_path):
+    store = open_store("local", tmp_path)
+    store.put("model", KEYS, VECTORS)
+    return store
+
+
+@pytest.fixture
+def pass_days(tmp_path):
+    """Make everything in the cache that much older."""
+
+    def age(days):
+        with closing(sqlite3.connect(tmp_path / "vectors" / "vectors.sqlite")) as db, db:
+            db.execute("UPDATE vectors SET used = used - ?", [days * local.DAY_S])
+        for path in tmp_path.rglob("*"):
+            os.utime(path, (time.time(), path.stat().st_mtime - days * local.DAY_S))
+
+    return age
+
+
+@pytest.mark.parametrize("spec", ["", "faiss", "Local", "postgres://me:hunter2@localhost"])
+def test_an_unknown_store_names_the_choices(spec, tmp_path):
+    with pytest.raises(InputError, match="'local', 'chroma'") as error:
+        open_store(spec, tmp_path)
+    assert "hunter2" not in str(error.value)
+
+
+@pytest.mark.parametrize("spec", ["local", "chroma"])
+def test_opening_and_closing_touch_nothing(spec, tmp_path):
+    open_store(spec, tmp_path).close()
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_warm_start_does_not_import_sqlite(store, tmp_path):
+    store.select("model", KEYS, "catalog")
+    code = (
+        "import sys, pathlib; from skillsearch.stores.choose import open_store\n"
+        "assert open_store('local', pathlib.Path(sys.argv[1])).select('model', sys.argv[2:], 'catalog')\n"
+        "assert 'sqlite3' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code, tmp_path, *KEYS], check=True)
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_damage_is_missing_vectors_never_wrong_ones(store, tmp_path, damage, caplog):
+    store.select("model", KEYS, "catalog")
+    for path in files_under(tmp_path):
+        DAMAGE[damage](path)
+    store = open_store("local", tmp_path)
+    assert store.select("model", KEYS, "catalog") is None
+    assert all(np.array_equal(vector, VECTORS[int(key, 16)]) for key, vector in store.get("model", KEYS).items())
+    store.put("model", KEYS, VECTORS)
+    assert np.array_equal(open_store("local", tmp_path).select("model", KEYS, "catalog").vectors(ALL), VECTORS)
+    assert not caplog.records
+
+
+def test_one_changed_bit_loses_one_vector(store, tmp_path):
+    [path] = files_under(tmp_path)
+    contents = bytearray(path.read_bytes())
+    contents[contents.index(VECTORS[17].tobytes()) + 40] ^= 1
+    path.write_bytes(contents)
+    assert set(KEYS) - set(store.get("model", KEYS)) == {KEYS[17]}
+
+
+@pytest.mark.parametrize("position", [*range(14, 32), *range(44, 68), *range(100, 110), *range(16_100, 16_384, 7)])
+def test_a_changed_byte_in_the_header_or_the_schema_is_mended(store, tmp_path, position):
+    [path] = files_under(tmp_path)
+    contents = bytearray(path.read_bytes())
+    contents[position] ^= 0xFF
+    path.write_bytes(contents)
+    store.put("model", KEYS, VECTORS)
+    assert len(open_store("local", tmp_path).get("model", KEYS)) == len(KEYS)
+
+
+def test_a_cache_that_cannot_be_made_works_from_memory_and_warns_once(tmp_path, caplog):
+    (tmp_path / "file").touch()
+    store = open_store("local", tmp_path / "file" / "cache")
+    store.put("model", KEYS, VECTORS)
+    assert np.array_equal(store.select("model", KEYS, "catalog").vectors(ALL), VECTORS)
+    assert store.select("model", KEYS[1:], "catalog").nearest(VECTORS[5], 1).tolist() == [4]
+    assert ["kept in memory" in message for message in caplog.messages] == [True]
+    with pytest.raises(StoreError, match="writable"):
+        store.prune("model", [])
+
+
+def test_a_stuck_writer_makes_the_store_unavailable_and_costs_no_vector(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(table, "BUSY_TIMEOUT_S", 0.05)
+    with closing(sqlite3.connect(files_under(tmp_path)[0])) as db:
+        db.execute("BEGIN EXCLUSIVE")
+        with pytest.raises(StoreUnavailableError, match="locked"):
+            store.get("model", KEYS)
+    assert len(store.get("model", KEYS)) == len(KEYS)
+
+
+def test_a_catalog_keeps_one_matrix(store, tmp_path):
+    for start in range(5):
+        store.select("model", KEYS[start:], "catalog")
+    assert len(list(tmp_path.rglob("*.arrays"))) == 1
+
+
+def test_what_no_catalog_uses_expires_and_frees_its_space(store, tmp_path, pass_days):
+    store.put("old model", keys_for(2000), unit_vectors(2000))
+    store.select("old model", keys_for(2000), "abandoned")
+    store.select("model", KEYS[:100], "in use")
+    before = sum(path.stat().st_size for path in files_under(tmp_path))
+    pass_days(100)
+    store.select("model", KEYS[:100], "in use")
+    store.select("model", KEYS[100:110], "new")
+    assert sorted(store.get("model", KEYS)) == KEYS[:110]
+    assert store.get("old model", KEYS) == {}
+    assert len(list(tmp_path.rglob("*.arrays"))) == 2
+    assert sum(path.stat().st_size for path in files_under(tmp_path)) < before / 4
+
+
+def test_a_branch_left_after_months_keeps_its_vectors(store, pass_days):
+    store.select("model", KEYS[:100], "project")
+    pass_days(200)
+    store.select("model", KEYS[100:200], "project")
+    pass_days(30)
+    store.select("model", KEYS[100:150], "project")
+    assert store.select("model", KEYS[:100], "moved project")
+
+
+def test_past_the_size_limit_the_longest_idle_go_first(store, pass_days, monkeypatch):
+    monkeypatch.setattr(local, "IDLE_BYTES", VECTORS[:100].nbytes)
+    pass_days(10)
+    store.put("model", KEYS[:100], VECTORS[:100])
+    pass_days(10)
+    store.put("other model", KEYS, VECTORS)
+    store.select("other model", KEYS, "catalog")
+    assert sorted(store.get("model", KEYS)) == KEYS[:100]
+    assert len(store.get("other model", KEYS)) == len(KEYS)
