@@ -17,6 +17,11 @@ if TYPE_CHECKING:
 
 
 def index_command(parser: argparse.ArgumentParser) -> Run:
+    parser.add_argument(
+        "--prune",
+        action="store_true",
+        help="then remove this model's other vectors from the store; projects that share it embed theirs again",
+    )
     parser.add_argument("--detached", action="store_true", help=argparse.SUPPRESS)
     add_service_options(parser, EVERY_SCOPE)
     add_json_option(parser)
@@ -28,14 +33,18 @@ def finish_in_background(service: "SkillsService", options: argparse.Namespace, 
     status = service.status()
     if options.keyword or status["mode"] == "hybrid" or not status["skills"]:
         return
+    arguments = ["index", "--detached", f"--embedder={options.embedder}", f"--store={options.store}"]
+    arguments += [f"--root={root}" for root in options.root or []] + [f"--scope={s}" for s in chosen_scopes(options)]
+    run_detached(arguments, cwd)
+
+
+def run_detached(arguments: list[str], cwd: StrPath | None = None) -> None:
+    """Start a skillsearch command that outlives this process."""
     import subprocess
 
-    # -P: a folder named skillsearch in the user's project must not be imported in our place.
-    command = [sys.executable, "-P", "-m", "skillsearch", "index", "--detached"]
-    command += [f"--embedder={options.embedder}", f"--store={options.store}"]
-    command += [f"--root={root}" for root in options.root or []] + [f"--scope={s}" for s in chosen_scopes(options)]
     process = subprocess.Popen(
-        command,
+        # -P: a folder named skillsearch in the user's project must not be imported in our place.
+        [sys.executable, "-P", "-m", "skillsearch", *arguments],
         cwd=cwd,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
@@ -53,11 +62,14 @@ def _index(options: argparse.Namespace) -> int:
                 service.load()
             return 0
         report = service.load()
+        pruned = {"pruned": service.prune_vectors()} if options.prune else {}
     if options.json:
         notices = {kind: [notice._asdict() for notice in getattr(report, kind)] for kind in ("problems", "warnings")}
-        say_json(asdict(report) | notices)
+        say_json(asdict(report) | notices | pruned)
     else:
         say(f"{report.skills} skills ({report.parsed} new or changed), {report.mode} search")
+        if pruned:
+            say(f"{pruned['pruned']} vectors removed")
         if report.problems or report.warnings:
             say(f"{len(report.problems)} problems, {len(report.warnings)} warnings; see: skillsearch check")
     return 0

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from skillsearch.errors import SkillFileError, SkillSearchError
+from skillsearch.errors import InputError, SkillFileError, SkillSearchError
+from skillsearch.index import forking  # noqa: F401  # for its fork hook
 from skillsearch.index.snapshot import Snapshot
 from skillsearch.index.stored import StoredIndex, Update
 from skillsearch.progress import Progress
@@ -44,6 +45,7 @@ class LiveIndex:
         self.stored = StoredIndex(providers, cache_dir, progress)
         self.loaded: _Loaded | None = None
         self._embed = True
+        self._closings = 0
         self._loading = PerProcess(threading.RLock)
         self._watcher = PerProcess(self._start_watching) if watch else None
         self._logged: set[Notice] = set()
@@ -102,7 +104,13 @@ class LiveIndex:
     def meanings(self, snapshot: Snapshot) -> Meanings | None:
         return self.vectors.meanings(snapshot) if self.vectors else None
 
+    def prune_vectors(self) -> int:
+        if self.vectors is None:
+            raise InputError("a keyword-only index has no vectors to prune; use an embedder")
+        return self.vectors.prune(self.load(None).snapshot)
+
     def close(self) -> None:
+        self._closings += 1
         if self._watcher and (watcher := self._watcher.take()):
             watcher.close()
         self.loaded = None
@@ -111,8 +119,10 @@ class LiveIndex:
 
     def _reload(self) -> Update:
         with self._loading.get():
-            tokens = self._tokens()  # taken first, so that a change during the scan is met again
+            closings, tokens = self._closings, self._tokens()  # first, so that a change during the scan is met again
             update = self.stored.update()
+            if closings != self._closings:  # closed meanwhile, so nothing may start
+                return update
             if self.vectors:
                 self.vectors.follow(update.snapshot, self.stored.key, self._embed)
             self.loaded = _Loaded(update.snapshot, self.stored, tokens)
@@ -130,7 +140,7 @@ class LiveIndex:
     def _start_watching(self) -> "Watcher":
         from skillsearch.index.watching import Watcher
 
-        return Watcher(self._watch_paths, self._reload)
+        return Watcher(self._watch_paths, self._reload, ignore=self._cache_dir)
 
     def _watch_paths(self) -> list[Path]:
         return [path for provider in self.stored.providers for path in getattr(provider, "watch_paths", list)()]

@@ -6,10 +6,11 @@ import math
 import threading
 import time
 from pathlib import Path
+from weakref import WeakSet
 
 from skillsearch.embedding.base import Embedder
 from skillsearch.embedding.choose import check_spec, default_is_ready, open_embedder
-from skillsearch.errors import EmbedderError, SkillSearchError, StoreUnavailableError
+from skillsearch.errors import EmbedderError, SkillSearchError, StoreError, StoreUnavailableError
 from skillsearch.index.filling import Filler
 from skillsearch.index.snapshot import Snapshot
 from skillsearch.progress import Progress
@@ -46,9 +47,11 @@ class VectorIndex:
         self.filler: Filler | None = None
         self.embedded = 0
         self._job: _Job | None = None
-        self._starting = PerProcess(threading.Lock)
+        self._starting = PerProcess(threading.RLock)
         self._opening = PerProcess(threading.Lock)
         self._logged: str | None = None
+        self._thread: threading.Thread | None = None  # the last one started, which ends after all the others
+        _indexes.add(self)
 
     def follow(self, snapshot: Snapshot, catalog: str, embed: bool) -> None:
         """Start on the vectors of `snapshot`, unless they are ready or under way."""
@@ -60,17 +63,18 @@ class VectorIndex:
                 last.stop.set()
             self._job = job = _Job(snapshot, catalog, embed)
             if len(snapshot):
-                job.thread = threading.Thread(target=self._run, args=(job,), name="skillsearch-vectors", daemon=True)
+                job.thread = threading.Thread(
+                    target=self._run, args=(job, self._thread), name="skillsearch-vectors", daemon=True
+                )
                 job.thread.start()
-                atexit.unregister(self.close)
-                atexit.register(self.close)  # a thread left inside the runtime can crash the interpreter's exit
+                self._thread = job.thread
 
     def wait(self, timeout: float | None) -> None:
         """Wait for the work in hand. Raises if something that the user named cannot work."""
         deadline = None if timeout is None else time.monotonic() + timeout
-        while (job := self._job) and job.thread:
+        while (job := self._started_job()) and job.thread:
             job.thread.join(None if deadline is None else max(deadline - time.monotonic(), 0))
-            if job is self._job:
+            if job is self._job or (deadline is not None and time.monotonic() >= deadline):
                 self._raise_if_named(job.error)
                 return
 
@@ -82,11 +86,13 @@ class VectorIndex:
         job = self._job
         if job is None or job.snapshot is not snapshot:
             return None
-        if job.meanings is None and not _is_running(job):
-            lost_in_fork = job.embed and job.thread and not job.error and not job.stop.is_set()
-            if lost_in_fork or time.monotonic() >= job.retry_at:
-                self.follow(snapshot, job.catalog, job.embed)
-            self._raise_if_named(job.error)
+        if job.meanings is None:
+            with self._starting.get():
+                if job is self._job and not _is_running(job) and job.meanings is None:
+                    lost_in_fork = job.embed and job.thread and not job.error
+                    if lost_in_fork or time.monotonic() >= job.retry_at:
+                        self.follow(snapshot, job.catalog, job.embed)
+                    self._raise_if_named(job.error)
         return job.meanings
 
     def fail(self, snapshot: Snapshot, error: SkillSearchError) -> None:
@@ -95,14 +101,28 @@ class VectorIndex:
         if (job := self._job) and job.snapshot is snapshot:
             self._record(job, error)
 
-    def close(self) -> None:
-        atexit.unregister(self.close)
-        job, self._job = self._job, None
-        if job and job.thread:
+    def prune(self, snapshot: Snapshot) -> int:
+        """Remove this embedder's vectors from the store, except those of `snapshot`."""
+        filler, prune = self.filler, getattr(self.store, "prune", None)
+        if prune is None:
+            raise StoreError(f"{type(self.store).__name__} has no prune(space, keep) method")
+        if filler is None or not self.is_ready(snapshot):
+            raise StoreError("nothing was pruned: that needs at least one skill, and a vector for every skill")
+        return int(prune(filler.space, snapshot.vector_keys))
+
+    def close(self, wait: float = CLOSE_WAIT_S) -> None:
+        with self._starting.get():
+            job, self._job, thread = self._job, None, self._thread
+        if job:
             job.stop.set()
-            job.thread.join(CLOSE_WAIT_S)
-        if job is None or not _is_running(job):
+        if thread and thread is not threading.current_thread():
+            thread.join(wait)
+        if thread is None or not thread.is_alive():
             self._release()
+
+    def _started_job(self) -> _Job | None:
+        with self._starting.get():  # a thread cannot be joined until `follow` has started it
+            return self._job
 
     def _release(self) -> None:
         filler, self.filler = self.filler, None
@@ -111,12 +131,16 @@ class VectorIndex:
         if self._owns_store:
             self.store.close()
 
-    def _run(self, job: _Job) -> None:
+    def _run(self, job: _Job, before: threading.Thread | None) -> None:
+        if before:
+            before.join()  # so that an older catalog's matrix never replaces a newer one
         try:
-            if filler := self._open(job.embed):
+            if not job.stop.is_set() and (filler := self._open(job.embed)):
                 job.meanings = filler.meanings(job.snapshot, job.catalog)
                 if job.meanings is None and job.embed:
                     job.meanings = filler.fill(job.snapshot, job.catalog, job.stop)
+            if job.meanings:
+                self._logged = None  # the next outage is news again
         except Exception as error:
             self._record(job, error)
         if self._job is None:  # closed while this batch was running
@@ -158,3 +182,16 @@ class VectorIndex:
 
 def _is_running(job: _Job) -> bool:
     return job.thread is not None and job.thread.is_alive()
+
+
+_indexes: WeakSet[VectorIndex] = WeakSet()
+
+
+@atexit.register
+def _close_all() -> None:
+    """A thread left inside the model's runtime can crash the interpreter's exit."""
+    deadline = time.monotonic() + CLOSE_WAIT_S
+    for index in list(_indexes):
+        index.close(wait=0)
+    for index in list(_indexes):
+        index.close(wait=max(deadline - time.monotonic(), 0))

@@ -2,12 +2,13 @@
 
 import atexit
 import logging
-import os
 import threading
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import watchfiles
+
 
 logger = logging.getLogger(__name__)
 
@@ -16,8 +17,8 @@ CLOSE_WAIT_S = 0.6
 
 
 class Watcher:
-    def __init__(self, paths: Callable[[], Iterable[Path]], reload: Callable[[], object]) -> None:
-        self._paths, self._reload = paths, reload
+    def __init__(self, paths: Callable[[], Iterable[Path]], reload: Callable[[], object], ignore: Path) -> None:
+        self._paths, self._reload, self._ignore = paths, reload, ignore.resolve()
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name="skillsearch-watch", daemon=True)
         self._thread.start()
@@ -26,7 +27,8 @@ class Watcher:
     def close(self) -> None:
         atexit.unregister(self.close)
         self._stop.set()
-        self._thread.join(CLOSE_WAIT_S)
+        if self._thread is not threading.current_thread():
+            self._thread.join(CLOSE_WAIT_S)
 
     def _run(self) -> None:
         logged = ""
@@ -42,12 +44,13 @@ class Watcher:
     def _watch(self, present: dict[Path, int]) -> None:
         """Until a folder appears, goes or is replaced. Watching a missing folder's parent could mean all of a home."""
         if not present:
-            self._stop.wait(LOOK_AROUND_MS / 1000)
             self._reload()
+            while not (self._stop.wait(LOOK_AROUND_MS / 1000) or self._present()):
+                pass
             return
         bursts = watchfiles.watch(
             *present,
-            watch_filter=None,
+            watch_filter=lambda _, path: not Path(path).is_relative_to(self._ignore),
             step=SETTLE_MS,
             debounce=LONGEST_BURST_MS,
             rust_timeout=LOOK_AROUND_MS,
@@ -58,8 +61,14 @@ class Watcher:
         for number, changes in enumerate(bursts):
             if changes or number == 0:  # the first time, for what changed before the watch began
                 self._reload()
-            if self._present() != present:
+            # A folder made in place of a removed one may get its inode, but not its watch.
+            removed = {Path(path) for change, path in changes if change is watchfiles.Change.deleted}
+            if self._present() != present or not removed.isdisjoint(present):
                 return
 
     def _present(self) -> dict[Path, int]:
-        return {path: path.stat().st_ino for path in self._paths() if os.path.exists(path)}  # noqa: PTH110
+        present = {}
+        for path in self._paths():
+            with suppress(OSError):
+                present[path.resolve()] = path.stat().st_ino
+        return present

@@ -3,10 +3,10 @@
 import logging
 import os
 import shutil
+import threading
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,6 +29,13 @@ DAY_S = 86_400
 IDLE_AFTER_S = 7 * DAY_S
 EXPIRED_AFTER_S = 90 * DAY_S
 IDLE_BYTES = 256 << 20  # for vectors, and again for matrices
+
+# A child that inherits an open connection inherits SQLite's belief that the file is locked, so a fork waits for it.
+_connected = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_connected.acquire, after_in_parent=_connected.release, after_in_child=_connected.release
+    )
 
 
 class LocalStore:
@@ -78,11 +85,11 @@ class LocalStore:
     def close(self) -> None:
         self._selected.clear()
 
-    @cached_property
+    @property
     def _table(self) -> "VectorTable":
         from skillsearch.stores.table import VectorTable  # a warm start never needs SQLite
 
-        return VectorTable(self._folder / "vectors.sqlite")
+        return VectorTable(self._folder / "vectors.sqlite", _connected)
 
     def _gather(self, space: str, keys: Sequence[str], before: ArrayFile | None) -> Vectors | None:
         """A vector for each key, taken from the catalog's last matrix where it has one."""
@@ -115,8 +122,9 @@ class LocalStore:
             return
         stamp.touch(0o600)
         self._table.mark_used(space, keys, now - DAY_S)
+        catalogs = [(path.stat().st_mtime, path) for path in self._folder.glob("catalogs/*")]
         idle_bytes = 0
-        for used, folder in sorted((path.stat().st_mtime, path) for path in self._folder.glob("catalogs/*"))[::-1]:
+        for used, folder in sorted(catalogs, reverse=True):
             if file := open_arrays(folder, VERSION):
                 self._table.mark_used(file.meta["space"], _keys(file), used)
             if used < now - IDLE_AFTER_S:

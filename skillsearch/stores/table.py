@@ -1,12 +1,10 @@
 """The local store's vectors, in one SQLite file that any number of processes share."""
 
 import logging
-import os
 import sqlite3
-import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -35,19 +33,12 @@ COMMIT;
 """
 UNWRITABLE = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN}
 
-# A child that inherits an open connection inherits SQLite's belief that the file is locked, so a fork waits for it.
-_connected = threading.Lock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_connected.acquire, after_in_parent=_connected.release, after_in_child=_connected.release
-    )
-
 
 class VectorTable:
     """Each call is one connection and one transaction. Raises OSError when the disk refuses it."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, connected: AbstractContextManager[object]) -> None:
+        self._path, self._connected = path, connected
 
     def put(self, space: str, keys: Sequence[str], vectors: Vectors) -> None:
         name, now = digest(space), time.time()
@@ -100,7 +91,7 @@ class VectorTable:
 
     def _run(self, work: Callable[[sqlite3.Connection], T], *, rebuild: bool = True) -> T:
         try:
-            with _connected, closing(self._connect()) as db, db:
+            with self._connected, closing(self._connect()) as db, db:
                 _prepare(db)
                 return work(db)
         except (sqlite3.Error, UnicodeDecodeError) as error:  # SQLite's message may quote the damaged bytes
