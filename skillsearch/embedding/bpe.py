@@ -32,7 +32,7 @@ def compile_tokenizer(source: bytes) -> tuple[dict[str, Array], dict[str, Any]]:
         while slots[slot] != EMPTY:
             slot = (slot + 1) % len(slots)
         slots[slot] = rank
-    arrays = {
+    arrays: dict[str, Array] = {
         "slots": np.array(slots, np.int32),
         "offsets": np.cumsum([0, *map(len, tokens)], dtype=np.int32),
         "spellings": np.frombuffer(b"".join(tokens), np.uint8),
@@ -73,7 +73,12 @@ class Tokenizer:
             if (rank := self._rank(word)) != EMPTY:
                 yield rank
             else:
-                yield from self._merge(word)
+                yield from self._merge(word.translate(None, self._unknown_bytes))
+
+    @cached_property
+    def _unknown_bytes(self) -> bytes:
+        """The vocabulary lacks a few bytes, such as NUL, and the original tokenizer drops them."""
+        return bytes(byte for byte in range(256) if self._rank(bytes([byte])) == EMPTY)
 
     @cached_property
     def _words(self) -> Any:

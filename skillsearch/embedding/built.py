@@ -6,6 +6,7 @@ The arrays hold the graph, the tokenizer and the checksums of the other two, and
 import hashlib
 import logging
 import mmap
+import shutil
 from collections.abc import Callable, Mapping, Sequence, Set
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -47,7 +48,7 @@ class Parts(NamedTuple):
     def check_weights(self) -> None:
         if isinstance(self.weights, Path):
             with suppress(OSError), self.weights.open("rb") as file:
-                if hashlib.file_digest(file, xxhash.xxh3_64).hexdigest() == self.meta["weights_checksum"]:  # type: ignore[arg-type]
+                if hashlib.file_digest(file, xxhash.xxh3_64).hexdigest() == self.meta["weights_checksum"]:
                     return
             raise DamagedModelError(self.builds)
 
@@ -98,6 +99,7 @@ def build_once(folder: Path, make: Callable[[], Parts], damaged: Set[Path] = fro
             write_atomically(folder / TABLE, [memoryview(parts.table)], cache=True)
             publish_arrays(folder, BUILD, parts.arrays, parts.meta)
         except OSError as error:
+            shutil.rmtree(folder, ignore_errors=True)  # half a build would only keep a full disk full
             logger.warning("Cannot store the model in %s (%s), so every process will build it anew.", folder, error)
             return parts
     return None

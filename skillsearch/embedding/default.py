@@ -37,7 +37,7 @@ def default_is_ready(cache_dir: Path) -> bool:
 
 
 class DefaultEncoder:
-    """Downloads and builds the model unless it is in the cache, and starts it on first use. Vectors have unit length."""
+    """Downloads and builds the model unless it is in the cache, and starts it on first use. Gives unit vectors."""
 
     def __init__(
         self,
