@@ -6,8 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from skillsearch.errors import SkillFileError
-from skillsearch.loading.fences import find_fences, unclosed
-from skillsearch.loading.fields import KNOWN_KEY
+from skillsearch.loading.fences import find_fences, require_no_body
 from skillsearch.loading.scalars import InvalidYamlError
 from skillsearch.loading.scanner import MAX_FRONTMATTER_BYTES, Scanner
 from skillsearch.loading.shortcut import read_common
@@ -24,6 +23,7 @@ class Frontmatter:
     source: str = ""  # the text between the fences
     fences: tuple[int, int] | None = None  # the lines of the two `---`
     repairs: list[tuple[int, str]] = field(default_factory=list)  # a line, and what was wrong there with its fix
+    is_yaml: bool = True
 
     @cached_property
     def starts(self) -> list[tuple[str, int]]:
@@ -96,12 +96,9 @@ def _mend(document: Frontmatter, first_line: int) -> None:
     from skillsearch.loading.repairs import Mender  # few files need it
 
     source = document.source
-    # A heading and prose that run up to the fence: the real fence was forgotten, and this one is a rule in the body.
-    heading = re.search(r"\n\n#{1,6} .*+\n(?:#.*+\n|\n)*+(?![\w-]++:|\s|\Z)", source)
-    if heading and not re.match(rf"(?:{KNOWN_KEY}):", source.rstrip().rpartition("\n")[2]):
-        raise unclosed(max(first_line - 1, 1))
+    require_no_body(source, max(first_line - 1, 1))
     mender = Mender()
-    document.fields = mender.document(source, first_line)
+    document.fields, document.is_yaml = mender.document(source, first_line), False
     document.repairs = sorted(mender.repairs) or [(first_line, "the frontmatter is not valid YAML; simplify it")]
     offsets = [line.end() for line in re.finditer(r"^[^\S\n]*", source, re.MULTILINE)]
     document.starts = [(key, offsets[line - first_line]) for key, line in mender.keys]

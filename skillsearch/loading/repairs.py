@@ -105,7 +105,7 @@ class Mender:
         first, is_prose = lines[0], canonical(key) in PROSE_FIELDS
         rest = [line for line in lines[1:] if not (line.text.startswith("#") and line.indent <= first.indent)]
         opening = next(filter(_has_content, rest), None)
-        if opening and head[:1] in ("", "#"):
+        if opening and (head[:1] in ("", "#") or head in ("[]", "{}")):
             head = ""
             if not is_prose and (_DASH.match(opening.text) or _split_key(opening.text)):
                 return self._nested(key, rest[rest.index(opening) :], depth)
@@ -136,10 +136,10 @@ def _begins_field(line: Line, key: str, current: _Field, in_place: set[str]) -> 
     in_prose, is_known = canonical(current.key) in PROSE_FIELDS, bool(_LOOSE_KEY.match(line.text))
     if line.indent <= current.lines[0].indent:
         if line.text[0] in "\"'":
-            return not current.lines[-1].text.endswith(("{", ","))  # JSON, pasted at the margin
+            return not any("{" in own.text for own in current.lines[:2])  # JSON, pasted at the margin
         return not (in_prose and " " in key)
     head = current.head
-    is_finished = head[:1] not in ("", "|", ">", "#", "&") and head.endswith(_CLOSERS.get(head[0], ""))
+    is_finished = head[:1] not in ("", "|", ">", "#", "&") and head != "{}" and head.endswith(_CLOSERS.get(head[0], ""))
     return is_finished and key not in in_place and (is_known or (not in_prose and bool(_IDENTIFIER.fullmatch(key))))
 
 

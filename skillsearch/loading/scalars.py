@@ -12,7 +12,7 @@ _ESCAPE_OR_GAP = re.compile(
 )
 _ESCAPES = dict(zip('0abt\tnvfre "/\\N_LP', '\0\a\b\t\t\n\v\f\r\x1b "/\\\x85\xa0\u2028\u2029', strict=True))
 _BLOCK_HEADER = re.compile(r"([|>])(?:([1-9])([-+]?)|([-+]?)([1-9])?)(?:[ \t]++(?:#.*)?)?\n")
-_BLANK_LINES = re.compile(rf"(?: *+[{_BREAKS}])*+( *)")
+_BLANK_LINES = re.compile(rf"[ {_BREAKS}]*+")
 _FOLDABLE = re.compile(rf"(?<![^{_BREAKS}])([^ \t{_BREAKS}][^{_BREAKS}]*+)\n([{_BREAKS}]*+)(?=[^ \t])")
 
 
@@ -39,9 +39,9 @@ def read_block(source: str, start: int, parent_indent: int) -> tuple[str, int]:
     if not header:
         raise InvalidYamlError
     if width := header[2] or header[5]:
-        indent = max(parent_indent, 0) + int(width)
+        indent = parent_indent + int(width)
     else:
-        indent = max(parent_indent + 1, len(matched(_BLANK_LINES, source, header.end())[1]))
+        indent = max(parent_indent + 1, *map(len, matched(_BLANK_LINES, source, header.end())[0].splitlines()), 0)
     lines, margin = _block_patterns(indent)
     block = matched(lines, source, header.end())
     text = margin.sub("", block[0])

@@ -13,15 +13,15 @@ _PLAIN_START = r"""(?![ \t\n,\[\]{}#&*!|>'"%@`]|[-?:][ \t\n])"""
 _PLAIN_LINE = r"(?:[^\n:#]++|:(?![ \t\n])|(?<![ \t])#)*+"
 _QUOTED = r""""(?:[^"\\]++|\\[\s\S])*+"|'(?:[^']++|'')*+'"""
 _LINE_END = r"[ \t]*+(?:#.*+)?\n(?:[ \t]*+(?:#.*+)?\n)*+( *+)"
+_PROPERTY = r"(?:&[\w-]++|!(?:!(?:str|int|float|bool|null|seq|map|timestamp))?)(?=[ \n]) *+"
 
-KEY = re.compile(rf"({_PLAIN_START}{_PLAIN_LINE}|(?:{_QUOTED})[ \t]*+):(?=[ \t\n])[ \t]*+")
-QUOTED = re.compile(_QUOTED)
+KEY = re.compile(rf"(?:{_PROPERTY})*+({_PLAIN_START}{_PLAIN_LINE}|(?:{_QUOTED})[ \t]*+):(?=[ \t\n])[ \t]*+")
 _PLAIN = re.compile(rf"{_PLAIN_START}({_PLAIN_LINE}){_LINE_END}")
 _WRAPPED = re.compile(rf"({_PLAIN_LINE}){_LINE_END}")
 _NEXT_LINE = re.compile(_LINE_END)
 _BLANKS = re.compile(r"(?:[ \t]*+(?:#.*+)?\n)*+( *+)")
 _INDICATOR = re.compile(r"[-?:](?=[ \n]) *+")
-_PROPERTIES = re.compile(r"(?:(?:&([\w-]+)|!(?:!(?:str|int|float|bool|null|seq|map|timestamp))?)(?=[ \n]) *+)++")
+_PROPERTIES = re.compile(rf"(?=(?:!\S* +)?&([\w-]+)|!)(?:{_PROPERTY}){{1,2}}")
 _ALIAS = re.compile(r"\*([\w-]+)")
 _FLOW_TEXT = r"(?:[^:#,\[\]{}]++|:(?![ \t\n,\[\]{}])|(?<![ \t\n])#)++"
 
@@ -33,6 +33,7 @@ class Scanner:
     """
 
     flow_plain = re.compile(_PLAIN_START + _FLOW_TEXT)
+    flow_quoted = re.compile(_QUOTED)
     flow_gap = re.compile(r"(?:[ \t\n]++|#.*+)*+")
 
     def __init__(self, source: str) -> None:
@@ -70,7 +71,7 @@ class Scanner:
         while self.column == indent:
             start = self.at
             if (match := KEY.match(source, start)) and "\n" not in (key := match[1].rstrip(" \t")):
-                key = unquote(key) if key[0] in "\"'" else key
+                key = self._unquote(key) if key[0] in "\"'" else key
                 self.at = match.end()
                 value = self._value(indent, depth + 1)
             else:
@@ -98,7 +99,7 @@ class Scanner:
             raise InvalidYamlError
         self.column += match.end() - self.at
         self.at = match.end()
-        if self.source[self.at] in "\n#&!":
+        if self.source[self.at] in "\n#&!" and not KEY.match(self.source, self.at):
             return self._value(indent, depth + 1, in_list=indicator == "-")
         return self._block(indent, depth + 1)
 
@@ -112,7 +113,7 @@ class Scanner:
         first = source[self.at]
         if first in "\n#":
             self._advance(matched(_NEXT_LINE, source, self.at))
-            if self.column > indent and source[self.at] not in "&!":
+            if self.column > indent and (anchor is None or source[self.at] not in "&!"):
                 value = self._block(indent, depth)
             elif self.column == indent and not in_list:
                 value = self._list(indent, depth) or None
@@ -122,7 +123,7 @@ class Scanner:
         elif first in "\"'[{*":
             value = self.flow(depth)
             self._advance(matched(_NEXT_LINE, source, self.at))
-        elif anchor is not None:
+        elif anchor is not None and first not in "&!":
             value = self._value(indent, depth)
         else:
             raise InvalidYamlError
@@ -143,8 +144,8 @@ class Scanner:
             return fold(text[0].rstrip(" \t\n"))
         if (anchor := self._properties()) is not None:
             return self._remember(anchor, "" if self._peek() in ",]}" else self._untagged(depth))
-        if text := QUOTED.match(source, self.at):
-            self.at, value = text.end(), unquote(text[0])
+        if text := self.flow_quoted.match(source, self.at):
+            self.at, value = text.end(), self._unquote(text[0])
         elif source.startswith(("[", "{"), self.at):
             value = self._brackets(depth)
         elif (alias := _ALIAS.match(source, self.at)) and alias[1] in self._anchors:
@@ -179,6 +180,9 @@ class Scanner:
                 self._missing_comma()
         self.at += 1
         return items if closer == "]" else {key: value for pair in items for key, value in pair.items()}
+
+    def _unquote(self, quoted: str) -> str:
+        return unescape(quoted[1:-1]) if quoted[0] == '"' else fold(quoted[1:-1]).replace("''", "'")
 
     def _ends_early(self, mark: str) -> bool:
         return False
@@ -218,10 +222,6 @@ class Scanner:
 def require_shallow(depth: int) -> None:
     if depth > MAX_NESTING:
         raise SkillFileError(f"its frontmatter is nested over {MAX_NESTING} levels deep; flatten it")
-
-
-def unquote(quoted: str) -> str:
-    return unescape(quoted[1:-1]) if quoted[0] == '"' else fold(quoted[1:-1]).replace("''", "'")
 
 
 def _as_key(node: Any) -> str:

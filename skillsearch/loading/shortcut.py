@@ -59,5 +59,5 @@ def _nested(block: str, depth: int) -> list[Any] | dict[str, Any] | None:
         items = [_line(item) for item in block[len(margin) + 2 : -1].split(f"\n{margin}- ")]
         return items if len(items) == lines and None not in items else None
     if margin and depth == 1 and block.count(f"\n{margin}") == lines - 1:
-        return read_common(block[len(margin) :].replace(f"\n{margin}", "\n"), depth)
+        return read_common(block[len(margin) :].replace(f"\n{margin}", "\n"), depth) or None
     return None

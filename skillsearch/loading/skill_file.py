@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from skillsearch.errors import InputError, SkillFileError
-from skillsearch.loading.fields import FALSE_WORDS, HIDING_FLAG, KEYWORD_FIELDS, as_items, canonical, canonical_fields
+from skillsearch.loading.fields import KEYWORD_FIELDS, as_items, canonical_fields
+from skillsearch.loading.flags import safety_flags
 from skillsearch.loading.frontmatter import Frontmatter, parse_frontmatter
 from skillsearch.loading.scalars import fold
 from skillsearch.loading.text import UNICODE, decode_with_encoding, unify_newlines
@@ -19,11 +20,7 @@ MAX_STAND_IN_CHARS = 300  # of a description taken from the body
 MAX_NAME_CHARS = 255  # of a name that loads, as for a folder
 
 _NOT_IN_A_NAME = re.compile(r"[\x00-\x1f\x7f-\x9f\\/]|^\.+$")
-_FLAG = re.compile(
-    r"""(?:disable[-_ ]?model[-_ ]?invocation["']?\s*[:：=]\s*["']?(?P<hidden>true|yes|on|1)"""
-    r"""|\bcontext["']?\s*[:：=]\s*["']?(?P<fork>fork))\b""",
-    re.IGNORECASE,
-)
+_TOOL = re.compile(r"[^\s()]++(?:\([^()\n]*+\))?")  # `Bash(git add *)` is one
 _HEADING_MARKS = re.compile(r"^#++\s*")
 _FIRST_LINE = re.compile(r"<!--(?:[^-]++|-(?!->))*+(?:-->)?|^[^\w\n<]*+(?!<!--)<?\w.*", re.MULTILINE)
 
@@ -65,7 +62,7 @@ def build_skill(
     if document.fences is None:
         faults = [(1, "no frontmatter: the folder's name and the first line stand in; add a name and a description")]
     name = f"{plugin}:{name}" if plugin and not name.startswith(f"{plugin}:") else name
-    flags, version = _safety_flags(document), fields.get("version") or metadata.get("version")
+    flags, version = safety_flags(document), fields.get("version") or metadata.get("version")
     when_to_use = fields.get("when-to-use", "")
     keywords = [word for place in (fields, metadata) for key in KEYWORD_FIELDS for word in as_items(place.get(key, ""))]
     skill = Skill(
@@ -81,11 +78,7 @@ def build_skill(
         when_to_use=when_to_use.strip() if isinstance(when_to_use, str) else "; ".join(as_items(when_to_use)),
         hidden="hidden" in flags or name in hidden_names,
         fork="fork" in flags,
-        requires_tools=tuple(
-            tool
-            for item in as_items(metadata.get("requires-tools", ""))
-            for tool in re.findall(r"[^\s(]+(?:\(.*\))?", item)
-        ),
+        requires_tools=tuple(_TOOL.findall("\n".join(as_items(metadata.get("requires-tools", ""))))),
     )
     return Reading(skill, digest, [Notice(path, message, line) for line, message in (*document.repairs, *faults)])
 
@@ -115,24 +108,3 @@ def _description(document: Frontmatter, fields: dict[str, Any], faults: _Faults)
     faults.append((document.line_of("description"), fault))
     lines = (match[0] for match in _FIRST_LINE.finditer(document.body) if not match[0].startswith("<!--"))
     return _HEADING_MARKS.sub("", next(lines, "").strip())[:MAX_STAND_IN_CHARS]
-
-
-def _safety_flags(document: Frontmatter) -> set[str | None]:
-    """Which of "hidden" and "fork" hold. In doubt they do: a skill shown by mistake cannot be taken back."""
-    # In damaged frontmatter a flag counts wherever it stands; in valid YAML, wherever it begins a line.
-    source = document.source
-    suspect = document.repairs or "\ndisable" in source or "\ncontext" in source
-    matches = _FLAG.finditer(source) if suspect else ()
-    flags = {flag.lastgroup for flag in matches if document.repairs or source[flag.start() - 1] == "\n"}
-    for key, value in document.fields.items():
-        word = value.strip().lower() if isinstance(value, str) else value
-        if canonical(key).replace("-", "") == HIDING_FLAG.replace("-", "") and word not in (
-            "",
-            "null",
-            "~",
-            *FALSE_WORDS,
-        ):
-            flags.add("hidden")
-        elif canonical(key) == "context" and word == "fork":
-            flags.add("fork")
-    return flags

@@ -1,5 +1,7 @@
 """Bytes to text, for every file that people write."""
 
+from itertools import filterfalse
+
 from skillsearch.errors import InputError
 
 UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
@@ -16,11 +18,9 @@ def decode_text(data: bytes) -> str:
 def decode_with_encoding(data: bytes) -> tuple[str, str]:
     import chardet
 
+    sample = _telling_lines(data).translate(_TERMINAL_CODES)
     found = chardet.detect(
-        data.translate(_TERMINAL_CODES),
-        max_bytes=len(data) or 1,
-        include_encodings=UNICODE + CODE_PAGES,
-        compat_names=False,
+        sample, max_bytes=len(sample) + 1, include_encodings=UNICODE + CODE_PAGES, compat_names=False
     )
     if found["encoding"] is None:
         raise InputError("it is binary data, not text")
@@ -30,3 +30,11 @@ def decode_with_encoding(data: bytes) -> tuple[str, str]:
 def unify_newlines(text: str) -> str:
     # Two CRs before an LF are what a second conversion to CRLF leaves.
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def _telling_lines(data: bytes) -> bytes:
+    """Leave out plain ASCII lines: an English body would outvote a Russian or Chinese description."""
+    if data.isascii() or b"\0" in data:
+        return data
+    first, *others = data.splitlines(keepends=True)
+    return b"".join([first, *filterfalse(bytes.isascii, others), b"\n"])
