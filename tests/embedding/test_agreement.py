@@ -1,0 +1,87 @@
+"""The default encoder against sentence-transformers on the same weights."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sentence_transformers import SentenceTransformer
+from transformers import AutoModel, AutoTokenizer
+
+from skillsearch.embedding.default import DOCUMENT_TOKENS, QUERY_TOKENS, DefaultEncoder
+from skillsearch.embedding.pinned import MODEL
+
+QUERIES = [
+    "how should I review a pull request?",
+    "I'M sure they'll fix parseHTTPResponse() in v12.3456\r\n\r\n\tby   Friday",
+    "慢查询怎么排查",
+    "本番環境で障害が起きたときの手順を教えて",
+    "배포가 실패했어요",
+    "¿Cómo recupero una rama borrada?",
+    "Warum stürzt die Datenbankverbindungsverwaltung ab?",
+    "Как откатить последний коммит?",
+    "كيف أراجع هذا الكود؟",
+    "डेटाबेस धीमा क्यों है?",
+    "ทำไมเซิร์ฟเวอร์ถึงช้า",
+    "ship it 🚀👩‍💻 <|end|> [MASK]",
+]
+PIECES = ["<|end|>", "<|reserved_200030|>", "<|other|>", "[MASK]", "'s", "'LL", " ", "\n", "\r\n", "_", "/", "é", "the"]
+
+
+@pytest.fixture(scope="module")
+def original():
+    return SentenceTransformer(MODEL, device="cpu").float()
+
+
+@pytest.fixture(scope="module")
+def documents(sample_skills):
+    return [path.read_text(encoding="utf-8") for path in sorted(sample_skills.glob("*/SKILL.md"))]
+
+
+def original_ids(original, text):
+    return original.tokenizer(text, add_special_tokens=False)["input_ids"]
+
+
+def test_token_ids_are_identical(encoder, original, documents):
+    for text in QUERIES + documents:
+        assert encoder.tokenize(text) == original_ids(original, text)
+
+
+@settings(max_examples=500)
+@given(
+    st.lists(
+        st.sampled_from(PIECES) | st.text(st.characters(codec="ascii")) | st.text(st.sampled_from("".join(QUERIES)))
+    )
+)
+def test_token_ids_are_identical_for_any_mixture(encoder, original, pieces):
+    assert encoder.tokenize("".join(pieces)) == original_ids(original, "".join(pieces))
+
+
+def test_queries_agree(encoder, original):
+    original.max_seq_length = QUERY_TOKENS
+    cosines = [encoder.embed_query(text) @ original.encode(text) for text in QUERIES]
+    assert np.mean(cosines) > 0.995
+    assert min(cosines) > 0.99
+
+
+def test_documents_agree_in_a_batch_and_are_exactly_those_made_alone(encoder, original, documents):
+    original.max_seq_length = DOCUMENT_TOKENS
+    texts = documents + QUERIES
+    ours = encoder.embed_documents(texts)
+    assert (ours * original.encode(texts)).sum(axis=1).min() > 0.99
+    assert np.array_equal(ours, [encoder.embed_documents([text])[0] for text in texts])
+
+
+def test_token_rows_are_the_models(encoder, original):
+    ids = encoder.tokenize(QUERIES[0])
+    expected = original[0].auto_model.get_input_embeddings().weight[ids].detach().numpy()
+    np.testing.assert_allclose(encoder.token_rows(ids), expected, atol=np.abs(expected).max() / 250)
+
+
+@pytest.mark.parametrize("text", ["", "short", "longer than the local window on both sides", "代码审查 " * 30])
+def test_the_graph_agrees_on_a_tiny_random_model(hub, tiny_model, tmp_path, text):
+    tokens = AutoTokenizer.from_pretrained(tiny_model)(text, truncation=True, max_length=200, return_tensors="pt")
+    with torch.no_grad():
+        expected = AutoModel.from_pretrained(tiny_model).float()(tokens["input_ids"]).last_hidden_state[0, 0].numpy()
+    ours = DefaultEncoder(tmp_path, query_tokens=200).embed_query(text)
+    assert ours @ expected / np.linalg.norm(expected) > 0.995
