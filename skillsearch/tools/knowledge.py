@@ -12,6 +12,7 @@ from skillsearch.view import DEFAULT_TOP_K, PAGE_SIZE, SkillView
 MAX_TEXT_CHARS = 20_000
 MAX_PAGE_BYTES = 60_000
 MAX_TOP_K = 50
+METADATA = {**READ_ONLY, "family": "knowledge"}
 
 SKILL_NAME = {"type": "string", "description": "The skill's exact name."}
 FILE = {"type": ["string", "null"], "description": "A file that the skill bundles, to read instead."}
@@ -46,7 +47,7 @@ def knowledge_tools(view: SkillView) -> list[ToolSpec]:
             "then read the best match with skill_get. No results means that no skill fits.",
             object_schema({"query": query}, {"top_k": top_k, "min_score": min_score}),
             view.skill_search,
-            READ_ONLY,
+            METADATA,
         ),
         ToolSpec(
             "skill_get",
@@ -54,13 +55,13 @@ def knowledge_tools(view: SkillView) -> list[ToolSpec]:
             "Long text is cut: pass `next_offset` as `offset` to read on.",
             object_schema({"name": SKILL_NAME}, {"file": FILE, "offset": OFFSET, "max_chars": max_chars}),
             skill_get,
-            READ_ONLY,
+            METADATA,
         ),
         ToolSpec(
             "skill_list",
             "List the skills by name, a page at a time. To find one for a task, use skill_search instead.",
             object_schema({}, {"cursor": CURSOR, "limit": limit}),
             lambda **paging: list_page(view, **paging),
-            READ_ONLY,
+            METADATA,
         ),
     ]

@@ -4,6 +4,7 @@ import json
 import logging
 import re
 import reprlib
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -43,32 +44,37 @@ def object_schema(required: Mapping[str, Any], optional: Mapping[str, Any] | Non
 
 
 class ToolRegistry:
-    """Iterating gives the specs, in the order of registration."""
+    """Iterating gives the specs. The tools of `inherits` show through, unless one here has the same name."""
 
-    def __init__(self, specs: Iterable[ToolSpec] = ()) -> None:
-        self._specs: dict[str, ToolSpec] = {}
+    def __init__(self, specs: Iterable[ToolSpec] = (), inherits: "ToolRegistry | None" = None) -> None:
+        self._specs: ChainMap[str, ToolSpec] = ChainMap() if inherits is None else inherits._specs.new_child()
         for spec in specs:
             self.register(spec)
 
     def register(self, spec: ToolSpec, *, replace: bool = False) -> None:
-        if spec.name in self._specs and not replace:
+        if spec.name in self._specs.maps[0] and not replace:
             raise InputError(f"there is already a tool named {spec.name!r}; rename yours, or pass replace=True")
+        if {"knowledge", "router"} <= {known.metadata.get("family") for known in (*self, spec)}:
+            raise InputError(
+                f"cannot add {spec.name}: the knowledge tools would bypass the router's limits. "
+                "Give a model either the router's tools or the knowledge tools"
+            )
         self._specs[spec.name] = spec
 
     def get(self, name: str) -> ToolSpec | None:
         return self._specs.get(name)
 
     def names(self) -> list[str]:
-        return [spec.name for spec in self]
+        return list(self._specs)
 
     def __iter__(self) -> Iterator[ToolSpec]:
         return iter(list(self._specs.values()))
 
     def __len__(self) -> int:
-        return len(self.names())
+        return len(self._specs)
 
     def __contains__(self, name: str) -> bool:
-        return self.get(name) is not None
+        return name in self._specs
 
     async def call(self, name: str, arguments: Arguments = None) -> dict[str, Any]:
         """Run a tool with a dict of arguments, or their JSON text. Any failure comes back as `{"error": message}`."""
@@ -76,7 +82,7 @@ class ToolRegistry:
             handler, checked = await run_async(self._check, name, arguments)
             result = _as_result(await run_async(handler, **checked))
         except Exception as error:
-            result = _as_error(name, error)
+            result = error_result(name, error)
         await aemit("tool_called", tool=name, arguments=arguments, result=result)
         return result
 
@@ -86,7 +92,7 @@ class ToolRegistry:
             handler, checked = self._check(name, arguments)
             result = _as_result(run_sync(handler, **checked))
         except Exception as error:
-            result = _as_error(name, error)
+            result = error_result(name, error)
         emit("tool_called", tool=name, arguments=arguments, result=result)
         return result
 
@@ -132,8 +138,8 @@ def _as_result(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {"result": value}
 
 
-def _as_error(name: str, error: Exception) -> dict[str, Any]:
+def error_result(name: str, error: Exception) -> dict[str, Any]:
     if isinstance(error, SkillSearchError):
         return {"error": str(error)[:MAX_ERROR_CHARS]}
-    logger.warning("the tool %s failed", name, exc_info=error)
+    logger.warning("%s failed", name, exc_info=error)
     return {"error": f"{name} failed: {type(error).__name__}: {error}"[:MAX_ERROR_CHARS]}

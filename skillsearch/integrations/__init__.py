@@ -1,0 +1,1 @@
+"""One module for each agent framework, each with an `install`."""

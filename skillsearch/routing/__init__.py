@@ -1,0 +1,1 @@
+"""One session's view of the skills: turns and their budgets, activation and forks."""

@@ -1,0 +1,137 @@
+"""A turn and its budgets, and which turn a call belongs to."""
+
+import os
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from skillsearch.errors import InputError, SkillSearchError
+
+T = TypeVar("T")
+MAX_KEPT_TURNS = 10_000
+MAX_TURNS_IN_CONTEXT = 16
+
+
+class RefusedError(SkillSearchError):
+    """A skill that may not be loaded or run. The message is for the model."""
+
+
+@dataclass(frozen=True)
+class Budgets:
+    max_loaded_bodies: int
+    body_token_budget: int
+    per_body_char_limit: int
+    body_load_deadline_s: float
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            least = 1 if name == "per_body_char_limit" else 0
+            if not (isinstance(value, int | float) and value >= least):
+                raise InputError(f"{name} must be a number of {least} or more, not {value!r}")
+
+
+class Turn:
+    def __init__(self, budgets: Budgets, routing_id: str | None = None) -> None:
+        self.id = routing_id or f"{time.time_ns():x}{os.urandom(6).hex()}"  # in order of time, which suits the log
+        self._budgets = budgets
+        self._lock = threading.Lock()
+        self._tokens: dict[str, dict[Hashable, int]] = {}  # by skill, then by the part of it
+        self._seconds = 0.0
+
+    @contextmanager
+    def loading(self, name: str, part: Hashable) -> Iterator[None]:
+        """Times a load. A part that was loaded before is free."""
+        if part in self._tokens.get(name, ()):
+            yield
+            return
+        if self._seconds >= (deadline := self._budgets.body_load_deadline_s):
+            raise RefusedError(f"this turn's time budget for loading, {deadline:g} s, is spent (body_load_deadline_s)")
+        start = time.perf_counter()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._seconds += time.perf_counter() - start
+
+    def charge(self, name: str, part: Hashable, tokens: int) -> bool:
+        """Pay for a part of a skill, or refuse it. True if this is the first part of that skill."""
+        limit, budget = self._budgets.max_loaded_bodies, self._budgets.body_token_budget
+        with self._lock:
+            parts = self._tokens.get(name, {})
+            if not parts and len(self._tokens) >= limit:
+                loaded = ", ".join(self._tokens) or "none"
+                raise RefusedError(
+                    f"this turn's budget is a limit of {limit} skills (max_loaded_bodies); loaded: {loaded}"
+                )
+            paid = parts.get(part, 0)
+            left = budget + paid - sum(sum(known.values()) for known in self._tokens.values())
+            if tokens > left:
+                raise RefusedError(
+                    f"it takes about {tokens} tokens, and this turn's budget has {left} of {budget} left "
+                    "(body_token_budget)"
+                )
+            self._tokens[name] = {**parts, part: max(tokens, paid)}
+            return not parts
+
+
+class Recent(Generic[T]):
+    """The newest values by key. Nothing says when a turn is over, so the oldest is dropped."""
+
+    def __init__(self) -> None:
+        self._values: OrderedDict[Hashable, T] = OrderedDict()
+
+    def get(self, key: Hashable) -> T | None:
+        return self._values.get(key)
+
+    def put(self, key: Hashable, value: T) -> T:
+        self._values.pop(key, None)
+        self._values[key] = value
+        if len(self._values) > MAX_KEPT_TURNS:
+            self._values.popitem(last=False)
+        return value
+
+
+# One variable for every router: a context never lets go of a variable, and routers come and go.
+_begun_here: ContextVar[tuple[str, ...]] = ContextVar("turns", default=())
+_trackers: ContextVar[tuple[tuple["Turns", list[str]], ...]] = ContextVar("trackers", default=())
+
+
+class Turns:
+    """One router's turns."""
+
+    def __init__(self, budgets: Budgets) -> None:
+        self._budgets = budgets
+        self._turns: Recent[Turn] = Recent()
+        self._lock = threading.Lock()
+        self.latest: Turn | None = None
+        self._unrouted = Turn(budgets)
+
+    def begin(self) -> Turn:
+        turn = Turn(self._budgets)
+        self.latest = self._turns.put(turn.id, turn)
+        _begun_here.set((turn.id, *_begun_here.get()[:MAX_TURNS_IN_CONTEXT]))
+        for turns, routing_ids in _trackers.get():
+            if turns is self:
+                routing_ids.append(turn.id)
+        return turn
+
+    def find(self, routing_id: str | None) -> Turn:
+        """The named turn, perhaps begun in another process; else the latest of this task or thread, or of all."""
+        if routing_id:
+            with self._lock:
+                return self._turns.get(routing_id) or self._turns.put(routing_id, Turn(self._budgets, routing_id))
+        return next(filter(None, map(self._turns.get, _begun_here.get())), None) or self.latest or self._unrouted
+
+    @contextmanager
+    def track(self) -> Iterator[list[str]]:
+        routing_ids: list[str] = []
+        token = _trackers.set((*_trackers.get(), (self, routing_ids)))
+        try:
+            yield routing_ids
+        finally:
+            _trackers.reset(token)
