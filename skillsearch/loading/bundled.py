@@ -53,6 +53,8 @@ def resolve_bundled(skill_md: Path, file: str) -> Path:
         for depth, name in enumerate(parts[:-1], 1):
             if reason := _why_closed(name, os.listdir(folder.joinpath(*parts[:depth]))):
                 raise _refusal(file, reason)
+        if real.is_dir():
+            raise _refusal(file, "it is a folder; name one of the skill's listed files")
         require_regular(real.stat())
     except (FileNotFoundError, NotADirectoryError):
         raise NotFoundError(f"the skill has no file {file!r}; choose one of its listed files") from None

@@ -3,10 +3,11 @@
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from skillsearch.errors import SkillFileError
+from skillsearch.errors import InputError, SkillFileError
 from skillsearch.loading.files import read_regular_file
 from skillsearch.loading.text import decode_text
 from skillsearch.skill import Notice
@@ -34,7 +35,7 @@ class ClaudeSettings:
         switches = self._merged("enabledPlugins")
         for plugin, installs in sorted(_section(self._read(registry), "plugins").items()):
             home = _install_folder(installs, project)
-            if home is None or switches.get(plugin) is False:
+            if home is None or switches.get(plugin) in (False, "false"):
                 continue
             declared = _listed(self._read(home / ".claude-plugin" / "plugin.json").get("skills"))
             for name in ["skills", *(name for name in declared if isinstance(name, str) and "\0" not in name)]:
@@ -45,16 +46,26 @@ class ClaudeSettings:
         return {name: value for layer in self._layers for name, value in _section(layer, key).items()}
 
     def _read(self, file: Path) -> dict[str, Any]:
+        data = b""
         try:
             data = read_regular_file(str(file))
             content = json.loads(data if data.isascii() else decode_text(data)) if data else {}  # spares 80 ms a start
         except (FileNotFoundError, NotADirectoryError):
             return {}
         except (OSError, ValueError, RecursionError, SkillFileError) as error:
-            message = f"ignored, with what it says about skills and plugins: {error}; make it a valid JSON file"
+            message = f"its settings for skills and plugins may be missed: {error}; make it a valid JSON file"
             self.warnings.append(Notice(file, message, getattr(error, "lineno", 1)))
-            return {}
+            content = _read_loosely(data)
         return content if isinstance(content, dict) else {}
+
+
+def _read_loosely(data: bytes) -> object:
+    """A comment or a spare comma must not bring back the skills that were switched off."""
+    from skillsearch.loading.guesses import guess_value
+
+    with suppress(InputError, SkillFileError):
+        return guess_value(decode_text(data), [], is_prose=False, depth=0)[0]
+    return None
 
 
 def _install_folder(installs: object, project: Sequence[Path]) -> Path | None:

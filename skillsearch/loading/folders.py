@@ -45,7 +45,9 @@ class FolderProvider:
         self._project = [] if self._named else hosts.project_levels(cwd)
         self._registry: Path | None = None
         if roots is not None:
-            named = [roots] if isinstance(roots, str | os.PathLike) else roots
+            named = [roots] if isinstance(roots, str | os.PathLike) else list(roots)
+            if "" in named:  # an unset variable, most likely
+                raise InputError("a root is empty text; name a folder that holds skills")
             self._roots = {Path(cwd or "", os.path.expanduser(root)).absolute(): "project" for root in named}
             configs = [root.parent for root in self._roots if root.parent.name == ".claude"]
         else:

@@ -21,7 +21,7 @@ class _LooseScanner(Scanner):
 
     flow_plain = re.compile(r"""(?!["'])(?:[^:,\[\]{}]++|:(?![\s,\[\]{}]))++""")
     flow_quoted = re.compile(r"""(["'])(?:\\.|[^\\\n])*?\1(?=\s*+[,:\]}\n]|\s++["'/#]|\s*+\Z)""")
-    flow_gap = re.compile(r"(?:\s++|(?:#|//) .*+|,(?=\s*+,))*+")
+    flow_gap = re.compile(r"(?:\s++|(?:# |//).*+|,(?=\s*+,))*+")
 
     def _unquote(self, quoted: str) -> str:
         return _unescape_loosely(quoted[1:-1], quoted[0])

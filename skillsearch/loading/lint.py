@@ -120,13 +120,13 @@ def _explain_passed_over(root: str, met: set[str], report: CheckReport) -> None:
             children.clear()
         children[:] = [name for name in children if name != ".git"]
         for name in children:
-            reasons[os.path.join(folder, name)] = reason or _why_not_entered(name, folder, bool(skill_files))
+            reasons[os.path.join(folder, name)] = reason or _why_not_entered(name, bool(skill_files))
 
 
-def _why_not_entered(name: str, parent: str, parent_is_skill: bool) -> str:
+def _why_not_entered(name: str, parent_is_skill: bool) -> str:
     if name[0] == "." and name not in LIVE_DOT_FOLDERS:
         return f"{name} is a hidden folder; to use the skill, move it out"
-    if parent_is_skill and SKILLS_FOLDER not in (name, os.path.basename(parent)):
+    if parent_is_skill and name != SKILLS_FOLDER:
         return f"it is inside another skill, like a template; to use it, move it into that skill's {SKILLS_FOLDER}/"
     return ""
 

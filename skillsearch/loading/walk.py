@@ -12,6 +12,9 @@ from skillsearch.skill import Notice
 
 MAX_FOLDER_DEPTH = 8
 SKILLS_FOLDER = "skills"
+RESOURCE_FOLDERS = frozenset(
+    {"assets", "evals", "examples", "references", "resources", "scripts", "template", "templates"}
+)
 LIVE_DOT_FOLDERS = frozenset({".curated", ".experimental", ".system"})
 DEPENDENCY_FOLDERS = frozenset(
     {"node_modules", "bower_components", "venv", "site-packages", "dist-packages", "__pycache__", "__pypackages__"}
@@ -23,6 +26,11 @@ _Folder = tuple[str, str]  # as reached, and with its links resolved
 
 def is_dependency_folder(name: str, content: Collection[str]) -> bool:
     return name in DEPENDENCY_FOLDERS or "pyvenv.cfg" in content
+
+
+def _may_hold_skills(entry: os.DirEntry[str], in_root: bool) -> bool:
+    """For what lies beside a SKILL.md. In a root that file may be a stray, which must not hide its neighbours."""
+    return entry.name == SKILLS_FOLDER or (in_root and entry.name not in RESOURCE_FOLDERS)
 
 
 class Walker:
@@ -37,12 +45,12 @@ class Walker:
     def walk(self, root: str | os.PathLike[str]) -> Iterator[Found]:
         """Each SKILL.md under `root` with its status: the shallowest first, then by name."""
         level = [(os.fspath(root), os.path.realpath(root))]
-        for _ in range(MAX_FOLDER_DEPTH + 1):
+        for depth in range(MAX_FOLDER_DEPTH + 1):
             below: list[_Folder] = []
             for folder, real in level:
                 if real not in self._seen:
                     self._seen.add(real)
-                    if found := self._visit(folder, real, below):
+                    if found := self._visit(folder, real, below, is_root=not depth):
                         yield found
             level = below
         if too_deep := [folder for folder, real in level if real not in self._seen]:
@@ -50,23 +58,22 @@ class Walker:
             message = f"not searched{others}: it is over {MAX_FOLDER_DEPTH} folders deep; move its skills higher up"
             self.problems.append(Notice(Path(too_deep[0]), message))
 
-    def _visit(self, folder: str, real: str, below: list[_Folder]) -> Found | None:
+    def _visit(self, folder: str, real: str, below: list[_Folder], is_root: bool) -> Found | None:
         name = SKILL_FILE
         try:
             status = os.lstat(f"{folder}{os.sep}{name}")  # the usual case, which spares listing the folder
         except OSError:
             status = None
-        # A stray SKILL.md directly in a skills folder must not hide the skills beside it.
-        if status is None or folder.endswith(os.sep + SKILLS_FOLDER):
+        if status is None:
             entries = self._list(folder)
             name = next(filter(is_skill_file, entries), "")
-            own_name = os.path.basename(folder)
-            if own_name == SKILLS_FOLDER or not (name or is_dependency_folder(own_name, entries)):
-                self._descend(entries.values(), real, below)
             if not name:
+                if is_root or not is_dependency_folder(os.path.basename(folder), entries):
+                    self._descend(entries.values(), real, below)
                 return None
-        if os.access(f"{folder}{os.sep}{SKILLS_FOLDER}", os.F_OK):
-            self._descend([entry for entry in self._list(folder).values() if entry.name == SKILLS_FOLDER], real, below)
+        if is_root or os.access(f"{folder}{os.sep}{SKILLS_FOLDER}", os.F_OK):
+            inner = [entry for entry in self._list(folder).values() if _may_hold_skills(entry, is_root)]
+            self._descend(inner, real, below)
         return self._admit(f"{folder}{os.sep}{name}", f"{real}{os.sep}{name}", status)
 
     def _list(self, folder: str) -> dict[str, os.DirEntry[str]]:

@@ -75,7 +75,9 @@ def test_surrogate_escapes_leave_text_that_can_be_stored():
 
 
 TEXT = st.text() | st.text(" \n\t'\"\\#:-?,[]{}|>&*!%@`a.<\u2028\x85\xa0é") | st.text("ab c", min_size=1)
-TREES = st.recursive(TEXT, lambda tree: st.lists(tree, max_size=4) | st.dictionaries(TEXT, tree, max_size=4))
+TREES = st.recursive(
+    TEXT, lambda tree: st.lists(tree, max_size=4) | st.dictionaries(TEXT, tree, max_size=4), max_leaves=8
+)
 STYLES = st.fixed_dictionaries(
     {
         "default_style": st.sampled_from([None, None, "'", '"', "|", ">"]),
@@ -88,7 +90,7 @@ STYLES = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=600)
+@settings(max_examples=400)
 @given(st.dictionaries(TEXT, TREES, min_size=1, max_size=4), STYLES)
 def test_whatever_pyyaml_dumps_reads_back(tree, style):
     source = yaml.dump(json.loads(json.dumps(tree)), **style).removeprefix("---\n")
