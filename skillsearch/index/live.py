@@ -140,7 +140,7 @@ class LiveIndex:
     def _start_watching(self) -> "Watcher":
         from skillsearch.index.watching import Watcher
 
-        return Watcher(self._watch_paths, self._reload, ignore=self._cache_dir)
+        return Watcher(self._watch_paths, self._reload, self._cache_dir)
 
     def _watch_paths(self) -> list[Path]:
         return [path for provider in self.stored.providers for path in getattr(provider, "watch_paths", list)()]

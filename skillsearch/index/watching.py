@@ -9,7 +9,6 @@ from pathlib import Path
 
 import watchfiles
 
-
 logger = logging.getLogger(__name__)
 
 SETTLE_MS, LONGEST_BURST_MS, LOOK_AROUND_MS = 50, 400, 300
@@ -17,8 +16,8 @@ CLOSE_WAIT_S = 0.6
 
 
 class Watcher:
-    def __init__(self, paths: Callable[[], Iterable[Path]], reload: Callable[[], object], ignore: Path) -> None:
-        self._paths, self._reload, self._ignore = paths, reload, ignore.resolve()
+    def __init__(self, paths: Callable[[], Iterable[Path]], reload: Callable[[], object], cache_dir: Path) -> None:
+        self._paths, self._reload, self._cache_dir = paths, reload, cache_dir.resolve()
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name="skillsearch-watch", daemon=True)
         self._thread.start()
@@ -48,9 +47,10 @@ class Watcher:
             while not (self._stop.wait(LOOK_AROUND_MS / 1000) or self._present()):
                 pass
             return
+        holds_skills = any(path.is_relative_to(self._cache_dir) for path in present)
         bursts = watchfiles.watch(
             *present,
-            watch_filter=lambda _, path: not Path(path).is_relative_to(self._ignore),
+            watch_filter=lambda _, path: holds_skills or not Path(path).is_relative_to(self._cache_dir),
             step=SETTLE_MS,
             debounce=LONGEST_BURST_MS,
             rust_timeout=LOOK_AROUND_MS,

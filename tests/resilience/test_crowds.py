@@ -1,0 +1,113 @@
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import pytest
+
+from benchmarks.resilience import PROCESSES, Counting, search_during_edits
+from skillsearch import SkillsService
+from tests.resilience.workers import WordHashes, load_and_count
+
+FORKING = """
+import faulthandler, os, sys
+from skillsearch import SkillsService
+
+def check():
+    service.load()
+    result = service.skill_search("慢查询怎么排查")
+    print(result["mode"], result["results"][0]["name"], flush=True)
+
+service = SkillsService(sys.argv[1], sys.argv[2], watch=True)
+service.load(timeout={timeout})
+for _ in range(2):
+    if os.fork() == 0:
+        faulthandler.dump_traceback_later(60, exit=True)
+        check()
+        sys.exit()
+assert os.wait()[1] == os.wait()[1] == 0
+check()
+"""
+
+
+class Held(WordHashes):
+    """Stays inside its first batch until it is let go."""
+
+    def __init__(self):
+        super().__init__()
+        self.inside, self.go = threading.Event(), threading.Event()
+
+    def embed_documents(self, texts):
+        self.inside.set()
+        self.go.wait(60)
+        return super().embed_documents(texts)
+
+
+def test_eight_processes_search_while_another_edits(skills, queries, tmp_path):
+    figures = search_during_edits(skills, queries, tmp_path, WordHashes(), edits=12)
+    assert figures["saw_new"] >= 8
+    assert figures["never_existed"] == figures["deleted_yet_seen"] == 0
+
+
+@pytest.mark.parametrize("pool", [ThreadPoolExecutor, lambda count: ProcessPoolExecutor(count, PROCESSES)])
+def test_of_many_that_start_together_one_embeds_each_skill(skills, root, cache, pool):
+    with pool(5) as workers:
+        runs = list(workers.map(load_and_count, [root] * 5, [cache] * 5, [0.01] * 5))
+    embedded = [text for _, texts in runs for text in texts]
+    assert {mode for mode, _ in runs} == {"hybrid"}
+    assert len(embedded) == len(set(embedded)) == len(skills)
+
+
+def test_others_answer_by_keyword_while_one_embeds(root, cache):
+    held, idle = Held(), Counting(WordHashes())
+    with SkillsService(root, cache, held) as first, SkillsService(root, cache, idle) as second:
+        first.load(timeout=0)
+        assert held.inside.wait(60)
+        second.load(timeout=0.2)
+        result = second.skill_search("git-recovery")
+        assert (result["mode"], result["results"][0]["name"], idle.texts) == ("keyword", "git-recovery", [])
+        held.go.set()
+        assert second.load().mode == "hybrid"
+
+
+def test_each_search_during_reloads_sees_one_catalog(tmp_path, cache, write_skill):
+    """The root is a link that moves between two catalogs with no name in common."""
+    for side in ("left", "right"):
+        for number in range(8):
+            write_skill(tmp_path / side, f"{side}-{number}", f"Herds {number} zebras on the {side}.")
+    (root := tmp_path / "root").symlink_to("left")
+    done, seen = threading.Event(), set()
+
+    def search():
+        while not done.wait(0.001):
+            hits = service.skill_search("herd zebras", top_k=20, min_score=0)["results"]
+            seen.add(tuple(hit["name"].split("-")[0] + hit["description"].split()[-1] for hit in hits))
+
+    with SkillsService(root, cache, WordHashes()) as service, ThreadPoolExecutor(3) as pool:
+        service.load()
+        searches = [pool.submit(search) for _ in range(3)]
+        try:
+            for side in ["right", "left"] * 10:
+                (tmp_path / "next").symlink_to(side)
+                (tmp_path / "next").replace(root)
+                assert service.load().mode == "hybrid"
+        finally:
+            done.set()
+        assert [search.result() for search in searches] == [None] * 3
+    assert seen == {("leftleft.",) * 8, ("rightright.",) * 8}
+
+
+@pytest.mark.usefixtures("encoder")
+@pytest.mark.parametrize("timeout", [None, 0, 0.05, 0.2])
+def test_forked_workers_search_whatever_their_parent_was_doing(
+    sample_skills, model_cache, tmp_path, write_skill, timeout
+):
+    for name in ("db-ops-sop", "code-review"):
+        (tmp_path / name).symlink_to(sample_skills / name)
+    for number in range(10):
+        write_skill(tmp_path, f"new-{number}", f"Has never been embedded: {os.urandom(4).hex()}.")
+    code = FORKING.format(timeout=timeout)
+    command = [sys.executable, "-Wignore::DeprecationWarning", "-c", code, tmp_path, model_cache]
+    run = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (run.stderr, run.returncode, run.stdout.count("hybrid"), run.stdout.count("db-ops-sop")) == ("", 0, 3, 3)

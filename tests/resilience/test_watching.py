@@ -1,0 +1,106 @@
+import shutil
+import time
+
+import pytest
+
+from skillsearch import SkillsService
+from tests.resilience.workers import WordHashes, eventually
+
+PROMISED_S = 2
+
+
+def shows(service, *descriptions):
+    def listed():
+        return [item["description"] for item in service.skill_list()["items"]]
+
+    return eventually(lambda: listed() == list(descriptions), PROMISED_S)
+
+
+@pytest.fixture
+def root(tmp_path, write_skill):
+    """The skill is in a category, so that no edit changes the root itself: only the watcher can notice."""
+    write_skill(tmp_path / "skills" / "animals", "herding", "Herds zebras.")
+    return tmp_path / "skills"
+
+
+@pytest.fixture
+def service(root, cache):
+    with SkillsService(root, cache, WordHashes(), watch=True) as service:
+        service.load()
+        yield service
+
+
+def test_it_follows_an_edit_an_atomic_save_an_addition_a_move_and_a_deletion(service, root, tmp_path, write_skill):
+    path = write_skill(root / "animals", "herding", "Herds llamas.")
+    assert shows(service, "Herds llamas.")
+    for animal in ("camels", "horses"):
+        draft = path.with_name(".SKILL.md.swp")
+        draft.write_text(f"---\nname: herding\ndescription: Herds {animal}.\n---\nWalk.\n")
+        draft.replace(path)
+        assert shows(service, f"Herds {animal}.")
+    write_skill(root / "animals" / "birds", "ringing", "Rings storks.")
+    assert shows(service, "Herds horses.", "Rings storks.")
+    (root / "animals" / "birds").rename(tmp_path / "birds")
+    assert shows(service, "Herds horses.")
+    write_skill(root / "animals", "shearing", "Shears sheep.")
+    shutil.rmtree(path.parent)
+    assert shows(service, "Shears sheep.")
+    assert eventually(lambda: service.skill_search("sheep")["mode"] == "hybrid", PROMISED_S)
+
+
+def test_a_root_that_is_removed_and_made_again_is_still_followed(service, root, write_skill):
+    write_skill(root / "animals", "herding", "Herds llamas.")
+    assert shows(service, "Herds llamas.")
+    shutil.rmtree(root)
+    write_skill(root / "animals", "herding", "Herds camels.")
+    assert shows(service, "Herds camels.")
+    time.sleep(0.6)
+    write_skill(root / "animals", "herding", "Herds horses.")
+    assert shows(service, "Herds horses.")
+
+
+def test_a_skills_folder_created_later_is_followed(tmp_path, cache, write_skill):
+    (tmp_path / ".git").mkdir()
+    with SkillsService(cache_dir=cache, embedder=None, watch=True, cwd=tmp_path) as service:
+        assert service.load().skills == 0
+        write_skill(tmp_path / ".claude" / "skills", "herding", "Herds zebras.")
+        assert eventually(lambda: service.status()["skills"] == 1, PROMISED_S)
+        write_skill(tmp_path / ".claude" / "skills", "herding", "Herds llamas.")
+        assert shows(service, "Herds llamas.")
+        shutil.rmtree(tmp_path / ".claude")
+        assert eventually(lambda: service.status()["skills"] == 0, PROMISED_S)
+
+
+def test_a_linked_skill_is_followed_where_it_lives(service, root, tmp_path, write_skill):
+    (root / "animals" / "ringing").symlink_to(write_skill(tmp_path / "far", "ringing", "Rings storks.").parent)
+    assert shows(service, "Herds zebras.", "Rings storks.")
+    time.sleep(0.6)
+    write_skill(tmp_path / "far", "ringing", "Rings herons.")
+    assert shows(service, "Herds zebras.", "Rings herons.")
+
+
+def test_a_cache_inside_the_root_does_not_set_it_off(root, monkeypatch):
+    with SkillsService(root, root / ".cache", None, watch=True) as service:
+        service.load()
+        time.sleep(0.6)
+        scans, scan = [], service.folders.scan
+        monkeypatch.setattr(service.folders, "scan", lambda: scans.append(1) or scan())
+        time.sleep(0.6)
+    assert len(scans) <= 1
+
+
+def test_a_root_inside_the_cache_is_followed(root, write_skill):
+    with SkillsService(root, root.parent, None, watch=True) as service:
+        service.load()
+        time.sleep(0.6)
+        write_skill(root / "animals", "herding", "Herds llamas.")
+        assert shows(service, "Herds llamas.")
+
+
+def test_a_closed_service_follows_nothing_until_it_is_used_again(service, root, write_skill):
+    service.close()
+    write_skill(root / "animals", "herding", "Herds llamas.")
+    assert not eventually(lambda: service.status()["skills"], 0.5)
+    assert shows(service, "Herds llamas.")
+    write_skill(root / "animals", "herding", "Herds camels.")
+    assert shows(service, "Herds camels.")

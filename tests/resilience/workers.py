@@ -1,0 +1,96 @@
+"""A quick embedder, and what the tests run in other processes."""
+
+import logging.handlers
+import os
+import re
+import time
+import zlib
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+
+from benchmarks.resilience import PROCESSES, Counting, answers
+from skillsearch import SkillsService
+
+NOBODY = 65534
+
+
+class WordHashes:
+    """A user's own embedder, for tests that index many times over. It takes `pause` seconds for each skill."""
+
+    fingerprint = "word-hashes"
+
+    def __init__(self, pause=0.0):
+        self.pause = pause
+
+    def embed_documents(self, texts):
+        time.sleep(self.pause * len(texts))
+        return np.array([self.embed_query(text) for text in texts])
+
+    def embed_query(self, text):
+        slots = [zlib.crc32(word.encode()) % 64 for word in re.findall(r"\w+", text.lower())]
+        return np.bincount(slots, minlength=64).astype(np.float32) + 1
+
+
+def eventually(condition, seconds):
+    deadline = time.monotonic() + seconds
+    while not (met := condition()) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return met
+
+
+def in_another_process(function, *arguments):
+    with ProcessPoolExecutor(1, PROCESSES) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def load_and_count(root, cache, pause):
+    with SkillsService(root, cache, counting := Counting(WordHashes(pause))) as service:
+        return service.load().mode, counting.texts
+
+
+def load_embedded(root, cache):
+    with SkillsService(root, cache, WordHashes(), "chroma") as service:
+        return service.load().mode
+
+
+def load_until_killed(root, cache, stored, enough):
+    def progress(stage, done, total):
+        if stage == "embed" and done:
+            stored.value = done
+            enough.set()
+            time.sleep(60)
+
+    SkillsService(root, cache, WordHashes(), progress=progress).load()
+
+
+def answer_with_full_disk(root, cache, queries, largest_file):
+    import resource
+
+    resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
+    return _answer_and_edit(root, cache, queries)
+
+
+def answer_with_read_only_cache(root, cache, queries):
+    if os.geteuid() == 0:  # root ignores permissions, and nobody else may be able to read this Python's modules
+        _answer_and_edit(root, cache.with_name("to import everything"), queries)
+        for path in [root.parent, *root.parent.rglob("*")]:
+            os.chown(path, NOBODY, -1)
+        os.seteuid(NOBODY)
+    for path in [cache, *cache.rglob("*")]:
+        path.chmod(0o500)
+    return _answer_and_edit(root, cache, queries)
+
+
+def _answer_and_edit(root, cache, queries):
+    """The answers, the mode and whether a skill outlives its deletion, and what was logged."""
+    logging.getLogger("skillsearch").addHandler(log := logging.handlers.BufferingHandler(100))
+    edited = root / "git-recovery" / "SKILL.md"
+    with SkillsService(root, cache, WordHashes()) as service:
+        service.load()
+        before = answers(service, queries)
+        edited.rename(aside := root.with_name("aside"))
+        report = service.load()
+        after = report.mode, "git-recovery" in service.skills
+        aside.rename(edited)
+    return before, after, [record.getMessage() for record in log.buffer]
