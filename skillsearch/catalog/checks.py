@@ -3,10 +3,10 @@
 import re
 
 from skillsearch.errors import InputError
+from skillsearch.loading.standard import MAX_CHARS, name_fault
 from skillsearch.loading.walk import DEPENDENCY_FOLDERS
 
-MAX_NAME_CHARS = 64
-MAX_DESCRIPTION_CHARS = 1024
+MAX_NAME_CHARS, MAX_DESCRIPTION_CHARS = MAX_CHARS["name"], MAX_CHARS["description"]
 MAX_BODY_CHARS = 1_000_000
 WINDOWS_DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d) *(\..*)?")
 
@@ -26,8 +26,10 @@ def check_text(what: str, text: object, limit: int = MAX_BODY_CHARS, *, may_be_e
 def check_new_name(name: object) -> str:
     """A name that the open standard allows, and that every system takes for a folder."""
     text = check_text("name", name, MAX_NAME_CHARS)
-    if text != (usable := folder_name(re.sub(r"[_.]", "-", text))):
-        raise InputError(f"cannot name a skill {text!r}; use lowercase letters, digits and single hyphens: {usable!r}")
+    if fault := name_fault(text):
+        raise InputError(fault)
+    if text != folder_name(text):
+        raise InputError(f"a folder named {text!r} has a meaning of its own; use {folder_name(text)!r}")
     return text
 
 

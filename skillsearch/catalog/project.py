@@ -7,15 +7,17 @@ import tempfile
 import time
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from skillsearch.errors import CatalogError
-from skillsearch.loading.hosts import HOSTS, project_root
+from skillsearch.loading.hosts import HOSTS, PROJECT_FOLDERS, project_root
 from skillsearch.skill import Skill
 from skillsearch.storage.places import StrPath, cache_folder, make_private, state_folder
 
+Result = dict[str, Any]  # ready for JSON
+
 LOCK_FILE = "skillsearch.lock"
 HOME_HOST = "claude-code"  # skills are installed and created in its folder
-HOST_FOLDERS = tuple(dict.fromkeys(host.project for host in HOSTS.values()))
 
 
 class Project:
@@ -38,11 +40,15 @@ class Project:
             raise CatalogError(f"{path} leads to {real}, outside the project's files, so nothing is written there")
         return real
 
+    def skill_roots(self) -> list[Path]:
+        """The hosts' folders that exist, in order of precedence."""
+        return [root for folder in PROJECT_FOLDERS if (root := self.root / folder).is_dir()]
+
     def skills(self) -> Mapping[str, Skill]:
         """What the hosts' folders hold now, by name."""
         from skillsearch.service import SkillsService
 
-        roots = [self.root / folder for folder in HOST_FOLDERS if (self.root / folder).is_dir()]
+        roots = self.skill_roots()
         if not any(any(root.iterdir()) for root in roots):
             return {}
         with SkillsService(roots, self.cache_dir, embedder=None) as service:

@@ -1,41 +1,8 @@
-import subprocess
-
 import pytest
 
 from skillsearch import SkillCatalog
-
-
-def skill_text(name, description="Does one thing.", body="Follow the steps."):
-    return f"---\nname: {name}\ndescription: {description}\n---\n\n{body}\n"
-
-
-class Repository:
-    def __init__(self, path):
-        self.path, self.url = path, path.as_uri()
-        path.mkdir(parents=True, exist_ok=True)
-        self.git("init", "-q", "-b", "trunk")
-
-    def git(self, *arguments, stdin=None):
-        command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", *map(str, arguments)]
-        return (
-            subprocess.run(command, cwd=self.path, input=stdin, capture_output=True, check=True).stdout.decode().strip()
-        )
-
-    def commit(self, files=()):
-        """Write the files (None deletes one), commit everything and return the commit."""
-        for name, content in dict(files).items():
-            path = self.path / name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if content is None:
-                path.unlink()
-            else:
-                path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        self.git("add", "-A")
-        self.git("commit", "-q", "--allow-empty", "-m", "Change")
-        return self.git("rev-parse", "HEAD")
-
-    def skill(self, name, *texts, folder="skills"):
-        return self.commit({f"{folder}/{name}/SKILL.md": skill_text(name, *texts)})
+from skillsearch.cli.main import main
+from tests.catalog.repositories import Repository, skill_text
 
 
 @pytest.fixture
@@ -57,4 +24,35 @@ def skills(project):
 
 @pytest.fixture
 def catalog(project):
-    return SkillCatalog(project.path)
+    with SkillCatalog(project.path, embedder=None) as made:
+        yield made
+
+
+@pytest.fixture
+def upstream(repository, catalog):
+    """A trusted source named `upstream`, with the skill `pdf`."""
+    made = repository("upstream")
+    made.commit({"skills/pdf/SKILL.md": skill_text("pdf", "Merge PDF files."), "skills/pdf/notes.md": "One.\nTwo.\n"})
+    catalog.add_source(made.url)
+    return made
+
+
+@pytest.fixture
+def clone(project, tmp_path, monkeypatch):
+    """Commits the project's lock file and returns a catalog in a clone of it, as another user on another machine."""
+
+    def make(*paths, options=()):
+        project.git("add", "skillsearch.lock", *paths)
+        project.git("commit", "-m", "Lock")
+        project.git("clone", *options, project.path, tmp_path / "clone")
+        monkeypatch.setenv("SKILLSEARCH_CACHE_DIR", str(tmp_path / "other-cache"))
+        monkeypatch.setenv("SKILLSEARCH_STATE_DIR", str(tmp_path / "other-state"))
+        return SkillCatalog(tmp_path / "clone", embedder=None)
+
+    return make
+
+
+@pytest.fixture
+def run(project, capsys):
+    """Runs a command, and returns its exit status and all that it printed."""
+    return lambda *arguments: (main(list(map(str, arguments))), "".join(capsys.readouterr()))

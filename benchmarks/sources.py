@@ -1,0 +1,117 @@
+"""Time from adding a git source to its first keyword answer, beside `git clone` plus a bm25s index.
+
+python -m benchmarks.sources --data DIR
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.data import FIXTURES, read_skills, write_skills
+from skillsearch import SkillCatalog
+
+QUERY = "review a pull request"
+TARGET_RATIO = 2
+PEER = """
+import subprocess, sys
+from pathlib import Path
+import bm25s, Stemmer
+url, query = sys.argv[1:]
+subprocess.run(["git", "clone", "--quiet", "--depth=1", url, "clone"], check=True)
+texts = [path.read_text("utf-8", "replace") for path in Path("clone").glob("skills/*/SKILL.md")]
+settings = {"stopwords": "en", "stemmer": Stemmer.Stemmer("english"), "show_progress": False}
+index = bm25s.BM25()
+index.index(bm25s.tokenize(texts, **settings), show_progress=False)
+index.save("index")
+assert index.retrieve(bm25s.tokenize(query, **settings), k=1, show_progress=False).scores.any()
+"""
+OURS = """
+import sys
+from skillsearch import SkillCatalog
+url, query = sys.argv[1:]
+catalog = SkillCatalog(embedder=None)
+catalog.add_source(url)
+assert catalog.search(query, min_score=0)["results"]
+"""
+
+
+class CountingEmbedder:
+    """Stands in for the model, since only the number of texts is measured."""
+
+    fingerprint = "counting"
+    texts = 0
+
+    def embed_documents(self, texts):
+        self.texts += len(texts)
+        return np.random.default_rng(self.texts).normal(size=(len(texts), 16))
+
+    def embed_query(self, text):
+        return np.ones(16)
+
+
+def commit(repository: Path) -> None:
+    author = ["-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.com"]
+    for command in (["init", "-q"], ["add", "-A"], [*author, "commit", "-qm", "Skills"], ["repack", "-adq"]):
+        subprocess.run(["git", "-c", "core.autocrlf=false", *command], cwd=repository, check=True)
+
+
+def seconds(function, *arguments, **options) -> float:
+    started = time.perf_counter()
+    function(*arguments, **options)
+    return time.perf_counter() - started
+
+
+def cold_start(script: str, url: str, work: Path) -> float:
+    """A whole process, with an empty cache."""
+    folder = Path(tempfile.mkdtemp(dir=work))
+    environment = os.environ | {"SKILLSEARCH_CACHE_DIR": str(folder / "cache")}
+    return seconds(subprocess.run, [sys.executable, "-c", script, url, QUERY], cwd=folder, env=environment, check=True)
+
+
+def measure(data: Path, rounds: int, work: Path) -> bool:
+    os.environ["SKILLSEARCH_STATE_DIR"] = str(work / "state")
+    skills, source = read_skills(data), work / "source"
+    write_skills(skills, source / "skills")
+    commit(source)
+    times = [[cold_start(script, source.as_uri(), work) for script in (PEER, OURS)] for _ in range(rounds)]
+    peer, ours = map(statistics.median, zip(*times, strict=True))
+    print(f"{len(skills):,} skills, median of {rounds}")
+    print(f"git clone + bm25s, to the first answer  {peer:6.2f} s")
+    print(f"add_source, to the first answer         {ours:6.2f} s  {ours / peer:.2f}x (target: {TARGET_RATIO}x)")
+
+    embedder = CountingEmbedder()
+    (work / "project").mkdir()
+    with SkillCatalog(work / "project", work / "cache", embedder) as catalog:
+        catalog.add_source(source.as_uri())
+        catalog.index_sources()
+        changed = source / "skills" / skills[0]["dir"] / "SKILL.md"
+        changed.write_text(f"---\nname: {changed.parent.name}\ndescription: Something else.\n---\n", "utf-8")
+        commit(source)
+        before = embedder.texts
+        sync = seconds(catalog.sync_sources) + seconds(catalog.index_sources)
+        embedded = embedder.texts - before
+        print(f"sync and index, one skill changed       {sync:6.2f} s  {embedded} embedded (target: 1)")
+        search = statistics.median(seconds(catalog.search, QUERY) for _ in range(50))
+        print(f"search, without the encoder's time      {search * 1000:6.2f} ms")
+        print(f"install                                 {seconds(catalog.install, changed.parent.name):6.2f} s")
+    return ours <= TARGET_RATIO * peer and embedded == 1
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--data", type=Path, default=FIXTURES)
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as work:
+        return 0 if measure(options.data, options.rounds, Path(work)) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,194 @@
+"""Installing, restoring, verifying and removing skills. Nothing here loses a file that somebody else wrote."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from skillsearch.catalog.change import DRAFT_PREFIX, Change, changing, current_lock
+from skillsearch.catalog.checks import check_text, folder_name
+from skillsearch.catalog.contents import PROVENANCE, compare, digests_on_disk, skill_digest, write_folder
+from skillsearch.catalog.export import follow_in_hosts
+from skillsearch.catalog.lockfile import Lock, Locked
+from skillsearch.catalog.offers import Offer, find_offer
+from skillsearch.catalog.package import Package, built_in_package, package_from
+from skillsearch.catalog.project import Project, Result
+from skillsearch.catalog.source import BUILT_IN
+from skillsearch.catalog.sources import Sources, listing_of
+from skillsearch.errors import CatalogError, NotFoundError, SkillSearchError
+from skillsearch.loading.files import is_skill_file
+from skillsearch.loading.text import decode_text
+
+MAX_FILES_NAMED = 5
+
+
+class LocalWorkError(CatalogError):
+    """Going on would destroy something that we did not write."""
+
+
+class Installs:
+    def __init__(self, project: Project, sources: Sources) -> None:
+        self.project, self.sources = project, sources
+
+    def folder(self, name: str) -> Path:
+        return self.project.skills_folder() / name
+
+    def install(self, text: str, force: bool, by_model: bool) -> Result:
+        offer = find_offer(self.project, self.sources, text, by_model)
+        with changing(self.project) as change:
+            package, locked = self.enlist(change, offer), change.lock.skills.get(offer.name)
+            if locked and not force and digests_on_disk(self.folder(offer.name)):
+                self.make_way(offer.name, locked)
+                if (locked.source, locked.path) != (package.entry.source, package.entry.path):
+                    raise CatalogError(f"{offer.name} is installed from {locked.source}; remove it, or use --force")
+                result = self.describe(offer.name, locked, "unchanged")
+            else:
+                result = self.place(change, offer.name, package, "installed", force)
+        return self.finish(result, offer)
+
+    def restore_all(self, force: bool) -> Result:
+        lock = current_lock(self.project)
+        return each(lock.skills, lambda name: self._restore(lock, name, force))
+
+    def verify(self) -> Result:
+        with changing(self.project) as change:
+            skills = [self._verify(name, locked) for name, locked in sorted(change.lock.skills.items())]
+        return {"ok": all(skill["status"] in ("ok", "fork") for skill in skills), "skills": skills}
+
+    def remove(self, name: str, force: bool) -> Result:
+        with changing(self.project) as change:
+            name, locked = find_locked(change.lock, name)
+            result = self.describe(name, locked, "removed") | {"backup": self.make_way(name, locked, force)}
+            change.drop(self.folder(name))
+            del change.lock.skills[name]
+        return self.finish(result)
+
+    def pull(self, text: str, stdout: bool) -> Result:
+        name, package, mirror, _ = find_offer(self.project, self.sources, text)
+        if mirror:
+            self.sources.discard_unless_locked(mirror)
+        result = self.describe(name, package.entry, "pulled") | {"path": None, "warnings": package.warnings}
+        if stdout:
+            return result | {"text": decode_text(package.files[next(filter(is_skill_file, package.files))].data)}
+        if os.path.lexists(target := self.project.base / name):
+            raise LocalWorkError(f"{target} exists; move it away, or pull in another folder")
+        with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=target.parent) as workspace:
+            write_folder(Path(workspace, name), package.files)
+            Path(workspace, name).rename(target)
+        return result | {"path": str(target)}
+
+    def enlist(self, change: Change, offer: Offer) -> Package:
+        """Put the offer's source in the lock, and return its package under that source's name there."""
+        if offer.mirror is None:
+            return offer.package
+        self.sources.enlist(change.lock, offer.mirror)
+        return offer.package._replace(entry=replace(offer.package.entry, source=offer.mirror.source.name))
+
+    def place(self, change: Change, name: str, package: Package, status: str, force: bool) -> Result:
+        is_there_already = digests_on_disk(self.folder(name)) == package.entry.files
+        backup = None if is_there_already else self.make_way(name, change.lock.skills.get(name), force)
+        change.put(self.folder(name), package.files)
+        change.lock.skills[name] = package.entry
+        return self.describe(name, package.entry, status) | {"backup": backup, "warnings": package.warnings}
+
+    def make_way(self, name: str, locked: Locked | None, force: bool = False) -> str | None:
+        """Raise unless the skill's folder can go. With `force` it can, and this returns its backup."""
+        folder = self.folder(name)
+        if not os.path.lexists(folder):
+            return None
+        if force:
+            return self.project.back_up(folder)
+        if locked is None or locked.fork:
+            fault = "is your own fork" if locked else "was not installed by skillsearch"
+        elif (digests := digests_on_disk(folder)) in ({}, locked.files) or _is_another_version(folder, digests, locked):
+            return None
+        else:
+            edits = [f"{path} {kind}" for kind, paths in compare(locked.files, digests).items() for path in paths]
+            fault = "is now a link or a file" if "." in digests else f"has local edits ({_some(edits)})"
+        raise LocalWorkError(f"{folder} {fault}, so it was left alone. To go on and keep a backup, use --force")
+
+    def finish(self, result: Result, offer: Offer | None = None) -> Result:
+        if offer and offer.mirror and offer.is_new_source:
+            self.sources.remember(offer.mirror)
+        return result | {"warnings": result["warnings"] + follow_in_hosts(self.project, [result["name"]])}
+
+    def describe(self, name: str, locked: Locked, status: str) -> Result:
+        origin = {"source": locked.source, "commit": locked.commit, "sha256": locked.sha256}
+        return {
+            "name": name,
+            "status": status,
+            "path": str(self.folder(name)),
+            **origin,
+            "backup": None,
+            "warnings": [],
+        }
+
+    def _restore(self, lock: Lock, name: str, force: bool) -> Result:
+        locked = lock.skills[name]
+        if locked.fork or self._verify(name, locked)["status"] == "ok":
+            return self.finish(self.describe(name, locked, "fork" if locked.fork else "unchanged"))
+        try:
+            if not force:
+                self.make_way(name, locked)
+        except LocalWorkError as error:
+            return self.describe(name, locked, "kept") | {"warnings": [str(error)]}
+        if locked.source == BUILT_IN:
+            package = built_in_package(locked.path)
+        else:
+            mirror = self.sources.mirror(lock.sources[locked.source])
+            with suppress(NotFoundError):  # its newest commit need not have the folder
+                listing_of(mirror, by_model=False)
+            package = package_from(mirror, locked.commit, locked.path)
+        if package.entry.sha256 != locked.sha256:
+            raise CatalogError("its files do not have the SHA-256 in the lock; to take them, run: skillsearch update")
+        with changing(self.project) as change:
+            require_unmoved(change, name, locked)
+            result = self.place(change, name, package, "restored", force)
+        return self.finish(result)
+
+    def _verify(self, name: str, locked: Locked) -> Result:
+        digests = locked.files if locked.fork else digests_on_disk(self.folder(name))
+        if locked.fork or not digests:
+            status = "fork" if locked.fork else "missing"
+        else:
+            status = "ok" if digests == locked.files and skill_digest(digests) == locked.sha256 else "modified"
+        return {"name": name, "status": status, **compare(locked.files, digests)}
+
+
+def find_locked(lock: Lock, name: str) -> tuple[str, Locked]:
+    source, _, skill = check_text("name", name).rpartition("@")
+    locked = None if "/" in skill or "\\" in skill else lock.skills.get(folder_name(skill))
+    if locked is None or source not in ("", locked.source):
+        raise NotFoundError(f"{skill!r} is not among the skills that skillsearch installed, so it was left alone")
+    return folder_name(skill), locked
+
+
+def require_unmoved(change: Change, name: str, locked: Locked) -> None:
+    now = change.lock.skills.get(name)
+    if now is None or (now.source, now.fork) != (locked.source, locked.fork):
+        raise CatalogError(f"another process changed {name} meanwhile; try again")
+
+
+def each(names: Iterable[str], act: Callable[[str], Result]) -> Result:
+    """One skill's failure does not hold up the others."""
+    skills = []
+    for name in sorted(names):
+        try:
+            skills.append(act(name))
+        except SkillSearchError as error:
+            skills.append({"name": name, "status": "failed", "error": str(error)})
+    return {"ok": all("error" not in skill for skill in skills), "skills": skills}
+
+
+def _is_another_version(folder: Path, digests: dict[str, str], locked: Locked) -> bool:
+    """Whether this is an unedited install that the lock has moved on from, as after pulling a colleague's update."""
+    sha256 = skill_digest(digests)
+    if sha256 == locked.sha256 or not digests.get(PROVENANCE):
+        return False
+    return (folder / PROVENANCE).read_bytes().rstrip().endswith(f"SHA-256: {sha256}".encode())
+
+
+def _some(items: list[str]) -> str:
+    return ", ".join(items[:MAX_FILES_NAMED]) + (", ..." if items[MAX_FILES_NAMED:] else "")

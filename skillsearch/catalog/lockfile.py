@@ -1,0 +1,113 @@
+"""`skillsearch.lock`: people merge and edit it, and it may come from a stranger."""
+
+import json
+import re
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from skillsearch.catalog.checks import folder_name
+from skillsearch.catalog.git import redact
+from skillsearch.catalog.source import BUILT_IN, Source, check_path
+from skillsearch.errors import CatalogError, SkillFileError
+from skillsearch.loading.files import read_regular_file
+from skillsearch.loading.hosts import HOSTS
+from skillsearch.loading.text import decode_text
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Locked:
+    """One installed skill. `sha256` covers all of `files` but the provenance."""
+
+    source: str
+    commit: str
+    path: str
+    sha256: str
+    files: dict[str, str]
+    fork: bool = False
+
+
+@dataclass
+class Lock:
+    sources: dict[str, Source] = field(default_factory=dict)
+    retired: set[str] = field(default_factory=set)  # sources that were removed, and that installed skills still need
+    skills: dict[str, Locked] = field(default_factory=dict)
+    hosts: list[str] = field(default_factory=list)
+    as_read: dict[str, Any] = field(default_factory=dict, compare=False)  # so that people's own keys are written back
+
+    def active_sources(self) -> list[Source]:
+        return [source for name, source in sorted(self.sources.items()) if name not in self.retired]
+
+    def to_bytes(self) -> bytes:
+        needed = {skill.source for skill in self.skills.values()}
+        sources = {
+            name: {"url": source.url, "ref": source.ref, "path": source.path, "removed": name in self.retired}
+            for name, source in self.sources.items()
+            if name in needed or name not in self.retired
+        }
+        skills = {name: asdict(skill) for name, skill in self.skills.items()}
+        content = self.as_read | {"version": FORMAT_VERSION, "hosts": self.hosts}
+        for section, entries in (("sources", sources), ("skills", skills)):
+            before = self.as_read.get(section, {})
+            content[section] = {
+                name: {key: value for key, value in (before.get(name, {}) | entry).items() if value not in ("", False)}
+                for name, entry in entries.items()
+            }
+        return f"{json.dumps(content, indent=2, sort_keys=True)}\n".encode()
+
+
+def read_lock(path: Path) -> Lock:
+    try:
+        text = decode_text(read_regular_file(str(path)))
+        if re.search(r"^<{7} ", text, re.MULTILINE):
+            raise ValueError("it holds a merge conflict")
+        return _parse(json.loads(text, object_pairs_hook=_without_rivals)) if text.strip() else Lock()
+    except FileNotFoundError:
+        return Lock()
+    except (OSError, ValueError, RecursionError, SkillFileError) as error:
+        raise CatalogError(f"cannot use {path}: {redact(str(error))}. Mend it, or restore it from git") from None
+
+
+def _parse(content: Any) -> Lock:
+    version = _field(content, "version", int)
+    if version > FORMAT_VERSION:
+        raise CatalogError(f"the lock file has format {version}, from a newer skillsearch; upgrade skillsearch")
+    lock = Lock(hosts=_field(content, "hosts", list, []), as_read=content)
+    if any(not isinstance(host, str) or host not in HOSTS for host in lock.hosts):
+        raise ValueError(f"'hosts' may hold only {', '.join(HOSTS)}")
+    for name, entry in _field(content, "sources", dict, {}).items():
+        ref, path = (_field(entry, key, str, "", name) for key in ("ref", "path"))
+        lock.sources[name] = Source(name, _field(entry, "url", str, None, name), ref, path)
+        if _field(entry, "removed", bool, False, name):
+            lock.retired.add(name)
+    for name, entry in _field(content, "skills", dict, {}).items():
+        source, commit, sha256 = (_field(entry, key, str, None, name) for key in ("source", "commit", "sha256"))
+        if name != folder_name(name):
+            raise ValueError(f"{name!r} is not a name for a skill's folder")
+        if source != BUILT_IN and source not in lock.sources:
+            raise ValueError(f"the source {source!r} of {name!r} is not among its sources")
+        if not re.fullmatch(r"[\w.+]+" if source == BUILT_IN else r"[0-9a-f]{40}", commit):
+            raise ValueError(f"the commit of {name!r} is not a full commit id")
+        path, files = check_path(_field(entry, "path", str, "", name)), _field(entry, "files", dict, {}, name)
+        lock.skills[name] = Locked(
+            source, commit, path, sha256.lower(), files, _field(entry, "fork", bool, False, name)
+        )
+    return lock
+
+
+def _field(entry: Any, key: str, kind: type, default: Any = None, owner: str = "") -> Any:
+    value = entry.get(key, default) if isinstance(entry, dict) else None
+    if not isinstance(value, kind):
+        raise ValueError(f"{repr(owner) if owner else 'it'} needs {key!r}, of the type {kind.__name__}")
+    return value
+
+
+def _without_rivals(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """After a merge that kept both sides, JSON's rule would silently let the last win."""
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if found.setdefault(key, value) != value:
+            raise ValueError(f"it has two different entries for {key!r}")
+    return found

@@ -1,0 +1,38 @@
+import subprocess
+
+
+def skill_text(name, description="Does one thing.", body="Follow the steps."):
+    return f"---\nname: {name}\ndescription: {description}\n---\n\n{body}\n"
+
+
+class Repository:
+    def __init__(self, path):
+        self.path, self.url = path, path.as_uri()
+        path.mkdir(parents=True, exist_ok=True)
+        self.git("init", "-q", "-b", "trunk")
+
+    def git(self, *arguments, stdin=None):
+        command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", *map(str, arguments)]
+        return (
+            subprocess.run(command, cwd=self.path, input=stdin, capture_output=True, check=True).stdout.decode().strip()
+        )
+
+    def commit(self, files=()):
+        """Write the files (None deletes one), commit everything and return the commit."""
+        for name, content in dict(files).items():
+            path = self.path / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if content is None:
+                path.unlink()
+            else:
+                path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        self.git("add", "-A")
+        self.git("commit", "-q", "--allow-empty", "-m", "Change")
+        return self.git("rev-parse", "HEAD")
+
+    def skill(self, name, *texts, folder="skills"):
+        return self.commit({f"{folder}/{name}/SKILL.md": skill_text(name, *texts)})
+
+
+def files_in(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
