@@ -3,7 +3,6 @@
 The arrays hold the graph, the tokenizer and the checksums of the other two, and are written last.
 """
 
-import hashlib
 import logging
 import mmap
 import shutil
@@ -26,6 +25,7 @@ logger = logging.getLogger(__name__)
 WEIGHTS = "weights.bin"
 TABLE = "table.bin"
 MAX_TOKENS = 512
+ROWS_RESIDENT = 8  # reading one can map megabytes around it, which count as this process's memory until released
 
 
 class DamagedModelError(EmbedderError):
@@ -47,17 +47,19 @@ class Parts(NamedTuple):
 
     def check_weights(self) -> None:
         if isinstance(self.weights, Path):
-            with suppress(OSError), self.weights.open("rb") as file:
-                if hashlib.file_digest(file, xxhash.xxh3_64).hexdigest() == self.meta["weights_checksum"]:
+            with suppress(OSError, ValueError), _map(self.weights) as weights:
+                if xxhash.xxh3_64_hexdigest(weights) == self.meta["weights_checksum"]:
                     return
             raise DamagedModelError(self.builds)
 
     def rows(self, ids: Sequence[int]) -> tuple[Array, Array]:
         """The quantised rows of these tokens, and their scales. Checked row by row: a start never reads the table."""
         width, checksums = self.meta["width"], self.arrays["row_checksums"].data
-        rows = [self.table[token * width : (token + 1) * width] for token in ids]
-        if isinstance(self.table, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-            self.table.madvise(mmap.MADV_DONTNEED)  # or the whole table soon counts as this process's memory
+        rows = []
+        for first in range(0, len(ids), ROWS_RESIDENT):
+            rows += [self.table[token * width : (token + 1) * width] for token in ids[first : first + ROWS_RESIDENT]]
+            if isinstance(self.table, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+                self.table.madvise(mmap.MADV_DONTNEED)
         if any(xxhash.xxh32_intdigest(row) != checksums[token] for token, row in zip(ids, rows, strict=True)):
             raise DamagedModelError(self.builds)
         return np.frombuffer(b"".join(rows), np.int8).reshape(-1, width), self.arrays["row_scales"].take(ids)[:, None]
@@ -76,10 +78,9 @@ def builds_in(folder: Path) -> set[Path]:
 
 def open_parts(folder: Path) -> Parts:
     builds = builds_in(folder)
-    with suppress(OSError, ValueError), (folder / TABLE).open("rb") as file:
+    with suppress(OSError, ValueError):
         if stored := open_arrays(folder, BUILD):
-            table = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            return Parts(stored.arrays, stored.meta, folder / WEIGHTS, table, builds)
+            return Parts(stored.arrays, stored.meta, folder / WEIGHTS, _map(folder / TABLE), builds)
     raise DamagedModelError(builds)
 
 
@@ -103,3 +104,8 @@ def build_once(folder: Path, make: Callable[[], Parts], damaged: Set[Path] = fro
             logger.warning("Cannot store the model in %s (%s), so every process will build it anew.", folder, error)
             return parts
     return None
+
+
+def _map(path: Path) -> mmap.mmap:
+    with path.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

@@ -55,7 +55,8 @@ def build_graph(
         gated = graph.op("Mul", graph.op("QuickGelu", signal, domain=CONTRIB, alpha=1.0), gate)  # at 1 this is SiLU
         project = graph.blockwise_linear if number in spiky else graph.linear
         hidden = graph.op("Add", hidden, project(gated, weight(f"{layer}.mlp.Wo")))
-    return graph.finish(graph.op("LpNormalization", graph.norm(hidden, "final_norm")))
+    vector = graph.norm(hidden, "final_norm")
+    return graph.finish(graph.op("Div", vector, graph.op("ReduceL2", vector)))
 
 
 class _Graph:

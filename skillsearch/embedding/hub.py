@@ -69,7 +69,7 @@ def fetch_file(
         if ".." in path.parts[len(snapshots.parts) :] or not path.is_relative_to(snapshots):
             raise ValueError(f"the file name {name!r} leads out of the model's folder")
         path.parent.mkdir(parents=True, exist_ok=True)
-        with file_lock(snapshots.parent / "download.lock"):
+        with file_lock(Path(constants.HF_HUB_CACHE, ".locks", snapshots.parent.name, "skillsearch.lock")):
             if not path.is_file():
                 draft = path.with_name(f"{path.name}.incomplete")
                 try:

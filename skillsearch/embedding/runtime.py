@@ -14,6 +14,7 @@ from skillsearch.embedding.built import WEIGHTS, Parts
 from skillsearch.embedding.threads import map_on_threads, native_call, usable_cores
 from skillsearch.errors import EmbedderError
 from skillsearch.storage.arrays import Array
+from skillsearch.storage.forks import PerProcess
 
 THREADS_FOR_ONE_TEXT = 4  # its matrices are too small to keep more busy
 TEXTS_AT_ONCE = 16
@@ -21,7 +22,7 @@ NO_TELEMETRY = "ORT_DISABLE_TELEMETRY"
 FATAL_ONLY = 4
 
 _sessions: weakref.WeakSet[Any] = weakref.WeakSet()
-_starting = threading.Lock()
+_starting = PerProcess(threading.Lock)
 
 
 class Runtime:
@@ -47,7 +48,7 @@ class Runtime:
 
     def _session(self, threads: int) -> Any:
         if threads not in self._by_threads:
-            with _starting:
+            with _starting.get():
                 if threads not in self._by_threads:
                     self._by_threads[threads] = _start_session(self.parts, threads)
         return self._by_threads[threads]

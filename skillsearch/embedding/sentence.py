@@ -32,9 +32,6 @@ _loading = PerProcess(threading.Lock)
 
 class SentenceTransformerEmbedder:
     def __init__(self, model: str, progress: Progress = no_progress) -> None:
-        with needs_extra("sentence-transformers"), native_call():
-            import sentence_transformers  # noqa: F401
-
         self._name, self._model = model, _open(model, progress)
         self._model.max_seq_length = self._max_tokens = min(self._model.max_seq_length or MAX_TOKENS, MAX_TOKENS)
         declared = self._model.prompts
@@ -87,10 +84,13 @@ class SentenceTransformerEmbedder:
 
 def _open(model: str, progress: Progress) -> Any:
     folder = Path(model).expanduser()
+    if not folder.is_dir() and (folder.is_absolute() or model.startswith(".") or model.count("/") > 1):
+        raise EmbedderError(f"there is no model folder at {folder}. Give a folder, or a hub name such as owner/model")
+    with needs_extra("sentence-transformers"), native_call():
+        import sentence_transformers  # noqa: F401
+
     if folder.is_dir():
         return _load(folder)
-    if folder.is_absolute() or model.startswith(".") or model.count("/") > 1:
-        raise EmbedderError(f"there is no model folder at {folder}. Give a folder, or a hub name such as owner/model")
     model = model if "/" in model else f"sentence-transformers/{model}"
     if cached := hub.cached_snapshot(model, MODULES):
         with suppress(EmbedderError):
