@@ -1,5 +1,6 @@
 """Chroma inside this process. It corrupts a folder that two processes share, so the second is refused."""
 
+import ctypes
 import hashlib
 import logging
 import os
@@ -133,3 +134,13 @@ class _OpenFolder:
 
 _open: dict[Path, _OpenFolder] = {}
 _turn = PerProcess(threading.Lock)
+
+
+def _abandon_inherited() -> None:
+    """Never free a parent's client, even at exit: that waits for threads which a child does not have."""
+    for opened in _open.values():
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(opened))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_abandon_inherited)

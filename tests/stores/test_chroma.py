@@ -179,6 +179,27 @@ def test_embedded_chroma_refuses_a_second_process_until_the_first_closes(tmp_pat
     assert subprocess.check_output(command, text=True).split() == ["50"]
 
 
+FORKING = """
+import faulthandler, os, pathlib, sys
+from skillsearch.stores.choose import open_store
+
+store = open_store("chroma", pathlib.Path(sys.argv[1]))
+store.get("model", ["key"])
+if os.fork() == 0:
+    faulthandler.dump_traceback_later(30, exit=True)
+    store.get("model", ["key"])
+else:
+    print(os.waitstatus_to_exitcode(os.wait()[1]), store.get("model", ["key"]))
+"""
+
+
+def test_embedded_chroma_refuses_a_forked_child_which_can_still_exit(tmp_path):
+    run = subprocess.run([sys.executable, "-c", FORKING, tmp_path], capture_output=True, text=True, timeout=60)
+    assert "StoreError: another process" in run.stderr
+    assert "Timeout" not in run.stderr
+    assert run.stdout == "1 {}\n"
+
+
 @pytest.mark.parametrize("damage", ["truncated", "overwritten", "flipped"])
 def test_a_damaged_embedded_folder_is_rebuilt(tmp_path, damage):
     vectors, keys = unit_vectors(1100), keys_for(1100)  # Chroma would save its graph from 1,000 on
