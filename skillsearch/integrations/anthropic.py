@@ -82,34 +82,38 @@ class _SkillMiddleware(Middleware):
         return await call_next(self._with_skills(request, key, turn or await self._bridge.aroute(query)))
 
     def _find_turn(self, request: APIRequest) -> tuple[Hashable, str, Routed | None] | None:
-        """For a call to the Messages API: its turn's key, the user's words, and the turn if it is under way."""
-        if not (request.path.endswith("/v1/messages") and isinstance(request.json, dict)):
+        """For a request that needs a menu: its turn's key, the user's words, and the turn if it is under way."""
+        if not (request.path.endswith("/v1/messages") and isinstance(body := request.json, dict)):
             return None
-        messages: Sequence[Mapping[str, Any]] = request.json.get("messages") or ()
+        messages: Sequence[Mapping[str, Any]] = body.get("messages") or ()
         starts = [index for index, message in enumerate(messages) if _starts_turn(message)]
-        query = text_of(messages[starts[-1]].get("content")) if starts else ""
+        if not starts:  # the server holds the turn's start, and its menu
+            return None
+        query = text_of(messages[starts[-1]].get("content"))
         key = (id(self), len(starts), hash(query))
-        if (
-            starts
-            and not request.retries_taken
-            and all(later.get("role") != "assistant" for later in messages[starts[-1] :])
-        ):
+        if not request.retries_taken and all(later.get("role") != "assistant" for later in messages[starts[-1] :]):
             return key, query, None
         last_key, last_turn = _last_request.get()
         return key, query, last_turn if last_key == key else self._turns.get(key)
 
     def _with_skills(self, request: APIRequest, key: Hashable, turn: Routed) -> APIRequest:
         _last_request.set((key, self._turns.put(key, turn)))
-        body = dict(cast(dict[str, Any], request.json))
-        if turn.prompt:
-            stable = body.get("system")
-            block = {"type": "text", "text": turn.prompt}
-            body["system"] = [*stable, block] if isinstance(stable, list) else turn.after(stable)
+        request = request.copy()
+        body = cast(dict[str, Any], request.json)
+        if (body.get("thread") or {}).get("type") == "continue":  # a thread's system prompt and tools are fixed
+            _append(next(filter(_starts_turn, reversed(body["messages"]))), "content", turn)
+            return request
+        _append(body, "system", turn)
         own = list(body.get("tools") or ())
         names = {tool.get("name") for tool in own}
         if missing := [tool for tool in self._bridge.tools.to_anthropic() if tool["name"] not in names]:
             body["tools"] = [*own, *missing]
-        return request.copy(body=body)
+        return request
+
+
+def _append(holder: dict[str, Any], field: str, turn: Routed) -> None:
+    if turn.prompt:
+        holder[field] = turn.after_blocks(holder.get(field))
 
 
 def _starts_turn(message: Mapping[str, Any]) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, NotRequired
 
 from skillsearch.errors import InputError, needs_extra
-from skillsearch.routing.bridge import Bridge, SkillDirs
+from skillsearch.routing.bridge import Bridge, Routed, SkillDirs
 from skillsearch.tools.registry import ToolSpec
 
 with needs_extra("langchain"):
@@ -84,7 +84,5 @@ def _with_menu(request: ModelRequest[Any]) -> ModelRequest[Any]:
     if not (menu := request.state.get("skill_menu")):
         return request
     system = request.system_message or SystemMessage("")
-    stable = system.content
-    # A list of blocks may carry cache marks, so it gets one more block.
-    content = [*stable, {"type": "text", "text": menu}] if isinstance(stable, list) else f"{stable}\n\n{menu}".lstrip()
+    content = Routed(prompt=str(menu)).after_blocks(system.content)
     return request.override(system_message=system.model_copy(update={"content": content}))

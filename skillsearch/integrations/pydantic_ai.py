@@ -1,5 +1,6 @@
 """Skills for pydantic-ai."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,7 +12,7 @@ from skillsearch.skill import Skill
 from skillsearch.tools.registry import ToolSpec
 
 with needs_extra("pydantic-ai"):
-    from pydantic_ai import Agent, DeferredToolRequests, FunctionToolset, RunContext, Tool
+    from pydantic_ai import Agent, DeferredToolRequests, RunContext, ToolDefinition
     from pydantic_ai.messages import TextContent, UserPromptPart
 
 A = TypeVar("A", bound=Agent[Any, Any])
@@ -32,18 +33,20 @@ def install(
     async def routed(context: RunContext[Any]) -> Routed:
         return runs.get(context.run_id) or runs.put(context.run_id, await bridge.aroute(_request(context)))
 
-    def function_tool(spec: ToolSpec) -> Tool[Any]:
+    def add_tool(spec: ToolSpec) -> None:
+        def with_schema(context: RunContext[Any], definition: ToolDefinition) -> ToolDefinition:
+            return replace(definition, parameters_json_schema=dict(spec.input_schema))
+
+        @agent.tool(name=spec.name, description=spec.description, prepare=with_schema)
         async def invoke(context: RunContext[Any], /, **arguments: Any) -> str:
             return await bridge.acall((await routed(context)).routing_id, spec.name, arguments)
 
-        return Tool.from_schema(invoke, spec.name, spec.description, dict(spec.input_schema), takes_ctx=True)
-
+    @agent.instructions
     async def skill_menu(context: RunContext[Any]) -> str | None:
         return (await routed(context)).prompt or None
 
-    toolset = FunctionToolset([function_tool(spec) for spec in bridge.tools])
-    agent.instructions(skill_menu)
-    agent.toolset(per_run_step=False)(lambda context: toolset)
+    for spec in bridge.tools:
+        add_tool(spec)
     return agent
 
 

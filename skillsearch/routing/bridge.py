@@ -26,6 +26,10 @@ class Routed(NamedTuple):
         """The menu goes last, so that a provider's cache of the prompt's start stays good."""
         return "\n\n".join(filter(None, [stable, self.prompt]))
 
+    def after_blocks(self, stable: str | list[Any] | None) -> str | list[Any]:
+        """A list of content blocks may carry cache marks, so it gets one more block."""
+        return [*stable, {"type": "text", "text": self.prompt}] if isinstance(stable, list) else self.after(stable)
+
 
 class Bridge:
     def __init__(

@@ -1,0 +1,52 @@
+"""Fixtures that the tests of the agent layer share."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from skillsearch import SkillsService
+from skillsearch.sdk import get_registry
+from skillsearch.state.usage import UsageLog
+from skillsearch.storage.places import state_folder
+
+REVIEW = "review this pull request"
+KUBERNETES = "my kubernetes pod is in CrashLoopBackOff"
+NONSENSE = "zxqv wibble frobnicate"
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    """An empty working folder, and no Python skills from other tests."""
+    monkeypatch.chdir(tmp_path)
+    get_registry().clear()
+    yield tmp_path
+    get_registry().clear()
+    UsageLog().flush()
+
+
+@pytest.fixture
+def service(sample_skills, project):
+    """The sample skills, and whatever a test writes to `project / "skills"`."""
+    (project / "skills").mkdir()
+    with SkillsService([project / "skills", sample_skills], embedder=None) as service:
+        yield service
+
+
+@pytest.fixture
+def add_skill(service, project, write_skill):
+    def add(name, *args, **kwargs):
+        path = write_skill(project / "skills", name, *args, **kwargs)
+        service.load()
+        return path
+
+    return add
+
+
+def logged(kind):
+    """The routing id and skill of each event of one kind."""
+    UsageLog().flush()
+    with closing(sqlite3.connect(state_folder() / "usage.sqlite3")) as connection:
+        return connection.execute(
+            "SELECT routing_id, skill FROM events WHERE kind = ? ORDER BY time", [kind]
+        ).fetchall()

@@ -1,0 +1,139 @@
+import asyncio
+import re
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from skillsearch import SkillRouter
+from skillsearch.routing.bodies import write_block
+from skillsearch.routing.tokens import estimate_tokens
+from skillsearch.routing.turns import Budgets
+from skillsearch.skill import Reading, Scan, Skill
+from tests.routing.fixtures import REVIEW
+
+NAMES = ["api-design", "code-review", "git-recovery", "release-notes"]
+
+
+def loads(router, names, **options):
+    return [router.load_skill(name, **options).startswith(f"## Skill: {name}\n") for name in names]
+
+
+def test_three_bodies_a_turn_and_loading_again_is_free(service):
+    router = SkillRouter(service)
+    router.smart_route(REVIEW)
+    assert loads(router, ["unknown", *NAMES, NAMES[0]]) == [False, True, True, True, False, True]
+    assert "max_loaded_bodies" in router.load_skill(NAMES[3])
+    assert router.get_skill_body(NAMES[3], 10) == service.skills[NAMES[3]].body[:10]
+    router.smart_route(REVIEW)
+    assert loads(router, NAMES[3:]) == [True]
+
+
+def test_the_token_budget(service, add_skill):
+    for name, size in [("big", 8000), ("bigger", 8100), ("small", 100)]:
+        add_skill(name, body="x" * size)
+    router = SkillRouter(service, body_token_budget=3000)
+    assert loads(router, ["big", "bigger", "small", "big", "big"]) == [True, False, True, True, True]
+    assert "body_token_budget" in router.load_skill("bigger")
+
+
+def test_a_cut_body_says_how_to_read_on_and_that_costs_tokens(service, add_skill):
+    add_skill("long", body="a" * 8192 + "b" * 8192 + "c" * 8192)
+    router = SkillRouter(service, max_loaded_bodies=1)
+    first = router.load_skill("long")
+    assert first.endswith(
+        "aaa\n\n[Truncated: cut at character 8192 of 24576. To read on, call load_skill again with offset=8192.]"
+    )
+    assert "b" * 8192 in router.load_skill("long", offset=8192)
+    assert "body_token_budget" in router.load_skill("long", offset=16384)
+    assert "offset must be" in router.load_skill("long", offset=10**6)
+
+
+def test_a_long_chinese_body_is_cut_to_what_a_turn_can_hold(service, add_skill):
+    add_skill("long", body="长" * 9000)
+    block = SkillRouter(service).load_skill("long")
+    assert 5500 < block.count("长") < estimate_tokens(block) <= 6000
+    assert f"offset={block.count('长')}" in block
+
+
+@given(st.text("ab长я \n", min_size=1, max_size=900), st.integers(20, 400))
+def test_following_the_notes_reads_the_whole_body(body, limit):
+    read, offset = "", 0
+    while offset is not None:
+        block = write_block(Skill("s", "d", body), None, None, offset, Budgets(3, 200, limit, 20), "load_skill")
+        part, offset = re.fullmatch(r"## Skill: s\n\n(.*?)(?:\n\n\[Truncated.*=(\d+)\.\])?", block, re.S).groups()
+        read, offset = read + part, offset and int(offset)
+    assert read == body
+
+
+class SlowProvider:
+    key, delay = "slow", 0
+
+    def scan(self):
+        return Scan({"slow": "1"})
+
+    def read(self, location, unless=None):
+        time.sleep(self.delay)
+        return None if unless else Reading(Skill("slow", "Slow.", "Wait."), "1")
+
+    def change_token(self):
+        return 1
+
+
+def test_the_deadline_counts_loading_and_not_the_model_s_time(service):
+    service.add_provider(provider := SlowProvider())
+    router = SkillRouter(service, body_load_deadline_s=0.3)
+    router.smart_route(REVIEW)
+    time.sleep(0.35)
+    provider.delay = 0.35
+    assert loads(router, ["slow", NAMES[0], "slow"]) == [True, False, True]
+    assert "body_load_deadline_s" in router.load_skill(NAMES[0])
+
+
+def test_turns_in_threads_keep_their_own_budgets(service):
+    router, together = SkillRouter(service), threading.Barrier(4)
+
+    def turn(shift):
+        router.smart_route(REVIEW)
+        together.wait()
+        return loads(router, NAMES[shift:] + NAMES[:shift])
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(turn, range(4))) == [[True, True, True, False]] * 4
+
+
+async def test_turns_in_tasks_keep_their_own_budgets(service):
+    router, together = SkillRouter(service, max_loaded_bodies=1), asyncio.Barrier(2)
+
+    async def turn(names):
+        await router.asmart_route(REVIEW)
+        await together.wait()
+        return [(await router.aload_skill(name)).startswith("## Skill") for name in names]
+
+    assert await asyncio.gather(turn(NAMES[:2]), turn(NAMES[2:])) == [[True, False]] * 2
+
+
+def test_a_routing_id_names_the_turn_and_parallel_loads_share_it(service):
+    router = SkillRouter(service, max_loaded_bodies=2)
+    first, second = (router.smart_route(REVIEW)["routing_id"] for _ in range(2))
+    with ThreadPoolExecutor(4) as threads:
+        assert sum(threads.map(lambda name: loads(router, [name], routing_id=first)[0], NAMES)) == 2
+    assert loads(router, NAMES, routing_id=second) == [True, True, False, False]
+
+
+def test_injected_bodies_spend_the_same_budget(service):
+    router = SkillRouter(service, max_loaded_bodies=2, min_score=0)
+    route = router.smart_route("review the api design, release notes and pull request", inject=True)
+    assert len(route["skills"]) > route["prompt"].count("## Skill: ") == 2
+    assert loads(router, [route["skills"][2]["name"], route["skills"][0]["name"]]) == [False, True]
+
+
+@pytest.mark.parametrize(("routed", "refused"), [(True, 1), (False, 0)])
+async def test_use_skill_obeys_a_turn_s_budget_and_works_without_turns(service, routed, refused):
+    router = SkillRouter(service)
+    if routed:
+        router.smart_route(REVIEW)
+    assert sum(["error" in await router.use_skill(name) for name in NAMES]) == refused

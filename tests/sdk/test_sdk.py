@@ -1,0 +1,193 @@
+import subprocess
+import sys
+from pathlib import Path
+from typing import Annotated, Literal, NotRequired, TypedDict
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from skillsearch import SkillRouter
+from skillsearch.errors import InputError
+from skillsearch.sdk import agent, get_registry, hook, scaffold_agent, tool
+from tests.routing.fixtures import REVIEW
+
+
+def define(name="almanac", work=None, **options):
+    @agent(name, "Predict the tides.", **options)
+    class Almanac:
+        async def on_message(self, message):
+            return await work(self, message) if work else f"high at {message}"
+
+    return Almanac
+
+
+class Place(TypedDict):
+    city: str
+    floor: NotRequired[int]
+
+
+def test_a_tool_s_schema_comes_from_its_signature():
+    @tool("book", "Book a room.")
+    def book(
+        who: Annotated[str, "The guest."],
+        nights: "list[int]",
+        place: Place,
+        extra,
+        bed: Literal["one", "two"] = "one",
+        price: float | None = None,
+    ):
+        return who
+
+    schema = get_registry().get_tool("book").input_schema
+    assert (schema["required"], schema["additionalProperties"]) == (["who", "nights", "place", "extra"], False)
+    assert schema["properties"].pop("place")["required"] == ["city"]
+    assert schema["properties"] == {
+        "who": {"type": "string", "description": "The guest."},
+        "nights": {"type": "array", "items": {"type": "integer"}},
+        "extra": {},
+        "bed": {"type": "string", "enum": ["one", "two"], "default": "one"},
+        "price": {"anyOf": [{"type": "number"}, {"type": "null"}], "default": None},
+    }
+    assert book("Ada", [], {}, None) == "Ada"
+
+
+def test_mistakes_are_named_where_they_are_made():
+    def read(file: Path):
+        pass
+
+    for mistake, reason in [
+        (lambda: tool()(read), "parameter 'file'"),
+        (lambda: tool(read), "brackets"),
+        (lambda: agent("a", "b")(Place), "on_message"),
+        (lambda: agent(" ", "b"), "name"),
+        (lambda: agent("a", "b", tools=[read]), "not a tool"),
+        (lambda: hook("finished"), "routed, loaded, tool_called"),
+    ]:
+        with pytest.raises(InputError, match=reason):
+            mistake()
+
+
+async def test_a_class_is_searched_loaded_and_run_like_any_skill(service):
+    router = SkillRouter(service)
+    router.smart_route(REVIEW)
+    cls = define(system_prompt="Ask which harbour.", version="2.1")
+    definition = get_registry().get_agent("almanac")
+    assert (definition.agent_class, definition.version, definition.max_iterations) == (cls, "2.1", 5)
+    assert router.smart_route("predict the tides")["skills"][0]["name"] == "almanac"
+    assert router.load_skill("almanac") == "## Skill: almanac\n\nAsk which harbour."
+    assert (await router.use_skill("almanac", "noon"))["final_output"] == "high at noon"
+    define(system_prompt="Ask which day.")
+    assert router.get_skill_body("almanac") == "Ask which day."
+
+
+@pytest.mark.parametrize(
+    ("keyword", "query", "routed"),
+    [
+        ("ebb", f"{REVIEW} at the EBB.", True),
+        ("ebb", "a pebble, ebbing", False),
+        ("low water", "when is low\n water?", True),
+        ("low water", "slow water", False),
+        ("c++", "in c++, please", True),
+        ("a.b", "axb", False),
+        ("潮汐", "查询潮汐时间", True),
+        ("ebb", "查询ebb时间", True),
+        ("marée", "la mare\u0301e", True),
+        (" ", "anything at all", False),
+    ],
+)
+def test_a_trigger_keyword_routes_as_a_whole_word_or_phrase(service, keyword, query, routed):
+    define(trigger_keywords=[keyword])
+    names = [hit["name"] for hit in SkillRouter(service, min_score=1).smart_route(query)["skills"]]
+    assert (names[:1] == ["almanac"]) == routed
+
+
+@pytest.mark.parametrize("rules", [{"deny": "almanac"}, {"scopes": "project"}, {"capabilities": ["shell"]}])
+async def test_the_session_s_rules_beat_a_trigger(service, rules):
+    define(tools=["calculator"], trigger_keywords=["ebb"])
+    router = SkillRouter(service, **rules)
+    assert router.smart_route("ebb")["skills"] == []
+    assert "no such skill" in (await router.use_skill("almanac"))["error"]
+
+
+async def test_a_folder_skill_wins_a_name_clash_whole(service):
+    define("code-review", trigger_keywords=["ebb"])
+    router = SkillRouter(service)
+    assert router.smart_route("ebb")["skills"] == []
+    assert (await router.use_skill("code-review"))["mode"] == "inline"
+
+
+async def test_call_tool_enforces_the_list_and_the_cap_for_each_use(service):
+    calls = []
+
+    @tool()
+    async def ping():
+        calls.append(1)
+
+    async def work(self, message):
+        while True:
+            await self.call_tool(message, {})
+
+    define(work=work, tools=[ping], max_iterations=2)
+    router = SkillRouter(service)
+    assert "may not call 'calculator'" in (await router.use_skill("almanac", "calculator"))["error"]
+    for uses in (1, 2):
+        assert "limit of 2 tool calls" in (await router.use_skill("almanac", "ping"))["error"]
+        assert len(calls) == 2 * uses
+
+
+async def test_hooks_hear_each_event_and_a_broken_one_stops_nothing(service):
+    heard = []
+
+    async def listen(event):
+        heard.append(event)
+
+    for event in ("routed", "loaded", "tool_called"):
+        hook(event)(lambda event: 1 / 0)
+        hook(event)(listen)
+    router = SkillRouter(service, top_k=1)
+    routing_id = router.smart_route(REVIEW)["routing_id"]
+    result = await router.tools.call("use_skill", {"name": "code-review"})
+    turn = {"routing_id": routing_id, "session_id": None, "agent_name": None}
+    assert heard == [
+        {"event": "routed", "query": REVIEW, "skills": ["code-review"], **turn},
+        {"event": "loaded", "name": "code-review", **turn},
+        {"event": "tool_called", "tool": "use_skill", "arguments": {"name": "code-review"}, "result": result},
+    ]
+
+
+def test_one_process_s_skills_never_show_in_another_s(sample_skills):
+    program = """if True:
+        import sys
+        from skillsearch import SkillRouter, SkillsService
+        from skillsearch.sdk import agent
+        for name in sys.argv[2:]:
+            agent(name, "Predict the tides.")(type("Skill", (), {"on_message": print}))
+        router = SkillRouter(SkillsService(sys.argv[1], embedder=None))
+        for _ in sys.stdin:
+            router.view, router.service.load()
+            print([hit["name"] for hit in router.smart_route("predict the tides")["skills"]], flush=True)
+    """
+    command = [sys.executable, "-c", program, sample_skills]
+    with subprocess.Popen([*command, "first"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as first:
+        for others in (["second"], []):
+            print(file=first.stdin, flush=True)
+            assert first.stdout.readline().strip() == "['first']"
+            assert subprocess.check_output([*command, *others], input="\n", text=True).strip() == str(others)
+
+
+def test_a_scaffold_runs(project):
+    source = scaffold_agent("天气 2", 'Say """hi""" {x} \\', ["it's"])
+    assert all(f"\n@{decorator}(" in source for decorator in ("tool", "agent", "hook"))
+    (project / "made.py").write_text(source, "utf-8")
+    assert subprocess.check_output([sys.executable, "made.py", "a b", "c"], text=True) == "Words in the message: 3\n"
+
+
+AWKWARD = st.text(st.sampled_from("'\"\\{}#a9 -é") | st.characters(), min_size=1).filter(str.strip)
+
+
+@given(AWKWARD.filter(str.isprintable), AWKWARD, st.lists(AWKWARD, max_size=3))
+def test_a_scaffold_keeps_any_text_as_text(name, description, keywords):
+    exec(scaffold_agent(name, description, keywords).encode(), {"__name__": "made"})
+    definition = get_registry().get_agent(name.strip())
+    assert (definition.description, definition.trigger_keywords) == (description, keywords)
