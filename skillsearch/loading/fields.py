@@ -14,7 +14,7 @@ KNOWN_KEY = "|".join(KNOWN_FIELDS).replace("-", "[-_]")  # a pattern
 TRUE_WORDS = ("true", "yes", "on", "1")
 FALSE_WORDS = ("false", "no", "off", "0")
 
-_ITEM = re.compile(r"""\s*+(?:"([^"]*+)"|'([^']*+)'|((?:[^,，、\n(]++|\([^()\n]*+\)|\()++))""")
+_ITEM = re.compile(r"""(?!\s)(?:"([^"]*+)"|'([^']*+)'|((?:[^,，、\n(]++|\([^()\n]*+\)|\()++))""")
 
 
 def canonical(key: str) -> str:
@@ -30,6 +30,8 @@ def canonical_fields(fields: object) -> dict[str, Any]:
 
 def as_items(value: Any) -> list[str]:
     """The distinct texts in a list, a map of lists, or a comma-separated string."""
+    if isinstance(value, dict):
+        value = value.get("keywords", value)  # as in `triggers: {files: [...], keywords: [...]}`
     items = ["".join(groups) for groups in _ITEM.findall(value)] if isinstance(value, str) else _leaves(value)
     return list(dict.fromkeys(filter(None, map(str.strip, items))))
 

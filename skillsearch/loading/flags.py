@@ -17,7 +17,9 @@ _ENDING_A_LINE = re.compile(rf"""^[^\S\n]*+#.*+|\b{_FLAG}["',;]*+[^\S\n]*+$""", 
 def safety_flags(document: Frontmatter) -> set[str | None]:
     """Which of "hidden" and "fork" hold."""
     patterns = (_AT_THE_MARGIN,) if document.is_yaml else (_BEGINNING_A_LINE, _ENDING_A_LINE)
-    flags = {match.lastgroup for pattern in patterns for match in pattern.finditer("\n" + document.source)}
+    # Where no frontmatter was made out, its fields may still be there, above any example in a code block.
+    source = document.source if document.fences else document.body.partition("```")[0]
+    flags = {match.lastgroup for pattern in patterns for match in pattern.finditer("\n" + source)}
     for key, value in document.fields.items():
         word, spelled = value.strip().lower() if isinstance(value, str) else value, canonical(key)
         if spelled == "context" and word == "fork":

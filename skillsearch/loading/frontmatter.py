@@ -11,7 +11,7 @@ from skillsearch.loading.scalars import InvalidYamlError
 from skillsearch.loading.scanner import MAX_FRONTMATTER_BYTES, Scanner
 from skillsearch.loading.shortcut import read_common
 
-_KEY_AND_COLON = re.compile(r"[^:：]*+[:：]")
+_KEY_AND_COLON = re.compile(r"\A[^:：=]*+.")
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Frontmatter:
     def spans(self) -> dict[str, tuple[int, int]]:
         """Each top-level key's first and last line, without the comments and blank lines after it."""
         spans, line, counted = {}, (self.fences[0] if self.fences else 0) + 1, 0
-        for key, start, end in self._extents():
+        for key, (start, end) in sorted(self._extents.items(), key=lambda extent: extent[1]):
             line, counted = line + self.source.count("\n", counted, start), start
             lines = self.source[start:end].rstrip().split("\n")
             margin = " " * (start - self.source.rfind("\n", 0, start) - 1)
@@ -50,12 +50,13 @@ class Frontmatter:
 
     def typed(self, key: str) -> str:
         """The source of a top-level key's value."""
-        texts = [self.source[start:end] for name, start, end in self._extents() if name == key]
-        return _KEY_AND_COLON.sub("", texts[-1], 1).strip() if texts else ""
+        start, end = self._extents.get(key, (0, 0))
+        return _KEY_AND_COLON.sub("", self.source[start:end], 1).strip()
 
-    def _extents(self) -> list[tuple[str, int, int]]:
+    @cached_property
+    def _extents(self) -> dict[str, tuple[int, int]]:
         ends = [*(start for _, start in self.starts[1:]), len(self.source)]
-        return [(key, start, end) for (key, start), end in zip(self.starts, ends, strict=False)]
+        return {key: (start, end) for (key, start), end in zip(self.starts, ends, strict=False)}
 
 
 def parse_frontmatter(text: str) -> Frontmatter:

@@ -13,7 +13,7 @@ from skillsearch.loading.guesses import guess_value
 from skillsearch.loading.scalars import InvalidYamlError
 from skillsearch.loading.scanner import KEY, Scanner, require_shallow
 
-_LOOSE_KEY = re.compile(rf"({KNOWN_KEY})\s*+[:：]\s*+", re.IGNORECASE)
+_LOOSE_KEY = re.compile(rf"({KNOWN_KEY})\s*+[:：=]\s*+", re.IGNORECASE)
 _IDENTIFIER = re.compile(r"[a-z][\w.-]*")
 _DASH = re.compile(r"[-*•](?:\s++|$)")
 _CONFLICT_MARK = re.compile(r"(?:<{7}|>{7}|={7})(?: |$)")

@@ -72,6 +72,8 @@ class Scanner:
             start = self.at
             if (match := KEY.match(source, start)) and "\n" not in (key := match[1].rstrip(" \t")):
                 key = self._unquote(key) if key[0] in "\"'" else key
+                if source[start] in "&!":
+                    self._remember(self._properties(), key)
                 self.at = match.end()
                 value = self._value(indent, depth + 1)
             else:

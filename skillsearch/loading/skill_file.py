@@ -86,8 +86,8 @@ def build_skill(
 def _name(document: Frontmatter, fields: dict[str, Any], path: Path, faults: _Faults) -> str:
     name = fields.get("name", "")
     if isinstance(name, str) and 0 < len(name := name.strip()) <= MAX_NAME_CHARS and not _NOT_IN_A_NAME.search(name):
-        return name
-    # macOS spells accents in folder names as two characters, and elsewhere a name need not be text at all.
+        return unicodedata.normalize("NFC", name)
+    # A folder's name need not be valid text, and macOS spells its accents as two characters.
     folder = os.fsencode(os.path.basename(os.path.dirname(os.path.abspath(path)))).decode("utf-8", "replace")
     folder = unicodedata.normalize("NFC", _NOT_IN_A_NAME.sub("-", folder)).strip() or "skill"
     fault = "the name is a path or not one short line of text" if name else "it has no name"
@@ -98,9 +98,7 @@ def _name(document: Frontmatter, fields: dict[str, Any], path: Path, faults: _Fa
 def _description(document: Frontmatter, fields: dict[str, Any], faults: _Faults) -> str:
     description = fields.get("description", "")
     if description and not isinstance(description, str):
-        faults.append(
-            (document.line_of("description"), "YAML reads the description as a list or map; put it in quotes")
-        )
+        faults.append((document.line_of("description"), "YAML reads this as a list or map; put it in quotes"))
         return fold(document.typed("description")) or " ".join(as_items(description))
     if description and not description.isspace():
         return str(description)

@@ -37,7 +37,7 @@ def find_faults(skill: Skill, path: Path, document: Callable[[], Frontmatter]) -
     if path.name != SKILL_FILE:
         yield "", f"other tools look for {SKILL_FILE} in capitals; rename the file"
     name = fields.get("name")
-    if isinstance(name, str) and (name := name.strip()):
+    if isinstance(name, str) and (name := unicodedata.normalize("NFC", name.strip())):
         if fault := name_fault(name):
             yield "name", fault
         if name != (folder := unicodedata.normalize("NFC", path.absolute().parent.name)):

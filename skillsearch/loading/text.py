@@ -34,7 +34,7 @@ def unify_newlines(text: str) -> str:
 
 def _telling_lines(data: bytes) -> bytes:
     """Leave out plain ASCII lines: an English body would outvote a Russian or Chinese description."""
-    if data.isascii() or b"\0" in data:
+    if not data or b"\0" in data:  # UTF-16, or binary
         return data
     first, *others = data.splitlines(keepends=True)
     return b"".join([first, *filterfalse(bytes.isascii, others), b"\n"])

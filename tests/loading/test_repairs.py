@@ -96,6 +96,7 @@ FIELDS = {
     "metadata:\n  a: b: c\n  tags: [x]": {"metadata": {"a": "b: c", "tags": ["x"]}},
     "metadata:\n  a: b\n   c: d\n e: f": {"metadata": {"a": "b", "c": "d", "e": "f"}},
     "metadata:\n\ta: b\n\tc:\n\t\t- d": {"metadata": {"a": "b", "c": ["d"]}},
+    'description = "As in TOML"': {"description": "As in TOML"},
     "version:1.10": {"version": "1.10"},
     "description：中文": {"description": "中文"},
     "description:\xa0Pasted": {"description": "Pasted"},

@@ -33,7 +33,8 @@ tags: [one, four]
 metadata:
   version: 1.10
   triggers:
-    words: [five]
+    files: ['*.ts']
+    keywords: [five]
   requires_tools: Read, Bash(git add *) Grep
 ---
 
@@ -69,6 +70,11 @@ metadata:
 )
 def test_hidden(fields, hidden):
     assert skill_with(fields).hidden is hidden
+
+
+def test_the_flag_holds_in_frontmatter_that_was_not_made_out():
+    assert parse_skill(b"+++\ndisable-model-invocation = true\n+++\nBody.", PATH).skill.hidden
+    assert not parse_skill(b"An example:\n```\ndisable-model-invocation: true\n```", PATH).skill.hidden
 
 
 @pytest.mark.parametrize("name", ["../x", "/x", "a/b", "a\\b", "..", '"a\\nb"', '"\\e[2J"', "[a]", "x" * 300, "''"])

@@ -38,6 +38,8 @@ def parse(source):
         '{"a": "JSON", "b": ["c"]}\n',
         "? long key\n: value\n'quoted key': x\nspaced key : y\n",
         "a: &x [1, 2]\nb: *x\nc: !!str 3\nd:\n  &y text\ne:\n- &z k: *y\n",
+        "d:\n  &y key: *y\n",
+        "a: |\n  \nb: >+\n  \n",
         "a: 007\nb: no\nc: 1.10\nd: 2026-01-02\ne: ~\n",
         "a: -x\nb: ?y\nc: :z\nd: http://x/y#z\n",
     ],
