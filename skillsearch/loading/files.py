@@ -2,6 +2,7 @@
 
 import os
 import stat
+import unicodedata
 
 from skillsearch.errors import SkillFileError
 
@@ -11,6 +12,12 @@ MAX_FILE_BYTES = 10 * 1024 * 1024
 
 def is_skill_file(name: str) -> bool:
     return name.lower() == "skill.md"
+
+
+def folder_name(skill_md: os.PathLike[str]) -> str:
+    """The name of a skill's folder as text, whatever the locale, and although macOS stores an accent apart."""
+    name = os.path.basename(os.path.dirname(os.path.abspath(skill_md)))
+    return unicodedata.normalize("NFC", os.fsencode(name).decode("utf-8", "replace"))
 
 
 def read_skill_bytes(path: str) -> bytes:

@@ -1,7 +1,6 @@
 """From the bytes of a SKILL.md to a `Skill`."""
 
 import hashlib
-import os
 import re
 import unicodedata
 from collections.abc import Container
@@ -10,6 +9,7 @@ from typing import Any
 
 from skillsearch.errors import InputError, SkillFileError
 from skillsearch.loading.fields import KEYWORD_FIELDS, as_items, canonical_fields
+from skillsearch.loading.files import folder_name
 from skillsearch.loading.flags import safety_flags
 from skillsearch.loading.frontmatter import Frontmatter, parse_frontmatter
 from skillsearch.loading.scalars import fold
@@ -87,10 +87,8 @@ def _name(document: Frontmatter, fields: dict[str, Any], path: Path, faults: _Fa
     name = fields.get("name", "")
     if isinstance(name, str) and 0 < len(name := name.strip()) <= MAX_NAME_CHARS and not _NOT_IN_A_NAME.search(name):
         return unicodedata.normalize("NFC", name)
-    # A folder's name need not be valid text, and macOS spells its accents as two characters.
-    folder = os.fsencode(os.path.basename(os.path.dirname(os.path.abspath(path)))).decode("utf-8", "replace")
-    folder = unicodedata.normalize("NFC", _NOT_IN_A_NAME.sub("-", folder)).strip() or "skill"
-    fault = "the name is a path or not one short line of text" if name else "it has no name"
+    folder = _NOT_IN_A_NAME.sub("-", folder_name(path)).strip() or "skill"
+    fault = "the name holds a slash or is not one short line of text" if name else "it has no name"
     faults.append((document.line_of("name"), f"{fault}, so the folder's stands in; write 'name: {folder}'"))
     return folder
 

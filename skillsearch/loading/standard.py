@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from skillsearch.loading.fields import FALSE_WORDS, HIDING_FLAG, KNOWN_FIELDS, TRUE_WORDS, canonical, canonical_fields
-from skillsearch.loading.files import SKILL_FILE
+from skillsearch.loading.files import SKILL_FILE, folder_name
 from skillsearch.loading.frontmatter import Frontmatter
 from skillsearch.skill import Skill
 
@@ -40,7 +40,7 @@ def find_faults(skill: Skill, path: Path, document: Callable[[], Frontmatter]) -
     if isinstance(name, str) and (name := unicodedata.normalize("NFC", name.strip())):
         if fault := name_fault(name):
             yield "name", fault
-        if name != (folder := unicodedata.normalize("NFC", path.absolute().parent.name)):
+        if name != (folder := folder_name(path)):
             yield "name", f"the name {name!r} differs from its folder, {folder!r}; rename one of them"
         if _NOT_TEXT.fullmatch(name) and document().typed("name").startswith(name):
             yield "name", f"other tools do not read {name} as text; put it in quotes"

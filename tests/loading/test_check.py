@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -111,6 +112,13 @@ def test_breaks_of_the_standard(fields, line, words):
 
 def test_following_the_advice_clears_the_warning():
     assert lint_skill(b"---\nname: '007'\ndescription: 'Use when: it''s #1'\n---\n", Path("007/SKILL.md")) == []
+
+
+def test_an_accented_folder_is_clean_under_a_legacy_locale(tmp_path, write_skill):
+    write_skill(tmp_path, "zoë")
+    legacy = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = subprocess.run([sys.executable, "-m", "skillsearch", "check", tmp_path], env=legacy, capture_output=True)
+    assert done.stdout.strip() == b"1 skill, 0 problems, 0 warnings"
 
 
 def test_name_rule():
