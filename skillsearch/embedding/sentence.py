@@ -85,8 +85,10 @@ class SentenceTransformerEmbedder:
 def _open(model: str, progress: Progress) -> Any:
     folder = Path(model).expanduser()
     if not folder.is_dir() and (folder.is_absolute() or model.startswith(".") or model.count("/") > 1):
-        raise EmbedderError(f"there is no model folder at {folder}. Give a folder, or a hub name such as owner/model")
-    with needs_extra("sentence-transformers"), native_call():
+        raise EmbedderError(
+            f"there is no model folder at {folder.absolute()}. Give a folder, or a hub name such as owner/model"
+        )
+    with needs_extra("sentence-transformers"):
         import sentence_transformers  # noqa: F401
 
     if folder.is_dir():

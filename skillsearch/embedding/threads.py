@@ -12,7 +12,7 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-DRAIN_LIMIT_S = 1.5
+DRAIN_LIMIT_S = 1.0
 
 _door = threading.Lock()
 _inside: set[int] = set()
