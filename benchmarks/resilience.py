@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import multiprocessing
 import random
 import shutil
@@ -127,6 +128,7 @@ def _share(*values):
 
 
 def _search(root, cache, embedder, queries, names):
+    logging.disable(logging.WARNING)  # a skill that is deleted while it is read is reported
     deleted, ready = _shared
     counts = dict.fromkeys(["searches", "saw_new", "never_existed", "deleted_yet_seen"], 0)
     ready.wait(120)
