@@ -36,6 +36,7 @@ class SkillsService(SkillView):
         cwd: StrPath | None = None,
     ) -> None:
         self.cache_dir = cache_folder(cache_dir)
+        self.cwd = Path(cwd or ".").absolute()
         self.folders = FolderProvider(roots, scopes, cwd)
         progress = progress or no_progress
         vectors = None
@@ -94,6 +95,10 @@ class SkillsService(SkillView):
         if loaded and vectors and vectors.is_ready(loaded.snapshot):
             return {"mode": "hybrid", "skills": count, "embedded": count}
         return {"mode": "keyword", "skills": count, "embedded": min(vectors.embedded, count) if vectors else 0}
+
+    def prune_vectors(self) -> int:
+        """Load, then remove this embedder's other vectors from the store, those of projects that share it too."""
+        return self._index.prune_vectors()
 
     def close(self) -> None:
         """Stop background work and free the model. A later call loads again."""
