@@ -1,0 +1,99 @@
+"""A host's JSON or TOML settings file, edited without losing anything that its user wrote."""
+
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import MutableMapping
+from pathlib import Path
+from typing import Any
+
+from skillsearch.errors import InputError, needs_extra
+from skillsearch.loading.text import UNICODE, decode_with_encoding, unify_newlines
+from skillsearch.storage.files import write_atomically
+
+Table = MutableMapping[str, Any]
+BY_HAND = "Nothing was changed. Mend the file, or add by hand what --print shows"
+
+
+class SettingsFile:
+    """Change `content`, then `save()`. With `blank`, it starts empty whatever the file holds."""
+
+    def __init__(self, path: Path, blank: bool = False) -> None:
+        self.path, self._real = path, Path(os.path.realpath(path))  # a link into a dotfiles repository stays a link
+        self._is_toml = path.suffix == ".toml"
+        try:
+            text = "" if blank or not self._real.exists() else _decode(self._real.read_bytes())
+            self._newline = "\r\n" if "\r\n" in text else "\n"
+            self._indent = match[0] if (match := re.search(r"(?m)^[ \t]+(?=\")", text)) else "  "
+            self.content = _parse_toml(text) if self._is_toml else _parse_json(text)
+            self._before = self.render()
+        except (ValueError, RecursionError) as error:
+            raise self.refusal(error) from error
+
+    @property
+    def changed(self) -> bool:
+        return self.render() != self._before
+
+    def refusal(self, reason: object) -> InputError:
+        return InputError(f"cannot use {self.path}: {reason}. {BY_HAND}")
+
+    def render(self) -> str:
+        if self._is_toml:
+            import tomlkit
+
+            return tomlkit.dumps(self.content)
+        return json.dumps(self.content, indent=self._indent, ensure_ascii=False, allow_nan=False) + "\n"
+
+    def check(self) -> None:
+        """Refuse now what `save` should not write."""
+        if self._real.exists() and not os.access(self._real, os.W_OK):
+            raise self.refusal("it is read-only")
+        if self._is_toml:
+            import tomllib
+
+            try:
+                tomllib.loads(self.render())
+            except ValueError as error:
+                raise self.refusal(f"with the new entry it would not be valid TOML ({error})") from error
+
+    def save(self) -> None:
+        """As UTF-8 with no byte order mark, which is all that every host reads."""
+        data = self.render().replace("\n", self._newline).encode(errors="backslashreplace")
+        self._real.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(self._real, [data], cache=not self._real.exists())  # private: hosts add secrets to these
+
+
+def _decode(data: bytes) -> str:
+    encoding = decode_with_encoding(data)[1] if data else "ascii"
+    if encoding not in UNICODE:  # a wrong guess would be written back for good
+        raise ValueError(f"it is not Unicode, perhaps {encoding}; save it as UTF-8")
+    return data.decode(encoding)
+
+
+def _parse_toml(text: str) -> Table:
+    with needs_extra("mcp"):
+        import tomlkit
+    try:
+        return tomlkit.parse(unify_newlines(text))
+    except tomlkit.exceptions.TOMLKitError as error:
+        raise ValueError(f"it is not valid TOML: {error}") from error
+
+
+def _parse_json(text: str) -> Table:
+    try:
+        content = json.loads(unify_newlines(text), object_pairs_hook=_without_repeats) if text.strip() else {}
+    except json.JSONDecodeError as error:
+        is_comment = error.doc.startswith(("//", "/*", "#"), error.pos)
+        fault = "has a comment, which rewriting it would lose" if is_comment else f"is not valid JSON ({error.msg})"
+        raise ValueError(f"line {error.lineno} {fault}") from error
+    if not isinstance(content, dict):
+        raise ValueError("it is not a JSON object")
+    return content
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(table := dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"it has the key {key!r} twice, and rewriting it would lose one")
+    return table

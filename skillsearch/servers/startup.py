@@ -1,0 +1,84 @@
+"""Opens the MCP server's agent on a thread, so that the handshake waits for no import, index or model."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import cache
+from typing import TYPE_CHECKING
+
+from mcp.shared.exceptions import MCPError
+from mcp_types import INTERNAL_ERROR
+
+from skillsearch.errors import SkillSearchError
+
+if TYPE_CHECKING:
+    from skillsearch.agent import SkillAgent
+    from skillsearch.catalog.catalog import SkillCatalog
+    from skillsearch.tools.registry import ToolRegistry
+
+logger = logging.getLogger(__name__)
+
+STORED_VECTORS_WAIT_S = 0.2
+
+Opened = tuple["SkillAgent", "SkillCatalog"]
+
+
+class Startup:
+    """`open_agent` gives the agent, and the catalog whose tools join the agent's once the project has sources."""
+
+    def __init__(self, open_agent: Callable[[], Opened], allow_install: bool = False) -> None:
+        self._open_agent, self._allow_install = open_agent, allow_install
+        self._opened: Future[Opened] = Future()
+        self._loaded: Future[None] = Future()
+        for future in (self._opened, self._loaded):
+            future.set_running_or_notify_cancel()  # one cancelled request must not cancel it for the others
+        self.begin = cache(threading.Thread(target=self._run, name="skillsearch-start", daemon=True).start)
+
+    async def tools(self) -> "ToolRegistry":
+        """This does not wait for the skills to be read."""
+        self.begin()
+        agent, catalog = await asyncio.wrap_future(self._opened)
+        await asyncio.to_thread(self._offer_corpus, agent, catalog)
+        return agent.tools
+
+    async def loaded(self) -> "SkillAgent":
+        """The agent, once it can answer by keyword."""
+        self.begin()
+        if not self._loaded.done():
+            await asyncio.wrap_future(self._loaded)
+        return self._opened.result()[0]
+
+    def close(self) -> None:
+        if self._opened.done() and not self._opened.exception():
+            for part in self._opened.result():
+                part.close()
+
+    def _run(self) -> None:
+        try:
+            agent, catalog = self._open_agent()
+            self._offer_corpus(agent, catalog)
+            self._opened.set_result((agent, catalog))
+            agent.service.load(STORED_VECTORS_WAIT_S)
+        except Exception as error:  # after a failed load, each call tries again and reports why it cannot
+            logger.error("%s", error)
+            if not self._opened.done():
+                self._opened.set_exception(MCPError(INTERNAL_ERROR, str(error)))
+            return
+        finally:
+            self._loaded.set_result(None)
+        with suppress(SkillSearchError):  # a search reports it
+            agent.warmup(0)
+
+    def _offer_corpus(self, agent: "SkillAgent", catalog: "SkillCatalog") -> None:
+        from skillsearch.tools.corpus import corpus_tools
+
+        try:
+            wanted = self._allow_install or catalog.list_sources()
+        except SkillSearchError as error:
+            logger.warning("the project's sources are left out: %s", error)
+            return
+        for spec in corpus_tools(catalog, self._allow_install) if wanted else ():
+            agent.tools.register(spec, replace=True)

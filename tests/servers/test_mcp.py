@@ -1,0 +1,259 @@
+import asyncio
+import base64
+import json
+import os
+import socket
+import subprocess
+import threading
+import time
+from contextlib import asynccontextmanager, closing
+
+import httpx
+import httpx2
+import pytest
+from mcp import Client, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
+from mcp.extensions.skills.client import SkillsClientExtension
+from mcp.shared.exceptions import MCPError
+
+from skillsearch import SkillAgent, SkillCatalog, SkillsService
+from skillsearch.servers.fitting import MAX_RESULT_BYTES
+from skillsearch.servers.mcp import create_server
+from skillsearch.servers.startup import Startup
+from tests.servers.processes import BEARER, COMMAND, TOKEN, listening, run
+
+KNOWLEDGE = {"skill_search", "skill_get", "skill_list"}
+CORPUS = {"search_skills", "list_skill_sources"}
+
+
+def stdio(project, *flags):
+    return StdioServerParameters(command=COMMAND[0], args=[*COMMAND[1:], "mcp", *flags], cwd=project, env=os.environ)
+
+
+def opened(project):
+    agent = SkillAgent(SkillsService(cwd=project, embedder=None), code_skills=False, project_dir=project)
+    return agent, SkillCatalog(project, embedder=None)
+
+
+@asynccontextmanager
+async def in_process(project):
+    with closing(Startup(lambda: opened(project))) as startup:
+        async with Client(create_server(startup), extensions=[SkillsClientExtension()]) as client:
+            yield client
+
+
+async def call(client, tool, **arguments):
+    result = await client.call_tool(tool, arguments)
+    assert json.loads(result.content[0].text) == result.structured_content
+    assert len(result.content[0].text.encode()) <= MAX_RESULT_BYTES
+    assert result.is_error == ("error" in result.structured_content)
+    return result.structured_content
+
+
+async def names(client, query):
+    return [hit["name"] for hit in (await call(client, "skill_search", query=query))["results"]]
+
+
+async def tools(client):
+    return {tool.name: tool for tool in (await client.list_tools()).tools}
+
+
+async def use_and_add_a_skill(client, skills, write_skill):
+    listed = await tools(client)
+    assert set(listed) == KNOWLEDGE
+    assert all(tool.annotations.read_only_hint for tool in listed.values())
+    assert (await names(client, "review a pull request"))[0] == "code-review"
+    file = skills / "code-review" / "SKILL.md"
+    assert (await call(client, "skill_get", name="code-review"))["body"] in file.read_text("utf-8")
+    assert (await client.read_resource("skill://code-review/SKILL.md")).contents[0].text == file.read_bytes().decode()
+    for folder, name in ((skills / "hobbies", "beehive"), (skills / "hobbies", "sourdough")):
+        write_skill(folder, name, f"Looks after a {name}.")
+        deadline = time.monotonic() + 2
+        while name not in await names(client, f"look after my {name}"):
+            assert time.monotonic() < deadline
+            await asyncio.sleep(0.05)
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_over_stdio(project, skills, write_skill, mode):
+    async with Client(stdio(project, "--keyword"), mode=mode) as client:
+        await use_and_add_a_skill(client, skills, write_skill)
+
+
+async def test_over_http(project, skills, write_skill):
+    with listening("mcp", "--http", "--keyword", cwd=project) as url:
+        async with Client(url) as client:
+            await use_and_add_a_skill(client, skills, write_skill)
+        async with Client(url, mode="legacy") as client:
+            assert "beehive" in await names(client, "beehive")
+        assert httpx.post(url, json={}, headers={"Origin": "https://page.example"}).status_code == 403
+        assert httpx.post(url, json={}, headers={"Host": "page.example"}).status_code == 403
+        assert httpx.post(url, content=b" " * (2**20 + 1)).status_code == 413
+
+
+async def test_it_turns_hybrid_by_itself(project, model_cache, monkeypatch):
+    monkeypatch.setenv("SKILLSEARCH_CACHE_DIR", str(model_cache))
+    async with Client(stdio(project)) as client, asyncio.timeout(300):
+        while (found := await call(client, "skill_search", query="review a pull request"))["mode"] != "hybrid":
+            assert found["results"][0]["name"] == "code-review"
+            await asyncio.sleep(0.2)
+
+
+async def test_with_no_model_and_no_network_the_first_search_answers(project, no_model):
+    async with Client(stdio(project)) as client:
+        found = await call(client, "skill_search", query="review a pull request")
+    assert (found["mode"], found["results"][0]["name"]) == ("keyword", "code-review")
+
+
+async def test_a_download_that_hangs_holds_up_no_search(project, no_model, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.delenv("HF_HUB_OFFLINE")
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        async with Client(stdio(project)) as client, asyncio.timeout(8):
+            assert (await names(client, "review a pull request"))[0] == "code-review"
+
+
+async def test_the_handshake_waits_for_nothing(project):
+    release = threading.Event()
+    with closing(Startup(lambda: release.wait() and opened(project))) as startup:
+        async with Client(create_server(startup), mode="legacy") as client:
+            assert "skill_search" in client.instructions
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(client.list_tools(), 0.1)
+            release.set()
+            assert set(await tools(client)) == KNOWLEDGE
+
+
+def test_only_protocol_reaches_stdout_and_it_ends_with_stdin(project, skills, no_model):
+    (skills / "code-review" / "SKILL.md").write_bytes(b"\x89PNG\0\0\0")
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+    search = {"name": "skill_search", "arguments": {"query": "kubernetes pod"}}
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([*COMMAND, "mcp"], cwd=project, text=True, bufsize=1, **pipes) as server:
+        for number, (method, params) in enumerate([("initialize", hello), ("tools/call", search)]):
+            print(json.dumps({"jsonrpc": "2.0", "id": number, "method": method, "params": params}), file=server.stdin)
+            assert "result" in json.loads(server.stdout.readline())
+        rest, log = server.communicate(timeout=30)
+    assert (server.returncode, rest) == (0, "")
+    assert "code-review" in log
+
+
+async def test_flags_add_tools_and_writing_over_http_needs_the_token(project):
+    refused = run("mcp", "--http", "--port=0", "--allow-install", cwd=project)
+    assert refused.returncode == 1 and b"SKILLSEARCH_TOKEN" in refused.stderr
+    with listening("mcp", "--keyword", "--allow-install", "--code-skills", cwd=project, token=TOKEN) as url:
+        assert httpx.post(url, json={}).status_code == 401
+        async with (
+            httpx2.AsyncClient(headers=BEARER) as http,
+            Client(streamable_http_client(url, http_client=http)) as client,
+        ):
+            listed = await tools(client)
+            assert (await call(client, "calculator", expression="2^10"))["result"] == 1024
+    assert set(listed) > KNOWLEDGE | CORPUS
+    writing = {name for name, tool in listed.items() if not tool.annotations.read_only_hint}
+    assert writing == {"add_skill_source", "install_skill"}
+
+
+async def test_the_corpus_tools_come_with_the_first_source(project, tmp_path, write_skill):
+    source = write_skill(tmp_path / "source", "beehive", "Looks after a beehive.").parent.parent
+    for arguments in ("init -q", "add .", "-c user.name=Test -c user.email=test@example.com commit -qm Add"):
+        subprocess.run(["git", *arguments.split()], cwd=source, check=True)
+    async with in_process(project) as client:
+        assert set(await tools(client)) == KNOWLEDGE
+        with SkillCatalog(project, embedder=None) as catalog:
+            catalog.add_source(source.as_uri())
+        assert set(await tools(client)) == KNOWLEDGE | CORPUS
+        assert (await call(client, "search_skills", query="beehive"))["results"][0]["name"] == "beehive"
+        assert "no tool" in (await call(client, "install_skill", name="beehive"))["error"]
+
+
+async def test_a_damaged_lock_file_leaves_the_other_tools(project):
+    (project / "skillsearch.lock").write_text("<<<<<<< HEAD")
+    async with in_process(project) as client:
+        assert set(await tools(client)) == KNOWLEDGE
+        assert "query" in (await call(client, "skill_search"))["error"]
+
+
+async def test_bad_settings_are_named(project):
+    missing = run("mcp", "--root=nowhere", cwd=project)
+    assert (missing.returncode, missing.stdout) == (1, b"") and b"nowhere does not exist" in missing.stderr
+    with closing(Startup(lambda: SkillsService(embedder="typo"))) as startup:
+        async with Client(create_server(startup)) as client:
+            with pytest.raises(MCPError, match="unknown embedder 'typo'"):
+                await client.list_tools()
+
+
+@pytest.mark.parametrize("unit", ["word ", "字", "🐝", '"\\'])
+async def test_a_long_body_is_read_whole_in_parts(project, skills, write_skill, unit):
+    body = (unit * 45_000)[:45_000].strip()
+    write_skill(skills, "long", body=body)
+    async with in_process(project) as client:
+        part = await call(client, "skill_get", name="long")
+        read = part["body"]
+        while "next_offset" in part:
+            assert f"offset={part['next_offset']}" in part["note"]
+            part = await call(client, "skill_get", name="long", offset=part["next_offset"])
+            read += part["body"]
+    assert read == body
+
+
+async def test_long_fields_and_many_hits_stay_under_the_limit(project, skills, write_skill):
+    write_skill(skills, "giant", "Keeps zebras. " * 10_000)
+    for number in range(50):
+        write_skill(skills, f"zebra-{number}", "Keeps zebras. " + "斑马" * 500)
+    async with in_process(project) as client:
+        found = await call(client, "skill_search", query="zebras " * 12_000, top_k=50, min_score=0)
+        assert 0 < found["count"] == len(found["results"]) < 50 and "left out" in found["note"]
+        assert (await call(client, "skill_get", name="giant"))["body"] == "Follow the steps."
+        page, listed = {"next_cursor": ""}, []
+        while page["next_cursor"] is not None:
+            page = await call(client, "skill_list", cursor=page["next_cursor"])
+            listed += [item["name"] for item in page["items"]]
+    assert len(set(listed)) == page["count"] == 64
+
+
+async def test_every_resource_and_digest_matches_its_file(project, skills, write_skill):
+    (skills / "code-review" / "a logo#1.png").write_bytes(b"\x89PNG\0\xff")
+    write_skill(skills, "typed", frontmatter="user-invocable: false\nversion: 2")
+    write_skill(skills, "Not Standard")
+    async with in_process(project) as client:
+        listed = {resource.name: resource.uri for resource in (await client.list_resources()).resources}
+        assert "db-ops-sop/references/diagnostic-queries.md" in listed
+        logo = (await client.read_resource(listed["code-review/a logo#1.png"])).contents[0]
+        assert (base64.b64decode(logo.blob), logo.mime_type) == (b"\x89PNG\0\xff", "image/png")
+        assert "Follow the steps." in (await client.read_resource(listed["Not Standard"])).contents[0].text
+        assert (await client.list_resource_templates()).resource_templates[0].uri_template.startswith("skill://")
+
+        extension = client.extension(SkillsClientExtension)
+        entries = {entry.name: entry for entry in (await extension.list_skills()).skills}
+        assert {"typed", "code-review", "db-ops-sop"} <= set(entries) and "Not Standard" not in entries
+        assert (await extension.get_skill("skill://typed/SKILL.md")).skill == entries["typed"]
+        assert len(entries["code-review"].resources) == 3
+        for entry in entries.values():
+            for resource in entry.resources:
+                assert len((await extension.read_file(entry, resource.uri)).content) == resource.size
+
+
+async def test_what_a_model_may_not_see_reaches_it_by_no_path(project, skills, write_skill):
+    with SkillCatalog(project) as catalog:
+        catalog.promote_skill(catalog.record_learning("PRIVATE")["id"], "shared-lesson", "Fires a kiln.")
+        catalog.promote_skill(catalog.record_learning("PRIVATE", "s1")["id"], "own-lesson", "PRIVATE kiln")
+    closed = ["open-sluice", "audit-kiln", "shared-lesson", "own-lesson", "api-design"]
+    uris = [f"skill://{name}/SKILL.md" for name in closed] + ["skill://audit-kiln/notes.md", "skill://db-ops-sop/.env"]
+    uris += [f"skill://db-ops-sop/{up}/audit-kiln/notes.md" for up in ("..", "%2e%2e")] + ["skill://", "notes.md"]
+    async with in_process(project) as client:
+        await client.read_resource("skill://api-design/SKILL.md")
+        write_skill(skills, "api-design", "PRIVATE", "PRIVATE", "disable-model-invocation: true")
+        extension = client.extension(SkillsClientExtension)
+        seen = []
+        for uri in uris:
+            for ask in (client.read_resource, extension.get_skill):
+                with pytest.raises(MCPError) as refusal:
+                    await ask(uri)
+                seen.append(refusal.value)
+        seen += [await client.list_resources(), await extension.list_skills(), await call(client, "skill_list")]
+        seen += [await call(client, "skill_search", query="kiln sluice steps", top_k=50, min_score=0)]
+        seen += [
+            await call(client, "skill_get", name=name, file=file) for name in closed for file in (None, "notes.md")
+        ]
+    assert "shared-lesson" in repr(seen) and "PRIVATE" not in repr(seen)
