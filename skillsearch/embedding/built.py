@@ -6,12 +6,11 @@ The arrays hold the graph, the tokenizer and the checksums of the other two, and
 import logging
 import mmap
 import shutil
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Set
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import xxhash
 
 from skillsearch.embedding.pinned import BUILD
@@ -25,7 +24,6 @@ logger = logging.getLogger(__name__)
 WEIGHTS = "weights.bin"
 TABLE = "table.bin"
 MAX_TOKENS = 512
-ROWS_RESIDENT = 8  # reading one can map megabytes around it, which count as this process's memory until released
 
 
 class DamagedModelError(EmbedderError):
@@ -52,17 +50,15 @@ class Parts(NamedTuple):
                     return
             raise DamagedModelError(self.builds)
 
-    def rows(self, ids: Sequence[int]) -> tuple[Array, Array]:
-        """The quantised rows of these tokens, and their scales. Checked row by row: a start never reads the table."""
-        width, checksums = self.meta["width"], self.arrays["row_checksums"].data
-        rows = []
-        for first in range(0, len(ids), ROWS_RESIDENT):
-            rows += [self.table[token * width : (token + 1) * width] for token in ids[first : first + ROWS_RESIDENT]]
-            if isinstance(self.table, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-                self.table.madvise(mmap.MADV_DONTNEED)
-        if any(xxhash.xxh32_intdigest(row) != checksums[token] for token, row in zip(ids, rows, strict=True)):
+    def row(self, token: int) -> bytes:
+        """A token's quantised row. Each has its own checksum, so that a start never reads the whole table."""
+        width = self.meta["width"]
+        row = bytes(self.table[token * width : (token + 1) * width])
+        if isinstance(self.table, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+            self.table.madvise(mmap.MADV_DONTNEED)  # one read can make megabytes around it resident
+        if xxhash.xxh32_intdigest(row) != self.arrays["row_checksums"][token]:
             raise DamagedModelError(self.builds)
-        return np.frombuffer(b"".join(rows), np.int8).reshape(-1, width), self.arrays["row_scales"].take(ids)[:, None]
+        return row
 
 
 def model_folder(cache_dir: Path) -> Path:

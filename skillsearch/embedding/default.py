@@ -72,7 +72,7 @@ class DefaultEncoder:
 
     def token_rows(self, ids: Sequence[int]) -> NDArray[np.float32]:
         """The model's input vector for each id."""
-        return self._use(lambda runtime: np.multiply(*runtime.parts.rows(ids)))
+        return self._use(lambda runtime: np.multiply(*runtime.rows(ids)))
 
     def close(self) -> None:
         """Free the sessions. A later call starts them again."""

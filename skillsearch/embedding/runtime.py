@@ -4,6 +4,7 @@ import os
 import threading
 import weakref
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from skillsearch.storage.forks import PerProcess
 
 THREADS_FOR_ONE_TEXT = 4  # its matrices are too small to keep more busy
 TEXTS_AT_ONCE = 16
+ROWS_KEPT = 4096
 NO_TELEMETRY = "ORT_DISABLE_TELEMETRY"
 FATAL_ONLY = 4
 
@@ -30,6 +32,12 @@ class Runtime:
         self.parts = parts
         self.tokenizer = Tokenizer(parts.arrays, parts.meta)
         self._by_threads: dict[int, Any] = {}
+        self._row = lru_cache(ROWS_KEPT)(parts.row)
+
+    def rows(self, ids: Sequence[int]) -> tuple[Array, Array]:
+        """The quantised rows of these tokens, and a column of their scales."""
+        levels = np.frombuffer(b"".join(map(self._row, ids)), np.int8).reshape(-1, self.parts.meta["width"])
+        return levels, self.parts.arrays["row_scales"].take(ids)[:, None]
 
     def embed(self, texts: Sequence[str], budget: int) -> Array:
         """A few texts share the cores in turn. Many get a core each, which wastes none of them on waiting."""
@@ -38,7 +46,7 @@ class Runtime:
         threads = min(cores, THREADS_FOR_ONE_TEXT) if in_turn else 1
 
         def embed_one(text: str) -> Array:
-            levels, scales = self.parts.rows(self.tokenizer.encode(text, budget))
+            levels, scales = self.rows(self.tokenizer.encode(text, budget))
             with native_call():
                 vector: Array = self._session(threads).run(None, {"levels": levels[None], "scales": scales})[0]
             return vector
