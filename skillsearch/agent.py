@@ -36,7 +36,7 @@ class SkillAgent:
         if allow_install and catalog is None:
             raise InputError("allow_install needs a catalog; pass catalog=SkillCatalog()")
         self.service = service or SkillsService(cwd=project_dir)
-        self._project = project_root(project_dir)
+        self._project = project_root(project_dir or self.service.cwd)
         attach_supplies(self.service, self._project)
         decorated = get_registry().tools
         specs = [self._up_to_date(spec) for spec in knowledge_tools(self.service)]

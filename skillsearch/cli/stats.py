@@ -4,13 +4,13 @@ import argparse
 import textwrap
 
 from skillsearch.cli.main import Run
-from skillsearch.cli.options import EVERY_SCOPE, add_json_option, add_service_options, open_service
+from skillsearch.cli.options import PROJECT, add_json_option, add_service_options, open_service
 from skillsearch.cli.output import say, say_json
 from skillsearch.state.usage import UsageLog
 
 
 def stats_command(parser: argparse.ArgumentParser) -> Run:
-    add_service_options(parser, EVERY_SCOPE)
+    add_service_options(parser, PROJECT)
     add_json_option(parser)
     return _stats
 

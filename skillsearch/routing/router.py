@@ -64,7 +64,7 @@ class SkillRouter:
         self.service, self.runner, self._skill_tools = service, runner, skill_tools
         self.top_k, self.min_score, self.menu_token_budget = top_k, min_score, menu_token_budget
         self.budgets = Budgets(max_loaded_bodies, body_token_budget, per_body_char_limit, body_load_deadline_s)
-        self._project = project_root(project_dir)
+        self._project = project_root(project_dir or service.cwd)
         rules = {"allow": allow, "deny": deny, "scopes": scopes, "capabilities": capabilities}
         self._session = Session(service, self._project, session_id, agent_name, **rules)
         self.session_id, self.agent_name = session_id, self._session.agent_name
@@ -131,6 +131,8 @@ class SkillRouter:
         turn = self._turns.find(routing_id) if routing_id or self._turns.latest else Turn(self.budgets)
         report = partial(self._loader.report_loaded, turn, name)
         try:
+            if not isinstance(arguments, str):
+                raise InputError(f"arguments must be text, not {type(arguments).__name__}")
             await asyncio.to_thread(attach_supplies, self.service, self._project)
             skill = await asyncio.to_thread(self._loader.find, name)
             if is_forked(skill):
@@ -148,6 +150,8 @@ class SkillRouter:
 
     def record_outcome(self, routing_id: str, success: bool) -> None:
         """Log how a turn ended. It counts for each skill that the turn loaded."""
+        if not isinstance(routing_id, str):
+            raise InputError(f"routing_id must be the text that smart_route gave, not {type(routing_id).__name__}")
         if self._loader.usage:
             self._loader.usage.record(routing_id, "outcome", success=bool(success))
 

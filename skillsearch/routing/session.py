@@ -69,7 +69,7 @@ class Session:
 
 def session_view(service: SkillsService, session_id: str, project_dir: StrPath | None = None) -> SkillView:
     """What a stored session sees now. Raises `NotFoundError` if the project has no such session."""
-    project = project_root(project_dir)
+    project = project_root(project_dir or service.cwd)
     stored = SessionStore(project).get(session_id) if session_id.isprintable() else None
     if stored is None:
         raise NotFoundError(f"there is no session {session_id!r}; SkillRouter(service, session_id=...) stores one")

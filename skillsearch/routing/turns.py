@@ -13,7 +13,7 @@ from typing import Generic, TypeVar
 from skillsearch.errors import InputError, SkillSearchError
 
 T = TypeVar("T")
-MAX_KEPT_TURNS = 10_000
+MAX_KEPT_TURNS = 4096
 MAX_TURNS_IN_CONTEXT = 16
 
 

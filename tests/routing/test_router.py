@@ -171,6 +171,21 @@ def test_sessions_from_a_newer_release_are_refused(service):
         SkillRouter(service, "chat")
 
 
+async def test_arguments_of_the_wrong_type_are_named(service):
+    router = SkillRouter(service)
+    assert "arguments must be text" in (await router.use_skill("code-review", {"pr": 7}))["error"]
+    with pytest.raises(InputError, match="routing_id"):
+        router.record_outcome(None, True)
+
+
+@pytest.mark.parametrize("frontmatter", ["context: fork", "disable-model-invocation: true", ""])
+def test_a_nested_skill_is_no_file_of_its_parent(service, add_skill, frontmatter):
+    add_skill("outer")
+    add_skill("outer/skills/inner", body="SECRET", frontmatter=frontmatter)
+    assert "inner" in service.skills
+    assert "SECRET" not in SkillRouter(service, deny="inner").load_skill("outer", file="skills/inner/SKILL.md")
+
+
 def test_the_two_sets_of_tools_do_not_mix(service):
     router = SkillRouter(service)
     assert router.tools.names() == ["list_skills", "use_skill"]

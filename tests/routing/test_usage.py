@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from skillsearch import SkillRouter
+from skillsearch import SkillRouter, SkillsService
 from skillsearch.cli.main import main
 from skillsearch.state.database import Database
 from skillsearch.state.usage import MIGRATIONS, UsageLog
@@ -45,7 +45,8 @@ def test_stats_before_any_use_make_no_file(sample_skills, capsys, own_home):
 
 def test_projects_are_kept_apart(service, project):
     SkillRouter(service, project_dir=project / "skills").smart_route(REVIEW)
-    assert (UsageLog().stats()["turns"], UsageLog(project / "skills").stats()["turns"]) == (0, 1)
+    SkillRouter(SkillsService(embedder=None, cwd=project / "skills")).smart_route(REVIEW)
+    assert (UsageLog().stats()["turns"], UsageLog(project / "skills").stats()["turns"]) == (0, 2)
 
 
 @pytest.mark.parametrize("log_queries", [False, True])
