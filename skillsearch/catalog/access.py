@@ -12,6 +12,7 @@ from skillsearch.state.trust import Standing
 REMOTE = "skillsearch-source"  # the URL is set in the environment, so it is never an argument and never on disk
 
 _PERSONAL = re.compile(r"(?!GIT_(SSL_(CAINFO|CAPATH|NO_VERIFY)|EXEC_PATH|TERMINAL_PROMPT)$)(GIT_|SSH_|XDG_|NETRC).*")
+_GIVE_UP_ON_SILENCE = {"http.lowSpeedLimit": "1", "http.lowSpeedTime": "30"}
 _NETWORK_SETTINGS = ("http.proxy", "http.sslcainfo", "http.sslcapath", "http.sslverify", "http.sslbackend")
 
 
@@ -20,7 +21,7 @@ def fetch_environment(url: str, standing: Standing, repository: Path) -> dict[st
         return _as_nobody(url, repository)
     if standing.login:
         url = url.replace("://", f"://{standing.login}@", 1)
-    return _configured(git_environment(), {f"remote.{REMOTE}.url": url})
+    return _configured(git_environment(), {f"remote.{REMOTE}.url": url, **_GIVE_UP_ON_SILENCE})
 
 
 def _as_nobody(url: str, repository: Path) -> dict[str, str]:
@@ -28,7 +29,7 @@ def _as_nobody(url: str, repository: Path) -> dict[str, str]:
     mirror = redact(run_git("--git-dir", repository, "ls-remote", "--get-url", url))
     on_disk = mirror.startswith(("file://", "/"))
     url = mirror if on_disk or mirror.startswith("https://") else url
-    settings = {f"remote.{REMOTE}.url": url, "http.emptyAuth": "false"}
+    settings = {f"remote.{REMOTE}.url": url, "http.emptyAuth": "false", **_GIVE_UP_ON_SILENCE}
     with suppress(GitError):  # which is how git says "none"
         for line in run_git("--git-dir", repository, "config", "--get-urlmatch", "http", url).splitlines():
             key, _, value = line.partition(" ")

@@ -11,6 +11,7 @@ from skillsearch.catalog.change import DRAFT_PREFIX, Change, changing, current_l
 from skillsearch.catalog.checks import check_text, folder_name
 from skillsearch.catalog.contents import PROVENANCE, compare, digests_on_disk, skill_digest, write_folder
 from skillsearch.catalog.export import follow_in_hosts
+from skillsearch.catalog.git import GitError
 from skillsearch.catalog.lockfile import Lock, Locked
 from skillsearch.catalog.offers import Offer, find_offer
 from skillsearch.catalog.package import Package, built_in_package, package_from
@@ -138,7 +139,7 @@ class Installs:
             package = built_in_package(locked.path)
         else:
             mirror = self.sources.mirror(lock.sources[locked.source])
-            with suppress(NotFoundError):  # its newest commit need not have the folder
+            with suppress(GitError, NotFoundError):  # the locked commit can outlive its branch and its folder
                 listing_of(mirror, by_model=False)
             package = package_from(mirror, locked.commit, locked.path)
         if package.entry.sha256 != locked.sha256:

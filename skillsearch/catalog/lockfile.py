@@ -15,6 +15,7 @@ from skillsearch.loading.hosts import HOSTS
 from skillsearch.loading.text import decode_text
 
 FORMAT_VERSION = 1
+COMMIT_CHARS = 40
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ def _parse(content: Any) -> Lock:
             raise ValueError(f"{name!r} is not a name for a skill's folder")
         if source != BUILT_IN and source not in lock.sources:
             raise ValueError(f"the source {source!r} of {name!r} is not among its sources")
-        if not re.fullmatch(r"[\w.+]+" if source == BUILT_IN else r"[0-9a-f]{40}", commit):
+        if not re.fullmatch(f"[0-9a-f]{{{COMMIT_CHARS}}}", commit):
             raise ValueError(f"the commit of {name!r} is not a full commit id")
         path, files = check_path(_field(entry, "path", str, "", name)), _field(entry, "files", dict, {}, name)
         lock.skills[name] = Locked(

@@ -14,7 +14,7 @@ from skillsearch.catalog.package import Package, built_in_names, built_in_packag
 from skillsearch.catalog.project import Project
 from skillsearch.catalog.source import BUILT_IN
 from skillsearch.catalog.sources import Sources, listing_of
-from skillsearch.catalog.spellings import MAX_SPELLING_CHARS, parse_spelling
+from skillsearch.catalog.spellings import MAX_SPELLING_CHARS, Spelling, parse_spelling
 from skillsearch.errors import CatalogError, NotFoundError, SkillSearchError
 
 MAX_CHOICES_SHOWN = 20
@@ -38,14 +38,18 @@ def find_offer(project: Project, sources: Sources, text: str, by_model: bool = F
         if by_model and (locked := current_lock(project).skills.get(folder_name(text))):
             _require_trust((m for m in sources.mirrors() if m.source.name == locked.source), text)
         return _choose(sources.mirrors(), text, by_model)
-    if wanted and (source := sources.find(prefix)):
+    named = next((mirror.source for mirror in sources.mirrors() if wanted and mirror.source.name == prefix), None)
+    spelling = Spelling(named, wanted) if named else parse_spelling(text, project)
+    if not spelling.login and (source := named or sources.active(spelling.source)):
         if by_model:
-            _require_trust([sources.mirror(source)], text)
-        return _choose([sources.mirror(source)], wanted, by_model)
-    spelling = parse_spelling(text, project)
+            _require_trust([sources.mirror(source)], f"{source.name}@{spelling.skill}" if spelling.skill else text)
+        return _choose([sources.mirror(source)], spelling.skill, by_model)
     if by_model:
-        _require_trust([sources.mirror(spelling.source)], redact(text))
-    mirror = sources.fetch(spelling, by_model)
+        raise CatalogError(
+            f"{spelling.source.url} is untrusted, so a model may not install from it. To add the source, trust it "
+            f"and install the skill, a person can run: skillsearch install {shlex.quote(redact(text))}"
+        )
+    mirror = sources.fetch(spelling)
     try:
         return _choose([mirror], spelling.skill, by_model)._replace(is_new_source=True)
     except SkillSearchError:

@@ -5,7 +5,6 @@ import stat
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from skillsearch import __version__
 from skillsearch.catalog.contents import (
     MAX_SKILL_BYTES,
     MAX_SKILL_FILES,
@@ -17,7 +16,7 @@ from skillsearch.catalog.contents import (
     skill_digest,
     too_large,
 )
-from skillsearch.catalog.lockfile import Locked
+from skillsearch.catalog.lockfile import COMMIT_CHARS, Locked
 from skillsearch.catalog.mirror import Mirror
 from skillsearch.catalog.objects import TooLargeError, Tree, join
 from skillsearch.catalog.source import BUILT_IN, is_plain_name
@@ -49,7 +48,9 @@ def built_in_names() -> list[str]:
 def built_in_package(name: str) -> Package:
     if name not in built_in_names():
         raise NotFoundError(f"there is no built-in skill {name!r}; there is {', '.join(built_in_names())}")
-    return _package(read_folder(BUILT_IN_FOLDER / name)[0], BUILT_IN, "skillsearch", __version__, name, [])
+    files = read_folder(BUILT_IN_FOLDER / name)[0]
+    version = skill_digest(digests_of(files))[:COMMIT_CHARS]  # it has no commit, so its content stands in
+    return _package(files, BUILT_IN, "skillsearch", version, name, [])
 
 
 def provenance(url: str, commit: str, path: str, sha256: str | None) -> File:

@@ -1,5 +1,6 @@
 """A project's sources: adding, listing, syncing and removing them, and whom each is trusted by."""
 
+from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 
@@ -79,21 +80,19 @@ class Sources:
         if _same(current_lock(self._project), mirror.source) is None:
             mirror.delete()
 
-    def find(self, text: str) -> Source | None:
-        """By its name, or by any spelling of it."""
+    def active(self, source: Source) -> Source | None:
+        """The project's source that fetches the same, whatever it is called."""
         sources = current_lock(self._project).active_sources()
-        if named := next((source for source in sources if source.name == text), None):
-            return named
-        try:
-            identity = parse_spelling(text, self._project).source.identity
-        except InputError:
-            return None
-        return next((source for source in sources if source.identity == identity), None)
+        return next((known for known in sources if known.identity == source.identity), None)
 
     def require(self, text: str) -> Source:
-        if source := self.find(text):
-            return source
-        raise NotFoundError(f"the project has no source {redact(text)!r}; see: skillsearch source list")
+        """By its name, or by any spelling of it."""
+        source = next((known for known in current_lock(self._project).active_sources() if known.name == text), None)
+        with suppress(InputError):
+            source = source or self.active(parse_spelling(text, self._project).source)
+        if source is None:
+            raise NotFoundError(f"the project has no source {redact(text)!r}; see: skillsearch source list")
+        return source
 
     def sync(self, source: Source) -> Result:
         mirror = self.mirror(source)

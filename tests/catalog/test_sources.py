@@ -202,7 +202,7 @@ def test_a_model_adds_only_https_and_cannot_install_from_it(server, catalog, too
         assert "untrusted" in refusal and "skillsearch install " in refusal
     assert "error" in tools.call_sync("install_skill", {"name": hit["id"], "by_model": False})
     assert not skills.exists()
-    assert run("install", hit["id"])[0] == 0
+    assert run("install", hit["id"])[0] == run("install", url)[0] == 0
     assert catalog.list_sources()[0]["trust"] == "untrusted"
     catalog.add_source(url)
     assert tools.call_sync("add_skill_source", {"source": url})["trust"] == "trusted"
