@@ -31,11 +31,14 @@ def index_command(parser: argparse.ArgumentParser) -> Run:
 def finish_in_background(service: "SkillsService", options: argparse.Namespace, cwd: StrPath | None = None) -> None:
     """A short-lived process calls this last, so that the next one finds the vectors that this one lacked."""
     status = service.status()
-    if options.keyword or status["mode"] == "hybrid" or not status["skills"]:
-        return
+    if not options.keyword and status["mode"] != "hybrid" and status["skills"]:
+        index_in_background(options, cwd)
+
+
+def index_in_background(options: argparse.Namespace, cwd: StrPath | None = None) -> None:
     arguments = ["index", "--detached", f"--embedder={options.embedder}", f"--store={options.store}"]
     arguments += [f"--root={root}" for root in options.root or []] + [f"--scope={s}" for s in chosen_scopes(options)]
-    run_detached(arguments, cwd)
+    run_detached(arguments + ["--keyword"] * options.keyword, cwd)
 
 
 def run_detached(arguments: list[str], cwd: StrPath | None = None) -> None:

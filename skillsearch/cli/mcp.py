@@ -53,5 +53,5 @@ def _open(options: argparse.Namespace) -> "Opened":
     from skillsearch.catalog.catalog import SkillCatalog
 
     service = open_service(options, watch=True, cwd=options.project)
-    agent = SkillAgent(service, code_skills=options.code_skills, project_dir=options.project)
+    agent = SkillAgent(service, code_skills=options.code_skills)
     return agent, SkillCatalog(project_root(options.project), **model_settings(options))

@@ -49,7 +49,7 @@ def _serve(options: argparse.Namespace) -> int:
 
     listener = Listener(*address(options))
     with open_service(options, watch=True, cwd=options.project) as service:
-        app = create_app(service, options.project, require_token=options.require_token or listener.is_public)
+        app = create_app(service, require_token=options.require_token or listener.is_public)
         print(f"Serving {service.status()['skills']} skills at {listener.url}; the API is at /docs", file=sys.stderr)
         listener.run(app)
     return 0

@@ -38,8 +38,8 @@ def create_app(
     for kind in (SkillSearchError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _answer_error)
 
-    project = project_root(project_dir)
     service = service or SkillsService(cwd=project_dir, watch=True)
+    project = project_root(project_dir or service.cwd)
     attach_supplies(service, project)
     service.warmup(STORED_VECTORS_WAIT_S)
     add_skill_routes(app, service, project)

@@ -5,7 +5,7 @@ import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -61,13 +61,11 @@ def _add_server(file: SettingsFile, host: str, flags: Sequence[str]) -> None:
     entry = _part(file, servers, NAME, {} if host == "codex" else {"type": "stdio"})
     if "url" in entry:  # the user runs the server over HTTP
         return
-    before = list(_part(file, entry, "args", [])) if "args" in entry else []
+    before = _part(file, entry, "args", []) if "args" in entry else []
     kept = before[before.index("mcp") + 1 :] if "mcp" in before and not flags else list(flags)
     if host == "cursor" and not any(str(flag).startswith("--project") for flag in kept):
         kept += ["--project", "${workspaceFolder}"]  # it does not start a server in the project's folder
-    for key, value in {"command": sys.executable, "args": [*MODULE, "mcp", *kept]}.items():
-        if entry.get(key) != value:
-            entry[key] = value
+    entry.update(command=sys.executable, args=[*MODULE, "mcp", *kept])
 
 
 def _add_hook(file: SettingsFile, flags: Sequence[str]) -> None:
@@ -86,9 +84,8 @@ def _add_hook(file: SettingsFile, flags: Sequence[str]) -> None:
 def _part(file: SettingsFile, table: Any, key: str, empty: dict[str, str] | list[str]) -> Any:
     if table.get(key) is None:
         table[key] = empty
-    is_list = isinstance(empty, list)
-    if not isinstance(table[key], list if is_list else Mapping):
-        raise file.refusal(f"{key!r} must be {'a list' if is_list else 'an object'}")
+    if not isinstance(table[key], type(empty)):
+        raise file.refusal(f"{key!r} must be {'a list' if empty == [] else 'an object'}")
     return table[key]
 
 

@@ -3,8 +3,11 @@
 import json
 import os
 import re
+import tomllib
 from collections import Counter
 from collections.abc import MutableMapping
+from contextlib import suppress
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -24,38 +27,33 @@ class SettingsFile:
         self._is_toml = path.suffix == ".toml"
         try:
             text = "" if blank or not self._real.exists() else _decode(self._real.read_bytes())
-            self._newline = "\r\n" if "\r\n" in text else "\n"
-            self._indent = match[0] if (match := re.search(r"(?m)^[ \t]+(?=\")", text)) else "  "
-            self.content = _parse_toml(text) if self._is_toml else _parse_json(text)
-            self._before = self.render()
+            self._text, self._newline = unify_newlines(text), "\r\n" if "\r\n" in text else "\n"
+            self.content = tomllib.loads(self._text) if self._is_toml else _parse_json(self._text)
+            self._before = deepcopy(self.content)
         except (ValueError, RecursionError) as error:
             raise self.refusal(error) from error
 
     @property
     def changed(self) -> bool:
-        return self.render() != self._before
+        return self.content != self._before
 
     def refusal(self, reason: object) -> InputError:
         return InputError(f"cannot use {self.path}: {reason}. {BY_HAND}")
 
     def render(self) -> str:
-        if self._is_toml:
-            import tomlkit
-
-            return tomlkit.dumps(self.content)
-        return json.dumps(self.content, indent=self._indent, ensure_ascii=False, allow_nan=False) + "\n"
+        try:
+            if self._is_toml:
+                return _edit_toml(self._text, self._before, self.content)
+            indent = match[0] if (match := re.search(r'(?m)^[ \t]+(?=")', self._text)) else "  "
+            return json.dumps(self.content, indent=indent, ensure_ascii=False, allow_nan=False) + "\n"
+        except ValueError as error:
+            raise self.refusal(error) from error
 
     def check(self) -> None:
-        """Refuse now what `save` should not write."""
+        """Refuse now what `save` could not write."""
+        self.render()
         if self._real.exists() and not os.access(self._real, os.W_OK):
             raise self.refusal("it is read-only")
-        if self._is_toml:
-            import tomllib
-
-            try:
-                tomllib.loads(self.render())
-            except ValueError as error:
-                raise self.refusal(f"with the new entry it would not be valid TOML ({error})") from error
 
     def save(self) -> None:
         """As UTF-8 with no byte order mark, which is all that every host reads."""
@@ -71,18 +69,40 @@ def _decode(data: bytes) -> str:
     return data.decode(encoding)
 
 
-def _parse_toml(text: str) -> Table:
+def _edit_toml(text: str, before: Table, after: Table) -> str:
+    """Append the changes, or else make them in place. tomlkit can misplace a key, so the result is read back."""
     with needs_extra("mcp"):
         import tomlkit
-    try:
-        return tomlkit.parse(unify_newlines(text))
-    except tomlkit.exceptions.TOMLKitError as error:
-        raise ValueError(f"it is not valid TOML: {error}") from error
+
+    changes = _changes(before, after)
+    appended = f"{text.rstrip()}\n\n{tomlkit.dumps(changes)}" if text.strip() else tomlkit.dumps(changes)
+    for attempt in (lambda: appended, lambda: tomlkit.dumps(_apply(changes, tomlkit.parse(text)))):
+        with suppress(ValueError, tomlkit.exceptions.TOMLKitError):
+            if tomllib.loads(edited := attempt()) == after:
+                return edited
+    raise ValueError("the entry cannot be added to it without moving other settings")
+
+
+def _changes(before: Table, after: Table) -> Table:
+    return {
+        key: _changes(before[key], value) if isinstance(before.get(key), dict) else value
+        for key, value in after.items()
+        if before.get(key) != value
+    }
+
+
+def _apply(changes: Table, table: Table) -> Table:
+    for key, value in changes.items():
+        if isinstance(value, dict) and key in table:
+            _apply(value, table[key])
+        else:
+            table[key] = value
+    return table
 
 
 def _parse_json(text: str) -> Table:
     try:
-        content = json.loads(unify_newlines(text), object_pairs_hook=_without_repeats) if text.strip() else {}
+        content = json.loads(text, object_pairs_hook=_without_repeats) if text.strip() else {}
     except json.JSONDecodeError as error:
         is_comment = error.doc.startswith(("//", "/*", "#"), error.pos)
         fault = "has a comment, which rewriting it would lose" if is_comment else f"is not valid JSON ({error.msg})"

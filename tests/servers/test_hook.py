@@ -108,7 +108,7 @@ def test_a_broken_cache_does_not_stop_it(hook, project, own_home, monkeypatch):
 def test_it_exits_0_when_nobody_reads_its_output(project, flag):
     reading, writing = os.pipe()
     os.close(reading)
-    with open(writing, "wb") as closed:
+    with os.fdopen(writing, "wb") as closed:
         result = subprocess.run([*COMMAND, "hook", flag], input=event(project), stdout=closed, stderr=closed)
     assert result.returncode == 0
 

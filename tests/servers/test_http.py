@@ -25,7 +25,7 @@ def service(project):
 async def api(service, project):
     """Mounted in another app, whose lifespan events never reach ours."""
     outer = FastAPI()
-    outer.mount("/skills", create_app(service, project, token=TOKEN))
+    outer.mount("/skills", create_app(service, token=TOKEN))
     async with httpx.AsyncClient(transport=httpx.ASGITransport(outer), base_url="http://localhost/skills") as client:
         yield client
 
@@ -167,5 +167,6 @@ def test_schemathesis_finds_no_server_error(project, tmp_path):
         assert httpx.get(f"{url}/healthz").status_code == 401
         command = [sys.executable, "-c", "from schemathesis.cli import schemathesis; schemathesis()", "run"]
         command += [f"{url}/openapi.json", f"--header=Authorization: Bearer {TOKEN}", f"--checks={checks}"]
-        result = subprocess.run([*command, "--seed=1", "--max-examples=15"], cwd=tmp_path, capture_output=True)
+        command += ["--phases=coverage,fuzzing", "--seed=1", "--max-examples=15"]
+        result = subprocess.run(command, cwd=tmp_path, capture_output=True)
     assert result.returncode == 0, result.stdout.decode()

@@ -31,7 +31,7 @@ def stdio(project, *flags):
 
 
 def opened(project):
-    agent = SkillAgent(SkillsService(cwd=project, embedder=None), code_skills=False, project_dir=project)
+    agent = SkillAgent(SkillsService(cwd=project, embedder=None), code_skills=False)
     return agent, SkillCatalog(project, embedder=None)
 
 

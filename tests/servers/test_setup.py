@@ -76,7 +76,8 @@ def test_the_hosts_variables_move_their_files(tmp_path, monkeypatch):
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path / "moved"))
     monkeypatch.setenv("CODEX_HOME", str(tmp_path / "moved"))
     assert main(["setup", "claude-code"]) == main(["setup", "codex"]) == 0
-    assert set(os.listdir(tmp_path / "moved")) == {".claude.json", "settings.json", "config.toml", "hooks.json"}
+    written = {path.name for path in files(tmp_path / "moved")}
+    assert written == {".claude.json", "settings.json", "config.toml", "hooks.json"}
 
 
 async def test_the_commands_work_off_the_path_and_with_spaces(tmp_path, own_home, project, monkeypatch):
@@ -163,6 +164,7 @@ def test_a_file_that_cannot_be_kept_is_refused_and_nothing_is_written(own_home, 
         'mcp_servers.docs.command = "docs"\nafter = 1\n[tui]\ntheme = "dark"\n',
         '[mcp_servers.a]\ncommand = "a"\n[tui]\ntheme = "dark"\n[mcp_servers.b]\ncommand = "b"\n',
         '[mcp_servers.skillsearch.env]  # ours\nA = "b"\n',
+        '[mcp_servers.skillsearch]  # ours\ncommand = "/old"  # moved\nenabled = true\n[tui]\n[mcp_servers.b]\n',
     ],
 )
 def test_toml_keeps_its_comments_and_values(own_home, servers):

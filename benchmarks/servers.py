@@ -1,0 +1,227 @@
+"""The MCP handshake, the prompt hook and the HTTP server at 500 skills, each beside its baseline in one run.
+
+Run `python -m benchmarks.servers --data DIR`.
+"""
+
+import argparse
+import http.client
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from itertools import cycle
+from pathlib import Path
+from statistics import median, quantiles
+from unittest.mock import patch
+from urllib.parse import quote
+
+from benchmarks.data import FIXTURES, read_queries, read_skills, write_skills
+from benchmarks.routing import sample
+from skillsearch import SkillsService
+from skillsearch.embedding.default import DefaultEncoder
+
+SKILLS = 500
+ROUNDS = 9
+PEER_ROUNDS = 3
+CLIENTS = 32
+SKILLSEARCH = [sys.executable, "-P", "-m", "skillsearch"]
+USUAL = [sys.executable, "-m", "benchmarks.peers", "usual"]
+HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "benchmark", "version": "1"}}
+EMPTY_MCP = """
+import asyncio
+from mcp.server import Server
+from mcp.server.stdio import stdio_server
+async def serve(server):
+    async with stdio_server() as streams:
+        await server.run(*streams, server.create_initialization_options())
+asyncio.run(serve(Server("empty")))
+"""
+EMPTY_HTTP = """
+import sys
+from fastapi import FastAPI
+from skillsearch.servers.listening import Listener
+app, listener = FastAPI(), Listener("127.0.0.1", 0)
+@app.get("/v1/skills")
+async def empty():
+    return {}
+print(listener.url, file=sys.stderr)
+listener.run(app)
+"""
+
+
+def milliseconds(call, *arguments, **options) -> float:
+    start = time.perf_counter()
+    call(*arguments, **options)
+    return (time.perf_counter() - start) * 1000
+
+
+def answer_times(command: list[str], project: Path, *requests: tuple[str, dict]) -> list[float]:
+    """From the start of a stdio server to each answer."""
+    start, times = time.perf_counter(), []
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, cwd=project, text=True, bufsize=1, **pipes) as server:
+        for number, (method, params) in enumerate([("initialize", HELLO), *requests]):
+            print(json.dumps({"jsonrpc": "2.0", "id": number, "method": method, "params": params}), file=server.stdin)
+            assert not json.loads(server.stdout.readline())["result"].get("isError")
+            times.append((time.perf_counter() - start) * 1000)
+        server.communicate()
+    return times
+
+
+def measure_mcp(project: Path, query: str) -> dict:
+    search = ("tools/call", {"name": "skill_search", "arguments": {"query": query}})
+    rounds = [
+        answer_times([sys.executable, "-c", EMPTY_MCP], project) + answer_times([*SKILLSEARCH, "mcp"], project, search)
+        for _ in range(ROUNDS)
+    ]
+    empty, ours, first = map(median, zip(*rounds, strict=True))
+    return {"empty_ms": empty, "handshake_ms": ours, "ratio": ours / empty, "first_result_ms": first}
+
+
+def by_path(service: SkillsService, queries: list[str]) -> dict[str, list[str]]:
+    """The queries that keywords decide, and those for which the encoder runs."""
+    paths: dict[str, list[str]] = {}
+    with patch.object(DefaultEncoder, "embed_query", autospec=True, side_effect=DefaultEncoder.embed_query) as embed:
+        for query in queries:
+            embed.reset_mock()
+            service.skill_search(query, 3)
+            paths.setdefault("encoder" if embed.called else "keywords", []).append(query)
+    return paths
+
+
+def measure_hook(project: Path, paths: dict[str, list[str]], peer_folder: Path) -> dict:
+    def run(command: list, **options) -> float:
+        return milliseconds(subprocess.run, command, check=True, capture_output=True, text=True, **options)
+
+    where = [project / ".claude" / "skills", peer_folder]
+    if not peer_folder.exists():
+        run([*USUAL, "index", *where])
+    usual, hook = [], {path: [] for path in paths}
+    prompts = {path: cycle(queries) for path, queries in paths.items()}
+    for number in range(ROUNDS * PEER_ROUNDS):
+        for path in paths:
+            event = {"prompt": next(prompts[path]), "cwd": str(project)}
+            hook[path].append(run([*SKILLSEARCH, "hook"], input=json.dumps(event)))
+        if number % ROUNDS == 0:
+            usual.append(run([*USUAL, "answer", *where, event["prompt"]]))
+    figures = {"usual_ms": median(usual)}
+    for path, times in hook.items():
+        figures |= {f"{path}_ms": median(times), f"{path}_times_faster": median(usual) / median(times)}
+    return figures
+
+
+@contextmanager
+def serving(command: list[str], project: Path):
+    """The server's port."""
+    with subprocess.Popen(command, cwd=project, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            yield next(int(port[1]) for line in server.stderr if (port := re.search(r"http://[\d.]+:(\d+)", line)))
+        finally:
+            server.terminate()
+
+
+def connect(port: int):
+    return closing(http.client.HTTPConnection("127.0.0.1", port, timeout=30))
+
+
+def search(connection: http.client.HTTPConnection, query: str) -> None:
+    connection.request("GET", f"/v1/skills?query={quote(query)}")
+    response = connection.getresponse()
+    if not response.read() or response.status != 200:
+        raise http.client.HTTPException(response.status)
+
+
+def measure_http(project: Path, port: int, service: SkillsService, paths: dict[str, list[str]]) -> dict:
+    figures = {}
+    with serving([sys.executable, "-c", EMPTY_HTTP], project) as other, connect(other) as empty, connect(port) as ours:
+        calls = (lambda query: search(empty, query), service.skill_search, lambda query: search(ours, query))
+        for path, queries in paths.items():
+            rounds = [[[milliseconds(call, query) for query in queries] for call in calls] for _ in range(ROUNDS)]
+            rows = [row for times in rounds[1:] for row in zip(*times, strict=True)]
+            for name, times in zip(("empty", "library", "http"), zip(*rows, strict=True), strict=True):
+                figures[f"{path}_{name}_ms"] = median(times)
+            figures[f"{path}_added_ms"] = median(whole - bare - library for bare, library, whole in rows)
+    return figures
+
+
+def measure_load(project: Path, port: int, queries: list[str], seconds: float) -> dict:
+    """Every client searches without pause, while a skill is rewritten twice a second."""
+    end, errors = time.monotonic() + seconds, Counter()
+
+    def keep_searching(number: int) -> list[float]:
+        times = []
+        with connect(port) as connection:
+            while time.monotonic() < end:
+                try:
+                    times.append(milliseconds(search, connection, queries[(number + len(times)) % len(queries)]))
+                except (OSError, http.client.HTTPException) as error:
+                    errors[repr(error)] += 1
+                    connection.close()
+        return times
+
+    file = project / ".claude" / "skills" / "changing" / "SKILL.md"
+    file.parent.mkdir(exist_ok=True)
+    edits, versions_served = 0, set()
+    with ThreadPoolExecutor(CLIENTS) as clients, connect(port) as checker:
+        answers = clients.map(keep_searching, range(CLIENTS))
+        while time.monotonic() < end:
+            edits += 1
+            file.write_text(f"---\nname: changing\ndescription: Edit number {edits}.\n---\nChanges.\n")
+            time.sleep(0.5)
+            checker.request("GET", "/v1/skills?cursor=changinf&limit=1")
+            versions_served.add(json.load(checker.getresponse())["items"][0]["digest"])
+    file.unlink()
+    times = [each for client in answers for each in client]
+    figures = {"requests": len(times), "errors": errors, "edits": edits, "versions_served": len(versions_served)}
+    return figures | {
+        "per_second": len(times) / seconds,
+        "p50_ms": median(times),
+        "p99_ms": quantiles(times, n=100)[-1],
+    }
+
+
+def report(part: str, figures: dict) -> None:
+    rounded = {name: round(value, 2) if isinstance(value, float) else value for name, value in figures.items()}
+    print(json.dumps({part: rounded}), flush=True)
+
+
+def measure(data: Path, work: Path, parts: list[str], seconds: float) -> None:
+    os.environ.update(SKILLSEARCH_CACHE_DIR=str(work / "cache"), SKILLSEARCH_STATE_DIR=str(work / "state"))
+    skills, queries = sample(read_skills(data), read_queries(data)["prompts"], SKILLS)
+    project = work / "project"
+    write_skills(skills, project / ".claude" / "skills")
+    with SkillsService(cwd=project, scopes=("project", "user", "plugin")) as service:
+        assert service.warmup(None).mode == "hybrid"
+        paths = by_path(service, queries)
+        report("data", {"skills": len(service.skills), **{f"{path}_queries": len(paths[path]) for path in paths}})
+        if "mcp" in parts:
+            report("mcp", measure_mcp(project, queries[0]))
+        if "hook" in parts:
+            report("hook", measure_hook(project, paths, work / "usual"))
+        with serving([*SKILLSEARCH, "serve", "--port=0"], project) as port:
+            if "http" in parts:
+                report("http", measure_http(project, port, service, paths))
+            if "load" in parts:
+                report("load", measure_load(project, port, queries, seconds))
+
+
+def main() -> None:
+    parts = ["mcp", "hook", "http", "load"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=FIXTURES)
+    parser.add_argument("--work", type=Path, help="keep the indexes here, for the next run on the same data")
+    parser.add_argument("--only", nargs="*", choices=parts, default=parts)
+    parser.add_argument("--seconds", type=float, default=60, help="how long the load test runs")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        measure(options.data, (options.work or Path(scratch)).absolute(), options.only, options.seconds)
+
+
+if __name__ == "__main__":
+    main()
