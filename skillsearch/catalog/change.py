@@ -18,6 +18,7 @@ from skillsearch.catalog.contents import Files, write_folder
 from skillsearch.catalog.lockfile import Lock, read_lock
 from skillsearch.catalog.project import LOCK_FILE, Project, signal_change
 from skillsearch.errors import CatalogError
+from skillsearch.loading.files import MAX_FILE_BYTES
 from skillsearch.loading.hosts import HOSTS
 from skillsearch.storage.files import file_lock, write_atomically
 
@@ -79,6 +80,13 @@ def current_lock(project: Project) -> Lock:
 
 def _commit(project: Project, change: Change, lock: bytes | None) -> None:
     swaps = [(str(target), str(workspace), has_draft) for target, workspace, has_draft in change.swaps]
+    lock_draft = project.root / f".{LOCK_FILE}.next.tmp"
+    if lock:  # written first, so that the renames follow one another within microseconds
+        if len(lock) > MAX_FILE_BYTES:
+            raise CatalogError(f"the lock file would pass its limit of {MAX_FILE_BYTES >> 20} MB; remove some skills")
+        write_atomically(lock_draft, [lock])
+        if project.lock_path.is_file() and not project.lock_path.is_symlink():
+            shutil.copymode(project.lock_path, lock_draft)
     if swaps:
         journal = {"version": 1, "swaps": swaps, "lock": lock and hashlib.sha256(lock).hexdigest()}
         write_atomically(project.state / JOURNAL, [json.dumps(journal).encode()], cache=True)
@@ -88,7 +96,7 @@ def _commit(project: Project, change: Change, lock: bytes | None) -> None:
         if has_draft:
             (workspace / "new").rename(target)
     if lock:
-        write_atomically(project.lock_path, [lock])
+        lock_draft.replace(project.lock_path)
     for folder in {target.parent for target, _, _ in change.swaps}:
         signal_change(folder)
     (project.state / JOURNAL).unlink(missing_ok=True)
@@ -116,7 +124,7 @@ def _undo_unfinished(project: Project, *, keep: bool) -> None:
 
 def _clear_drafts(project: Project) -> None:
     """Those of a run that was killed."""
-    for draft in project.root.glob(f".{LOCK_FILE}.*.tmp"):
+    for draft in project.root.glob(f".*{LOCK_FILE}.*.tmp"):
         draft.unlink()
     for host in HOSTS:
         with suppress(CatalogError):

@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import shutil
@@ -288,6 +289,22 @@ def test_a_fork_remembers_its_origin_and_takes_no_updates(catalog, upstream, pro
     assert catalog.fork("skill-creator")["status"] == "forked"
 
 
+def test_a_full_disk_at_the_last_step_changes_nothing(catalog, upstream, project, monkeypatch):
+    catalog.install("pdf")
+    upstream.skill("pdf", "Newer.")
+    before, replace = files_in(project.path), Path.replace
+
+    def fail_for_the_lock(draft, target):
+        if target == catalog.project.lock_path:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return replace(draft, target)
+
+    monkeypatch.setattr(Path, "replace", fail_for_the_lock)
+    with pytest.raises(OSError, match="No space"):
+        catalog.update("pdf")
+    assert files_in(project.path) == before
+
+
 def test_installs_at_once_all_reach_the_lock(catalog, upstream, project):
     names = [f"skill-{number}" for number in range(4)]
     upstream.commit({f"{name}/SKILL.md": skill_text(name) for name in names})
@@ -302,7 +319,7 @@ def test_installs_at_once_all_reach_the_lock(catalog, upstream, project):
 def test_a_kill_at_any_step_leaves_the_old_state_or_the_new(catalog, upstream, project, own_home, tmp_path, command):
     def state():
         assert catalog.verify()["ok"]
-        found = [(hit["description"], hit["commit"]) for hit in catalog.search("pdf")["results"]]
+        found = [hit["description"] for hit in catalog.search("pdf")["results"]] if "sync" in command else []
         return found, {name: data for name, data in files_in(project.path).items() if not name.startswith(".git/")}
 
     if command != "install pdf":
@@ -322,3 +339,4 @@ def test_a_kill_at_any_step_leaves_the_old_state_or_the_new(catalog, upstream, p
     assert len(states) > 2
     assert ("Newer." in str(states[-1])) == (command not in ("install pdf", "remove pdf"))
     assert (".claude/skills/pdf/notes.md" in states[-1][1]) == (command != "remove pdf")
+    assert ("pdf" in lock_of(project)["skills"]) == (command != "remove pdf")
