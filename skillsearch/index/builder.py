@@ -9,9 +9,9 @@ import numpy as np
 
 from skillsearch.index.documents import document_text, vector_key
 from skillsearch.index.snapshot import TEXT_COLUMNS, Snapshot, TextColumn
-from skillsearch.ranking.analyzer import encode, squash, term_id
+from skillsearch.ranking.analyzer import encode, split_words, squash, term_id, word_terms
 from skillsearch.ranking.passages import MAX_PASSAGES, passage_bounds
-from skillsearch.ranking.postings import PostingsBuilder, merge
+from skillsearch.ranking.postings import Segment, SegmentBuilder, merge
 from skillsearch.skill import Skill
 from skillsearch.storage.arrays import Array, Pieces
 
@@ -43,17 +43,18 @@ def build_arrays(rows: Sequence[int | Fresh], previous: Snapshot | None) -> dict
     for name in TEXT_COLUMNS:
         arrays |= _text_column(name, old_rows, previous.columns[name] if previous else None, [t[name] for t in texts])
 
-    parts = []
+    segments = []
     if previous:
         new_rows = np.full(len(previous), -1, np.int32)
         new_rows[old_rows[kept]] = kept
-        parts.append((previous.lexicon.postings, new_rows))
-    builder = PostingsBuilder()
+        old = previous.lexicon.postings
+        segments.append(Segment(old.terms, old.starts, new_rows.take(old.rows), old.evidence))
+    builder = SegmentBuilder()
     for start in range(0, len(fresh), BATCH_SKILLS):
         batch = slice(start, start + BATCH_SKILLS)
         searchable = map(_searchable_parts, skills[batch], (row["body"] for row in texts[batch]), bounds[batch])
-        parts.append((builder.build(searchable), added[batch]))
-    return arrays | merge(parts)._asdict()
+        segments += builder.build(searchable, added[batch])
+    return arrays | merge(segments)._asdict()
 
 
 def _texts(row: Fresh) -> dict[str, bytes]:
@@ -74,11 +75,16 @@ def _fixed_columns(fresh: list[Fresh], bounds: list[list[int]]) -> dict[str, Arr
     return {
         "versions": np.array([row.version for row in fresh], np.uint64),
         "name_ids": np.array([term_id(squash(skill.name)) for skill in skills], np.uint64),
+        "name_terms": np.array([min(_distinct_terms(skill.name), 255) for skill in skills], np.uint8),
         "restricted": np.array([skill.hidden or skill.session_id is not None for skill in skills], np.bool_),
         "fork": np.array([skill.fork for skill in skills], np.bool_),
         "vector_keys": np.array([vector_key(document_text(skill)) for skill in skills], "S32"),
         "passage_bounds": np.array(padded, np.uint32).reshape(-1, MAX_PASSAGES + 1),
     }
+
+
+def _distinct_terms(text: str) -> int:
+    return len({term for word in split_words(encode(text)) for term in word_terms(word)})
 
 
 def _text_column(name: str, old_rows: Array, old: TextColumn | None, new: list[bytes]) -> dict[str, Pieces]:

@@ -10,7 +10,11 @@ MAX_DOCUMENT_CHARS = 1200
 
 def document_text(skill: Skill) -> str:
     """What the skill is for comes first; the body fills what is left of the encoder's budget."""
-    head = [f"{skill.name.replace('-', ' ').strip()}: {skill.description}", skill.when_to_use, ", ".join(skill.keywords)]
+    head = [
+        f"{skill.name.replace('-', ' ').strip()}: {skill.description}",
+        skill.when_to_use,
+        ", ".join(skill.keywords),
+    ]
     text = "\n".join(filter(None, [*head, skill.body[:MAX_DOCUMENT_CHARS].strip()]))
     return encode(text[:MAX_DOCUMENT_CHARS]).decode()
 

@@ -13,11 +13,11 @@ from skillsearch.errors import EmbedderError, SkillSearchError, StoreUnavailable
 from skillsearch.index.documents import document_text, vector_key
 from skillsearch.index.snapshot import Snapshot
 from skillsearch.progress import Progress
-from skillsearch.ranking.ranker import Meanings
+from skillsearch.ranking.meaning import SMALL_TALK, Meanings
 from skillsearch.storage.files import taking_turns
 from skillsearch.stores.base import Vectors, VectorStore
 
-SAMPLE_SKILLS = 256
+SMALL_TALK_KEYS = [vector_key(f"query\0{text}") for text in SMALL_TALK]
 # Batches grow while they are quick, and stay short enough that closing never waits long for one.
 FIRST_BATCH, LARGEST_BATCH, QUICK_BATCH_S = 16, 256, 0.25
 
@@ -34,11 +34,16 @@ class Filler:
         vectors = self._store.select(self.space, snapshot.vector_keys, catalog)
         if vectors is None:
             return None
-        sample = vectors.vectors(np.linspace(0, len(snapshot) - 1, min(len(snapshot), SAMPLE_SKILLS), dtype=np.intp))
-        return Meanings(self.embed_query, vectors, sample.mean(axis=0))
+        small_talk = self._store.select(self.space, SMALL_TALK_KEYS, f"small talk {self.space}")
+        if small_talk is None:
+            return None
+        return Meanings(self.embed_query, vectors, small_talk.vectors(np.arange(len(SMALL_TALK))))
 
     def fill(self, snapshot: Snapshot, catalog: str, stop: threading.Event) -> Meanings | None:
         """Embed what is missing. Each batch is stored as it is made, so an interrupted run resumes."""
+        for key in self._missing(SMALL_TALK_KEYS):
+            if not stop.is_set():
+                self._store.put(self.space, [key], self.embed_query(SMALL_TALK[SMALL_TALK_KEYS.index(key)])[None])
         rows = {key: row for row, key in enumerate(snapshot.vector_keys)}
         missing = self._missing(list(rows))
         size = FIRST_BATCH
@@ -53,7 +58,7 @@ class Filler:
                     self._store.put(self.space, keys, vectors)
                     if time.monotonic() - started < QUICK_BATCH_S * len(keys) / size:
                         size = min(2 * size, LARGEST_BATCH)
-        if missing:
+        if stop.is_set():
             return None
         self._progress("embed", len(rows), len(rows))
         if meanings := self.meanings(snapshot, catalog):

@@ -11,7 +11,7 @@ from skillsearch.index import forking  # noqa: F401  # for its fork hook
 from skillsearch.index.snapshot import Snapshot
 from skillsearch.index.stored import StoredIndex, Update
 from skillsearch.progress import Progress
-from skillsearch.ranking.ranker import Meanings
+from skillsearch.ranking.meaning import Meanings
 from skillsearch.skill import Notice, SkillProvider
 from skillsearch.storage.forks import PerProcess
 

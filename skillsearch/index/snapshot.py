@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skillsearch.ranking.postings import Postings
-from skillsearch.ranking.ranker import Lexicon
+from skillsearch.ranking.words import Lexicon
 from skillsearch.skill import Skill
 from skillsearch.storage.arrays import ArrayFile
 
@@ -39,7 +39,11 @@ class Snapshot:
         self.file = file
         self.columns = {name: TextColumn(file, name) for name in TEXT_COLUMNS}
         self.names = self.columns["name"]
-        self.lexicon = Lexicon(Postings(*(file.arrays[name] for name in Postings._fields)), file.arrays["name_ids"])
+        postings = Postings(*(file.arrays[name] for name in Postings._fields))
+        body_bytes = file.arrays["passage_bounds"][:, -1]
+        self.lexicon = Lexicon(
+            postings, self.names.__getitem__, file.arrays["name_ids"], file.arrays["name_terms"], body_bytes
+        )
         self.versions: NDArray[np.uint64] = file.arrays["versions"]
         self.restricted: NDArray[np.bool_] = file.arrays["restricted"]  # hidden, or one session's
         self.fork: NDArray[np.bool_] = file.arrays["fork"]

@@ -14,7 +14,7 @@ from skillsearch.errors import EmbedderError, SkillSearchError, StoreError, Stor
 from skillsearch.index.filling import Filler
 from skillsearch.index.snapshot import Snapshot
 from skillsearch.progress import Progress
-from skillsearch.ranking.ranker import Meanings
+from skillsearch.ranking.meaning import Meanings
 from skillsearch.storage.forks import PerProcess
 from skillsearch.stores.base import VectorStore
 from skillsearch.stores.choose import open_store

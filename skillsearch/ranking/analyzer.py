@@ -4,9 +4,14 @@ import re
 import threading
 import unicodedata
 from functools import cache
+from typing import TypeVar
 
+import numpy as np
 import Stemmer
+from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
+
+Id = TypeVar("Id", int, NDArray[np.uint64])
 
 MAX_TERM_CHARS = 40  # longer runs are hashes and encoded data
 
@@ -65,6 +70,15 @@ def stem(word: str) -> str:
 def term_id(term: str) -> int:
     """A term's number, the same in every index, so that indexes merge without a shared vocabulary."""
     return xxh3_64_intdigest(term.encode())
+
+
+def pair_id(left: Id, right: Id) -> Id:
+    """The number of two terms that stand side by side."""
+    return (left * 0x9E3779B97F4A7C15 + right) & 0xFFFFFFFFFFFFFFFF
+
+
+def is_unspaced(term: str) -> bool:
+    return not term.isascii() and _unspaced_runs().match(term) is not None
 
 
 def squash(name: str) -> str:

@@ -19,11 +19,12 @@ class Field(NamedTuple):
         return self.weight * counts / (1 - self.b + self.b * lengths / self.typical_length)
 
 
-NAME = Field(12, 0.5, 3)
-DESCRIPTION = Field(7, 0.6, 35)
-KEYWORDS = Field(3, 0.5, 8)
-BODY = Field(1, 0.8, 1000)
-K1 = 3.5
+NAME = Field(10, 0.5, 3)
+DESCRIPTION = Field(5, 0.3, 35)
+KEYWORDS = Field(5, 0.5, 8)
+BODY = Field(1, 0.9, 1000)
+BODY_CEILING = 5  # no amount of repeating a word in the body outweighs saying it in the description
+K1 = 2.0
 
 
 def saturate(frequency: Floats, k1: float = K1) -> Floats:
@@ -31,5 +32,5 @@ def saturate(frequency: Floats, k1: float = K1) -> Floats:
     return frequency / (frequency + k1)
 
 
-def idf(holders: NDArray[np.integer], skills: int) -> Floats:
+def idf(holders: Floats, skills: int) -> Floats:
     return np.log((skills + 1) / (holders + 0.5))

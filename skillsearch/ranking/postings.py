@@ -2,33 +2,57 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain, count
+from itertools import chain, count, islice
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from skillsearch.ranking import bm25
-from skillsearch.ranking.analyzer import split_words, term_id, word_terms
+from skillsearch.ranking.analyzer import pair_id, split_words, term_id, word_terms
 
 HEAD_FIELDS = (bm25.NAME, bm25.DESCRIPTION, bm25.KEYWORDS)
 PART_BITS = 6  # a part is a head field or a passage
+PART_MASK = (1 << PART_BITS) - 1
 FULL = 255
-# What a posting says of one term in one skill. The strengths are saturated frequencies, out of FULL.
-EVIDENCE = np.dtype([("whole", "u1"), ("head", "u1"), ("body", "u1"), ("name", "u1"), ("passages", "<u4")])
+# What a posting says of one term in one skill: saturated frequencies out of FULL, and a bit for each passage.
+EVIDENCE = np.dtype([("whole", "u1"), ("head", "u1"), ("name", "u1"), ("unused", "u1"), ("passages", "<u4")])
+
+Ids = NDArray[np.uint64]
+Numbers = NDArray[np.int64]
 
 
 class Postings(NamedTuple):
-    terms: NDArray[np.uint64]  # ascending
-    starts: NDArray[np.int64]  # where each term's postings begin, and the end
-    rows: NDArray[np.int32]
-    evidence: NDArray[np.uint64]  # EVIDENCE records, which numpy moves faster as integers
+    """A term is a stem, or two stems side by side in a head field."""
+
+    terms: Ids  # ascending
+    starts: Numbers  # where each term's postings begin, and the end
+    rows: NDArray[np.int32]  # ascending within a term
+    evidence: Ids  # EVIDENCE records, which numpy moves faster as integers
+    headed: NDArray[np.int32]  # for each term, the skills that have it in a head field
+    peaks: NDArray[np.uint8]  # for each term, its greatest strength in any skill
+
+    @property
+    def wholes(self) -> NDArray[np.uint8]:
+        return self.evidence.view(np.uint8)[:: EVIDENCE.itemsize]
+
+    def find(self, ids: list[int]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+        """A slot in `terms` for each id, and whether the id is really there."""
+        wanted = np.array(ids, np.uint64)
+        slots = self.terms[:-1].searchsorted(wanted)
+        return slots, self.terms[slots] == wanted if len(self.terms) else np.zeros(len(ids), np.bool_)
 
 
-NO_POSTINGS = Postings(np.empty(0, np.uint64), np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0, np.uint64))
+class Segment(NamedTuple):
+    """The postings of some skills, on their way into an index."""
+
+    terms: Ids
+    starts: Numbers
+    rows: NDArray[np.int32]  # -1 for a posting to leave out
+    evidence: Ids
 
 
-class PostingsBuilder:
+class SegmentBuilder:
     """Indexes batches of skills, analysing each distinct word once."""
 
     def __init__(self) -> None:
@@ -36,70 +60,61 @@ class PostingsBuilder:
         self._term_ids = np.empty(0, np.uint64)
         self._word_starts = np.zeros(1, np.int64)
 
-    def build(self, skills: Iterable[Sequence[bytes]]) -> Postings:
-        """Each skill is its head fields, then its passages. Rows count from 0."""
+    def build(self, skills: Iterable[Sequence[bytes]], rows: NDArray[np.int32]) -> list[Segment]:
+        """Each skill is its head fields, then its passages."""
         words: list[int] = []
         ends, places = [0], []
         number = self._numbers.__getitem__
-        for row, parts in enumerate(skills):
-            for place, part in enumerate(parts, row << PART_BITS):
+        for position, parts in enumerate(skills):
+            for place, part in enumerate(parts, position << PART_BITS):
                 words += map(number, split_words(part))
                 ends.append(len(words))
                 places.append(place)
         self._analyse_new_words()
 
         numbers = np.fromiter(words, np.int64, len(words))
-        terms, term_numbers = np.unique(self._term_ids, return_inverse=True)
         sizes = np.diff(self._word_starts)[numbers]
-        place = np.repeat(np.repeat(np.array(places, np.int64), np.diff(ends)), sizes)
-        occurrences = term_numbers[spans(self._word_starts[numbers], sizes)] << 32 | place
-        occurrences.sort()
-        return _count(occurrences, terms)
+        analysed = _spans(self._word_starts[numbers], sizes)
+        where = np.repeat(np.repeat(np.array(places, np.int64), np.diff(ends)), sizes)
+        terms, slots = np.unique(self._term_ids, return_inverse=True)
+        left = np.flatnonzero((where[:-1] == where[1:]) & (where[1:] & PART_MASK < len(HEAD_FIELDS)))
+        pair_ids = pair_id(self._term_ids[analysed[left]], self._term_ids[analysed[left + 1]])
+        pairs, pair_slots = np.unique(pair_ids, return_inverse=True)
+        occurrences = ((terms, slots[analysed] << 32 | where), (pairs, pair_slots << 32 | where[left]))
+        return [_count(ids, np.sort(found), rows) for ids, found in occurrences if len(found)]
 
     def _analyse_new_words(self) -> None:
-        analysed = [word_terms(word) for word in list(self._numbers)[len(self._word_starts) - 1 :]]
+        analysed = [word_terms(word) for word in islice(self._numbers, len(self._word_starts) - 1, None)]
         ids = np.fromiter(map(term_id, chain.from_iterable(analysed)), np.uint64)
         ends = self._word_starts[-1] + np.cumsum(np.fromiter(map(len, analysed), np.int64))
         self._term_ids = np.concatenate([self._term_ids, ids])
         self._word_starts = np.concatenate([self._word_starts, ends])
 
 
-def merge(parts: Sequence[tuple[Postings, NDArray[np.int32]]]) -> Postings:
-    """Join indexes, each with the new number of each of its rows; -1 drops a row."""
-    kept = [_renumber(postings, new_rows) for postings, new_rows in parts if len(postings.terms)]
-    terms = np.concatenate([NO_POSTINGS.terms, *(part.terms for part in kept)])
+def merge(segments: Sequence[Segment]) -> Postings:
+    """Each segment is in order already, which the stable sort makes use of."""
+    terms = np.concatenate([np.empty(0, np.uint64), *(segment.terms for segment in segments)])
     terms.sort(kind="stable")
     terms = terms[_run_starts(terms)]
-    slots = [np.searchsorted(terms, part.terms) for part in kept]
-    starts = np.zeros(len(terms) + 1, np.int64)
-    for part, slot in zip(kept, slots, strict=True):
-        starts[slot + 1] += np.diff(part.starts)
-    starts = starts.cumsum()
-    merged = Postings(terms, starts, np.empty(starts[-1], np.int32), np.empty(starts[-1], np.uint64))
-    filled = starts[:-1].copy()
-    for part, slot in zip(kept, slots, strict=True):
-        sizes = np.diff(part.starts)
-        targets = spans(filled[slot], sizes)
-        merged.rows[targets], merged.evidence[targets] = part.rows, part.evidence
-        filled[slot] += sizes
-    return merged
+    keys = [np.repeat(terms.searchsorted(part.terms) << 32, np.diff(part.starts)) | part.rows for part in segments]
+    key = np.concatenate([np.empty(0, np.int64), *keys])
+    order = key.argsort(kind="stable")[np.count_nonzero(key < 0) :]
+    key = key[order]
+    evidence = np.concatenate([np.empty(0, np.uint64), *(segment.evidence for segment in segments)])[order]
+    starts = _run_starts(key >> 32)
+    fields = evidence.view(EVIDENCE)
+    headed = np.add.reduceat(fields["head"] > 0, starts, dtype=np.int32)
+    peaks = np.maximum.reduceat(fields["whole"], starts)
+    return Postings(
+        terms[key[starts] >> 32], np.append(starts, len(key)), key.astype(np.int32), evidence, headed, peaks
+    )
 
 
-def spans(starts: NDArray[np.int64], sizes: NDArray[np.int64]) -> NDArray[np.int64]:
+def _spans(starts: Numbers, sizes: Numbers) -> Numbers:
     """The ranges from each start, of each size, end to end."""
     positions = np.repeat(starts - sizes.cumsum() + sizes, sizes)
     positions += np.arange(len(positions))
     return positions
-
-
-def _renumber(postings: Postings, new_rows: NDArray[np.int32]) -> Postings:
-    rows = new_rows[postings.rows]
-    if new_rows.min() >= 0:
-        return postings._replace(rows=rows)
-    keep = rows >= 0
-    starts = postings.starts - np.searchsorted(np.flatnonzero(~keep), postings.starts)
-    alive = np.diff(starts) > 0
-    return Postings(postings.terms[alive], starts[np.append(alive, True)], rows[keep], postings.evidence[keep])
 
 
 def _run_starts(values: NDArray[np.integer]) -> NDArray[np.intp]:
@@ -108,16 +123,14 @@ def _run_starts(values: NDArray[np.integer]) -> NDArray[np.intp]:
     return np.flatnonzero(differs)
 
 
-def _count(occurrences: NDArray[np.int64], terms: NDArray[np.uint64]) -> Postings:
-    """From sorted (term, row, part) numbers to one posting for each term and row."""
-    if not len(occurrences):
-        return NO_POSTINGS
+def _count(terms: Ids, occurrences: Numbers, rows: NDArray[np.int32]) -> Segment:
+    """From sorted (term, skill, part) numbers to one posting for each term and skill."""
     firsts = _run_starts(occurrences >> PART_BITS)
-    pairs = occurrences[firsts]
-    rows = ((pairs & 0xFFFFFFFF) >> PART_BITS).astype(np.int32)
-    parts = occurrences & ((1 << PART_BITS) - 1)
+    postings = occurrences[firsts]
+    skills = (postings & 0xFFFFFFFF) >> PART_BITS
+    parts = occurrences & PART_MASK
 
-    def frequency(field: bm25.Field, counts: bm25.Floats, among: NDArray[np.int32]) -> bm25.Floats:
+    def frequency(field: bm25.Field, counts: bm25.Floats, among: Numbers) -> bm25.Floats:
         return field.frequency(counts, np.bincount(among, counts)[among])
 
     # Few postings touch the head fields, so those are counted apart.
@@ -125,17 +138,18 @@ def _count(occurrences: NDArray[np.int64], terms: NDArray[np.uint64]) -> Posting
     headed, owner = np.unique(np.searchsorted(firsts, in_head, "right") - 1, return_inverse=True)
     counts = np.zeros((len(HEAD_FIELDS), len(headed)))
     np.add.at(counts, (parts[in_head], owner), 1)
-    head = np.sum([frequency(field, n, rows[headed]) for field, n in zip(HEAD_FIELDS, counts, strict=True)], axis=0)
+    head = np.sum([frequency(field, n, skills[headed]) for field, n in zip(HEAD_FIELDS, counts, strict=True)], axis=0)
     body_counts = np.diff(firsts, append=len(occurrences)).astype(np.float64)
     body_counts[headed] -= counts.sum(axis=0)
-    body = frequency(bm25.BODY, body_counts, rows)
+    whole = bm25.BODY_CEILING * bm25.saturate(frequency(bm25.BODY, body_counts, skills), bm25.BODY_CEILING)
+    whole[headed] += head
 
     evidence = np.zeros(len(firsts), EVIDENCE)
-    evidence["body"] = np.ceil(FULL * bm25.saturate(body, 1.2))
+    evidence["whole"] = np.ceil(FULL * bm25.saturate(whole))
     evidence["head"][headed] = np.ceil(FULL * bm25.saturate(head))
     evidence["name"][headed] = counts[0] > 0
-    body[headed] += head
-    evidence["whole"] = np.ceil(FULL * bm25.saturate(body))
     evidence["passages"] = np.bitwise_or.reduceat(1 << parts, firsts) >> len(HEAD_FIELDS)
-    term_firsts = _run_starts(pairs >> 32)
-    return Postings(terms[pairs[term_firsts] >> 32], np.append(term_firsts, len(rows)), rows, evidence.view(np.uint64))
+    starts = _run_starts(postings >> 32)
+    return Segment(
+        terms[postings[starts] >> 32], np.append(starts, len(firsts)), rows[skills], evidence.view(np.uint64)
+    )

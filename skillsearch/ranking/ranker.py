@@ -1,30 +1,32 @@
-"""Scores a catalog's skills for a query."""
+"""Scores a catalog's skills for a query: words first, then meaning unless the words are decisive.
 
-from collections.abc import Callable
-from dataclasses import dataclass
+Two linear models do it. One orders the candidates. The other judges, from absolute evidence, whether the best of them
+fits at all: that is its score, and the others' scores fall with their distance from it.
+"""
+
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skillsearch.ranking import bm25
-from skillsearch.ranking.analyzer import encode, split_words, squash, term_id, word_terms
-from skillsearch.ranking.postings import EVIDENCE, FULL, Postings, spans
-from skillsearch.stores.base import Vectors, VectorSet
+from skillsearch.ranking.analyzer import squash, term_id
+from skillsearch.ranking.bm25 import Floats
+from skillsearch.ranking.meaning import Meanings, MeaningSearch
+from skillsearch.ranking.query import parse_query, prose
+from skillsearch.ranking.spelling import LONGEST_WORD, near_name_rows, respell
+from skillsearch.ranking.weights import FIT, ORDER
+from skillsearch.ranking.words import Lexicon, WordSearch
+from skillsearch.stores.base import Rows
 
-DEFAULT_FLOOR = 0.1
+DEFAULT_FLOOR = 0.15
+WORD_CANDIDATES, MEANING_CANDIDATES = 24, 24
+SCORE_DECAY = 0.3  # for each unit that a candidate lies behind the best
+DECISIVE_LEAD, DECISIVE_FIT = 1.5, 0.7  # past both, the encoder seldom changes the answer, so it is not run
+MENDED_TERMS, MENDED_TYPOS = 6, 2  # in a longer query, unknown words are rarely typos and rarely matter
+NAMED_SCORES = {"exact name": 1.0, "name": 0.99, "name with a typo": 0.9}
 
-
-class Lexicon(NamedTuple):
-    postings: Postings
-    name_ids: NDArray[np.uint64]
-
-
-@dataclass(frozen=True)
-class Meanings:
-    embed_query: Callable[[str], Vectors]
-    vectors: VectorSet
-    mean: Vectors
+Visible = NDArray[np.bool_] | None
 
 
 class Match(NamedTuple):
@@ -35,30 +37,99 @@ class Match(NamedTuple):
     explanation: dict[str, Any] | None
 
 
+class Candidates:
+    """Some rows, with their features and their order."""
+
+    def __init__(self, rows: Rows, words: WordSearch, meaning: MeaningSearch | None = None) -> None:
+        self.rows, self.mode = rows, "hybrid" if meaning else "keyword"
+        self.words = words.examine(rows)
+        self._meaning = meaning.examine(rows) if meaning else None
+        self.features = self.words.features | (self._meaning.features(words.ownership) if self._meaning else {})
+        weights = ORDER[self.mode]
+        # Rounded, so that equal skills tie whatever order their sums were taken in; the lower row then wins.
+        self.merits: Floats = np.dot([weights[name] for name in self.features], [*self.features.values()]).round(5)
+        self.order: list[int] = (-self.merits).argsort(kind="stable").tolist()
+        self.evidence = self.absolute_features(self.order[0])
+        logit = sum(weight * self.evidence[name] for name, weight in FIT[self.mode].items())
+        self.fit = 0.5 + 0.5 * math.tanh(logit / 2)
+
+    def absolute_features(self, column: int) -> dict[str, float]:
+        by_meaning = self._meaning.absolute_features(column) if self._meaning else {}
+        return {"bias": 1, **self.words.absolute_features(column), **by_meaning}
+
+    @property
+    def lead(self) -> float:
+        return float(self.merits[self.order[0]] - self.merits[self.order[1]]) if len(self.order) > 1 else math.inf
+
+    def explain(self, column: int) -> dict[str, Any]:
+        order, fit = ORDER[self.mode], FIT[self.mode]
+        return {
+            "ranked by": "words and meaning" if self._meaning else "words",
+            "merit": {name: round(order[name] * float(values[column]), 3) for name, values in self.features.items()},
+            "behind the best": round(float(self.merits.max() - self.merits[column]), 3),
+            "fit of the best": round(self.fit, 3),
+            "evidence of fit": {name: round(weight * self.evidence[name], 3) for name, weight in fit.items()},
+        }
+
+
 def rank(
-    query: str,
-    lexicon: Lexicon,
-    meanings: Meanings | None,
-    visible: NDArray[np.bool_] | None,
-    top_k: int,
-    floor: float,
-    explain: bool,
+    query: str, lexicon: Lexicon, meanings: Meanings | None, visible: Visible, top_k: int, floor: float, explain: bool
 ) -> list[Match]:
-    postings, count = lexicon.postings, len(lexicon.name_ids)
-    terms = list(dict.fromkeys(term for word in split_words(encode(query)) for term in word_terms(word)))
-    ids = np.array([term_id(term) for term in terms], np.uint64)
-    starts = postings.starts[postings.terms.searchsorted(ids)]
-    sizes = postings.starts[postings.terms.searchsorted(ids, "right")] - starts
-    at = spans(starts, sizes)
-    weights = np.repeat(bm25.idf(sizes, count), sizes) * postings.evidence[at].view(EVIDENCE)["whole"] / FULL
-    words = np.bincount(postings.rows[at], weights, count)
-    scores = words / (words + 2)
-    if meanings:
-        vectors = meanings.vectors.vectors(np.arange(count)) - meanings.mean
-        cosines = vectors @ (meanings.embed_query(query) - meanings.mean)
-        scores = 0.6 * scores + 0.4 * np.clip(cosines * 10, 0, 1)
-    scores[lexicon.name_ids == term_id(squash(query))] = 1
-    if visible is not None:
-        scores[~visible] = -1
-    best = np.argsort(-scores, kind="stable")[:top_k]
-    return [Match(int(row), float(scores[row]), 0, terms, None) for row in best if scores[row] >= floor]
+    words, has_typo = look_up(query, lexicon)
+    named = _named_rows(query, lexicon, visible, has_typo)
+    rows = words.shortlist(max(WORD_CANDIDATES, top_k), visible)
+    if named:
+        rows = _union(rows, np.array([*named], np.intp))
+    found = Candidates(rows, words) if len(rows) else None
+    decided = found and (named or (found.lead > DECISIVE_LEAD and found.fit > DECISIVE_FIT))
+    if meanings and not decided:
+        meaning = MeaningSearch(prose(query), meanings)
+        rows = _union(rows, meaning.shortlist(max(MEANING_CANDIDATES, top_k), visible))
+        found = Candidates(rows, words, meaning) if len(rows) else None
+    return _matches(found, named, top_k, floor, explain) if found else []
+
+
+def look_up(query: str, lexicon: Lexicon) -> tuple[WordSearch, bool]:
+    """The search by words, with typos mended, and whether the query may have had one."""
+    words = WordSearch(parse_query(query), lexicon)
+    unknown = {term.word for term in words.unknown}
+    if not 0 < len(unknown) <= MENDED_TYPOS or len(words.terms) + len(words.unknown) > MENDED_TERMS:
+        return words, False
+    mended = query
+    for word in sorted(unknown):
+        if spelling := respell(word, lexicon.postings):
+            mended = mended.replace(word.decode(), spelling)
+    return (words if mended == query else WordSearch(parse_query(mended), lexicon)), True
+
+
+def _named_rows(query: str, lexicon: Lexicon, visible: Visible, has_typo: bool) -> dict[int, str]:
+    """The skills whose name is the whole query, and how nearly."""
+    typed = query.strip()
+    squashed = squash(typed) if len(typed) <= 4 * LONGEST_WORD else ""
+    rows = (lexicon.name_ids == term_id(squashed)).nonzero()[0].tolist()
+    named = {row: "exact name" if lexicon.name(row) == typed else "name" for row in rows}
+    named = {row: how for row, how in named.items() if squashed or how == "exact name"}
+    if not any(visible is None or visible[row] for row in named) and (has_typo or ("-" in typed and " " not in typed)):
+        named = dict.fromkeys(near_name_rows(squashed, lexicon.name_ids).tolist(), "name with a typo")
+    return {row: how for row, how in named.items() if visible is None or visible[row]}
+
+
+def _union(rows: Rows, others: Rows) -> Rows:
+    return np.array(sorted({*rows.tolist(), *others.tolist()}), np.intp)
+
+
+def _matches(found: Candidates, named: dict[int, str], top_k: int, floor: float, explain: bool) -> list[Match]:
+    rows, merits, order = found.rows.tolist(), found.merits.tolist(), found.order
+    best = found.fit * (0.85 if named else 1)  # under every score for a name
+    scores = {column: best * math.exp(SCORE_DECAY * (merits[column] - merits[order[0]])) for column in order[:top_k]}
+    if named:
+        scores |= {column: NAMED_SCORES[named[rows[column]]] for column in order if rows[column] in named}
+    columns = [column for column in sorted(scores, key=lambda column: -scores[column]) if scores[column] >= floor]
+    passages, matches = found.words.best_passages(), []
+    for column, terms in zip(columns[:top_k], found.words.terms_held(columns), strict=False):
+        explanation = None
+        if explain:
+            explanation = {"words": terms, **found.explain(column)}
+            explanation["ranked by"] = named.get(rows[column], explanation["ranked by"])
+        matches.append(Match(rows[column], scores[column], passages[column], terms, explanation))
+    return matches

@@ -1,0 +1,237 @@
+"""Fits the ranker's weights, and checks them on publishers left out of the fit.
+
+    python -m benchmarks.fit --data DIR --work SCRATCH [--write]
+
+It prints hit@1 in the fit and out of it, an ablation row for each feature, what the score floor keeps, and what
+skipping the encoder costs. `--write` saves the weights. The `tasks` set is never used.
+"""
+
+import argparse
+import json
+import random
+import re
+from collections import defaultdict
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, softmax
+
+from benchmarks.data import read_queries, read_skills, write_skills
+from skillsearch import SkillsService
+from skillsearch.ranking import ranker, weights
+from skillsearch.ranking.meaning import MeaningSearch
+from skillsearch.ranking.query import prose
+
+PROJECT_SKILLS, TINY_SIZES = 48, (1, 2, 10)
+LABELLED = ("prompts", "paraphrase", "short", "crosslingual")
+SILENCED = {"keyword": 0.80, "hybrid": 0.95}  # of small talk in small projects; keywords alone can tell less
+
+
+class Case(NamedTuple):
+    group: str
+    publisher: str
+    query: str
+    relevant: list[str]
+
+
+class Judged(NamedTuple):
+    case: Case
+    candidates: dict[str, ranker.Candidates]  # by mode
+    hits: dict[str, np.ndarray]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--work", type=Path, required=True)
+    parser.add_argument("--write", action="store_true")
+    options = parser.parse_args()
+    projects = make_projects(read_skills(options.data), options.data)
+    embed = {}
+    for _ in range(2):  # the second pass sees the candidates in the order just fitted
+        judged = [row for project in projects for row in judge(*project, options.work, embed)]
+        for mode in weights.ORDER:
+            weights.ORDER[mode] = fit_order(judged, mode)
+    for mode in weights.ORDER:
+        report_order(judged, mode)
+        weights.FIT[mode] = fit_floor(judged, mode)
+    report_skipping([row for project in projects for row in judge(*project, options.work, embed)])
+    if options.write:
+        tables = [
+            f"{name}: dict[str, dict[str, float]] = {_literal(getattr(weights, name))}" for name in ("ORDER", "FIT")
+        ]
+        Path(weights.__file__).write_text(f'"""{weights.__doc__}"""\n\n' + "\n".join(tables) + "\n")
+
+
+def make_projects(skills, data):
+    """The whole catalog; each publisher's skills in projects of about 48; and projects of 1, 2 and 10."""
+    chance, own = random.Random(0), read_queries(Path(__file__).parent)
+    by_dir = {skill["dir"]: skill for skill in skills}
+    cases = [
+        Case(name, by_dir[row["relevant"][0]]["source"], row["query"], row["relevant"])
+        for sets in (read_queries(data), own)
+        for name in LABELLED
+        for row in sets.get(name, [])
+    ]
+    small_talk = [Case("small talk", "", row["query"], []) for row in own["nomatch"]]
+
+    def project(size, members):
+        dirs, publisher = {skill["dir"] for skill in members}, members[0]["source"]
+        inside = [case for case in cases if case.relevant[0] in dirs]
+        elsewhere = [case for case in cases if case.publisher != publisher]
+        share = 1 if size == "small" else 0.1
+        rows = inside + chance.sample(small_talk, int(120 * share))
+        rows += [case._replace(group="off topic", relevant=[]) for case in chance.sample(elsewhere, int(40 * share))]
+        rows += [case for skill in members[:12] for case in _words_from(skill, chance)]
+        return members, [case._replace(group=f"{size} {case.group}") for case in rows]
+
+    large = [case for case in cases if case.group != "paraphrase"] + small_talk[::3]
+    large += [case for skill in chance.sample(skills, min(len(skills), 60)) for case in _words_from(skill, chance)]
+    projects = [(skills, [case._replace(group=f"large {case.group}") for case in large])]
+    for publisher in sorted({case.publisher for case in cases}):
+        asked = sorted({case.relevant[0] for case in cases if case.publisher == publisher})
+        members = [skill for skill in skills if skill["source"] == publisher]
+        if len(asked) <= PROJECT_SKILLS < len(members) and publisher in {row["source"] for row in own["prompts"]}:
+            members = [by_dir[name] for name in asked]
+        chance.shuffle(members)
+        parts = max(round(len(members) / PROJECT_SKILLS), 1)
+        projects += [project("small", members[part::parts]) for part in range(parts)]
+        for size in TINY_SIZES * 4:
+            projects.append(project("tiny", [by_dir[name] for name in chance.sample(asked, min(size, len(asked)))]))
+    return projects
+
+
+def _words_from(skill, chance):
+    """People also search by a word or two that they remember from a skill."""
+    words = re.findall(r"\b[A-Za-z]{7,}\b", skill["text"])
+    rare = [word for word in words if word[1:] != word[1:].lower()] or words
+    queries = [chance.choice(rare), " ".join(words[(at := chance.randrange(len(words))) : at + 2])] if words else []
+    return [Case("words", skill["source"], query, [skill["dir"]]) for query in queries]
+
+
+def judge(skills, cases, work, embed):
+    root = work / (
+        "catalog" if len(skills) > 1000 else f"projects/{skills[0]['dir']}-{skills[-1]['dir']}-{len(skills)}"
+    )
+    with SkillsService(write_skills(skills, root), cache_dir=work / "cache") as service:
+        service.load()
+        snapshot = service._index.current()
+        meanings = service._index.meanings(snapshot)
+        if not embed:
+            embed["query"] = cache(meanings.embed_query)
+        meanings.embed_query = embed["query"]
+        dirs = np.array([skill.path.parent.name for skill in service.skills.values()])
+        for case in cases:
+            words, _ = ranker.look_up(case.query, snapshot.lexicon)
+            meaning = MeaningSearch(prose(case.query), meanings)
+            rows = words.shortlist(ranker.WORD_CANDIDATES, None)
+            both = np.union1d(rows, meaning.shortlist(ranker.MEANING_CANDIDATES, None))
+            found = {"hybrid": ranker.Candidates(both, words, meaning)}
+            found |= {"keyword": ranker.Candidates(rows, words)} if len(rows) else {}
+            yield Judged(case, found, {mode: np.isin(dirs[found[mode].rows], case.relevant) for mode in found})
+
+
+def _ordering_data(judged, mode):
+    rows = [row for row in judged if row.case.group.split()[-1] in LABELLED and not row.case.group.startswith("tiny")]
+    names = list(weights.ORDER[mode])
+    features = np.zeros((len(rows), ranker.WORD_CANDIDATES + ranker.MEANING_CANDIDATES, len(names)))
+    hits, padding = np.zeros(features.shape[:2], bool), np.full(features.shape[:2], -1e9)
+    for number, row in enumerate(rows):
+        if found := row.candidates.get(mode):
+            size = len(found.rows)
+            features[number, :size] = np.transpose([found.features[name] for name in names])
+            hits[number, :size], padding[number, :size] = row.hits[mode], 0
+    return rows, names, features, hits, padding
+
+
+def _conditional_logit(features, hits, padding):
+    features, hits, padding = (array[hits.any(axis=1)] for array in (features, hits, padding))
+
+    def loss(vector):
+        chances = softmax(features @ vector + padding, axis=1)
+        right = (chances * hits).sum(axis=1, keepdims=True) + 1e-30
+        gradient = np.tensordot(chances - chances * hits / right, features, 2)
+        return -np.log(right).sum() + 0.05 * vector @ vector, gradient + 0.1 * vector
+
+    return minimize(loss, np.zeros(features.shape[2]), jac=True, method="L-BFGS-B").x
+
+
+def fit_order(judged, mode):
+    _, names, *data = _ordering_data(judged, mode)
+    return dict(zip(names, _conditional_logit(*data).round(3).tolist(), strict=True))
+
+
+def report_order(judged, mode):
+    rows, names, features, hits, padding = _ordering_data(judged, mode)
+    groups, publishers = (np.array([getattr(row.case, key) for row in rows]) for key in ("group", "publisher"))
+
+    def show(title, merits):
+        first = hits[np.arange(len(hits)), (merits + padding).argmax(axis=1)]
+        shares = [first.mean(), *(first[groups == group].mean() for group in sorted(set(groups)))]
+        print(f"| {title} |", " | ".join(f"{100 * share:.1f}" for share in shares), "|")
+
+    def left_out(features):
+        merits = np.zeros(hits.shape)
+        for out in (publishers == publisher for publisher in set(publishers)):
+            merits[out] = features[out] @ _conditional_logit(features[~out], hits[~out], padding[~out])
+        return merits
+
+    print(f"\n| hit@1, {mode} | all |", " | ".join(sorted(set(groups))), "|")
+    show("fitted on all", features @ list(weights.ORDER[mode].values()))
+    show("each publisher left out", left_out(features))
+    for column, name in enumerate(names):
+        show(f"... without {name}", left_out(np.delete(features, column, axis=2)))
+
+
+def fit_floor(judged, mode):
+    """A logistic model of "something fits", shifted so that the default floor silences enough small talk."""
+    rows = [row for row in judged if mode in row.candidates]
+    names = list(rows[0].candidates[mode].evidence)
+    evidence = np.array([list(row.candidates[mode].evidence.values()) for row in rows])
+    groups = np.array([row.case.group for row in rows])
+    wanted = np.array([bool(row.case.relevant) for row in rows])
+    right = np.array([row.hits[mode][row.candidates[mode].order[0]] for row in rows])
+    counted = np.where(wanted & ~right, 0.25, 1) * np.where(np.char.endswith(groups, "off topic"), 0.3, 1)
+
+    def loss(vector):
+        logits = evidence @ vector
+        error = counted @ (np.logaddexp(0, logits) - wanted * logits)
+        return error + 0.25 * vector @ vector, (counted * (expit(logits) - wanted)) @ evidence + 0.5 * vector
+
+    vector = minimize(loss, np.zeros(len(names)), jac=True, method="L-BFGS-B").x
+    asked = sum(row.case.group == "small small talk" for row in judged)
+    loudest = np.sort((evidence @ vector)[groups == "small small talk"])[-int(asked * (1 - SILENCED[mode]))]
+    vector[0] += np.log(ranker.DEFAULT_FLOOR / (1 - ranker.DEFAULT_FLOOR)) - loudest
+    answered = expit(evidence @ vector) >= ranker.DEFAULT_FLOOR
+    print(f"\n| floor, {mode} | answered, % | right answers lost, % |")
+    for group in sorted(set(groups)):
+        total, inside = sum(row.case.group == group for row in judged), groups == group
+        print(
+            f"| {group} | {100 * answered[inside].sum() / total:.1f} | {100 * (right & ~answered)[inside].sum() / total:.1f} |"
+        )
+    return dict(zip(names, vector.round(3).tolist(), strict=True))
+
+
+def report_skipping(judged):
+    print("\n| lead | for each group: encoder skipped, % / change in hit@1 |")
+    for lead in sorted({0.5, 1.0, 1.5, 2.0, 3.0, ranker.DECISIVE_LEAD}):
+        tallies = defaultdict(list)
+        for row in judged:
+            if row.case.group.split()[-1] in LABELLED and not row.case.group.startswith("tiny"):
+                found = row.candidates.get("keyword")
+                skips = bool(found) and found.lead > lead and found.fit > ranker.DECISIVE_FIT
+                first = {mode: int(row.hits[mode][found.order[0]]) for mode, found in row.candidates.items()}
+                tallies[row.case.group].append((skips, first["keyword"] - first["hybrid"] if skips else 0))
+        shares = {group: 100 * np.mean(rows, axis=0) for group, rows in sorted(tallies.items())}
+        print(f"| {lead} |", " | ".join(f"{group} {a:.0f} / {b:+.1f}" for group, (a, b) in shares.items()), "|")
+
+
+def _literal(table):
+    return re.sub(r"(?<=[\d}])\n", ",\n", json.dumps(table, indent=4))
+
+
+if __name__ == "__main__":
+    main()

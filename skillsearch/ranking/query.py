@@ -1,0 +1,53 @@
+"""A request as weighted terms."""
+
+import re
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+from skillsearch.ranking.analyzer import encode, is_unspaced, pair_id, split_words, term_id, word_terms
+
+CODE_EMPHASIS = 0.2  # pasted code says what the request is about far less than the words around it
+UNSPACED_EMPHASIS = 0.35  # overlapping pairs of characters count each word several times
+OPENING_TERMS = 8  # the request usually comes first and its details after: emphasis fades toward a half
+
+_FENCED = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
+_CODE = re.compile(rf"({_FENCED.pattern}|`[^`\n]*`)", re.DOTALL)
+
+
+class Term(NamedTuple):
+    id: int
+    text: str
+    word: bytes  # as typed
+    emphasis: float
+
+
+class Query(NamedTuple):
+    terms: list[Term]  # distinct, in order
+    pairs: dict[int, float]  # the id of each two terms that stand side by side, and their emphasis
+
+
+def parse_query(text: str) -> Query:
+    pieces = _CODE.split(text) if "`" in text else [text]
+    terms: dict[int, Term] = {}
+    sequence: list[int] = []
+    for number, piece in enumerate(pieces):
+        setting = CODE_EMPHASIS if number % 2 else 1
+        for word in split_words(encode(piece)):
+            for id_, term, emphasis in _analysed(word):
+                emphasis *= setting * (0.5 + 0.5 / (1 + len(sequence) / OPENING_TERMS))
+                if id_ not in terms or terms[id_].emphasis < emphasis:
+                    terms[id_] = Term(id_, term, word, emphasis)
+                sequence.append(id_)
+    pairs = {pair_id(left, right): terms[left].emphasis + terms[right].emphasis for left, right in pairwise(sequence)}
+    return Query(list(terms.values()), pairs)
+
+
+def prose(text: str) -> str:
+    """What the encoder should spend its short budget on."""
+    return _FENCED.sub(" ", text).strip() or text
+
+
+@lru_cache(8192)
+def _analysed(word: bytes) -> list[tuple[int, str, float]]:
+    return [(term_id(term), term, UNSPACED_EMPHASIS if is_unspaced(term) else 1) for term in word_terms(word)]

@@ -1,0 +1,141 @@
+"""What the words of a query say about each skill."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skillsearch.ranking.bm25 import Floats, idf
+from skillsearch.ranking.postings import EVIDENCE, FULL, Postings
+from skillsearch.ranking.query import Query
+from skillsearch.stores.base import Rows
+
+HEAD_RARITY = 0.3  # the part of a term's weight that comes from how few descriptions use it
+POSTINGS_BUDGET = 12_000  # commoner terms than fit in it do not pick candidates, though they score them
+TINY_BODY_BYTES = 2000
+
+_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little").astype(np.float32)
+
+
+class Lexicon(NamedTuple):
+    """What ranking needs of an index. The arrays have one entry for each row."""
+
+    postings: Postings
+    name: Callable[[int], str]
+    name_ids: NDArray[np.uint64]  # of the squashed name
+    name_terms: NDArray[np.uint8]
+    body_bytes: NDArray[np.uint32]
+
+
+class WordSearch:
+    """One query's terms, looked up. Its arrays have one entry for each term, then each pair, that the catalog holds."""
+
+    def __init__(self, query: Query, lexicon: Lexicon) -> None:
+        self._lexicon, postings, skills = lexicon, lexicon.postings, len(lexicon.name_ids)
+        slots, found = postings.find([*(term.id for term in query.terms), *query.pairs])
+        known = found.tolist()
+        self.terms = [term for term, is_known in zip(query.terms, known, strict=False) if is_known]
+        self.unknown = [term for term, is_known in zip(query.terms, known, strict=False) if not is_known]
+        count = len(self.terms)
+        slots = slots[found]
+        self._starts, self._ends = postings.starts[slots], postings.starts[slots + 1]
+        self._emphasis = np.array([*(term.emphasis for term in query.terms), *query.pairs.values()])[found]
+        holders = (self._ends - self._starts) ** (1 - HEAD_RARITY) * (postings.headed[slots] + 0.5) ** HEAD_RARITY
+        self._weights = self._emphasis * idf(holders, skills)
+        self._scale = 1 / (math.hypot(*self._weights[:count].tolist()) + 1)
+        self._opens = count > 0 and self.terms[0] is query.terms[0]
+        self._peaks = postings.peaks[slots[:count]]
+
+    @property
+    def ownership(self) -> float:
+        """How far the query's words are ones that some skill is about, from 0 to 1. Low, and meaning must lead."""
+        return sum(self._peaks.tolist()) / FULL / max(len(self.terms) + len(self.unknown), 1)
+
+    def shortlist(self, count: int, visible: NDArray[np.bool_] | None) -> Rows:
+        """The best `count` rows by BM25F."""
+        postings, spent = self._lexicon.postings, 0
+        rows, strengths = [], []
+        terms = zip(self._starts.tolist(), self._ends.tolist(), self._weights[: len(self.terms)].tolist(), strict=False)
+        for start, end, weight in sorted(terms, key=lambda term: (term[1] - term[0]) / term[2]):
+            # A narrow view may hold none of the skills that have the rare terms.
+            if spent > POSTINGS_BUDGET and visible is None:
+                break
+            spent += end - start
+            rows.append(postings.rows[start:end])
+            strengths.append(postings.wholes[start:end] * weight)
+        if not rows:
+            return np.empty(0, np.intp)
+        scores = np.bincount(np.concatenate(rows), np.concatenate(strengths))
+        if visible is not None:
+            scores *= visible[: len(scores)]
+        best = (scores > scores.max() / 3).nonzero()[0]  # usually enough, and far fewer to sort
+        if len(best) < count:
+            best = scores.nonzero()[0]
+        if len(best) > count:
+            best = best[scores[best].argpartition(-count)[-count:]]
+            best.sort()
+        return best
+
+    def examine(self, rows: Rows) -> "WordMatches":
+        """Look each term and pair up in these rows."""
+        postings, wanted = self._lexicon.postings, rows.astype(np.int32)
+        spans = zip(self._starts.tolist(), self._ends.tolist(), strict=True)
+        places = np.array([postings.rows[start : end - 1].searchsorted(wanted) for start, end in spans], np.intp)
+        places = places.reshape(len(self._starts), len(rows)) + self._starts[:, None]
+        held = postings.rows.take(places) == wanted
+        evidence = (postings.evidence.take(places[: len(self.terms)]) * held[: len(self.terms)]).view(EVIDENCE)
+        return WordMatches(self, rows, held, evidence)
+
+
+class WordMatches:
+    """The evidence for some candidates: `held` and `evidence` have a column for each."""
+
+    def __init__(self, search: WordSearch, rows: Rows, held: NDArray[np.bool_], evidence: NDArray[np.void]) -> None:
+        self._search, self._evidence, self.rows = search, evidence, rows
+        count = len(search.terms)
+        self._weights = weights = search._weights * search._scale
+        self._held = held
+        bits = _BITS.take(evidence.view(np.uint8).reshape(count, len(rows), 8)[:, :, 4:], axis=0)
+        passages = np.einsum("t,tp->p", weights[:count].astype(np.float32), bits.reshape(count, len(rows) * 32))
+        self._passages = passages.reshape(len(rows), 32)
+        lexicon = search._lexicon
+        self.features: dict[str, Floats] = {
+            "bm25f": weights[:count] @ evidence["whole"] / FULL,
+            "passage": np.maximum(self._passages.max(axis=1), weights[:count] @ (evidence["head"] > 0)),
+            "pairs": weights[count:] @ held[count:],
+            "opening": evidence["head"][0] / FULL if search._opens else np.zeros(len(rows)),
+            "unasked name": lexicon.name_terms[rows] - evidence["name"].sum(axis=0, dtype=np.float64),
+            "length": np.log1p(lexicon.body_bytes[rows] / TINY_BODY_BYTES),
+        }
+
+    def absolute_features(self, column: int) -> dict[str, float]:
+        """Evidence that a candidate fits at all. It leans little on the catalog's statistics, which may be thin."""
+        search = self._search
+        asked = head = whole = held = 0.0
+        for term, (in_whole, in_head, *_) in zip(search.terms, self._evidence[:, column].tolist(), strict=True):
+            asked += term.emphasis
+            head += term.emphasis * in_head / FULL
+            whole += term.emphasis * in_whole / FULL
+            held += term.emphasis * (in_whole > 0)
+        asked += sum(term.emphasis for term in search.unknown)
+        return {
+            "head words": math.log1p(head),
+            "all words": math.log1p(whole),
+            "coverage": held / asked if asked else 0,
+            "query length": math.log1p(asked),
+            "best passage": float(self.features["passage"][column]),
+            "word pairs": math.log1p(self.features["pairs"][column]),
+            "catalog size": math.log(len(search._lexicon.name_ids)),
+        }
+
+    def best_passages(self) -> list[int]:
+        numbers: list[int] = self._passages.argmax(axis=1).tolist()
+        return numbers
+
+    def terms_held(self, columns: list[int]) -> list[list[str]]:
+        """For each column, the terms that it holds, weightiest first."""
+        terms = self._search.terms
+        order = (-self._weights[: len(terms)]).argsort(kind="stable").tolist()
+        return [[terms[term].text for term in order if held[term]] for held in self._held.T[columns].tolist()]
