@@ -29,23 +29,23 @@ def open_ours(job: dict):
     return encoder.embed_query, encoder.embed_documents
 
 
-def open_sentence_transformers(name: str, query_tokens: int, document_tokens: int):
+def open_sentence_transformers(name: str, query_tokens: int, document_tokens: int, query_prompt: str = ""):
     from sentence_transformers import SentenceTransformer
 
-    model = SentenceTransformer(name, device="cpu", local_files_only=True).float()
+    model = SentenceTransformer(name, device="cpu", local_files_only=True, model_kwargs={"dtype": "float32"})
 
     def encode(texts, tokens):
         model.max_seq_length = tokens
         return model.encode(texts)
 
-    return lambda text: encode(text, query_tokens), lambda texts: encode(texts, document_tokens)
+    return lambda text: encode(query_prompt + text, query_tokens), lambda texts: encode(texts, document_tokens)
 
 
 def open_original(job: dict):
-    from skillsearch.embedding.default import DOCUMENT_TOKENS, QUERY_TOKENS
+    from skillsearch.embedding.default import DOCUMENT_TOKENS, QUERY_PROMPT, QUERY_TOKENS
     from skillsearch.embedding.pinned import MODEL
 
-    return open_sentence_transformers(MODEL, QUERY_TOKENS, DOCUMENT_TOKENS)
+    return open_sentence_transformers(MODEL, QUERY_TOKENS, DOCUMENT_TOKENS, QUERY_PROMPT)
 
 
 def open_usual(job: dict):

@@ -1,10 +1,9 @@
 """The default encoder: a small multilingual ModernBERT, quantised, on ONNX Runtime."""
 
 import logging
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Sequence, Set
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,10 +24,10 @@ from skillsearch.progress import Progress, no_progress
 from skillsearch.storage.forks import PerProcess
 
 logger = logging.getLogger(__name__)
-T = TypeVar("T")
 
-DOCUMENT_TOKENS = 128
+DOCUMENT_TOKENS = 96
 QUERY_TOKENS = 64
+QUERY_PROMPT = "Task: "  # helps a request in everyday words to find its skill
 
 
 def default_is_ready(cache_dir: Path) -> bool:
@@ -47,11 +46,13 @@ class DefaultEncoder:
         download: bool = True,
         document_tokens: int = DOCUMENT_TOKENS,
         query_tokens: int = QUERY_TOKENS,
+        query_prompt: str = QUERY_PROMPT,
     ) -> None:
         if not all(2 < budget <= MAX_TOKENS for budget in (document_tokens, query_tokens)):
             raise InputError(f"token budgets must be from 3 to {MAX_TOKENS}, not {document_tokens} and {query_tokens}")
-        self.fingerprint = f"{MODEL}@{DIGESTS['model.safetensors'][:16]}:{BUILD}:{document_tokens}:{query_tokens}"
-        self._document_tokens, self._query_tokens = document_tokens, query_tokens
+        settings = f"{BUILD}:{document_tokens}:{query_tokens}:{query_prompt}"
+        self.fingerprint = f"{MODEL}@{DIGESTS['model.safetensors'][:16]}:{settings}"
+        self._document_tokens, self._query_tokens, self._query_prompt = document_tokens, query_tokens, query_prompt
         self._folder, self._may_build = model_folder(cache_dir), download
         self._unstored: Parts | None = None
         self._runtime = PerProcess(self._start)
@@ -61,18 +62,10 @@ class DefaultEncoder:
             self._build(progress, download=True)
 
     def embed_documents(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        return self._use(lambda runtime: runtime.embed(texts, self._document_tokens))
+        return self._embed(texts, self._document_tokens)
 
     def embed_query(self, text: str) -> NDArray[np.float32]:
-        return self._use(lambda runtime: runtime.embed([text], self._query_tokens)).reshape(-1)
-
-    def tokenize(self, text: str) -> list[int]:
-        """The ids of the whole text, without the start and end marks."""
-        return self._use(lambda runtime: list(runtime.tokenizer.ids(text)))
-
-    def token_rows(self, ids: Sequence[int]) -> NDArray[np.float32]:
-        """The model's input vector for each id."""
-        return self._use(lambda runtime: np.multiply(*runtime.rows(ids)))
+        return self._embed([self._query_prompt + text], self._query_tokens).reshape(-1)
 
     def close(self) -> None:
         """Free the sessions. A later call starts them again."""
@@ -89,10 +82,10 @@ class DefaultEncoder:
 
         self._unstored = build_once(self._folder, make, damaged)
 
-    def _use(self, job: Callable[[Runtime], T]) -> T:
+    def _embed(self, texts: Sequence[str], budget: int) -> NDArray[np.float32]:
         """A damaged build is replaced on the spot if that needs no download, and is otherwise left to the next open."""
         try:
-            return job(self._runtime.get())
+            return self._runtime.get().embed(texts, budget)
         except DamagedModelError as error:
             self.close()
             for build in error.builds:
@@ -103,4 +96,4 @@ class DefaultEncoder:
             logger.info("Rebuilding the damaged model in %s.", self._folder)
             self._build(no_progress, download=False, damaged=error.builds)
         self.close()  # another thread may have opened the old files meanwhile
-        return job(self._runtime.get())
+        return self._runtime.get().embed(texts, budget)

@@ -29,15 +29,15 @@ _starting = PerProcess(threading.Lock)
 
 class Runtime:
     def __init__(self, parts: Parts) -> None:
-        self.parts = parts
-        self.tokenizer = Tokenizer(parts.arrays, parts.meta)
+        self._parts = parts
+        self._tokenizer = Tokenizer(parts.arrays, parts.meta)
         self._by_threads: dict[int, Any] = {}
         self._row = lru_cache(ROWS_KEPT)(parts.row)
 
-    def rows(self, ids: Sequence[int]) -> tuple[Array, Array]:
+    def _rows(self, ids: Sequence[int]) -> tuple[Array, Array]:
         """The quantised rows of these tokens, and a column of their scales."""
-        levels = np.frombuffer(b"".join(map(self._row, ids)), np.int8).reshape(-1, self.parts.meta["width"])
-        return levels, self.parts.arrays["row_scales"].take(ids)[:, None]
+        levels = np.frombuffer(b"".join(map(self._row, ids)), np.int8).reshape(-1, self._parts.meta["width"])
+        return levels, self._parts.arrays["row_scales"].take(ids)[:, None]
 
     def embed(self, texts: Sequence[str], budget: int) -> Array:
         """A few texts share the cores in turn. Many get a core each, which wastes none of them on waiting."""
@@ -46,19 +46,19 @@ class Runtime:
         threads = min(cores, THREADS_FOR_ONE_TEXT) if in_turn else 1
 
         def embed_one(text: str) -> Array:
-            levels, scales = self.rows(self.tokenizer.encode(text, budget))
+            levels, scales = self._rows(self._tokenizer.encode(text, budget))
             with native_call():
                 vector: Array = self._session(threads).run(None, {"levels": levels[None], "scales": scales})[0]
             return vector
 
         vectors = [*map(embed_one, texts)] if in_turn else map_on_threads(embed_one, texts, min(cores, TEXTS_AT_ONCE))
-        return np.array(vectors, np.float32).reshape(len(texts), self.parts.meta["width"])
+        return np.array(vectors, np.float32).reshape(len(texts), self._parts.meta["width"])
 
     def _session(self, threads: int) -> Any:
         if threads not in self._by_threads:
             with _starting.get():
                 if threads not in self._by_threads:
-                    self._by_threads[threads] = _start_session(self.parts, threads)
+                    self._by_threads[threads] = _start_session(self._parts, threads)
         return self._by_threads[threads]
 
 

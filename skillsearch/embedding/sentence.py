@@ -129,7 +129,7 @@ def _load(folder: Path) -> Any:
     with _loading.get(), native_call():
         previous = transformers_logging.set_tqdm_hook(no_bar)
         try:
-            return SentenceTransformer(str(folder), local_files_only=True).float()
+            return SentenceTransformer(str(folder), local_files_only=True, model_kwargs={"dtype": "float32"})
         except Exception as error:  # from torch, transformers, safetensors or tokenizers
             raise EmbedderError(
                 f"cannot load the model in {folder} ({error}). Check that it is a whole text embedding model"

@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from sentence_transformers import SentenceTransformer
 from transformers import AutoModel, AutoTokenizer
 
-from skillsearch.embedding.default import DOCUMENT_TOKENS, QUERY_TOKENS, DefaultEncoder
+from skillsearch.embedding.bpe import Tokenizer
+from skillsearch.embedding.built import model_folder, open_parts
+from skillsearch.embedding.default import DOCUMENT_TOKENS, QUERY_PROMPT, QUERY_TOKENS, DefaultEncoder
 from skillsearch.embedding.pinned import MODEL
 
 QUERIES = [
@@ -38,13 +40,19 @@ def documents(sample_skills):
     return [path.read_text(encoding="utf-8") for path in sorted(sample_skills.glob("*/SKILL.md"))]
 
 
+@pytest.fixture(scope="module")
+def tokenizer(encoder, model_cache):
+    parts = open_parts(model_folder(model_cache))
+    return Tokenizer(parts.arrays, parts.meta)
+
+
 def original_ids(original, text):
     return original.tokenizer(text, add_special_tokens=False)["input_ids"]
 
 
-def test_token_ids_are_identical(encoder, original, documents):
+def test_token_ids_are_identical(tokenizer, original, documents):
     for text in QUERIES + documents:
-        assert encoder.tokenize(text) == original_ids(original, text)
+        assert list(tokenizer.ids(text)) == original_ids(original, text)
 
 
 @settings(max_examples=500)
@@ -53,13 +61,13 @@ def test_token_ids_are_identical(encoder, original, documents):
         st.sampled_from(PIECES) | st.text(st.characters(codec="ascii")) | st.text(st.sampled_from("".join(QUERIES)))
     )
 )
-def test_token_ids_are_identical_for_any_mixture(encoder, original, pieces):
-    assert encoder.tokenize("".join(pieces)) == original_ids(original, "".join(pieces))
+def test_token_ids_are_identical_for_any_mixture(tokenizer, original, pieces):
+    assert list(tokenizer.ids("".join(pieces))) == original_ids(original, "".join(pieces))
 
 
 def test_queries_agree(encoder, original):
     original.max_seq_length = QUERY_TOKENS
-    cosines = [encoder.embed_query(text) @ original.encode(text) for text in QUERIES]
+    cosines = [encoder.embed_query(text) @ original.encode(QUERY_PROMPT + text) for text in QUERIES]
     assert np.mean(cosines) > 0.995
     assert min(cosines) > 0.99
 
@@ -72,16 +80,10 @@ def test_documents_agree_in_a_batch_and_are_exactly_those_made_alone(encoder, or
     assert np.array_equal(ours, [encoder.embed_documents([text])[0] for text in texts])
 
 
-def test_token_rows_are_the_models(encoder, original):
-    ids = encoder.tokenize(QUERIES[0])
-    expected = original[0].auto_model.get_input_embeddings().weight[ids].detach().numpy()
-    np.testing.assert_allclose(encoder.token_rows(ids), expected, atol=np.abs(expected).max() / 250)
-
-
 @pytest.mark.parametrize("text", ["", "short", "longer than the local window on both sides", "代码审查 " * 30])
 def test_the_graph_agrees_on_a_tiny_random_model(hub, tiny_model, tmp_path, text):
     tokens = AutoTokenizer.from_pretrained(tiny_model)(text, truncation=True, max_length=200, return_tensors="pt")
     with torch.no_grad():
         expected = AutoModel.from_pretrained(tiny_model).float()(tokens["input_ids"]).last_hidden_state[0, 0].numpy()
-    ours = DefaultEncoder(tmp_path, query_tokens=200).embed_query(text)
+    ours = DefaultEncoder(tmp_path, query_tokens=200, query_prompt="").embed_query(text)
     assert ours @ expected / np.linalg.norm(expected) > 0.995

@@ -83,9 +83,9 @@ def test_works_from_memory_when_the_cache_cannot_be_written(hub, tmp_path, monke
 
 
 def test_text_past_the_budget_is_ignored(encoder, model_cache):
-    short = DefaultEncoder(model_cache, query_tokens=5)
+    short = DefaultEncoder(model_cache, query_tokens=7)
     assert np.array_equal(short.embed_query("one two three four"), encoder.embed_query("one two three"))
-    assert short.fingerprint != encoder.fingerprint
+    assert short.fingerprint != encoder.fingerprint != DefaultEncoder(model_cache, query_prompt="").fingerprint
     with pytest.raises(InputError, match="3 to 512"):
         DefaultEncoder(model_cache, document_tokens=513)
 
