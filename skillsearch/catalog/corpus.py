@@ -46,6 +46,7 @@ class CorpusProvider:
         self.token: object = None
         self._names: dict[str, str] = {}  # by location
         self._distinct = Counter[tuple[str, str]]()  # how many different skills a source has under one name
+        self._parsed = project.parsed
         self._readers: dict[str, Objects] = {}
 
     def follow(self, listings: dict[str, Listing]) -> None:
@@ -77,14 +78,16 @@ class CorpusProvider:
         if self._revision(name) == unless:
             return None
         source, _, listed = self.copies[name][0]
-        reader = self._readers.setdefault(source, Objects(self.mirrors[source].repository))
-        skill = parse_skill(reader.read(listed.blob, MAX_FILE_BYTES), Path(SKILL_FILE)).skill
+        if (skill := self._parsed.get(listed.blob)) is None:
+            reader = self._readers.setdefault(source, Objects(self.mirrors[source].repository))
+            skill = parse_skill(reader.read(listed.blob, MAX_FILE_BYTES), Path(SKILL_FILE)).skill
         return Reading(replace(skill, name=name, path=None, scope="corpus"), self._revision(name))
 
     def change_token(self) -> object:
         return self.token
 
     def release(self) -> None:
+        self._parsed.clear()
         while self._readers:
             self._readers.popitem()[1].close()
 

@@ -14,6 +14,7 @@ from skillsearch.loading.files import MAX_FILE_BYTES, SKILL_FILE, is_skill_file
 from skillsearch.loading.hosts import PROJECT_FOLDERS
 from skillsearch.loading.skill_file import parse_skill
 from skillsearch.loading.walk import LIVE_DOT_FOLDERS, MAX_FOLDER_DEPTH, SKILLS_FOLDER, is_dependency_folder
+from skillsearch.skill import Skill
 
 _HOSTS = frozenset(folder.partition("/")[0] for folder in PROJECT_FOLDERS) | {".github"}
 
@@ -33,23 +34,27 @@ class Listing(NamedTuple):
     problems: list[str]
 
 
-def list_skills(tree: Tree, source: Source, known: Iterable[Listed]) -> tuple[list[Listed], list[str]]:
-    """The skills, shallowest first, and why others cannot be used. Only what is not `known` is read."""
+def list_skills(
+    tree: Tree, source: Source, known: Iterable[Listed], parsed: dict[str, Skill]
+) -> tuple[list[Listed], list[str]]:
+    """The skills, shallowest first, and why others cannot be used. Only what is not `known` is read, into `parsed`."""
     before = {(skill.path, skill.blob): skill for skill in known}
     skills, problems = [], []
     for path, blob in _skill_files(tree, source):
         try:
-            skills.append(before.get((path, blob)) or _read(tree, source, path, blob))
+            if (path, blob) not in before:
+                data = tree.objects.read(blob, MAX_FILE_BYTES)
+                parsed[blob] = skill = parse_skill(data, Path(path or source.name, SKILL_FILE)).skill
+                before[path, blob] = Listed(path, blob, skill.name, _likeness(skill), skill.hidden)
+            skills.append(before[path, blob])
         except (SkillFileError, TooLargeError) as error:
             problems.append(f"{join(path, SKILL_FILE)}: {error}")
     return skills, problems
 
 
-def _read(tree: Tree, source: Source, path: str, blob: str) -> Listed:
-    skill = parse_skill(tree.objects.read(blob, MAX_FILE_BYTES), Path(path or source.name, SKILL_FILE)).skill
-    essence = [skill.name, skill.description.split(), skill.hidden, skill.fork]
-    likeness = hashlib.sha256((json.dumps(essence) + skill.body).encode(errors="replace")).hexdigest()[:32]
-    return Listed(path, blob, skill.name, likeness, skill.hidden)
+def _likeness(skill: Skill) -> str:
+    essence = json.dumps([skill.name, skill.description.split(), skill.hidden, skill.fork]) + skill.body
+    return hashlib.sha256(essence.encode(errors="replace")).hexdigest()[:32]
 
 
 def _skill_files(tree: Tree, source: Source) -> Iterator[tuple[str, str]]:

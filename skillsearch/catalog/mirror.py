@@ -32,6 +32,7 @@ class Mirror:
     def __init__(self, project: Project, source: Source, standing: Standing) -> None:
         self.source, self.standing = source, standing
         self.repository = project.mirrors / hashlib.sha256(source.identity.encode(errors="replace")).hexdigest()[:24]
+        self._parsed = project.parsed
         self._listing_path, self._lock_path = self.repository / LISTING_FILE, self.repository.with_suffix(".lock")
         self._folder = project.root / source.url if source.is_local and "://" not in source.url else None
 
@@ -57,7 +58,7 @@ class Mirror:
                 shutil.rmtree(self.repository, ignore_errors=True)
             commit = self._fetch_newest()
             with closing(Objects(self.repository)) as objects:
-                found = list_skills(Tree(objects, commit), self.source, before.skills if before else ())
+                found = list_skills(Tree(objects, commit), self.source, before.skills if before else (), self._parsed)
             listing = Listing(commit, now(), *found)
             self._git("update-ref", "refs/listed", commit)
             write_atomically(self._listing_path, [json.dumps(listing).encode()], cache=True)

@@ -29,6 +29,7 @@ class Project:
         key = hashlib.sha256(os.fsencode(os.path.normcase(self.root))).hexdigest()[:24]
         self.mirrors = self.cache_dir / "sources" / key
         self.state = state_folder() / "projects" / key
+        self.parsed: dict[str, Skill] = {}  # by blob id: what a sync has read, until the index takes it
 
     def skills_folder(self, host: str = HOME_HOST) -> Path:
         return self.confine(self.root / HOSTS[host].project)

@@ -46,7 +46,7 @@ def test_list_sync_and_remove(catalog, upstream, repository, run):
     synced = catalog.sync_source("upstream")
     assert (synced["commit"], synced["skill_count"], synced["added"], synced["changed"]) == (head, 2, 1, 0)
     assert catalog.list_sources()[0] == before
-    assert names(catalog, "docx") == ["docx"]
+    assert names(SkillCatalog(embedder=None), "docx") == names(catalog, "docx") == ["docx"]
     status, printed = run("source", "list")
     assert status == 0 and head[:10] in printed and synced["last_sync"] in printed
     catalog.remove_source(upstream.url)
