@@ -61,7 +61,7 @@ class Tokenizer:
         for match in ADDED_TOKEN.finditer(text):
             token, single_word = self._settings["added"].get(match[0], (None, False))
             neighbours = text[max(match.start() - 1, 0) : match.start()] + text[match.end() : match.end() + 1]
-            if token is not None and not (single_word and re.search(r"\w", neighbours)):
+            if token is not None and not (single_word and _unicode_pattern(r"\w").search(neighbours)):
                 yield from self._plain_ids(text[done : match.start()])
                 yield token
                 done = match.end()
@@ -82,9 +82,7 @@ class Tokenizer:
 
     @cached_property
     def _words(self) -> Any:
-        import regex
-
-        return regex.compile(self._settings["pattern"])
+        return _unicode_pattern(self._settings["pattern"])
 
     @cached_property
     def _ascii_words(self) -> re.Pattern[str]:
@@ -124,3 +122,9 @@ class Tokenizer:
         while start < size:
             yield self._rank(word[start : end_of[start]])
             start = end_of[start]
+
+
+def _unicode_pattern(pattern: str) -> Any:
+    import regex  # slow to import, but unlike `re` it reads Unicode classes as the original tokenizer does
+
+    return regex.compile(pattern)

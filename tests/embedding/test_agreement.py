@@ -51,7 +51,7 @@ def original_ids(original, text):
 
 
 def test_token_ids_are_identical(tokenizer, original, documents):
-    for text in QUERIES + documents:
+    for text in [*QUERIES, *documents, "e\u0301<|reserved_200030|>", "a\0b"]:
         assert list(tokenizer.ids(text)) == original_ids(original, text)
 
 
