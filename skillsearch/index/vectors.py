@@ -5,13 +5,14 @@ import logging
 import math
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from weakref import WeakSet
 
 from skillsearch.embedding.base import Embedder
 from skillsearch.embedding.choose import check_spec, default_is_ready, open_embedder
 from skillsearch.errors import EmbedderError, SkillSearchError, StoreError, StoreUnavailableError
-from skillsearch.index.filling import Filler
+from skillsearch.index.filling import SMALL_TALK_KEYS, Filler
 from skillsearch.index.snapshot import Snapshot
 from skillsearch.progress import Progress
 from skillsearch.ranking.meaning import Meanings
@@ -108,7 +109,7 @@ class VectorIndex:
             raise StoreError(f"{type(self.store).__name__} has no prune(space, keep) method")
         if filler is None or not self.is_ready(snapshot):
             raise StoreError("nothing was pruned: that needs at least one skill, and a vector for every skill")
-        return int(prune(filler.space, snapshot.vector_keys))
+        return int(prune(filler.space, [*snapshot.vector_keys, *SMALL_TALK_KEYS]))
 
     def close(self, wait: float = CLOSE_WAIT_S) -> None:
         with self._starting.get():
@@ -138,7 +139,7 @@ class VectorIndex:
             if not job.stop.is_set() and (filler := self._open(job.embed)):
                 job.meanings = filler.meanings(job.snapshot, job.catalog)
                 if job.meanings is None and job.embed:
-                    job.meanings = filler.fill(job.snapshot, job.catalog, job.stop)
+                    job.meanings = _fill(filler, job)
             if job.meanings:
                 self._logged = None  # the next outage is news again
         except Exception as error:
@@ -178,6 +179,13 @@ class VectorIndex:
     def _raise_if_named(self, error: Exception | None) -> None:
         if error and not self._falls_back(error):
             raise error.with_traceback(None)
+
+
+def _fill(filler: Filler, job: _Job) -> Meanings | None:
+    """Twice if need be: a store that finds itself damaged halfway drops the vectors that it had reported."""
+    with suppress(StoreUnavailableError):
+        return filler.fill(job.snapshot, job.catalog, job.stop)
+    return filler.fill(job.snapshot, job.catalog, job.stop)
 
 
 def _is_running(job: _Job) -> bool:

@@ -1,6 +1,7 @@
 """The default store: every vector in SQLite, and for each catalog a matrix derived from them that is mapped."""
 
 import logging
+import math
 import os
 import shutil
 import threading
@@ -25,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 VERSION = 1
 KEY = np.dtype("S32")
+CHECK_EVERY_S = 600
 DAY_S = 86_400
 IDLE_AFTER_S = 7 * DAY_S
 EXPIRED_AFTER_S = 90 * DAY_S
@@ -45,10 +47,14 @@ class LocalStore:
         self._folder = folder
         self._unsaved: dict[str, dict[str, Vectors]] = {}
         self._selected: dict[str, ArrayFile] = {}
+        self._checked_at = -math.inf
         self._warned = False
 
     def put(self, space: str, keys: Sequence[str], vectors: Vectors) -> None:
         with self._or_from_memory():
+            if time.monotonic() - self._checked_at > CHECK_EVERY_S:
+                self._table.check()
+                self._checked_at = time.monotonic()
             self._table.put(space, keys, vectors)
             return
         self._unsaved.setdefault(space, {}).update(zip(keys, np.array(vectors, np.float32), strict=True))

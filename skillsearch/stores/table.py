@@ -46,6 +46,15 @@ class VectorTable:
         rows = [(name, key, now, _checksum(name, key, blob), blob) for key, blob in zip(keys, blobs, strict=True)]
         self._run(lambda db: db.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?, ?, ?)", rows).close())
 
+    def check(self) -> None:
+        """Start afresh if SQLite's index is damaged, which can hide even the rows that are written later."""
+
+        def inspect(db: sqlite3.Connection) -> None:
+            if db.execute("PRAGMA integrity_check(1)").fetchall() != [("ok",)]:
+                raise sqlite3.DatabaseError("its index is damaged")
+
+        self._run(inspect)
+
     def get(self, space: str, keys: Sequence[str]) -> dict[str, Vectors]:
         name = digest(space)
 

@@ -91,6 +91,14 @@ def test_a_changed_byte_in_the_header_or_the_schema_is_mended(store, tmp_path, p
     assert len(open_store("local", tmp_path).get("model", KEYS)) == len(KEYS)
 
 
+@pytest.mark.parametrize("row", [1, 75, 150, 225])
+def test_a_damaged_index_cannot_hide_what_is_put_later(store, tmp_path, row):
+    [path] = files_under(tmp_path)
+    path.write_bytes(path.read_bytes().replace(KEYS[row].encode(), b"z" * 32, 1))
+    open_store("local", tmp_path).put("model", KEYS, VECTORS)
+    assert len(store.get("model", KEYS)) == len(KEYS)
+
+
 def test_a_cache_that_cannot_be_made_works_from_memory_and_warns_once(tmp_path, caplog):
     (tmp_path / "file").touch()
     store = open_store("local", tmp_path / "file" / "cache")
