@@ -7,11 +7,10 @@ from contextlib import suppress
 from skillsearch.catalog.catalog import SkillCatalog
 from skillsearch.catalog.project import Result
 from skillsearch.catalog.spellings import NAMED_SOURCES
-from skillsearch.cli.find import _line
 from skillsearch.cli.index import run_detached
 from skillsearch.cli.main import Run
 from skillsearch.cli.options import add_json_option, add_model_options, model_settings
-from skillsearch.cli.output import ProgressBars, printable, say, say_json
+from skillsearch.cli.output import ProgressBars, one_line, printable, say, say_json
 from skillsearch.storage.files import file_lock
 
 SHORT_COMMIT = 10
@@ -48,7 +47,7 @@ def search_corpus(query: str, options: argparse.Namespace) -> int:
     for hit in result["results"]:
         marks = [hit["trust"], *["installed"] * hit["installed"], *(f"also {copy}" for copy in hit["copies"][:2])]
         say(f"{hit['score']:.2f}  {hit['id']}  ({', '.join(marks)})")
-        say(_line("      ", hit["description"]))
+        say(one_line("      ", hit["description"]))
         for name, value in hit.get("explain", {}).items():
             say(f"      {name}: {value}")
     warn(*result["warnings"])
