@@ -1,6 +1,7 @@
 """`hook`. Exit status 2 blocks the user's prompt and any other shows an error, so it is always 0."""
 
 import argparse
+import gc
 import logging
 import os
 import sys
@@ -33,7 +34,7 @@ def _exit_with_zero(status: int = 0, message: str | None = None) -> NoReturn:
 
 
 def _hook(options: argparse.Namespace) -> int:
-    with _whatever_happens():
+    with _whatever_happens(), _short_lived():
         event = read_event(sys.stdin.buffer.read())
         if event.prompt:
             worker = threading.Thread(target=_answer, args=(options, event), daemon=True)
@@ -56,6 +57,18 @@ def _answer(options: argparse.Namespace, event: Event) -> None:
         if output := suggest(service, event.prompt):
             print(output, flush=True)
         finish_in_background(service, options, event.cwd)
+
+
+@contextmanager
+def _short_lived() -> Iterator[None]:
+    """Collecting garbage, during the imports and at exit, and starting numpy's threads take a fifth of a run."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager

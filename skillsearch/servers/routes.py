@@ -3,13 +3,15 @@
 import asyncio
 import json
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import FastAPI, Query, Request, Security
+from fastapi import FastAPI, Request, Security
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
 from skillsearch.catalog.catalog import SkillCatalog
 from skillsearch.routing.session import session_view
@@ -26,7 +28,7 @@ BEARER = [Security(HTTPBearer(auto_error=False))]  # for the OpenAPI document; t
 class Json(JSONResponse):
     def render(self, content: Any) -> bytes:
         # As ASCII, since a path or a request may hold surrogates.
-        return json.dumps(content, separators=(",", ":"), default=str).encode()
+        return json.dumps(content).encode()
 
 
 class Finding(BaseModel):
@@ -42,15 +44,20 @@ def add_skill_routes(app: FastAPI, service: SkillsService, project: Path) -> Non
         attach_supplies(service, project)
         return service
 
-    @app.get("/v1/skills", response_model=shapes.Ranked | shapes.Page)
-    async def find_skills(finding: Annotated[Finding, Query()]) -> Json:
-        """Search or list the skills that a model may see."""
-        return await asyncio.to_thread(_find, shared_view, finding)
+    # FastAPI takes half as long as a search to parse these five, so they are only documented through it.
+    schemas = Finding.model_json_schema()["properties"]
+    parameters = [{"name": name, "in": "query", "schema": schema} for name, schema in schemas.items()]
+    finding = partial(app.get, response_model=shapes.Ranked | shapes.Page, openapi_extra={"parameters": parameters})
 
-    @app.get("/v1/sessions/{id:path}/skills", response_model=shapes.Ranked | shapes.Page)
-    async def find_session_skills(id: str, finding: Annotated[Finding, Query()]) -> Json:
+    @finding("/v1/skills")
+    async def find_skills(request: Request) -> Json:
+        """Search or list the skills that a model may see."""
+        return await asyncio.to_thread(_find, shared_view, request)
+
+    @finding("/v1/sessions/{id:path}/skills")
+    async def find_session_skills(id: str, request: Request) -> Json:
         """Search or list the skills that one stored session sees."""
-        return await asyncio.to_thread(_find, lambda: session_view(service, id, project), finding)
+        return await asyncio.to_thread(_find, lambda: session_view(service, id, project), request)
 
     @app.get("/v1/skills/{name}", response_model=shapes.SkillDetail)
     def get_skill(name: str, file: str | None = None, offset: int = 0, max_chars: int | None = None) -> Json:
@@ -91,7 +98,11 @@ def add_learning_routes(app: FastAPI, catalog: SkillCatalog) -> None:
         return Json(catalog.revoke(name, session_id))
 
 
-def _find(open_view: Callable[[], SkillView], finding: Finding) -> Json:
+def _find(open_view: Callable[[], SkillView], request: Request) -> Json:
+    try:
+        finding = Finding.model_validate(dict(request.query_params))
+    except ValidationError as error:
+        raise RequestValidationError(error.errors()) from error
     view = open_view()
     if not finding.query.strip():
         page = view.skill_list(finding.cursor, finding.limit or PAGE_SIZE)

@@ -1,5 +1,6 @@
 """The JSON of the HTTP API: its models, for the OpenAPI document, and a skill's record."""
 
+import os
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -117,5 +118,5 @@ def skill_record(skill: Skill) -> dict[str, Any]:
         "runtime": {"context": "fork" if skill.fork else "inline", "requires_tools": skill.requires_tools, **passed_on},
         "metadata": fields.get("metadata", {}),
         "path": skill.path and str(skill.path),
-        "folder": skill.path and str(skill.path.parent),
+        "folder": skill.path and str(skill.path).rpartition(os.sep)[0],
     }

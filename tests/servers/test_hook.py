@@ -33,6 +33,7 @@ def context(output):
 def hook(monkeypatch, capsys, tmp_path):
     def hook(data, flags=("--keyword",)):
         monkeypatch.chdir(tmp_path)
+        monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # as the hook does, but undone after the test
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
         assert main(["hook", *flags]) == 0
         return capsys.readouterr().out
