@@ -27,7 +27,12 @@ from skillsearch.ranking.query import prose
 
 PROJECT_SKILLS, TINY_SIZES = 48, (1, 2, 10)
 LABELLED = ("prompts", "paraphrase", "short", "crosslingual")
-SILENCED = {"keyword": 0.80, "hybrid": 0.95}  # of small talk in small projects; keywords alone can tell less
+SILENCED = {"keyword": 0.80, "hybrid": 0.955}  # of small talk in small projects; keywords alone can tell less
+FLOOR_WEIGHTS = {
+    "paraphrase": 3,  # few, and the hardest to keep
+    "off topic": 0.1,  # another publisher's request often does half fit, and losing a right answer is the worse fault
+    "large small talk": 0.3,  # thousands of skills do cover some of it
+}
 
 
 class Case(NamedTuple):
@@ -51,14 +56,19 @@ def main():
     options = parser.parse_args()
     projects = make_projects(read_skills(options.data), options.data)
     embed = {}
-    for _ in range(2):  # the second pass sees the candidates in the order just fitted
-        judged = [row for project in projects for row in judge(*project, options.work, embed)]
-        for mode in weights.ORDER:
-            weights.ORDER[mode] = fit_order(judged, mode)
+
+    def judge_all():
+        """Candidates are ordered and judged by the weights as they stand, so each step needs them anew."""
+        return [row for project in projects for row in judge(*project, options.work, embed)]
+
+    judged = judge_all()
     for mode in weights.ORDER:
+        weights.ORDER[mode] = fit_order(judged, mode)
         report_order(judged, mode)
+    judged = judge_all()
+    for mode in weights.FIT:
         weights.FIT[mode] = fit_floor(judged, mode)
-    report_skipping([row for project in projects for row in judge(*project, options.work, embed)])
+    report_skipping(judge_all())
     if options.write:
         tables = [
             f"{name}: dict[str, dict[str, float]] = {_literal(getattr(weights, name))}" for name in ("ORDER", "FIT")
@@ -194,7 +204,9 @@ def fit_floor(judged, mode):
     groups = np.array([row.case.group for row in rows])
     wanted = np.array([bool(row.case.relevant) for row in rows])
     right = np.array([row.hits[mode][row.candidates[mode].order[0]] for row in rows])
-    counted = np.where(wanted & ~right, 0.25, 1) * np.where(np.char.endswith(groups, "off topic"), 0.3, 1)
+    counted = np.where(wanted & ~right, 0.25, 1)
+    for ending, weight in FLOOR_WEIGHTS.items():
+        counted[np.char.endswith(groups, ending)] *= weight
 
     def loss(vector):
         logits = evidence @ vector
@@ -205,24 +217,23 @@ def fit_floor(judged, mode):
     asked = sum(row.case.group == "small small talk" for row in judged)
     loudest = np.sort((evidence @ vector)[groups == "small small talk"])[-int(asked * (1 - SILENCED[mode]))]
     vector[0] += np.log(ranker.DEFAULT_FLOOR / (1 - ranker.DEFAULT_FLOOR)) - loudest
-    answered = expit(evidence @ vector) >= ranker.DEFAULT_FLOOR
-    print(f"\n| floor, {mode} | answered, % | right answers lost, % |")
+    answered, sure = (expit(evidence @ vector) >= floor for floor in (ranker.DEFAULT_FLOOR, 0.9))
+    print(f"\n| floor, {mode} | answered, % | right answers lost, % | the same two with min_score=0.9 |")
     for group in sorted(set(groups)):
         total, inside = sum(row.case.group == group for row in judged), groups == group
-        print(
-            f"| {group} | {100 * answered[inside].sum() / total:.1f} | {100 * (right & ~answered)[inside].sum() / total:.1f} |"
-        )
+        tallies = (answered, right & ~answered, sure, right & ~sure)
+        print(f"| {group} |", " | ".join(f"{100 * flags[inside].sum() / total:.1f}" for flags in tallies), "|")
     return dict(zip(names, vector.round(3).tolist(), strict=True))
 
 
 def report_skipping(judged):
     print("\n| lead | for each group: encoder skipped, % / change in hit@1 |")
-    for lead in sorted({0.5, 1.0, 1.5, 2.0, 3.0, ranker.DECISIVE_LEAD}):
+    for lead in sorted({0.8, 1.0, 1.2, 1.5, 2.0, ranker.DECISIVE_LEAD}):
         tallies = defaultdict(list)
         for row in judged:
             if row.case.group.split()[-1] in LABELLED and not row.case.group.startswith("tiny"):
                 found = row.candidates.get("keyword")
-                skips = bool(found) and found.lead > lead and found.fit > ranker.DECISIVE_FIT
+                skips = bool(found) and found.is_decisive(lead)
                 first = {mode: int(row.hits[mode][found.order[0]]) for mode, found in row.candidates.items()}
                 tallies[row.case.group].append((skips, first["keyword"] - first["hybrid"] if skips else 0))
         shares = {group: 100 * np.mean(rows, axis=0) for group, rows in sorted(tallies.items())}

@@ -1,7 +1,6 @@
 """`search`, `get` and `list`."""
 
 import argparse
-import shutil
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -9,10 +8,8 @@ from typing import Any
 from skillsearch.cli.index import finish_in_background
 from skillsearch.cli.main import Run
 from skillsearch.cli.options import EVERY_SCOPE, add_json_option, add_service_options, open_service
-from skillsearch.cli.output import say, say_json
+from skillsearch.cli.output import one_line, say, say_json
 from skillsearch.errors import NotFoundError
-
-WIDEST_LINE = 110
 
 
 def search_command(parser: argparse.ArgumentParser) -> Run:
@@ -59,9 +56,9 @@ def _search(options: argparse.Namespace) -> int:
         return 0
     for hit in result["results"]:
         say(f"{hit['score']:.2f}  {hit['name']}  ({hit['path']})")
-        say(_line("      ", hit["description"]))
+        say(one_line("      ", hit["description"]))
         if hit["snippet"] != hit["description"]:
-            say(_line("      > ", hit["snippet"]))
+            say(one_line("      > ", hit["snippet"]))
         for name, value in hit.get("explain", {}).items():
             say(f"      {name}: {_flat(value)}")
     if not result["results"]:
@@ -95,17 +92,11 @@ def _list(options: argparse.Namespace) -> int:
         say_json(result)
     else:
         width = min(max((len(item["name"]) for item in result["items"]), default=0), 40)
-        say("\n".join(_line(f"{item['name']:{width}}  ", item["description"]) for item in result["items"]))
+        say("\n".join(one_line(f"{item['name']:{width}}  ", item["description"]) for item in result["items"]))
     return 0
-
-
-def _line(prefix: str, text: str) -> str:
-    room = max(min(shutil.get_terminal_size((WIDEST_LINE, 0)).columns, WIDEST_LINE) - len(prefix), 30)
-    text = " ".join(text[: 2 * room].split())
-    return prefix + (text if len(text) <= room else text[: room - 3] + "...")
 
 
 def _flat(value: Any) -> str:
     if isinstance(value, Mapping):
         return ", ".join(f"{name} {part}" for name, part in value.items())
-    return str(value)
+    return ", ".join(value) if isinstance(value, list) else str(value)

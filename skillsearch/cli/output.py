@@ -2,15 +2,24 @@
 
 import json
 import re
+import shutil
 import sys
 from typing import Any
 
+WIDEST_LINE = 110
 # Control characters but tab and newline, and the marks that reorder a line.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(prefix: str, text: str) -> str:
+    """`text` after `prefix`, cut to the terminal's width."""
+    room = max(min(shutil.get_terminal_size((WIDEST_LINE, 0)).columns, WIDEST_LINE) - len(prefix), 30)
+    text = " ".join(text[: 2 * room].split())
+    return prefix + (text if len(text) <= room else text[: room - 3] + "...")
 
 
 def say(text: str = "") -> None:

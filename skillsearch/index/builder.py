@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from skillsearch.index.documents import document_text, vector_key
-from skillsearch.index.snapshot import TEXT_COLUMNS, Snapshot, TextColumn
-from skillsearch.ranking.analyzer import encode, split_words, squash, term_id, word_terms
+from skillsearch.index.snapshot import CARD_SEPARATOR, TEXT_COLUMNS, Snapshot, TextColumn
+from skillsearch.ranking.analyzer import encode, squash, term_id, text_terms
 from skillsearch.ranking.passages import MAX_PASSAGES, passage_bounds
 from skillsearch.ranking.postings import Segment, SegmentBuilder, merge
 from skillsearch.skill import Skill
@@ -60,10 +60,12 @@ def build_arrays(rows: Sequence[int | Fresh], previous: Snapshot | None) -> dict
 def _texts(row: Fresh) -> dict[str, bytes]:
     skill = row.skill
     details = {name: getattr(skill, name) for name in DETAILS} | {"frontmatter": dict(skill.frontmatter)}
+    card = [str(skill.path or ""), *(keyword.replace(CARD_SEPARATOR, " ") for keyword in skill.keywords)]
     return {
         "name": encode(skill.name),
         "origin": json.dumps(row.origin).encode(),
-        "card": json.dumps([skill.description, skill.keywords, skill.path and str(skill.path)]).encode(),
+        "description": encode(skill.description),
+        "card": CARD_SEPARATOR.join(card).encode("utf-8", "surrogatepass"),  # a path may not be valid Unicode
         "details": json.dumps(details, default=str).encode(),
         "body": encode(skill.body),
     }
@@ -75,16 +77,12 @@ def _fixed_columns(fresh: list[Fresh], bounds: list[list[int]]) -> dict[str, Arr
     return {
         "versions": np.array([row.version for row in fresh], np.uint64),
         "name_ids": np.array([term_id(squash(skill.name)) for skill in skills], np.uint64),
-        "name_terms": np.array([min(_distinct_terms(skill.name), 255) for skill in skills], np.uint8),
+        "name_terms": np.array([min(len(set(text_terms(skill.name))), 255) for skill in skills], np.uint8),
         "restricted": np.array([skill.hidden or skill.session_id is not None for skill in skills], np.bool_),
         "fork": np.array([skill.fork for skill in skills], np.bool_),
         "vector_keys": np.array([vector_key(document_text(skill)) for skill in skills], "S32"),
         "passage_bounds": np.array(padded, np.uint32).reshape(-1, MAX_PASSAGES + 1),
     }
-
-
-def _distinct_terms(text: str) -> int:
-    return len({term for word in split_words(encode(text)) for term in word_terms(word)})
 
 
 def _text_column(name: str, old_rows: Array, old: TextColumn | None, new: list[bytes]) -> dict[str, Pieces]:

@@ -14,7 +14,8 @@ from skillsearch.ranking.words import Lexicon
 from skillsearch.skill import Skill
 from skillsearch.storage.arrays import ArrayFile
 
-TEXT_COLUMNS = ("name", "origin", "card", "details", "body")
+TEXT_COLUMNS = ("name", "description", "origin", "card", "details", "body")
+CARD_SEPARATOR = "\0"  # between a path and keywords; splitting is several times quicker than JSON
 
 
 class TextColumn:
@@ -28,7 +29,7 @@ class TextColumn:
         return len(self._offsets) - 1
 
     def __getitem__(self, row: int) -> str:
-        return str(self._data[self._offsets[row] : self._offsets[row + 1]], "utf-8")
+        return str(self._data[self._offsets[row] : self._offsets[row + 1]], "utf-8", "surrogatepass")
 
     def part(self, row: int, start: int, end: int) -> str:
         return str(self._data[self._offsets[row] + start : self._offsets[row] + end], "utf-8")
@@ -41,8 +42,9 @@ class Snapshot:
         self.names = self.columns["name"]
         postings = Postings(*(file.arrays[name] for name in Postings._fields))
         body_bytes = file.arrays["passage_bounds"][:, -1]
+        names, descriptions = self.names.__getitem__, self.columns["description"].__getitem__
         self.lexicon = Lexicon(
-            postings, self.names.__getitem__, file.arrays["name_ids"], file.arrays["name_terms"], body_bytes
+            postings, names, descriptions, file.arrays["name_ids"], file.arrays["name_terms"], body_bytes
         )
         self.versions: NDArray[np.uint64] = file.arrays["versions"]
         self.restricted: NDArray[np.bool_] = file.arrays["restricted"]  # hidden, or one session's
@@ -63,8 +65,8 @@ class Snapshot:
 
     def card(self, row: int) -> tuple[str, list[str], str | None]:
         """The description, keywords and path: all that a search result or a listing needs."""
-        description, keywords, path = json.loads(self.columns["card"][row])
-        return description, keywords, path
+        path, *keywords = self.columns["card"][row].split(CARD_SEPARATOR)
+        return self.columns["description"][row], keywords, path or None
 
     def skill(self, row: int) -> Skill:
         if row not in self._skills:

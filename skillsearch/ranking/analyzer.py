@@ -60,6 +60,10 @@ def word_terms(word: bytes) -> list[str]:
     return terms
 
 
+def text_terms(text: str) -> list[str]:
+    return [term for word in split_words(encode(text)) for term in word_terms(word)]
+
+
 def stem(word: str) -> str:
     if not hasattr(_local, "stem"):
         _local.stem = Stemmer.Stemmer("english", 0).stemWord  # a stemmer is not thread-safe

@@ -87,8 +87,8 @@ class MeaningMatches:
         talk.sort()
         return {
             "closeness": float(self._similarity[column]),
+            "closest candidate": float(self._similarity.max()),
             "skill's closeness to anything": float(np.vecdot(self._vectors[column], meanings.centre) - meanings.level)
             / meanings.spread,
             "nearest small talk": float(talk[-NEAREST_SMALL_TALK:].mean()),
-            "all small talk": float(talk.mean()),
         }

@@ -12,6 +12,7 @@ UNSPACED_EMPHASIS = 0.35  # overlapping pairs of characters count each word seve
 OPENING_TERMS = 8  # the request usually comes first and its details after: emphasis fades toward a half
 
 _FENCED = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
+_FOREIGN = re.compile(r"[^\W\x00-\x7f]")
 _CODE = re.compile(rf"({_FENCED.pattern}|`[^`\n]*`)", re.DOTALL)
 
 
@@ -25,6 +26,7 @@ class Term(NamedTuple):
 class Query(NamedTuple):
     terms: list[Term]  # distinct, in order
     pairs: dict[int, float]  # the id of each two terms that stand side by side, and their emphasis
+    is_foreign: bool  # it has letters that English lacks, so it may share few words with the skill that fits
 
 
 def parse_query(text: str) -> Query:
@@ -40,7 +42,7 @@ def parse_query(text: str) -> Query:
                     terms[id_] = Term(id_, term, word, emphasis)
                 sequence.append(id_)
     pairs = {pair_id(left, right): terms[left].emphasis + terms[right].emphasis for left, right in pairwise(sequence)}
-    return Query(list(terms.values()), pairs)
+    return Query(list(terms.values()), pairs, not text.isascii() and _FOREIGN.search(text) is not None)
 
 
 def prose(text: str) -> str:

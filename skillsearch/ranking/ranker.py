@@ -5,6 +5,7 @@ fits at all: that is its score, and the others' scores fall with their distance 
 """
 
 import math
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,8 @@ from skillsearch.stores.base import Rows
 DEFAULT_FLOOR = 0.15
 WORD_CANDIDATES, MEANING_CANDIDATES = 24, 24
 SCORE_DECAY = 0.3  # for each unit that a candidate lies behind the best
-DECISIVE_LEAD, DECISIVE_FIT = 1.5, 0.7  # past both, the encoder seldom changes the answer, so it is not run
+DECISIVE_LEAD, DECISIVE_FIT = 1.2, 0.8  # past both, the encoder seldom changes the answer, so it is not run
+COPY_OVERLAP = 0.7  # of the words of two descriptions
 MENDED_TERMS, MENDED_TYPOS = 6, 2  # in a longer query, unknown words are rarely typos and rarely matter
 NAMED_SCORES = {"exact name": 1.0, "name": 0.99, "name with a typo": 0.9}
 
@@ -42,7 +44,7 @@ class Candidates:
 
     def __init__(self, rows: Rows, words: WordSearch, meaning: MeaningSearch | None = None) -> None:
         self.rows, self.mode = rows, "hybrid" if meaning else "keyword"
-        self.words = words.examine(rows)
+        self._search, self.words = words, words.examine(rows)
         self._meaning = meaning.examine(rows) if meaning else None
         self.features = self.words.features | (self._meaning.features(words.ownership) if self._meaning else {})
         weights = ORDER[self.mode]
@@ -57,9 +59,19 @@ class Candidates:
         by_meaning = self._meaning.absolute_features(column) if self._meaning else {}
         return {"bias": 1, **self.words.absolute_features(column), **by_meaning}
 
-    @property
-    def lead(self) -> float:
-        return float(self.merits[self.order[0]] - self.merits[self.order[1]]) if len(self.order) > 1 else math.inf
+    def is_decisive(self, lead: float = DECISIVE_LEAD) -> bool:
+        """Whether the best is far ahead of all but its own copies, which the encoder could not tell from it."""
+        if self.fit < DECISIVE_FIT:
+            return False
+        best, *others = self.order
+        # A lead counts for less where the query's words are no skill's own.
+        within_reach = self.merits[best] - lead / max(self._search.ownership, 0.01)
+        rivals = [*takewhile(lambda column: self.merits[column] > within_reach, others)]
+        if not rivals:
+            return bool(others) or bool(within_reach > 0)
+        wording = (set(self._search.lexicon.description(self.rows[column]).split()) for column in [best, *rivals])
+        own = next(wording)
+        return all(len(own & words) >= COPY_OVERLAP * len(own | words) for words in wording)
 
     def explain(self, column: int) -> dict[str, Any]:
         order, fit = ORDER[self.mode], FIT[self.mode]
@@ -81,7 +93,7 @@ def rank(
     if named:
         rows = _union(rows, np.array([*named], np.intp))
     found = Candidates(rows, words) if len(rows) else None
-    decided = found and (named or (found.lead > DECISIVE_LEAD and found.fit > DECISIVE_FIT))
+    decided = found and (named or found.is_decisive())
     if meanings and not decided:
         meaning = MeaningSearch(prose(query), meanings)
         rows = _union(rows, meaning.shortlist(max(MEANING_CANDIDATES, top_k), visible))

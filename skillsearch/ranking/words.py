@@ -24,6 +24,7 @@ class Lexicon(NamedTuple):
 
     postings: Postings
     name: Callable[[int], str]
+    description: Callable[[int], str]
     name_ids: NDArray[np.uint64]  # of the squashed name
     name_terms: NDArray[np.uint8]
     body_bytes: NDArray[np.uint32]
@@ -33,7 +34,7 @@ class WordSearch:
     """One query's terms, looked up. Its arrays have one entry for each term, then each pair, that the catalog holds."""
 
     def __init__(self, query: Query, lexicon: Lexicon) -> None:
-        self._lexicon, postings, skills = lexicon, lexicon.postings, len(lexicon.name_ids)
+        self.lexicon, postings, skills = lexicon, lexicon.postings, len(lexicon.name_ids)
         slots, found = postings.find([*(term.id for term in query.terms), *query.pairs])
         known = found.tolist()
         self.terms = [term for term, is_known in zip(query.terms, known, strict=False) if is_known]
@@ -43,9 +44,10 @@ class WordSearch:
         self._starts, self._ends = postings.starts[slots], postings.starts[slots + 1]
         self._emphasis = np.array([*(term.emphasis for term in query.terms), *query.pairs.values()])[found]
         holders = (self._ends - self._starts) ** (1 - HEAD_RARITY) * (postings.headed[slots] + 0.5) ** HEAD_RARITY
-        self._weights = self._emphasis * idf(holders, skills)
-        self._scale = 1 / (math.hypot(*self._weights[:count].tolist()) + 1)
-        self._opens = count > 0 and self.terms[0] is query.terms[0]
+        self.weights = self._emphasis * idf(holders, skills)
+        self.scale = 1 / (math.hypot(*self.weights[:count].tolist()) + 1)
+        self.opens = count > 0 and self.terms[0] is query.terms[0]
+        self.is_foreign = query.is_foreign
         self._peaks = postings.peaks[slots[:count]]
 
     @property
@@ -55,9 +57,9 @@ class WordSearch:
 
     def shortlist(self, count: int, visible: NDArray[np.bool_] | None) -> Rows:
         """The best `count` rows by BM25F."""
-        postings, spent = self._lexicon.postings, 0
+        postings, spent = self.lexicon.postings, 0
         rows, strengths = [], []
-        terms = zip(self._starts.tolist(), self._ends.tolist(), self._weights[: len(self.terms)].tolist(), strict=False)
+        terms = zip(self._starts.tolist(), self._ends.tolist(), self.weights[: len(self.terms)].tolist(), strict=False)
         for start, end, weight in sorted(terms, key=lambda term: (term[1] - term[0]) / term[2]):
             # A narrow view may hold none of the skills that have the rare terms.
             if spent > POSTINGS_BUDGET and visible is None:
@@ -80,7 +82,7 @@ class WordSearch:
 
     def examine(self, rows: Rows) -> "WordMatches":
         """Look each term and pair up in these rows."""
-        postings, wanted = self._lexicon.postings, rows.astype(np.int32)
+        postings, wanted = self.lexicon.postings, rows.astype(np.int32)
         spans = zip(self._starts.tolist(), self._ends.tolist(), strict=True)
         places = np.array([postings.rows[start : end - 1].searchsorted(wanted) for start, end in spans], np.intp)
         places = places.reshape(len(self._starts), len(rows)) + self._starts[:, None]
@@ -93,19 +95,19 @@ class WordMatches:
     """The evidence for some candidates: `held` and `evidence` have a column for each."""
 
     def __init__(self, search: WordSearch, rows: Rows, held: NDArray[np.bool_], evidence: NDArray[np.void]) -> None:
-        self._search, self._evidence, self.rows = search, evidence, rows
+        self._search = search
         count = len(search.terms)
-        self._weights = weights = search._weights * search._scale
+        self._weights = weights = search.weights * search.scale
         self._held = held
         bits = _BITS.take(evidence.view(np.uint8).reshape(count, len(rows), 8)[:, :, 4:], axis=0)
         passages = np.einsum("t,tp->p", weights[:count].astype(np.float32), bits.reshape(count, len(rows) * 32))
         self._passages = passages.reshape(len(rows), 32)
-        lexicon = search._lexicon
+        lexicon = search.lexicon
         self.features: dict[str, Floats] = {
             "bm25f": weights[:count] @ evidence["whole"] / FULL,
             "passage": np.maximum(self._passages.max(axis=1), weights[:count] @ (evidence["head"] > 0)),
             "pairs": weights[count:] @ held[count:],
-            "opening": evidence["head"][0] / FULL if search._opens else np.zeros(len(rows)),
+            "opening": evidence["head"][0] / FULL if search.opens else np.zeros(len(rows)),
             "unasked name": lexicon.name_terms[rows] - evidence["name"].sum(axis=0, dtype=np.float64),
             "length": np.log1p(lexicon.body_bytes[rows] / TINY_BODY_BYTES),
         }
@@ -113,21 +115,19 @@ class WordMatches:
     def absolute_features(self, column: int) -> dict[str, float]:
         """Evidence that a candidate fits at all. It leans little on the catalog's statistics, which may be thin."""
         search = self._search
-        asked = head = whole = held = 0.0
-        for term, (in_whole, in_head, *_) in zip(search.terms, self._evidence[:, column].tolist(), strict=True):
+        asked = held = 0.0
+        for term, is_held in zip(search.terms, self._held[:, column].tolist(), strict=False):
             asked += term.emphasis
-            head += term.emphasis * in_head / FULL
-            whole += term.emphasis * in_whole / FULL
-            held += term.emphasis * (in_whole > 0)
+            held += term.emphasis * is_held
         asked += sum(term.emphasis for term in search.unknown)
         return {
-            "head words": math.log1p(head),
-            "all words": math.log1p(whole),
+            "word strength": float(self.features["bm25f"][column]),
             "coverage": held / asked if asked else 0,
             "query length": math.log1p(asked),
             "best passage": float(self.features["passage"][column]),
             "word pairs": math.log1p(self.features["pairs"][column]),
-            "catalog size": math.log(len(search._lexicon.name_ids)),
+            "foreign letters": search.is_foreign,
+            "catalog size": math.log(len(search.lexicon.name_ids)),
         }
 
     def best_passages(self) -> list[int]:

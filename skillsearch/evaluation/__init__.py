@@ -1,0 +1,1 @@
+"""Measures how well a catalog's own labelled queries find their skills."""

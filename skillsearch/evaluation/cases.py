@@ -1,0 +1,84 @@
+"""Reads labelled queries: each skill's `evals/evals.json`, or a JSON Lines file."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from skillsearch.errors import InputError, SkillFileError
+from skillsearch.loading.files import read_regular_file
+from skillsearch.loading.text import decode_text, unify_newlines
+from skillsearch.skill import Skill
+
+EVALS = Path("evals", "evals.json")
+BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+class Case(NamedTuple):
+    """A query that should find one of `relevant`. With none, it should not find `unwanted`, or if that is None, any."""
+
+    query: str
+    relevant: tuple[str, ...]
+    unwanted: str | None = None
+
+
+def cases_of_skills(skills: Iterable[Skill]) -> list[Case]:
+    files = ((skill.name, skill.path.parent / EVALS) for skill in skills if skill.path)
+    return [case for name, path in files if path.exists() for case in _skill_cases(name, path)]
+
+
+def cases_of_file(path: Path, skills: Iterable[Skill]) -> list[Case]:
+    """`relevant` holds names of skills or of their folders."""
+    skills = list(skills)
+    names = {skill.path.parent.name: skill.name for skill in skills if skill.path} | {s.name: s.name for s in skills}
+    cases = []
+    for number, line in enumerate(_text(path).split("\n"), 1):
+        if line.strip():
+            where, row = f"{path}:{number}", _parse(line, path, number)
+            relevant = row.get("relevant") if isinstance(row, dict) else None
+            relevant = [relevant] if isinstance(relevant, str) else relevant
+            if not isinstance(relevant, list):
+                raise InputError(f'{where}: each line must be like {{"query": "...", "relevant": ["skill-name"]}}')
+            labels = [str(label).strip() for label in relevant]
+            if unknown := [label for label in labels if label not in names]:
+                raise InputError(f"{where}: a model sees no skill named {unknown[0]!r}; see: skillsearch list")
+            cases.append(Case(_query(row, where), tuple(names[label] for label in labels)))
+    return cases
+
+
+def _skill_cases(name: str, path: Path) -> Iterator[Case]:
+    content = _parse(_text(path), path)
+    rows = content.get("evals") if isinstance(content, dict) else content
+    if not isinstance(rows, list):
+        raise InputError(f'{path}: it must be {{"evals": [{{"prompt": ...}}]}} or [{{"query", "should_trigger"}}]')
+    for number, row in enumerate(rows, 1):
+        where = f"{path}: entry {number}"
+        query, flag = _query(row, where), row.get("should_trigger", True)
+        should_trigger = BOOLEANS.get(str(flag).strip().lower())
+        if should_trigger is None:
+            raise InputError(f"{where}: should_trigger must be true or false, not {flag!r}")
+        yield Case(query, (name,)) if should_trigger else Case(query, (), name)
+
+
+def _query(row: Any, where: str) -> str:
+    query = row.get("query", row.get("prompt")) if isinstance(row, dict) else None
+    if not isinstance(query, str) or not query.strip():
+        raise InputError(f'{where}: it needs a "query" or a "prompt" with some text')
+    return query
+
+
+def _text(path: Path) -> str:
+    try:
+        return unify_newlines(decode_text(read_regular_file(str(path))))
+    except (InputError, SkillFileError) as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _parse(text: str, path: Path, first_line: int = 1) -> Any:
+    try:
+        return json.loads(text, strict=False)
+    except json.JSONDecodeError as error:
+        line = first_line + error.lineno - 1
+        raise InputError(f"{path}:{line}: this is not JSON: {error.msg} at column {error.colno}") from error
+    except (RecursionError, ValueError) as error:
+        raise InputError(f"{path}:{first_line}: this JSON is nested too deeply or holds too long a number") from error
