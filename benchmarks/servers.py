@@ -15,6 +15,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 from statistics import median, quantiles
@@ -44,11 +45,18 @@ asyncio.run(serve(Server("empty")))
 """
 EMPTY_HTTP = """
 import sys
-from fastapi import FastAPI
+from fastapi import FastAPI, Request
+from skillsearch import SkillsService
 from skillsearch.servers.listening import Listener
 app, listener = FastAPI(), Listener("127.0.0.1", 0)
 @app.get("/v1/skills")
 async def empty():
+    return {}
+service = SkillsService(scopes=("project", "user", "plugin"))
+service.warmup(None)
+@app.get("/call")
+async def only_the_call(request: Request):
+    service.skill_search(request.query_params["query"])
     return {}
 print(listener.url, file=sys.stderr)
 listener.run(app)
@@ -130,23 +138,30 @@ def connect(port: int):
     return closing(http.client.HTTPConnection("127.0.0.1", port, timeout=30))
 
 
-def search(connection: http.client.HTTPConnection, query: str) -> None:
-    connection.request("GET", f"/v1/skills?query={quote(query)}")
+def search(connection: http.client.HTTPConnection, query: str, path: str = "/v1/skills") -> None:
+    connection.request("GET", f"{path}?query={quote(query)}")
     response = connection.getresponse()
     if not response.read() or response.status != 200:
         raise http.client.HTTPException(response.status)
 
 
 def measure_http(project: Path, port: int, service: SkillsService, paths: dict[str, list[str]]) -> dict:
+    """Two baselines: an empty endpoint and the library call timed apart, and that endpoint making the call."""
     figures = {}
-    with serving([sys.executable, "-c", EMPTY_HTTP], project) as other, connect(other) as empty, connect(port) as ours:
-        calls = (lambda query: search(empty, query), service.skill_search, lambda query: search(ours, query))
+    with serving([sys.executable, "-c", EMPTY_HTTP], project) as other, connect(other) as bare, connect(port) as ours:
+        calls = {
+            "empty": partial(search, bare),
+            "library": service.skill_search,
+            "together": partial(search, bare, path="/call"),
+            "http": partial(search, ours),
+        }
         for path, queries in paths.items():
-            rounds = [[[milliseconds(call, query) for query in queries] for call in calls] for _ in range(ROUNDS)]
+            rounds = [[[milliseconds(call, q) for q in queries] for call in calls.values()] for _ in range(ROUNDS)]
             rows = [row for times in rounds[1:] for row in zip(*times, strict=True)]
-            for name, times in zip(("empty", "library", "http"), zip(*rows, strict=True), strict=True):
+            for name, times in zip(calls, zip(*rows, strict=True), strict=True):
                 figures[f"{path}_{name}_ms"] = median(times)
-            figures[f"{path}_added_ms"] = median(whole - bare - library for bare, library, whole in rows)
+            figures[f"{path}_over_apart_ms"] = median(whole - empty - library for empty, library, _, whole in rows)
+            figures[f"{path}_over_together_ms"] = median(whole - together for _, _, together, whole in rows)
     return figures
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import signal
 import sys
 from contextlib import closing
 from functools import partial
@@ -36,6 +37,7 @@ def _mcp(options: argparse.Namespace) -> int:
     with closing(Startup(partial(_open, options), options.allow_install)) as startup:
         server = create_server(startup)
         if not (options.http or options.host or options.port is not None):
+            signal.signal(signal.SIGINT, signal.SIG_DFL)  # or Ctrl-C would wait for the thread that reads stdin
             asyncio.run(serve_stdio(server))
             return 0
         from skillsearch.servers.listening import Listener

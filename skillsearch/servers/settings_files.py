@@ -76,9 +76,10 @@ def _edit_toml(text: str, before: Table, after: Table) -> str:
 
     changes = _changes(before, after)
     appended = f"{text.rstrip()}\n\n{tomlkit.dumps(changes)}" if text.strip() else tomlkit.dumps(changes)
-    for attempt in (lambda: appended, lambda: tomlkit.dumps(_apply(changes, tomlkit.parse(text)))):
+    for in_place in (False, True):
         with suppress(ValueError, tomlkit.exceptions.TOMLKitError):
-            if tomllib.loads(edited := attempt()) == after:
+            edited = tomlkit.dumps(_apply(changes, tomlkit.parse(text))) if in_place else appended
+            if tomllib.loads(edited) == after:
                 return edited
     raise ValueError("the entry cannot be added to it without moving other settings")
 

@@ -2,6 +2,7 @@ import asyncio
 import base64
 import json
 import os
+import signal
 import socket
 import subprocess
 import threading
@@ -136,6 +137,15 @@ def test_only_protocol_reaches_stdout_and_it_ends_with_stdin(project, skills, no
         rest, log = server.communicate(timeout=30)
     assert (server.returncode, rest) == (0, "")
     assert "code-review" in log
+
+
+def test_ctrl_c_ends_it_while_stdin_is_open(project):
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    with subprocess.Popen([*COMMAND, "mcp", "--keyword"], cwd=project, text=True, bufsize=1, **pipes) as server:
+        print(json.dumps({"jsonrpc": "2.0", "id": 1, "method": "ping"}), file=server.stdin)
+        server.stdout.readline()
+        server.send_signal(signal.SIGINT if os.name == "posix" else signal.SIGTERM)
+        assert server.wait(10) != 0
 
 
 async def test_flags_add_tools_and_writing_over_http_needs_the_token(project):
