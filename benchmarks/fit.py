@@ -10,6 +10,7 @@ import argparse
 import json
 import random
 import re
+import zlib
 from collections import defaultdict
 from functools import cache
 from pathlib import Path
@@ -25,7 +26,7 @@ from skillsearch.ranking import ranker, weights
 from skillsearch.ranking.meaning import MeaningSearch
 from skillsearch.ranking.query import prose
 
-PROJECT_SKILLS, TINY_SIZES = 48, (1, 2, 10)
+PROJECT_SKILLS, TINY_SIZES, BRIEF_SIZES = 48, (1, 2, 10), (2, 5, 12, 30)
 LABELLED = ("prompts", "paraphrase", "short", "crosslingual")
 SILENCED = {"keyword": 0.80, "hybrid": 0.955}  # of small talk in small projects; keywords alone can tell less
 FLOOR_WEIGHTS = {
@@ -77,7 +78,7 @@ def main():
 
 
 def make_projects(skills, data):
-    """The whole catalog; each publisher's skills in projects of about 48; and projects of 1, 2 and 10."""
+    """The whole catalog; each publisher's skills in projects of about 48; of 1, 2 and 10; and cut short."""
     chance, own = random.Random(0), read_queries(Path(__file__).parent)
     by_dir = {skill["dir"]: skill for skill in skills}
     cases = [
@@ -92,7 +93,7 @@ def make_projects(skills, data):
         dirs, publisher = {skill["dir"] for skill in members}, members[0]["source"]
         inside = [case for case in cases if case.relevant[0] in dirs]
         elsewhere = [case for case in cases if case.publisher != publisher]
-        share = 1 if size == "small" else 0.1
+        share = {"small": 1, "brief": 0.4, "tiny": 0.1}[size]
         rows = inside + chance.sample(small_talk, int(120 * share))
         rows += [case._replace(group="off topic", relevant=[]) for case in chance.sample(elsewhere, int(40 * share))]
         rows += [case for skill in members[:12] for case in _words_from(skill, chance)]
@@ -111,7 +112,16 @@ def make_projects(skills, data):
         projects += [project("small", members[part::parts]) for part in range(parts)]
         for size in TINY_SIZES * 4:
             projects.append(project("tiny", [by_dir[name] for name in chance.sample(asked, min(size, len(asked)))]))
+        for size in BRIEF_SIZES:
+            chosen = chance.sample(asked, min(size, len(asked)))
+            projects.append(project("brief", [_shortened(by_dir[name], chance) for name in chosen]))
     return projects
+
+
+def _shortened(skill, chance):
+    """A project's own skills are mostly far shorter than published ones."""
+    end = skill["text"].find("\n---", 3) + chance.randrange(100, 2000)
+    return skill | {"text": skill["text"][:end]}
 
 
 def _words_from(skill, chance):
@@ -123,9 +133,7 @@ def _words_from(skill, chance):
 
 
 def judge(skills, cases, work, embed):
-    root = work / (
-        "catalog" if len(skills) > 1000 else f"projects/{skills[0]['dir']}-{skills[-1]['dir']}-{len(skills)}"
-    )
+    root = work / ("catalog" if len(skills) > 1000 else f"projects/{zlib.crc32(json.dumps(skills).encode())}")
     with SkillsService(write_skills(skills, root), cache_dir=work / "cache") as service:
         service.load()
         snapshot = service._index.current()
@@ -145,7 +153,11 @@ def judge(skills, cases, work, embed):
 
 
 def _ordering_data(judged, mode):
-    rows = [row for row in judged if row.case.group.split()[-1] in LABELLED and not row.case.group.startswith("tiny")]
+    rows = [
+        row
+        for row in judged
+        if row.case.group.split()[-1] in LABELLED and row.case.group.split()[0] in ("large", "small")
+    ]
     names = list(weights.ORDER[mode])
     features = np.zeros((len(rows), ranker.WORD_CANDIDATES + ranker.MEANING_CANDIDATES, len(names)))
     hits, padding = np.zeros(features.shape[:2], bool), np.full(features.shape[:2], -1e9)
@@ -231,7 +243,7 @@ def report_skipping(judged):
     for lead in sorted({0.8, 1.0, 1.2, 1.5, 2.0, ranker.DECISIVE_LEAD}):
         tallies = defaultdict(list)
         for row in judged:
-            if row.case.group.split()[-1] in LABELLED and not row.case.group.startswith("tiny"):
+            if row.case.group.split()[-1] in LABELLED and row.case.group.split()[0] in ("large", "small"):
                 found = row.candidates.get("keyword")
                 skips = bool(found) and found.is_decisive(lead)
                 first = {mode: int(row.hits[mode][found.order[0]]) for mode, found in row.candidates.items()}

@@ -5,6 +5,8 @@ import pytest
 from huggingface_hub import constants as hub
 from hypothesis import HealthCheck, settings
 
+from skillsearch import SkillsService
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
 
@@ -47,3 +49,23 @@ def write_skill():
         return path
 
     return write
+
+
+@pytest.fixture
+def keyword_service(tmp_path):
+    """A keyword-only service over the empty folder `tmp_path / "skills"`."""
+    (tmp_path / "skills").mkdir()
+    with SkillsService(tmp_path / "skills", embedder=None) as service:
+        yield service
+
+
+@pytest.fixture(scope="session")
+def sample_services(sample_skills, model_cache):
+    """The sample skills in each mode, loaded."""
+    with (
+        SkillsService(sample_skills, model_cache) as hybrid,
+        SkillsService(sample_skills, model_cache, embedder=None) as keyword,
+    ):
+        assert hybrid.load().mode == "hybrid"
+        keyword.load()
+        yield {"hybrid": hybrid, "keyword": keyword}

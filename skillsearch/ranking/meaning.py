@@ -85,10 +85,10 @@ class MeaningMatches:
         meanings = self._meanings
         talk = (np.vecdot(meanings.small_talk, self._query) - meanings.level) / meanings.spread
         talk.sort()
+        # Measured from each skill's own level, since some models set documents apart from queries.
+        closeness = np.vecdot(self._vectors, self._query - meanings.centre) / meanings.spread
         return {
-            "closeness": float(self._similarity[column]),
-            "closest candidate": float(self._similarity.max()),
-            "skill's closeness to anything": float(np.vecdot(self._vectors[column], meanings.centre) - meanings.level)
-            / meanings.spread,
+            "closeness": float(closeness[column]),
+            "closest candidate": float(closeness.max()),
             "nearest small talk": float(talk[-NEAREST_SMALL_TALK:].mean()),
         }

@@ -15,8 +15,10 @@ HEAD_FIELDS = (bm25.NAME, bm25.DESCRIPTION, bm25.KEYWORDS)
 PART_BITS = 6  # a part is a head field or a passage
 PART_MASK = (1 << PART_BITS) - 1
 FULL = 255
-# What a posting says of one term in one skill: saturated frequencies out of FULL, and a bit for each passage.
-EVIDENCE = np.dtype([("whole", "u1"), ("head", "u1"), ("name", "u1"), ("unused", "u1"), ("passages", "<u4")])
+PROSE_GLUE = 0.12  # the least share of function words in sentences; a list of keywords has next to none
+# What a posting says of one term in one skill: saturated frequencies out of FULL, whether it is in the
+# name, whether it is in a head field or a passage that reads as sentences, and a bit for each passage.
+EVIDENCE = np.dtype([("whole", "u1"), ("head", "u1"), ("name", "u1"), ("in prose", "u1"), ("passages", "<u4")])
 
 Ids = NDArray[np.uint64]
 Numbers = NDArray[np.int64]
@@ -59,6 +61,7 @@ class SegmentBuilder:
         self._numbers: dict[bytes, int] = defaultdict(count().__next__)
         self._term_ids = np.empty(0, np.uint64)
         self._word_starts = np.zeros(1, np.int64)
+        self._is_glue = np.empty(0, np.bool_)
 
     def build(self, skills: Iterable[Sequence[bytes]], rows: NDArray[np.int32]) -> list[Segment]:
         """Each skill is its head fields, then its passages."""
@@ -75,16 +78,23 @@ class SegmentBuilder:
         numbers = np.fromiter(words, np.int64, len(words))
         sizes = np.diff(self._word_starts)[numbers]
         analysed = _spans(self._word_starts[numbers], sizes)
-        where = np.repeat(np.repeat(np.array(places, np.int64), np.diff(ends)), sizes)
+        word_places = np.repeat(np.array(places, np.int64), np.diff(ends))
+        glue = np.bincount(word_places, self._is_glue[numbers], len(rows) << PART_BITS)
+        is_prose = glue >= PROSE_GLUE * np.bincount(word_places, minlength=len(glue))
+        where = np.repeat(word_places, sizes)
         terms, slots = np.unique(self._term_ids, return_inverse=True)
         left = np.flatnonzero((where[:-1] == where[1:]) & (where[1:] & PART_MASK < len(HEAD_FIELDS)))
         pair_ids = pair_id(self._term_ids[analysed[left]], self._term_ids[analysed[left + 1]])
         pairs, pair_slots = np.unique(pair_ids, return_inverse=True)
         occurrences = ((terms, slots[analysed] << 32 | where), (pairs, pair_slots << 32 | where[left]))
-        return [_count(ids, np.sort(found), rows) for ids, found in occurrences if len(found)]
+        return [_count(ids, np.sort(found), rows, is_prose) for ids, found in occurrences if len(found)]
 
     def _analyse_new_words(self) -> None:
-        analysed = [word_terms(word) for word in islice(self._numbers, len(self._word_starts) - 1, None)]
+        words = [*islice(self._numbers, len(self._is_glue), None)]
+        analysed = [*map(word_terms, words)]
+        # Only English function words are known, so text in another script always passes for prose.
+        is_glue = [not terms or not word.isascii() for word, terms in zip(words, analysed, strict=True)]
+        self._is_glue = np.append(self._is_glue, np.array(is_glue, np.bool_))
         ids = np.fromiter(map(term_id, chain.from_iterable(analysed)), np.uint64)
         ends = self._word_starts[-1] + np.cumsum(np.fromiter(map(len, analysed), np.int64))
         self._term_ids = np.concatenate([self._term_ids, ids])
@@ -123,7 +133,7 @@ def _run_starts(values: NDArray[np.integer]) -> NDArray[np.intp]:
     return np.flatnonzero(differs)
 
 
-def _count(terms: Ids, occurrences: Numbers, rows: NDArray[np.int32]) -> Segment:
+def _count(terms: Ids, occurrences: Numbers, rows: NDArray[np.int32], is_prose: NDArray[np.bool_]) -> Segment:
     """From sorted (term, skill, part) numbers to one posting for each term and skill."""
     firsts = _run_starts(occurrences >> PART_BITS)
     postings = occurrences[firsts]
@@ -148,6 +158,8 @@ def _count(terms: Ids, occurrences: Numbers, rows: NDArray[np.int32]) -> Segment
     evidence["whole"] = np.ceil(FULL * bm25.saturate(whole))
     evidence["head"][headed] = np.ceil(FULL * bm25.saturate(head))
     evidence["name"][headed] = counts[0] > 0
+    evidence["in prose"] = np.logical_or.reduceat(is_prose[occurrences & 0xFFFFFFFF], firsts)
+    evidence["in prose"][headed] = True
     evidence["passages"] = np.bitwise_or.reduceat(1 << parts, firsts) >> len(HEAD_FIELDS)
     starts = _run_starts(postings >> 32)
     return Segment(

@@ -23,7 +23,7 @@ from skillsearch.stores.base import Rows
 DEFAULT_FLOOR = 0.15
 WORD_CANDIDATES, MEANING_CANDIDATES = 24, 24
 SCORE_DECAY = 0.3  # for each unit that a candidate lies behind the best
-DECISIVE_LEAD, DECISIVE_FIT = 1.2, 0.8  # past both, the encoder seldom changes the answer, so it is not run
+DECISIVE_LEAD, DECISIVE_FIT = 1.5, 0.8  # past both, the encoder seldom changes the answer, so it is not run
 COPY_OVERLAP = 0.7  # of the words of two descriptions
 MENDED_TERMS, MENDED_TYPOS = 6, 2  # in a longer query, unknown words are rarely typos and rarely matter
 NAMED_SCORES = {"exact name": 1.0, "name": 0.99, "name with a typo": 0.9}

@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Callable
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from skillsearch.ranking.bm25 import Floats, idf
+from skillsearch.ranking.passages import MAX_PASSAGES
 from skillsearch.ranking.postings import EVIDENCE, FULL, Postings
 from skillsearch.ranking.query import Query
 from skillsearch.stores.base import Rows
 
 HEAD_RARITY = 0.3  # the part of a term's weight that comes from how few descriptions use it
 POSTINGS_BUDGET = 12_000  # commoner terms than fit in it do not pick candidates, though they score them
+LISTED_ONLY = 0.3  # for a skill that has the query's words only in bare lists, as a stuffed body does
 TINY_BODY_BYTES = 2000
 
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little").astype(np.float32)
@@ -42,10 +45,10 @@ class WordSearch:
         count = len(self.terms)
         slots = slots[found]
         self._starts, self._ends = postings.starts[slots], postings.starts[slots + 1]
-        self._emphasis = np.array([*(term.emphasis for term in query.terms), *query.pairs.values()])[found]
+        emphasis = np.array([*(term.emphasis for term in query.terms), *query.pairs.values()])[found]
         holders = (self._ends - self._starts) ** (1 - HEAD_RARITY) * (postings.headed[slots] + 0.5) ** HEAD_RARITY
-        self.weights = self._emphasis * idf(holders, skills)
-        self.scale = 1 / (math.hypot(*self.weights[:count].tolist()) + 1)
+        weights = emphasis * idf(holders, skills)
+        self.weights = weights / (math.hypot(*weights[:count].tolist()) + 1)  # so that long and short queries compare
         self.opens = count > 0 and self.terms[0] is query.terms[0]
         self.is_foreign = query.is_foreign
         self._peaks = postings.peaks[slots[:count]]
@@ -76,7 +79,9 @@ class WordSearch:
         if len(best) < count:
             best = scores.nonzero()[0]
         if len(best) > count:
-            best = best[scores[best].argpartition(-count)[-count:]]
+            scores = scores[best]
+            tied_or_better = scores >= np.partition(scores, -count)[-count]
+            best = best[tied_or_better][(-scores[tied_or_better]).argsort(kind="stable")[:count]]
             best.sort()
         return best
 
@@ -95,37 +100,37 @@ class WordMatches:
     """The evidence for some candidates: `held` and `evidence` have a column for each."""
 
     def __init__(self, search: WordSearch, rows: Rows, held: NDArray[np.bool_], evidence: NDArray[np.void]) -> None:
-        self._search = search
-        count = len(search.terms)
-        self._weights = weights = search.weights * search.scale
-        self._held = held
+        self._search, self._held = search, held
+        count, lexicon = len(search.terms), search.lexicon
+        self._weights = weights = search.weights[:count]
         bits = _BITS.take(evidence.view(np.uint8).reshape(count, len(rows), 8)[:, :, 4:], axis=0)
-        passages = np.einsum("t,tp->p", weights[:count].astype(np.float32), bits.reshape(count, len(rows) * 32))
-        self._passages = passages.reshape(len(rows), 32)
-        lexicon = search.lexicon
+        passages = np.einsum("t,tp->p", weights.astype(np.float32), bits.reshape(count, len(rows) * MAX_PASSAGES))
+        self._passages = passages.reshape(len(rows), MAX_PASSAGES)
+        in_head = weights @ (evidence["head"] > 0)
+        self._strength = weights @ evidence["whole"] / FULL
+        self._passage = np.maximum(self._passages.max(axis=1), in_head)
+        trust = np.where(evidence["in prose"].any(axis=0), 1, LISTED_ONLY)
         self.features: dict[str, Floats] = {
-            "bm25f": weights[:count] @ evidence["whole"] / FULL,
-            "passage": np.maximum(self._passages.max(axis=1), weights[:count] @ (evidence["head"] > 0)),
-            "pairs": weights[count:] @ held[count:],
+            "bm25f": self._strength * trust,
+            "passage": self._passage * trust,
+            "pairs": search.weights[count:] @ held[count:],
             "opening": evidence["head"][0] / FULL if search.opens else np.zeros(len(rows)),
             "unasked name": lexicon.name_terms[rows] - evidence["name"].sum(axis=0, dtype=np.float64),
             "length": np.log1p(lexicon.body_bytes[rows] / TINY_BODY_BYTES),
         }
 
     def absolute_features(self, column: int) -> dict[str, float]:
-        """Evidence that a candidate fits at all. It leans little on the catalog's statistics, which may be thin."""
+        """Evidence that a candidate fits at all. Most needs no catalog statistics, which may be thin."""
         search = self._search
-        asked = held = 0.0
-        for term, is_held in zip(search.terms, self._held[:, column].tolist(), strict=False):
-            asked += term.emphasis
-            held += term.emphasis * is_held
-        asked += sum(term.emphasis for term in search.unknown)
+        asked = sum(term.emphasis for term in (*search.terms, *search.unknown))
+        held = sum(term.emphasis for term in compress(search.terms, self._held[:, column].tolist()))
         return {
-            "word strength": float(self.features["bm25f"][column]),
-            "coverage": held / asked if asked else 0,
+            "word strength": float(self._strength[column]),
+            "best passage": float(self._passage[column]),
+            "coverage": held / (asked or 1),
+            "word pairs": math.log1p(np.count_nonzero(self._held[len(search.terms) :, column])),
             "query length": math.log1p(asked),
-            "best passage": float(self.features["passage"][column]),
-            "word pairs": math.log1p(self.features["pairs"][column]),
+            "body length": float(self.features["length"][column]),
             "foreign letters": search.is_foreign,
             "catalog size": math.log(len(search.lexicon.name_ids)),
         }
@@ -137,5 +142,5 @@ class WordMatches:
     def terms_held(self, columns: list[int]) -> list[list[str]]:
         """For each column, the terms that it holds, weightiest first."""
         terms = self._search.terms
-        order = (-self._weights[: len(terms)]).argsort(kind="stable").tolist()
+        order = (-self._weights).argsort(kind="stable").tolist()
         return [[terms[term].text for term in order if held[term]] for held in self._held.T[columns].tolist()]

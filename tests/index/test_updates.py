@@ -1,0 +1,148 @@
+import os
+import shutil
+import tempfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from skillsearch import SkillsService
+from skillsearch.errors import EmbedderError
+from skillsearch.index import stored
+from skillsearch.storage.arrays import open_arrays, publish_arrays
+
+
+class CountingEmbedder:
+    def __init__(self, fingerprint="counting"):
+        self.fingerprint, self.documents = fingerprint, []
+
+    def embed_documents(self, texts):
+        self.documents += texts
+        return np.array([self.embed_query(text) for text in texts])
+
+    def embed_query(self, text):
+        return np.random.default_rng(zlib.crc32(text.encode())).normal(size=16)
+
+
+def work_of_loading(root, fingerprint="counting"):
+    """Skills parsed and skills embedded, by a new service."""
+    embedder = CountingEmbedder(fingerprint)
+    with SkillsService(root, embedder=embedder) as service:
+        report = service.load()
+    assert report.mode == "hybrid"
+    return report.parsed, len(embedder.documents)
+
+
+@pytest.fixture
+def root(tmp_path, write_skill):
+    for name in ("brew", "knit", "sail"):
+        write_skill(tmp_path / "project", name, f"Learn to {name}.")
+    assert work_of_loading(tmp_path / "project") == (3, 3)
+    return tmp_path / "project"
+
+
+def test_an_unchanged_skill_is_never_parsed_or_embedded_twice(root, write_skill):
+    assert work_of_loading(root) == (0, 0)
+    (root / "brew" / "SKILL.md").touch()
+    assert work_of_loading(root) == (0, 0)
+    write_skill(root, "knit", "Learn to purl.")
+    assert work_of_loading(root) == (1, 1)
+
+
+def test_a_moved_folder_reuses_its_vectors_and_a_changed_model_does_not(root):
+    moved = root.rename(root.with_name("elsewhere"))
+    assert work_of_loading(moved)[1] == 0
+    assert work_of_loading(moved, "another model")[1] == 3
+
+
+def test_an_edit_of_the_same_size_and_time_shows(root):
+    path = root / "brew" / "SKILL.md"
+    with SkillsService(root, embedder=None) as service:
+        service.load()
+        before = path.stat()
+        path.write_bytes(path.read_bytes().replace(b"Learn", b"Teach"))
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+        service.warmup()
+        assert service.skills["brew"].description == "Teach to brew."
+
+
+def test_get_never_serves_a_stale_body(root, write_skill):
+    with SkillsService(root, embedder=None) as service:
+        service.load()
+        write_skill(root, "brew", body="Boil the water.")
+        assert service.skill_get("brew")["body"].strip() == "Boil the water."
+        write_skill(root, "brew", frontmatter="disable-model-invocation: true")
+        (root / "knit" / "SKILL.md").unlink()
+        assert [service.skill_get(name)["found"] for name in ("brew", "knit", "sail")] == [False, False, True]
+
+
+def test_two_projects_with_one_cache_never_see_each_other(root, tmp_path, write_skill):
+    write_skill(tmp_path / "other", "brew", "Brew coffee.")
+    with SkillsService(root, embedder=None) as one, SkillsService(tmp_path / "other", embedder=None) as other:
+        assert list(other.skills) == ["brew"]
+        assert (one.skills["brew"].description, other.skills["brew"].description) == ("Learn to brew.", "Brew coffee.")
+
+
+def test_a_shadowed_skill_takes_over_when_the_winner_goes(root, tmp_path, write_skill):
+    write_skill(tmp_path / "second", "brew", "Brew coffee.")
+    with SkillsService([root, tmp_path / "second"], embedder=None) as service:
+        assert [notice.path.parent.parent.name for notice in service.load().warnings] == ["second"]
+        shutil.rmtree(root / "brew")
+        assert service.load().warnings == []
+        assert service.skills["brew"].description == "Brew coffee."
+
+
+TEXT = st.lists(st.sampled_from(["tea", "wool", "boat", "knots", "茶叶", "the"]), min_size=1, max_size=5).map(" ".join)
+EDITS = st.dictionaries(st.sampled_from("abcdef"), st.none() | st.tuples(TEXT, TEXT), max_size=4)
+
+
+@settings(max_examples=40)
+@given(st.lists(EDITS, min_size=1, max_size=4))
+def test_any_history_of_edits_ends_in_the_arrays_of_a_clean_build(write_skill, history):
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder, "skills")
+        root.mkdir()
+        with SkillsService(root, Path(folder, "kept"), embedder=None) as kept:
+            for edits in history:
+                for name, texts in edits.items():
+                    shutil.rmtree(root / name, ignore_errors=True)
+                    if texts:
+                        write_skill(root, name, *texts)
+                kept.load()
+        with SkillsService(root, Path(folder, "clean"), embedder=None) as clean:
+            clean.load()
+        files = [open_arrays(service.index_folder / "snapshot", stored.FORMAT_VERSION) for service in (kept, clean)]
+        assert files[0].checksum == files[1].checksum
+
+
+def test_indexes_that_nobody_uses_are_removed(root, tmp_path, own_home):
+    (old,) = (own_home / "cache" / "indexes").iterdir()
+    os.utime(old, (0, 0))
+    with SkillsService(tmp_path, embedder=None) as service:
+        service.load()
+    assert list(old.parent.iterdir()) == [service.index_folder]
+
+
+@pytest.mark.parametrize("vectors", [[[float("nan")]], [[1.0], [2.0]], "no"])
+def test_an_embedder_that_gives_nonsense_raises(root, vectors):
+    embedder = CountingEmbedder("broken")
+    embedder.embed_documents = lambda texts: vectors
+    with SkillsService(root, embedder=embedder) as service, pytest.raises(EmbedderError, match="embedder"):
+        service.load()
+
+
+@given(st.data())
+def test_an_array_file_with_any_damage_reads_as_absent(data):
+    with tempfile.TemporaryDirectory() as folder:
+        publish_arrays(Path(folder), 1, {"numbers": [np.arange(3), np.arange(4)]}, {"note": "kept"})
+        assert open_arrays(Path(folder), 1).arrays["numbers"].tolist() == [0, 1, 2, 0, 1, 2, 3]
+        assert open_arrays(Path(folder), 2) is None
+        (path,) = Path(folder).iterdir()
+        content = bytearray(path.read_bytes())
+        at = data.draw(st.integers(0, len(content) - 1))
+        content[at:] = data.draw(st.sampled_from([b"", bytes([content[at] ^ 1]) + content[at + 1 :]]))
+        path.write_bytes(content)
+        assert open_arrays(Path(folder), 1) is None

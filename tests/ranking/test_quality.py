@@ -1,0 +1,165 @@
+"""Guards on the sample skills, whose queries took no part in fitting the weights."""
+
+import json
+import random
+import shutil
+from statistics import mean
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks.data import FIXTURES, read_queries
+from skillsearch import SkillsService
+from skillsearch.ranking.analyzer import text_terms
+
+QUERIES = read_queries(FIXTURES)
+both_modes = pytest.mark.parametrize("mode", ["hybrid", "keyword"])
+
+
+def names(service, query, **options):
+    return [hit["name"] for hit in service.skill_search(query, **options)["results"]]
+
+
+def hit_rate(service, rows):
+    return mean(names(service, row["query"])[:1] == row["relevant"][:1] for row in rows)
+
+
+def silence(service):
+    return mean(not names(service, row["query"]) for row in QUERIES["nomatch"])
+
+
+@pytest.mark.parametrize(
+    ("mode", "kind", "least"),
+    [
+        ("hybrid", "prompts", 0.9),
+        ("hybrid", "short", 0.9),
+        ("hybrid", "paraphrase", 0.5),
+        ("hybrid", "crosslingual", 0.8),
+        ("keyword", "prompts", 0.9),
+        ("keyword", "short", 0.9),
+    ],
+)
+def test_hit_rate(sample_services, mode, kind, least):
+    assert hit_rate(sample_services[mode], QUERIES[kind]) >= least
+
+
+@pytest.mark.parametrize(("mode", "least"), [("hybrid", 0.9), ("keyword", 0.7)])
+def test_small_talk_gets_an_empty_list(sample_services, mode, least):
+    assert silence(sample_services[mode]) >= least
+
+
+@pytest.mark.parametrize("size", [1, 2, 10])
+def test_the_floor_works_in_a_tiny_project(sample_skills, model_cache, tmp_path, size):
+    chosen = random.Random(size).sample(sorted(sample_skills.iterdir()), size)
+    for folder in chosen:
+        shutil.copytree(folder, tmp_path / folder.name)
+    own = [row for row in QUERIES["prompts"] + QUERIES["short"] if (tmp_path / row["relevant"][0]).exists()]
+    with SkillsService(tmp_path, model_cache) as service:
+        service.load()
+        assert silence(service) >= 0.9
+        assert hit_rate(service, own) >= 0.9
+
+
+@pytest.mark.parametrize("model", ["sentence-transformers/all-MiniLM-L6-v2", "intfloat/e5-small-v2"])
+def test_scores_and_the_floor_adapt_to_another_model(sample_skills, model):
+    with SkillsService(sample_skills, embedder=f"sentence-transformers:{model}") as service:
+        service.load()
+        assert silence(service) >= 0.85
+        assert hit_rate(service, QUERIES["prompts"]) >= 0.9
+        assert hit_rate(service, QUERIES["paraphrase"]) >= 0.3
+
+
+def test_the_demo_queries(sample_services):
+    service, unshared = sample_services["hybrid"], "blind people cannot buy from our shop"
+    assert names(service, "how should I review a pull request?")[0] == "code-review"
+    assert names(service, "慢查询怎么排查")[0] == "db-ops-sop"
+    assert names(service, unshared)[0] == "accessibility-audit"
+    assert not set(text_terms(unshared)) & set(
+        text_terms(service.skills["accessibility-audit"].path.read_text("utf-8"))
+    )
+    assert unshared in (FIXTURES.parent / "Makefile").read_text("utf-8")
+
+
+@both_modes
+def test_a_name_ranks_first_however_it_is_typed(sample_services, mode):
+    service, chance = sample_services[mode], random.Random(0)
+    for name in service.skills:
+        first, *others = name.split("-")
+        at = chance.randrange(len(name) - 1)
+        typos = [name[:at] + name[at + 1 :], name[:at] + "q" + name[at + 1 :], name[:at] + "q" + name[at:]]
+        typos.append(name[:at] + name[at + 1] + name[at] + name[at + 2 :])
+        for query in [name, name.upper(), name.replace("-", " "), first + "".join(map(str.title, others)), *typos]:
+            assert names(service, query)[:1] == [name], query
+
+
+@both_modes
+@pytest.mark.parametrize(
+    ("query", "name"),
+    [("pullRequest", "code-review"), ("kuberntes pod", "kubernetes-debugging"), ("postmortme", "incident-response")],
+)
+def test_a_typo_or_an_identifier_still_finds_the_skill(sample_services, mode, query, name):
+    assert names(sample_services[mode], query)[0] == name
+
+
+def test_the_exact_name_beats_its_other_spellings(keyword_service, tmp_path, write_skill):
+    spellings = ["pdf-tool", "pdf_tool", "pdftool", "pdf-tools", "the"]
+    for name in spellings:
+        write_skill(tmp_path / "skills", name)
+    assert [names(keyword_service, name)[0] for name in spellings] == spellings
+
+
+@pytest.mark.parametrize("embedder", ["default", None])
+@pytest.mark.parametrize("repeats", [1, 30, 1000])
+def test_a_stuffed_body_does_not_win(sample_skills, model_cache, tmp_path, write_skill, embedder, repeats):
+    rows = QUERIES["short"][::2]
+    write_skill(tmp_path, "aaa", "Water the office plants.", (" ".join(row["query"] for row in rows) + "\n") * repeats)
+    with SkillsService([sample_skills, tmp_path], model_cache, embedder) as service:
+        service.load()
+        assert [row["query"] for row in rows if names(service, row["query"])[:1] == ["aaa"]] == []
+
+
+def test_ties_go_by_name_in_whatever_order_the_skills_came(keyword_service, tmp_path, write_skill):
+    twins = [f"twin{number:02}" for number in range(60)]
+    for batch in (twins[30:], twins[:30]):
+        for name in batch:
+            write_skill(tmp_path / "skills", name, "Sharpen a chisel.")
+        keyword_service.load()
+    assert names(keyword_service, "sharpen chisel") == twins[:5]
+
+
+def test_the_snippet_is_the_best_passage(keyword_service, tmp_path, write_skill):
+    filler = "Keep the workshop swept and the lights on while you work.\n\n" * 60
+    body = f"{filler}The wheel turns.\n\n{filler}To true a buckled wheel, tighten the opposite spokes.\n\n{filler}"
+    write_skill(tmp_path / "skills", "bicycle", "Repair a bicycle wheel.", body)
+    (hit,) = keyword_service.skill_search("buckled wheel spokes")["results"]
+    assert "To true a buckled wheel, tighten the opposite spokes." in hit["snippet"]
+
+
+def test_explain_accounts_for_the_order(sample_services):
+    service = sample_services["hybrid"]
+    hits = service.skill_search("the site fell over, who do I wake up?", min_score=0, explain=True)["results"]
+    merits = [sum(hit["explain"]["merit"].values()) for hit in hits]
+    assert hits[0]["explain"]["ranked by"] == "words and meaning"
+    assert [merits[0] - merit for merit in merits] == pytest.approx(
+        [h["explain"]["behind the best"] for h in hits], abs=0.01
+    )
+    assert "explain" not in service.skill_search("review")["results"][0]
+
+
+def test_decisive_words_skip_the_encoder_and_the_mode_stays_hybrid(sample_services):
+    result = sample_services["hybrid"].skill_search("pod stuck in CrashLoopBackOff", explain=True)
+    assert (result["mode"], result["results"][0]["explain"]["ranked by"]) == ("hybrid", "words")
+
+
+WORDS = st.sampled_from(["review ", "slow query ", "`", "```", "代码", "git-recovery", "\ud800", "\0", "-"])
+
+
+@both_modes
+@given(st.lists(WORDS | st.text(max_size=8), min_size=1, max_size=6).map("".join).filter(str.strip), st.integers(1, 40))
+def test_any_query_gets_ordered_scores(sample_services, mode, query, top_k):
+    result = json.loads(json.dumps(sample_services[mode].skill_search(query, top_k, min_score=0, explain=True)))
+    scores = [hit["score"] for hit in result["results"]]
+    assert scores == sorted(scores, reverse=True)
+    assert all(0 <= score <= 1 for score in scores)
+    assert result["count"] == len({hit["name"] for hit in result["results"]}) <= top_k
