@@ -26,6 +26,12 @@ NEAR_NAMES, NEAR_NAME_CHARS, NEAR_NAME_SIMILARITY = 5, 200, 60
 FORK_ONLY = "This skill runs only in a child agent, so its instructions are not shown."
 
 
+def fit_query(text: str) -> str:
+    """A user's message, cut to the longest query. A request stands before or after what was pasted."""
+    half = MAX_QUERY_CHARS // 2
+    return text if len(text) <= MAX_QUERY_CHARS else f"{text[: half - 1]} {text[-half:]}"
+
+
 def awaitable(function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
     """The same call on a worker thread, so that it never blocks an event loop."""
 

@@ -78,7 +78,7 @@ def term_id(term: str) -> int:
 
 def pair_id(left: Id, right: Id) -> Id:
     """The number of two terms that stand side by side."""
-    return (left * 0x9E3779B97F4A7C15 + right) & 0xFFFFFFFFFFFFFFFF
+    return (left * 0x9E3779B97F4A7C15 + right) & 0xFFFFFFFFFFFFFFFF  # type: ignore[return-value]
 
 
 def is_unspaced(term: str) -> bool:
@@ -93,10 +93,11 @@ def squash(name: str) -> str:
 def _spaced_terms(word: str) -> list[str]:
     if len(word) > MAX_TERM_CHARS:
         return []
-    parts = [word]
-    if not word[1:].islower() and not word.isupper() and word.isascii() and len(humps := _HUMPS.findall(word)) > 1:
-        parts += [hump for hump in humps if len(hump) > 1]
-    return [stem(folded) for part in parts if (folded := part.casefold()) not in STOP_WORDS]
+    folded = word.casefold()
+    terms = [] if folded in STOP_WORDS else [stem(folded)]
+    if word[1:] != folded[1:] and not word.isupper() and word.isascii() and len(humps := _HUMPS.findall(word)) > 1:
+        terms += [stem(part) for hump in humps if len(part := hump.lower()) > 1 and part not in STOP_WORDS]
+    return terms
 
 
 def _without_accents(text: str) -> str:

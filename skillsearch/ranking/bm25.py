@@ -15,7 +15,7 @@ class Field(NamedTuple):
     b: float
     typical_length: float
 
-    def frequency(self, counts: Floats, lengths: Floats) -> Floats:
+    def frequency(self, counts: Floats, lengths: NDArray[np.number]) -> Floats:
         return self.weight * counts / (1 - self.b + self.b * lengths / self.typical_length)
 
 

@@ -1,5 +1,6 @@
 """The inverted index: for each term, the skills that hold it and how strongly."""
 
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain, count, islice
@@ -31,12 +32,9 @@ class Postings(NamedTuple):
     starts: Numbers  # where each term's postings begin, and the end
     rows: NDArray[np.int32]  # ascending within a term
     evidence: Ids  # EVIDENCE records, which numpy moves faster as integers
+    wholes: NDArray[np.uint8]  # that field again, packed, since picking candidates reads nothing else
     headed: NDArray[np.int32]  # for each term, the skills that have it in a head field
     peaks: NDArray[np.uint8]  # for each term, its greatest strength in any skill
-
-    @property
-    def wholes(self) -> NDArray[np.uint8]:
-        return self.evidence.view(np.uint8)[:: EVIDENCE.itemsize]
 
     def find(self, ids: list[int]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
         """A slot in `terms` for each id, and whether the id is really there."""
@@ -65,17 +63,17 @@ class SegmentBuilder:
 
     def build(self, skills: Iterable[Sequence[bytes]], rows: NDArray[np.int32]) -> list[Segment]:
         """Each skill is its head fields, then its passages."""
-        words: list[int] = []
+        words = array("i")
         ends, places = [0], []
         number = self._numbers.__getitem__
         for position, parts in enumerate(skills):
             for place, part in enumerate(parts, position << PART_BITS):
-                words += map(number, split_words(part))
+                words.fromlist([*map(number, split_words(part))])
                 ends.append(len(words))
                 places.append(place)
         self._analyse_new_words()
 
-        numbers = np.fromiter(words, np.int64, len(words))
+        numbers = np.asarray(words, np.intp)
         sizes = np.diff(self._word_starts)[numbers]
         analysed = _spans(self._word_starts[numbers], sizes)
         word_places = np.repeat(np.array(places, np.int64), np.diff(ends))
@@ -114,9 +112,10 @@ def merge(segments: Sequence[Segment]) -> Postings:
     starts = _run_starts(key >> 32)
     fields = evidence.view(EVIDENCE)
     headed = np.add.reduceat(fields["head"] > 0, starts, dtype=np.int32)
-    peaks = np.maximum.reduceat(fields["whole"], starts)
+    wholes = fields["whole"].copy()
+    peaks = np.maximum.reduceat(wholes, starts)
     return Postings(
-        terms[key[starts] >> 32], np.append(starts, len(key)), key.astype(np.int32), evidence, headed, peaks
+        terms[key[starts] >> 32], np.append(starts, len(key)), key.astype(np.int32), evidence, wholes, headed, peaks
     )
 
 

@@ -75,7 +75,7 @@ class WordSearch:
         scores = np.bincount(np.concatenate(rows), np.concatenate(strengths))
         if visible is not None:
             scores *= visible[: len(scores)]
-        best = (scores > scores.max() / 3).nonzero()[0]  # usually enough, and far fewer to sort
+        best: Rows = (scores > scores.max() / 3).nonzero()[0]  # usually enough, and far fewer to sort
         if len(best) < count:
             best = scores.nonzero()[0]
         if len(best) > count:
