@@ -1,5 +1,6 @@
 """The BM25 formulas, and how a skill's fields are weighted."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -32,5 +33,5 @@ def saturate(frequency: Floats, k1: float = K1) -> Floats:
     return frequency / (frequency + k1)
 
 
-def idf(holders: Floats, skills: int) -> Floats:
-    return np.log((skills + 1) / (holders + 0.5))
+def idf(holders: float, skills: int) -> float:
+    return math.log((skills + 1) / (holders + 0.5))

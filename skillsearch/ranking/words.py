@@ -40,56 +40,65 @@ class WordSearch:
         self.lexicon, postings, skills = lexicon, lexicon.postings, len(lexicon.name_ids)
         slots, found = postings.find([*(term.id for term in query.terms), *query.pairs])
         known = found.tolist()
-        self.terms = [term for term, is_known in zip(query.terms, known, strict=False) if is_known]
+        self.terms = [*compress(query.terms, known)]
         self.unknown = [term for term, is_known in zip(query.terms, known, strict=False) if not is_known]
         count = len(self.terms)
         slots = slots[found]
-        self._starts, self._ends = postings.starts[slots], postings.starts[slots + 1]
-        emphasis = np.array([*(term.emphasis for term in query.terms), *query.pairs.values()])[found]
-        holders = (self._ends - self._starts) ** (1 - HEAD_RARITY) * (postings.headed[slots] + 0.5) ** HEAD_RARITY
-        weights = emphasis * idf(holders, skills)
-        self.weights = weights / (math.hypot(*weights[:count].tolist()) + 1)  # so that long and short queries compare
-        self.opens = count > 0 and self.terms[0] is query.terms[0]
+        self._starts = postings.starts.take(slots)
+        starts, ends = self._starts.tolist(), postings.starts[1:].take(slots).tolist()
+        # There are few terms, so plain Python is quicker than arrays here.
+        emphases = compress([*(term.emphasis for term in query.terms), *query.pairs.values()], known)
+        weights = [
+            emphasis * idf((end - start) ** (1 - HEAD_RARITY) * (headed + 0.5) ** HEAD_RARITY, skills)
+            for emphasis, start, end, headed in zip(
+                emphases, starts, ends, postings.headed.take(slots).tolist(), strict=True
+            )
+        ]
+        self._spans = [*zip(starts, ends, weights, strict=True)]
+        self.weights = np.array(weights) / (math.hypot(*weights[:count]) + 1)  # so that long and short queries compare
+        self.opens = count > 0 and known[0]
         self.is_foreign = query.is_foreign
-        self._peaks = postings.peaks[slots[:count]]
-
-    @property
-    def ownership(self) -> float:
-        """How far the query's words are ones that some skill is about, from 0 to 1. Low, and meaning must lead."""
-        return sum(self._peaks.tolist()) / FULL / max(len(self.terms) + len(self.unknown), 1)
+        # How far the query's words are ones that some skill is about, from 0 to 1. Low, and meaning must lead.
+        self.ownership: float = sum(postings.peaks.take(slots[:count]).tolist()) / FULL / max(len(query.terms), 1)
 
     def shortlist(self, count: int, visible: NDArray[np.bool_] | None) -> Rows:
         """The best `count` rows by BM25F."""
-        postings, spent = self.lexicon.postings, 0
+        postings, budget = self.lexicon.postings, float(POSTINGS_BUDGET)
+        if visible is not None:  # a narrow view may hold none of the skills that have the rare terms
+            budget *= len(visible) / max(np.count_nonzero(visible), 1)
         rows, strengths = [], []
-        terms = zip(self._starts.tolist(), self._ends.tolist(), self.weights[: len(self.terms)].tolist(), strict=False)
-        for start, end, weight in sorted(terms, key=lambda term: (term[1] - term[0]) / term[2]):
-            # A narrow view may hold none of the skills that have the rare terms.
-            if spent > POSTINGS_BUDGET and visible is None:
-                break
-            spent += end - start
+        for start, end, weight in sorted(
+            self._spans[: len(self.terms)], key=lambda span: (span[1] - span[0]) / span[2]
+        ):
             rows.append(postings.rows[start:end])
             strengths.append(postings.wholes[start:end] * weight)
+            if (budget := budget - (end - start)) < 0:
+                break
         if not rows:
             return np.empty(0, np.intp)
-        scores = np.bincount(np.concatenate(rows), np.concatenate(strengths))
+        holders, strength = np.concatenate(rows, dtype=np.intp), np.concatenate(strengths)
         if visible is not None:
-            scores *= visible[: len(scores)]
+            strength *= visible.take(holders)
+        scores = np.bincount(holders, strength)
         best: Rows = (scores > scores.max() / 3).nonzero()[0]  # usually enough, and far fewer to sort
         if len(best) < count:
-            best = scores.nonzero()[0]
+            best = (scores > 0).nonzero()[0]
         if len(best) > count:
-            scores = scores[best]
-            tied_or_better = scores >= np.partition(scores, -count)[-count]
-            best = best[tied_or_better][(-scores[tied_or_better]).argsort(kind="stable")[:count]]
-            best.sort()
+            scores = scores.take(best)
+            cut = scores.copy()
+            cut.partition(-count)
+            kept = (scores >= cut[-count]).nonzero()[0]
+            if len(kept) > count:  # a tie at the cut goes to the lower rows
+                kept = np.sort(kept[(-scores[kept]).argsort(kind="stable")[:count]])
+            best = best.take(kept)
         return best
 
     def examine(self, rows: Rows) -> "WordMatches":
         """Look each term and pair up in these rows."""
         postings, wanted = self.lexicon.postings, rows.astype(np.int32)
-        spans = zip(self._starts.tolist(), self._ends.tolist(), strict=True)
-        places = np.array([postings.rows[start : end - 1].searchsorted(wanted) for start, end in spans], np.intp)
+        places = np.array(
+            [postings.rows[start : end - 1].searchsorted(wanted) for start, end, _ in self._spans], np.intp
+        )
         places = places.reshape(len(self._starts), len(rows)) + self._starts[:, None]
         held = postings.rows.take(places) == wanted
         evidence = (postings.evidence.take(places[: len(self.terms)]) * held[: len(self.terms)]).view(EVIDENCE)
@@ -103,19 +112,21 @@ class WordMatches:
         self._search, self._held = search, held
         count, lexicon = len(search.terms), search.lexicon
         self._weights = weights = search.weights[:count]
-        bits = _BITS.take(evidence.view(np.uint8).reshape(count, len(rows), 8)[:, :, 4:], axis=0)
+        bits = _BITS.take(evidence["passages"].copy().view(np.uint8), axis=0)
         passages = np.einsum("t,tp->p", weights.astype(np.float32), bits.reshape(count, len(rows) * MAX_PASSAGES))
         self._passages = passages.reshape(len(rows), MAX_PASSAGES)
-        in_head = weights @ (evidence["head"] > 0)
-        self._strength = weights @ evidence["whole"] / FULL
+        wholes, heads, in_name, in_prose = evidence.view(np.uint8).reshape(count, len(rows), 8).T[:4].astype(np.float64)
+        in_head = np.sign(heads) @ weights
+        self._strength = wholes @ weights / FULL
+        ones = np.ones(count)
         self._passage = np.maximum(self._passages.max(axis=1), in_head)
-        trust = np.where(evidence["in prose"].any(axis=0), 1, LISTED_ONLY)
+        trust = np.where(in_prose @ ones, 1, LISTED_ONLY)
         self.features: dict[str, Floats] = {
             "bm25f": self._strength * trust,
             "passage": self._passage * trust,
             "pairs": search.weights[count:] @ held[count:],
-            "opening": evidence["head"][0] / FULL if search.opens else np.zeros(len(rows)),
-            "unasked name": lexicon.name_terms[rows] - evidence["name"].sum(axis=0, dtype=np.float64),
+            "opening": heads[:, 0] / FULL if search.opens else np.zeros(len(rows)),
+            "unasked name": lexicon.name_terms.take(rows) - in_name @ ones,
             "length": np.log1p(lexicon.body_bytes[rows] / TINY_BODY_BYTES),
         }
 
