@@ -33,6 +33,7 @@ class Ledger:
         rows = json.loads(stored.arrays["entries"].tobytes()) if stored else {}
         self._entries = {location: Entry(*row) for location, row in rows.items()}
         self.fresh: dict[str, Fresh] = {}
+        self.is_settled = True  # the same stamps would give the same entries
 
     def follow(self, scans: Sequence[Scan], progress: Progress) -> None:
         """Read what the scans show to be new or changed."""
@@ -75,6 +76,8 @@ class Ledger:
         try:
             reading = self._providers[provider].read(location, known.revision if known else None)
         except SkillFileError as error:
+            if isinstance(error.__cause__, OSError):  # it may pass with no change to the file
+                self.is_settled = False
             self._entries[location] = Entry(provider, stamp, None, "", "", [(location, str(error), error.line)])
             return
         if reading:

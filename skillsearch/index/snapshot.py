@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from skillsearch.ranking.passages import MAX_PASSAGES
 from skillsearch.ranking.postings import Postings
 from skillsearch.ranking.words import Lexicon
 from skillsearch.skill import Skill
@@ -30,9 +31,6 @@ class TextColumn:
 
     def __getitem__(self, row: int) -> str:
         return str(self._data[self._offsets[row] : self._offsets[row + 1]], "utf-8", "surrogatepass")
-
-    def part(self, row: int, start: int, end: int) -> str:
-        return str(self._data[self._offsets[row] + start : self._offsets[row] + end], "utf-8")
 
 
 class Snapshot:
@@ -73,19 +71,24 @@ class Snapshot:
             description, keywords, path = self.card(row)
             details = json.loads(self.columns["details"][row])
             details["requires_tools"] = tuple(details["requires_tools"])
-            body = partial(self.columns["body"].__getitem__, row)
+            body = partial(_read_body, self.file, row, 0, MAX_PASSAGES)
             file = Path(path) if path else None
             self._skills[row] = Skill(self.names[row], description, body, tuple(keywords), file, **details)
         return self._skills[row]
 
     def passage(self, row: int, number: int) -> str:
-        start, end = self.file.arrays["passage_bounds"][row, number : number + 2].tolist()
-        return self.columns["body"].part(row, start, end)
+        return _read_body(self.file, row, number, number + 1)
 
     @cached_property
     def vector_keys(self) -> list[str]:
         keys: list[str] = self.file.arrays["vector_keys"].astype(str).tolist()
         return keys
+
+
+def _read_body(file: ArrayFile, row: int, first: int, last: int) -> str:
+    """From the start of one passage to the start of another."""
+    base, bounds = file.arrays["body_offsets"].item(row), file.arrays["passage_bounds"]
+    return file.read("body", base + bounds.item(row, first), base + bounds.item(row, last)).decode()
 
 
 class SkillMap(Mapping[str, Skill]):

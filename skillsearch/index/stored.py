@@ -87,6 +87,7 @@ class StoredIndex:
         rows, notices = ledger.choose_rows(previous)
         if previous is None or rows != list(range(len(previous))):
             self._publish("snapshot", build_arrays(rows, previous), {})
+        signature = signature if ledger.is_settled else None
         meta = {"signature": signature, "snapshot": self._files["snapshot"].checksum, **notices}
         self._publish("ledger", ledger.arrays(), meta)
         if previous is None:

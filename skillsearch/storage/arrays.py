@@ -9,6 +9,7 @@ import math
 import mmap
 import os
 import time
+import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -35,7 +36,15 @@ class ArrayFile(NamedTuple):
     arrays: Mapping[str, Array]
     meta: Mapping[str, Any]
     checksum: str
+    offsets: Mapping[str, int]
     stamp: tuple[int, ...] = ()  # of the file it was read from
+    descriptor: int | None = None  # open for as long as any of the arrays lives
+
+    def read(self, name: str, start: int, end: int) -> bytes:
+        """Part of an array of bytes. Touching it through the map could make megabytes around it resident."""
+        if self.descriptor is None:
+            return self.arrays[name][start:end].tobytes()
+        return os.pread(self.descriptor, end - start, self.offsets[name] + start)
 
 
 def publish_arrays(folder: Path, version: int, arrays: Mapping[str, Pieces], meta: Mapping[str, Any]) -> ArrayFile:
@@ -94,8 +103,13 @@ def _is_intact(file: BinaryIO) -> bool:
 def _load(file: BinaryIO, version: int) -> ArrayFile:
     stamp = _stamp(file)
     file.seek(0)
-    contents = file.read() if stamp[0] < MAP_FROM else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    return _unpack(contents, version)._replace(stamp=stamp)
+    if stamp[0] < MAP_FROM:
+        return _unpack(file.read(), version)._replace(stamp=stamp)
+    contents, descriptor = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), None
+    if hasattr(os, "pread"):
+        descriptor = os.dup(file.fileno())
+        weakref.finalize(contents, os.close, descriptor).atexit = False
+    return _unpack(contents, version)._replace(stamp=stamp, descriptor=descriptor)
 
 
 def _pack(version: int, arrays: Mapping[str, Pieces], meta: Mapping[str, Any]) -> list[bytes | memoryview]:
@@ -126,4 +140,5 @@ def _unpack(contents: bytes | mmap.mmap, version: int) -> ArrayFile:
         name: np.frombuffer(contents, dtype, math.prod(shape), start + offset).reshape(shape)
         for name, (dtype, shape, offset) in header["arrays"].items()
     }
-    return ArrayFile(arrays, header["meta"], contents[:8].hex())
+    offsets = {name: start + offset for name, (_, _, offset) in header["arrays"].items()}
+    return ArrayFile(arrays, header["meta"], contents[:8].hex(), offsets)

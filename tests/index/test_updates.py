@@ -10,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillsearch import SkillsService
-from skillsearch.errors import EmbedderError
+from skillsearch.errors import EmbedderError, SkillFileError
 from skillsearch.index import stored
+from skillsearch.loading.folders import FolderProvider
 from skillsearch.storage.arrays import open_arrays, publish_arrays
 
 
@@ -93,6 +94,23 @@ def test_a_shadowed_skill_takes_over_when_the_winner_goes(root, tmp_path, write_
         shutil.rmtree(root / "brew")
         assert service.load().warnings == []
         assert service.skills["brew"].description == "Brew coffee."
+
+
+def test_a_file_that_could_not_be_read_is_tried_again(root, monkeypatch):
+    def refuse(*arguments):
+        raise SkillFileError("cannot be read") from OSError("too many open files")
+
+    monkeypatch.setattr(FolderProvider, "scan", lambda self, scan=FolderProvider.scan: _settled(scan(self)))
+    with SkillsService(root, embedder=None) as service:
+        with monkeypatch.context() as patch:
+            patch.setattr(FolderProvider, "read", refuse)
+            assert len(service.load().problems) == 3
+        assert service.load().skills == 3
+
+
+def _settled(scan):
+    """As if the files had been saved long ago."""
+    return scan._replace(stamps=dict.fromkeys(scan.stamps, "old"))
 
 
 TEXT = st.lists(st.sampled_from(["tea", "wool", "boat", "knots", "茶叶", "the"]), min_size=1, max_size=5).map(" ".join)
