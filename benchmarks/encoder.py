@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 from benchmarks.data import FIXTURES, read_queries, read_skills
+from benchmarks.peers import peak_megabytes
 
 PEER = "Xenova/all-MiniLM-L6-v2"
 PEER_TOKENS = 256
@@ -76,11 +77,6 @@ ENCODERS = {
     "all-MiniLM-L6-v2, sentence-transformers": open_usual,
     ORIGINAL: open_original,
 }
-
-
-def peak_megabytes() -> float | None:
-    status = Path("/proc/self/status")  # getrusage would include the parent's peak
-    return int(status.read_text().split("VmHWM:")[1].split()[0]) / 1024 if status.exists() else None
 
 
 def measure(job: dict) -> dict:

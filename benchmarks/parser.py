@@ -6,7 +6,6 @@ python -m benchmarks.parser --data FOLDER
 import argparse
 import re
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -14,6 +13,7 @@ from pathlib import Path
 import yaml
 
 from benchmarks.data import FIXTURES, skills_folder
+from benchmarks.timing import milliseconds
 from skillsearch.errors import SkillFileError
 from skillsearch.loading.frontmatter import parse_frontmatter
 from skillsearch.loading.skill_file import parse_skill
@@ -65,10 +65,7 @@ def show_speed(texts: list[str]) -> None:
     best = dict.fromkeys(parsers, float("inf"))
     for _ in range(ROUNDS):
         for name, parse in parsers.items():
-            started = time.perf_counter()
-            for text in texts:
-                parse(text)
-            best[name] = min(best[name], time.perf_counter() - started)
+            best[name] = min(best[name], milliseconds(list, map(parse, texts)) / 1000)
     for name, seconds in best.items():
         print(f"{name:20}{seconds / len(texts) * 1e6:7.1f} µs a file {seconds / best['skillsearch']:6.2f}x")
 

@@ -8,11 +8,11 @@ import json
 import os
 import random
 import tempfile
-import time
 from pathlib import Path
 from statistics import mean, median
 
 from benchmarks.data import FIXTURES, read_queries, read_skills, write_skills
+from benchmarks.timing import milliseconds
 from skillsearch import SkillRouter, SkillsService, ToolRegistry
 from skillsearch.routing.model_tools import load_skill_tool
 from skillsearch.routing.tokens import estimate_tokens
@@ -31,18 +31,14 @@ def sample(skills: list[dict], prompts: list[dict], size: int) -> tuple[list[dic
     return chosen, [prompt["query"] for prompt in prompts if set(prompt["relevant"]) & set(wanted)]
 
 
-def milliseconds(call, queries: list[str]) -> float:
-    """The mean, with the wait for the usage log: work that is put behind a turn still counts."""
-    start = time.perf_counter()
-    for query in queries:
-        call(query)
-    UsageLog().flush()
-    return (time.perf_counter() - start) * 1000 / len(queries)
+def mean_ms(call, queries: list[str]) -> float:
+    """With the wait for the usage log: work that is put behind a turn still counts."""
+    return (sum(milliseconds(call, query) for query in queries) + milliseconds(UsageLog().flush)) / len(queries)
 
 
 def measure_time(router: SkillRouter, queries: list[str]) -> dict:
     calls = (router.service.skill_search, router.smart_route)
-    rounds = [[milliseconds(call, queries) for call in calls] for _ in range(ROUNDS + 1)][1:]
+    rounds = [[mean_ms(call, queries) for call in calls] for _ in range(ROUNDS + 1)][1:]
     search, added = median(bare for bare, _ in rounds), median(routed - bare for bare, routed in rounds)
     return {"search_ms": round(search, 3), "added_ms": round(added, 3), "added_percent": round(100 * added / search, 1)}
 

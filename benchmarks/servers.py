@@ -16,7 +16,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
-from itertools import cycle
+from itertools import count, cycle
 from pathlib import Path
 from statistics import median, quantiles
 from unittest.mock import patch
@@ -24,6 +24,7 @@ from urllib.parse import quote
 
 from benchmarks.data import FIXTURES, read_queries, read_skills, write_skills
 from benchmarks.routing import sample
+from benchmarks.timing import milliseconds
 from skillsearch import SkillsService
 from skillsearch.embedding.default import DefaultEncoder
 
@@ -46,6 +47,7 @@ asyncio.run(serve(Server("empty")))
 EMPTY_HTTP = """
 import sys
 from fastapi import FastAPI, Request
+from benchmarks.timing import milliseconds
 from skillsearch import SkillsService
 from skillsearch.servers.listening import Listener
 app, listener = FastAPI(), Listener("127.0.0.1", 0)
@@ -63,22 +65,31 @@ listener.run(app)
 """
 
 
-def milliseconds(call, *arguments, **options) -> float:
-    start = time.perf_counter()
-    call(*arguments, **options)
-    return (time.perf_counter() - start) * 1000
+@contextmanager
+def mcp_client(command: list[str], project: Path):
+    """Starts a stdio server and shakes hands. Gives `ask(method, params)`, which returns the result."""
+    numbers, pipes = count(), {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, cwd=project, encoding="utf-8", bufsize=1, **pipes) as server:
+
+        def ask(method: str, params: dict) -> dict:
+            request = {"jsonrpc": "2.0", "id": next(numbers), "method": method, "params": params}
+            print(json.dumps(request), file=server.stdin)
+            answer = next(answer for answer in map(json.loads, server.stdout) if "id" in answer)
+            assert "result" in answer and not answer["result"].get("isError"), answer
+            return answer["result"]
+
+        ask("initialize", HELLO)
+        yield ask
+        server.communicate()
 
 
 def answer_times(command: list[str], project: Path, *requests: tuple[str, dict]) -> list[float]:
-    """From the start of a stdio server to each answer."""
-    start, times = time.perf_counter(), []
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, cwd=project, text=True, bufsize=1, **pipes) as server:
-        for number, (method, params) in enumerate([("initialize", HELLO), *requests]):
-            print(json.dumps({"jsonrpc": "2.0", "id": number, "method": method, "params": params}), file=server.stdin)
-            assert not json.loads(server.stdout.readline())["result"].get("isError")
-            times.append((time.perf_counter() - start) * 1000)
-        server.communicate()
+    """From the start of a stdio server to the handshake, and to each answer."""
+    start = time.perf_counter()
+    with mcp_client(command, project) as ask:
+        times = [(time.perf_counter() - start) * 1000]
+        for request in requests:
+            times.append(times[-1] + milliseconds(ask, *request))
     return times
 
 
@@ -138,11 +149,16 @@ def connect(port: int):
     return closing(http.client.HTTPConnection("127.0.0.1", port, timeout=30))
 
 
-def search(connection: http.client.HTTPConnection, query: str, path: str = "/v1/skills") -> None:
-    connection.request("GET", f"{path}?query={quote(query)}")
+def get(connection: http.client.HTTPConnection, path: str) -> bytes:
+    connection.request("GET", path)
     response = connection.getresponse()
-    if not response.read() or response.status != 200:
+    if not (body := response.read()) or response.status != 200:
         raise http.client.HTTPException(response.status)
+    return body
+
+
+def search(connection: http.client.HTTPConnection, query: str, path: str = "/v1/skills") -> None:
+    get(connection, f"{path}?query={quote(query)}")
 
 
 def measure_http(project: Path, port: int, service: SkillsService, paths: dict[str, list[str]]) -> dict:
@@ -189,8 +205,7 @@ def measure_load(project: Path, port: int, queries: list[str], seconds: float) -
             edits += 1
             file.write_text(f"---\nname: changing\ndescription: Edit number {edits}.\n---\nChanges.\n")
             time.sleep(0.5)
-            checker.request("GET", "/v1/skills?cursor=changinf&limit=1")
-            versions_served.add(json.load(checker.getresponse())["items"][0]["digest"])
+            versions_served.add(json.loads(get(checker, "/v1/skills?cursor=changinf&limit=1"))["items"][0]["digest"])
     file.unlink()
     times = [each for client in answers for each in client]
     figures = {"requests": len(times), "errors": errors, "edits": edits, "versions_served": len(versions_served)}

@@ -9,12 +9,12 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.data import FIXTURES, read_skills, write_skills
+from benchmarks.timing import milliseconds
 from skillsearch import SkillCatalog
 
 QUERY = "review a pull request"
@@ -62,17 +62,12 @@ def commit(repository: Path) -> None:
         subprocess.run(["git", "-c", "core.autocrlf=false", *command], cwd=repository, check=True)
 
 
-def seconds(function, *arguments, **options) -> float:
-    started = time.perf_counter()
-    function(*arguments, **options)
-    return time.perf_counter() - started
-
-
 def cold_start(script: str, url: str, work: Path) -> float:
     """A whole process, with an empty cache."""
     folder = Path(tempfile.mkdtemp(dir=work))
     environment = os.environ | {"SKILLSEARCH_CACHE_DIR": str(folder / "cache")}
-    return seconds(subprocess.run, [sys.executable, "-c", script, url, QUERY], cwd=folder, env=environment, check=True)
+    command = [sys.executable, "-c", script, url, QUERY]
+    return milliseconds(subprocess.run, command, cwd=folder, env=environment, check=True)
 
 
 def measure(data: Path, rounds: int, work: Path) -> bool:
@@ -83,8 +78,8 @@ def measure(data: Path, rounds: int, work: Path) -> bool:
     times = [[cold_start(script, source.as_uri(), work) for script in (PEER, OURS)] for _ in range(rounds)]
     peer, ours = map(statistics.median, zip(*times, strict=True))
     print(f"{len(skills):,} skills, median of {rounds}")
-    print(f"git clone + bm25s, to the first answer  {peer:6.2f} s")
-    print(f"add_source, to the first answer         {ours:6.2f} s  {ours / peer:.2f}x (target: {TARGET_RATIO}x)")
+    print(f"git clone + bm25s, to the first answer  {peer:6.0f} ms")
+    print(f"add_source, to the first answer         {ours:6.0f} ms  {ours / peer:.2f}x (target: {TARGET_RATIO}x)")
 
     embedder = CountingEmbedder()
     (work / "project").mkdir()
@@ -95,12 +90,9 @@ def measure(data: Path, rounds: int, work: Path) -> bool:
         changed.write_text(f"---\nname: {changed.parent.name}\ndescription: Something else.\n---\n", "utf-8")
         commit(source)
         before = embedder.texts
-        sync = seconds(catalog.sync_sources) + seconds(catalog.index_sources)
+        sync = milliseconds(catalog.sync_sources) + milliseconds(catalog.index_sources)
         embedded = embedder.texts - before
-        print(f"sync and index, one skill changed       {sync:6.2f} s  {embedded} embedded (target: 1)")
-        search = statistics.median(seconds(catalog.search, QUERY) for _ in range(50))
-        print(f"search, without the encoder's time      {search * 1000:6.2f} ms")
-        print(f"install                                 {seconds(catalog.install, changed.parent.name):6.2f} s")
+        print(f"sync and index, one skill changed       {sync:6.0f} ms  {embedded} embedded (target: 1)")
     return ours <= TARGET_RATIO * peer and embedded == 1
 
 

@@ -1,0 +1,71 @@
+"""The library's calls, sync and async."""
+
+import os
+import tempfile
+from functools import partial
+
+from benchmarks.features.project import ROUNDS, Project
+from skillsearch import SkillAgent, SkillRouter, SkillsService
+
+
+def service(project: Project):
+    def load(_):
+        with SkillsService(embedder=project.embedder) as fresh:
+            fresh.load()
+
+    async def aload(_):
+        with SkillsService(embedder=project.embedder) as fresh:
+            await fresh.aload()
+
+    def first_load(_):
+        with tempfile.TemporaryDirectory() as cache, SkillsService(cache_dir=cache, embedder=None) as fresh:
+            fresh.load()
+
+    yield "load, first, by keyword", "sync", first_load
+    yield "load", "sync", load
+    yield "load", "async", aload
+    for interface, prefix in (("sync", ""), ("async", "a")):
+        reload, search, get, page = (
+            getattr(project.service, prefix + name) for name in ("load", "skill_search", "skill_get", "skill_list")
+        )
+        yield "search, short query", interface, search, project.short
+        yield "search", interface, search, project.prompts
+        yield "get", interface, get, project.names
+        if not project.is_huge:
+            yield "list", interface, page
+            yield "reload, unchanged", interface, reload
+            yield "reload, one edit", interface, reload, project.edits()
+
+
+def agents(project: Project):
+    agent = SkillAgent(project.service, catalog=project.catalog, allow_install=True)
+    for interface, call in (("sync", agent.tools.call_sync), ("async", agent.tools.call)):
+        for name, arguments in project.tool_calls().items():
+            yield f"tool {name}", interface, partial(call, name), arguments
+    router = agent.router("benchmark")
+
+    def each_in_a_new_turn(inputs):
+        return (each for each in inputs if router.smart_route(project.short[0]))
+
+    yield "routing, new router", "sync", lambda query: agent.router(deny="x-*").smart_route(query), project.prompts
+    yield "routing", "sync", router.smart_route, project.prompts
+    yield "routing", "async", router.asmart_route, project.prompts
+    yield "routing, menu", "sync", router.get_menu
+    yield "tool list_skills", "sync", router.list_skills
+    yield "tool load_skill", "sync", router.load_skill, each_in_a_new_turn(project.names)
+    yield "tool load_skill", "async", router.aload_skill, each_in_a_new_turn(project.names)
+    yield "tool use_skill", "async", router.use_skill, each_in_a_new_turn(project.names)
+
+
+def adapters(project: Project):
+    """A whole turn, the framework's own work included, in which a scripted model loads one skill."""
+    quiet = ["DO_NOT_TRACK", "PYDANTIC_AI_NO_VERSION_CHECK", "PYDANTIC_AI_NO_BANNER", "OPENAI_AGENTS_DISABLE_TRACING"]
+    os.environ.update(dict.fromkeys(quiet, "1"), LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false")
+    from tests.integrations import scripted
+
+    script = scripted.Script({query: [name] for query, name in zip(project.prompts, project.names, strict=False)})
+    for name in ("openai_agents", "pydantic_ai", "langchain", "llamaindex", "anthropic"):
+        for interface, options in {"async": {}, "sync": {"sync": True}}.items():
+            if not options or name in ("langchain", "anthropic"):
+                chat = getattr(scripted, f"{name}_chat")(script, router=SkillRouter(project.service), **options)
+                yield f"adapter {name}", interface, chat, project.prompts[:ROUNDS]
