@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import logging
 import os
 import sys
 import tempfile
@@ -36,9 +37,12 @@ def median_ms(loop, call, inputs=None) -> float:
 
 
 def measure(data: Path, size: int, work: Path, only: list[str]) -> dict:
+    logging.disable(logging.WARNING)  # about the data's broken skills, at every load
     figures = {}
     with tempfile.TemporaryDirectory() as state, asyncio.Runner() as runner:
         os.environ.update(SKILLSEARCH_CACHE_DIR=str(work / "cache"), SKILLSEARCH_STATE_DIR=state)
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is not compiled again at each start
+        os.environ["PYTHONPYCACHEPREFIX"] = str(work / "bytecode")
         project = Project(data, size, work)
         with chdir(project.folder):
             for group in CORE if project.is_huge else CORE + REST:
