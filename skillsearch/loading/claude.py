@@ -49,7 +49,7 @@ class ClaudeSettings:
         data = b""
         try:
             data = read_regular_file(str(file))
-            content = json.loads(data if data.isascii() else decode_text(data)) if data else {}  # spares 80 ms a start
+            content = json.loads(data) if data else {}
         except (FileNotFoundError, NotADirectoryError):
             return {}
         except (OSError, ValueError, RecursionError, SkillFileError) as error:

@@ -5,6 +5,7 @@ alone is read as YAML; the others are mended, and nested maps and lists are cut 
 """
 
 import re
+from collections import defaultdict
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ _LOOSE_KEY = re.compile(rf"({KNOWN_KEY})\s*+[:：=]\s*+", re.IGNORECASE)
 _IDENTIFIER = re.compile(r"[a-z][\w.-]*")
 _DASH = re.compile(r"[-*•](?:\s++|$)")
 _CONFLICT_MARK = re.compile(r"(?:<{7}|>{7}|={7})(?: |$)")
+_BRACKET = re.compile(r"[{}\[\]]|</?[a-z_]++>")
 _CLOSERS = {"[": "]", "{": "}", '"': '"', "'": "'"}
 
 
@@ -68,9 +70,12 @@ class Mender:
         keyed = [(line, _split_key(line.text)) for line in lines]
         margin = min((line.indent for line, pair in keyed if pair), default=0)
         in_place = {pair[0] for line, pair in keyed if pair and line.indent == margin}
+        enclosed = _enclosed(lines)
         fields: list[_Field] = []
         for line, pair in keyed:
-            if pair and (not fields or _begins_field(line, pair[0], fields[-1], in_place)):
+            if fields and line.number in enclosed:
+                fields[-1].lines.append(line)
+            elif pair and (not fields or _begins_field(line, pair[0], fields[-1], in_place)):
                 if line.indent != margin:
                     self.repairs.append((line.number, f"'{pair[0]}' is out of line; indent it like its neighbours"))
                 fields.append(_Field(*pair, [line]))
@@ -129,6 +134,21 @@ class Mender:
 def _split_key(text: str) -> tuple[str, str] | None:
     match = _LOOSE_KEY.match(text) or KEY.match(text + "\n")
     return (match[1].strip().strip("\"'"), text[match.end() :]) if match else None
+
+
+def _enclosed(lines: list[Line]) -> set[int]:
+    """The numbers of the lines within pasted JSON or an `<example>`, whose closer begins a line: none is a field."""
+    opened: defaultdict[str, list[int]] = defaultdict(list)  # the lines, by the closer that they wait for
+    spans: list[range] = []
+    for line in filter(_has_content, lines):
+        for mark in _BRACKET.finditer(line.text):
+            if not mark[0].startswith(("}", "]", "</")):
+                opened[_CLOSERS.get(mark[0]) or f"</{mark[0][1:]}"].append(line.number)
+            elif opened[mark[0]] and (first := opened[mark[0]].pop()) < line.number and not mark.start():
+                while spans and spans[-1].start > first:
+                    spans.pop()
+                spans.append(range(first + 1, line.number))
+    return {number for span in spans for number in span}
 
 
 def _begins_field(line: Line, key: str, current: _Field, in_place: set[str]) -> bool:

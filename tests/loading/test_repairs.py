@@ -174,3 +174,28 @@ def test_safety_flags_survive_any_neighbours(before, after):
     flags = "disable-model-invocation: true\ncontext: fork"
     skill = parse_skill(f"---\nx: {''.join(before)}\n{flags}\ny: {''.join(after)}\n---\n".encode(), PATH).skill
     assert (skill.hidden, skill.fork) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        (
+            "metadata:\n{\nhost: {\nname: 'inner',\nbins: [\n'git',\n],\n},\nversion: 2,\n}\nlicense: MIT",
+            {"metadata": {"host": {"name": "inner", "bins": ["git"]}, "version": "2"}, "license": "MIT"},
+        ),
+        (
+            "description: Use it:\n<example>\nContext: a bug\nuser: fix it\n</example>\nmodel: small",
+            {"description": "Use it: <example> Context: a bug user: fix it </example>", "model": "small"},
+        ),
+        (
+            "tags: [a, b\ndescription: Takes <file>: one\nmetadata: {\nkind: x\n}",
+            {"tags": ["a", "b"], "description": "Takes <file>: one", "metadata": {"kind": "x"}},
+        ),
+        (
+            "description: Takes <file>: one\nlicense: MIT\ntags: a,\n]",
+            {"description": "Takes <file>: one", "license": "MIT", "tags": "a, ]"},
+        ),
+    ],
+)
+def test_what_brackets_or_tags_enclose_at_the_margin_is_no_field(source, expected):
+    assert parse_frontmatter(f"---\nname: outer\n{source}\n---\n").fields == {"name": "outer", **expected}
