@@ -3,6 +3,7 @@
 import ast
 import math
 import operator
+import re
 import reprlib
 from collections.abc import Callable
 from typing import Any
@@ -26,10 +27,16 @@ def _round(number: float, digits: int | None = None) -> float:
     return round(number) if digits is None else round(number, max(digits, -MAX_BITS))
 
 
+def _log(number: float, base: float = math.e) -> float:
+    # math.log(1000, 10) is just under 3, and its floor is 2.
+    return math.log10(number) if base == 10 else math.log2(number) if base == 2 else math.log(number, base)
+
+
 CONSTANTS = {"pi": math.pi, "e": math.e}
 OF_MANY: dict[str, Callable[[list[Any]], Any]] = {"min": min, "max": max, "sum": sum}
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(math, name) for name in ("sqrt", "sin", "cos", "tan", "log", "exp", "floor", "ceil")},
+    **{name: getattr(math, name) for name in ("sqrt", "sin", "cos", "tan", "exp", "floor", "ceil")},
+    "log": _log,
     "pow": _power,
     "abs": abs,
     "round": _round,
@@ -49,6 +56,12 @@ ALLOWED = f"numbers, + - * / // % ^ and {' '.join([*FUNCTIONS, *OF_MANY, *CONSTA
 
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _SIGNS = str.maketrans({"^": "**", "×": "*", "÷": "/", "−": "-", "π": "pi"})  # as text, so that ^ binds as ** does
+# Python reads these without complaint, but not as their writer meant them.
+_MISREAD = {
+    r"\S% ?[-+]": "% is a remainder here; write a percentage as 10/100, and a negative divisor in brackets",
+    r"\d,000|\d,\d{3}\b[^()]*, \d|, [^()]*\d,\d{3}\b": "write numbers without thousands separators",
+    "#": f"'#' is not allowed. Use {ALLOWED}",
+}
 
 
 def calculator(expression: str) -> float:
@@ -56,6 +69,9 @@ def calculator(expression: str) -> float:
         raise InputError(f"the expression has {len(expression):,} characters; the limit is {MAX_CHARS:,}")
     try:
         text = " ".join(expression.translate(_FULL_WIDTH).translate(_SIGNS).split())
+        for pattern, advice in _MISREAD.items():
+            if re.search(pattern, text):
+                raise ValueError(advice)
         return _evaluate(ast.parse(text, mode="eval").body)
     except SyntaxError as error:
         reason = f"{error.msg}. Use {ALLOWED}"

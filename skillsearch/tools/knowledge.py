@@ -29,8 +29,10 @@ def list_page(view: SkillView, cursor: str | None = None, limit: int = PAGE_SIZE
 
 
 def knowledge_tools(view: SkillView) -> list[ToolSpec]:
-    def skill_get(name: str, max_chars: int = MAX_TEXT_CHARS, **where: Any) -> dict[str, Any]:
-        result: dict[str, Any] = {**view.skill_get(name, max_chars=min(max_chars, MAX_TEXT_CHARS), **where)}
+    def skill_get(
+        name: str, file: str | None = None, offset: int = 0, max_chars: int = MAX_TEXT_CHARS
+    ) -> dict[str, Any]:
+        result: dict[str, Any] = {**view.skill_get(name, file or None, offset, min(max_chars, MAX_TEXT_CHARS))}
         if "next_offset" in result:
             result["note"] = f"The text was cut. To read on, call skill_get again with offset={result['next_offset']}."
         return result

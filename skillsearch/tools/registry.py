@@ -127,7 +127,15 @@ class ToolRegistry:
             raise InputError(
                 f"bad {place}: {reason}. {name} takes: {', '.join(schema.get('properties', ())) or 'none'}"
             )
+        for key, value in checked.items():  # JSON Schema takes 2.0 for an integer, and some models send only that
+            if isinstance(value, float) and _is_integer(schema.get("properties", {}).get(key)):
+                checked[key] = int(value)
         return spec.handler, checked
+
+
+def _is_integer(schema: object) -> bool:
+    choices = schema.get("anyOf", [schema]) if isinstance(schema, Mapping) else []
+    return [choice.get("type") for choice in choices if choice != {"type": "null"}] == ["integer"]
 
 
 def _definition(spec: ToolSpec, schema_key: str) -> dict[str, Any]:

@@ -38,7 +38,7 @@ SIZES = {
     "temperature": {"c,celsius,centigrade,摄氏度": "1", "f,fahrenheit,华氏度": "5/9", "k,kelvin,开尔文": "1"},
 }
 ABSOLUTE_ZERO = {"c": "-273.15", "f": "-459.67"}
-NOT_MILLI = ("Mm", "Mg", "NM")  # megametre, megagram, nautical mile: without their case they are other units
+NOT_MILLI = ("Mm", "Mg", "NM", "Nm")  # megametre, megagram, nautical mile, newton metre: only their case tells
 
 
 class _Unit(NamedTuple):
@@ -70,10 +70,10 @@ def unit_convert(value: float, from_unit: str, to_unit: str) -> float:
 
 
 def _unit(spelling: str) -> _Unit:
-    name = " ".join(unicodedata.normalize("NFKC", spelling).casefold().replace("_", " ").split())
+    name = " ".join(unicodedata.normalize("NFKC", spelling.replace("º", "°")).casefold().replace("_", " ").split())
     name = re.sub(r"^(°|degrees?|deg) ?|\.$", "", name).replace("metre", "meter")
     unit = _UNITS.get(name) or (_UNITS.get(name.removesuffix("s")) if len(name) > 3 else None)  # "ms" is no plural
-    if unit is None or spelling.strip() in NOT_MILLI:
+    if unit is None or spelling.strip(" .") in NOT_MILLI:
         symbols = ", ".join(names.split(",")[0] for units in SIZES.values() for names in units)
         raise InputError(f"unknown unit {spelling[:40]!r}; use one of these, or its name: {symbols}")
     return unit

@@ -18,6 +18,8 @@ def call(name, **arguments):
     [
         ("sqrt(16)", 4.0),
         ("2^10", 1024),
+        ("floor(log(1000, 10)) + log(2^29, 2) + log(e)", 33.0),
+        ("max(100,200) + min(1, 2) + 10 % -3 + 7%4", 202),
         ("2*3^2", 18),
         ("2^3^2", 512),
         ("-2^2", -4),
@@ -44,6 +46,7 @@ def test_arithmetic(expression, value):
     "expression",
     [
         *("9**9**9", "9^9^9", "pow(9, pow(9, 9))", "(9**999)**999", "2**9000 * 2**9000", "exp(1000)", "1e308*10"),
+        *("200*10% + 5", "100+10%-5", "max(1,000, 5)", "sum(1,500, 2)", "sum(2, 1,500)", "5 # 3"),
         *("pi.real", "x", "len([1])", "sqrt", "'a' * 9", "[1] * 10**9", "True + 1", "1 << 99", "(lambda: 1)()"),
         *("sum(x for x in [1])", "max(1, key=abs)", "sum([[1]])", "1, 000", "1j", "(-8)**0.5", "sqrt(-1)", "1/0"),
         *("", "2 +", "3²", "\0", "min()", "(" * 500 + "1" + ")" * 500, "-" * 1999 + "x", "1+" * 5000 + "1"),
@@ -67,6 +70,7 @@ def test_any_expression_gives_a_number_or_a_reason(parts):
         (12, "Inches", "feet", 1),
         (1.1, "kilometres", "m", 1100),
         (16, "oz", "lbs", 1),
+        (100, "ºC", "F", 212),
         (2, "metric tons", "KG", 2000),
         (3, "公里", "米", 3000),
         (1, "mm", "µm", 1000),
@@ -87,6 +91,7 @@ def test_conversions_are_exact(value, source, target, expected):
         (1, "C", "km", "cannot convert"),
         (1, "ms", "km", "unknown unit"),
         (1, "Mm", "km", "unknown unit"),
+        (1, "Nm", "km", "unknown unit"),
         (1, "ton", "kg", "short ton"),
         (-300, "C", "K", "absolute zero"),
         (math.nan, "m", "km", "not a number"),

@@ -116,3 +116,11 @@ def test_long_descriptions_make_short_pages(tmp_path, write_skill):
         assert len(json.dumps(page, ensure_ascii=False).encode()) < MAX_PAGE_BYTES + 500
         names, cursor = names + [item["name"] for item in page["items"]], page["next_cursor"]
     assert names == [f"skill-{number:02}" for number in range(40)]
+
+
+def test_a_whole_float_is_an_integer_and_an_empty_file_is_none(sample_skills):
+    with SkillsService(sample_skills, embedder=None) as service:
+        tools = ToolRegistry(knowledge_tools(service))
+        found = tools.call_sync("skill_get", {"name": "code-review", "file": "", "max_chars": 5.0})
+        assert found["body"] == service.skills["code-review"].body[:5]
+        assert "integer" in tools.call_sync("skill_get", {"name": "code-review", "max_chars": 5.5})["error"]
