@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Hashable, Mapping, Sequence
 from contextvars import ContextVar
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, Self, TypeVar, cast
 
 from skillsearch.errors import needs_extra
 from skillsearch.routing.bridge import Bridge, Routed, SkillDirs, text_of
@@ -43,6 +43,18 @@ class SkillClient(Generic[C]):
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "client"), name)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
 
     def answer(self, block: Any) -> dict[str, Any] | None:
         """The `tool_result` for a block of the latest response, or None if it is no call to one of `tools`."""

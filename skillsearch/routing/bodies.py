@@ -58,8 +58,8 @@ def write_block(
         part = part[: fitting_chars(part, room)]  # a full part in Chinese is more than any turn could load
     note = ""
     if (end := offset + len(part)) < len(text):
-        how = (
-            f"To read on, call {tool} again with offset={end}" if tool else f"The rest is in {skill.path or 'its code'}"
-        )
+        same = " and the same arguments" if arguments and not file else ""  # they move the offsets
+        rest = f"The rest is in {skill.path or 'its code'}"
+        how = f"To read on, call {tool} again with offset={end}{same}" if tool else rest
         note = f"[Truncated: cut at character {end} of {len(text)}. {how}.]"
     return "\n\n".join(filter(None, [heading, part, note, listing]))

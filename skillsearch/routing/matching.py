@@ -2,15 +2,13 @@
 
 from skillsearch.results import SearchHit
 from skillsearch.routing.definitions import PYTHON_SCOPE, get_registry
-from skillsearch.view import MAX_QUERY_CHARS, SkillView
+from skillsearch.view import SkillView, fit_query
 
 
 def match_skills(view: SkillView, query: str, top_k: int, min_score: float | None) -> list[SearchHit]:
     """Python skills whose trigger keyword it holds, then what search finds. Any text will do."""
-    if not query.strip():
+    if not (query := fit_query(query)).strip():
         return []
-    if len(query) > MAX_QUERY_CHARS:  # a request stands before or after what was pasted
-        query = f"{query[: MAX_QUERY_CHARS // 2 - 1]} {query[-MAX_QUERY_CHARS // 2 :]}"
     found = view.skill_search(query, top_k, min_score)["results"]
     triggered: dict[str, SearchHit] = {}
     for name in get_registry().triggered(query):

@@ -1,6 +1,8 @@
 """Running an `@agent` class, and the tools that it may call."""
 
-from collections.abc import Iterable
+import inspect
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from skillsearch.errors import InputError
@@ -23,9 +25,16 @@ class PythonSkill:
         state["_tool_calls"] = state.get("_tool_calls", 0) + 1
         if state["_tool_calls"] > skill.max_iterations:
             raise InputError(f"the skill {skill.name!r} reached its limit of {skill.max_iterations} tool calls")
-        tools = {spec.name: spec for spec in (*CODE_SKILLS, *get_registry().tools, *state.get("_host_tools", ()))}
+        known = (*CODE_SKILLS, *get_registry().tools, *state.get("_host_tools", ()), *_method_tools(self))
+        tools = {spec.name: spec for spec in known}
         allowed = ToolRegistry(spec for spec in tools.values() if spec.name in skill.tools)
         return await allowed.call(name, {**(arguments or {}), **more})
+
+
+def _method_tools(instance: object) -> Iterator[ToolSpec]:
+    for name, method in inspect.getmembers(type(instance), inspect.isfunction):
+        if spec := vars(method).get("tool_spec"):
+            yield replace(spec, handler=getattr(instance, name))
 
 
 async def run_python_skill(definition: AgentDefinition, message: str, host_tools: Iterable[ToolSpec]) -> dict[str, Any]:

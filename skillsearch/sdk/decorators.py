@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from skillsearch.errors import InputError
 from skillsearch.routing.definitions import AgentDefinition, get_registry
 from skillsearch.routing.python_skills import PythonSkill
-from skillsearch.sdk.schema import signature_schema
+from skillsearch.sdk.schema import is_method, signature_schema
 from skillsearch.tools.events import Event
 from skillsearch.tools.registry import ToolSpec
 
@@ -16,14 +16,20 @@ C = TypeVar("C", bound=type[Any])
 
 
 def tool(name: str | None = None, description: str | None = None) -> Callable[[F], F]:
-    """Make a function a tool. The defaults are its name and docstring; the schema comes from its signature."""
+    """Make a function a tool. The defaults are its name and docstring; the schema comes from its signature.
+
+    A method of an `@agent` class is a tool for that skill alone.
+    """
     if callable(name):
         raise InputError("write @tool(), with brackets")
 
     def register(function: F) -> F:
         text = description or inspect.getdoc(function) or ""
         spec = ToolSpec(name or function.__name__, text, signature_schema(function), function)
-        get_registry().tools.register(spec, replace=True)
+        if is_method(function):
+            vars(function)["tool_spec"] = spec
+        else:
+            get_registry().tools.register(spec, replace=True)
         return function
 
     return register

@@ -12,12 +12,17 @@ from skillsearch.tools.registry import object_schema
 SCALARS = {str: "string", bool: "boolean", int: "integer", float: "number", NoneType: "null"}
 
 
+def is_method(function: Callable[..., Any]) -> bool:
+    """Whether it still waits for its `self`."""
+    return next(iter(inspect.signature(function).parameters), None) == "self"
+
+
 def signature_schema(function: Callable[..., Any]) -> dict[str, Any]:
     hints = get_type_hints(function, include_extras=True)
     required: dict[str, Any] = {}
     optional: dict[str, Any] = {}
     takes_more = False
-    for name, parameter in inspect.signature(function).parameters.items():
+    for name, parameter in list(inspect.signature(function).parameters.items())[is_method(function) :]:
         try:
             if parameter.kind is parameter.POSITIONAL_ONLY:
                 raise InputError("a tool's arguments are passed by keyword")

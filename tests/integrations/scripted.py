@@ -23,7 +23,7 @@ from llama_index.core.base.llms.types import ToolCallBlock
 from llama_index.core.llms import ChatMessage
 from llama_index.core.llms.mock import MockFunctionCallingLLM
 from llama_index.core.workflow import Context
-from pydantic_ai.models.function import FunctionModel
+from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
 from skillsearch.integrations import anthropic as for_anthropic
 from skillsearch.integrations import langchain as for_langchain
@@ -111,23 +111,31 @@ def pydantic_model(script):
             [pydantic_ai.ToolCallPart("load_skill", step) if step else pydantic_ai.TextPart("done")]
         )
 
-    return FunctionModel(respond)
+    async def stream(messages, info):
+        [part] = respond(messages, info).parts
+        yield part.content if part.part_kind == "text" else {0: DeltaToolCall("load_skill", part.args_as_json_str())}
+
+    return FunctionModel(respond, stream_function=stream)
 
 
-def pydantic_ai_chat(script, **options):
+def pydantic_ai_chat(script, streamed=False, **options):
     agent = for_pydantic_ai.install(pydantic_ai.Agent(pydantic_model(script), instructions=STABLE), **options)
 
     async def chat(*messages):
         history = []
         for message in messages:
-            result = await agent.run(message, message_history=history)
+            if streamed:
+                async with agent.run_stream(message, message_history=history) as result:
+                    output = await result.get_output()
+            else:
+                output = (result := await agent.run(message, message_history=history)).output
             history = result.all_messages()
-        return result.output
+        return output
 
     return chat
 
 
-def langchain_chat(script, sync=False, **options):
+def langchain_chat(script, sync=False, streamed=False, **options):
     class Model(BaseChatModel):
         _llm_type = property(lambda self: "scripted")
 
@@ -148,14 +156,17 @@ def langchain_chat(script, sync=False, **options):
         thread = {"configurable": {"thread_id": call_id()}}
         for message in messages:
             given = ({"messages": [("user", message)]}, thread)
-            state = await (asyncio.to_thread(agent.invoke, *given) if sync else agent.ainvoke(*given))
-        assert list(state) == ["messages"]
+            if streamed:
+                state = [state async for state in agent.astream(*given, stream_mode="values")][-1]
+            else:
+                state = await (asyncio.to_thread(agent.invoke, *given) if sync else agent.ainvoke(*given))
+                assert list(state) == ["messages"]
         return state["messages"][-1].text
 
     return chat
 
 
-def llamaindex_chat(script, workflow=False, **options):
+def llamaindex_chat(script, workflow=False, streamed=False, **options):
     def respond(messages, tools=(), **settings):
         history = [(message.role.value, message.content) for message in messages if message.role in ("user", "tool")]
         schemas = {tool.metadata.name: tool.metadata.to_openai_tool()["function"]["parameters"] for tool in tools or ()}
@@ -164,7 +175,7 @@ def llamaindex_chat(script, workflow=False, **options):
         return ChatMessage(blocks, role="assistant")
 
     llm = MockFunctionCallingLLM(response_generator=respond, is_chat_model=True)
-    agent = FunctionAgent(llm=llm, system_prompt=STABLE, streaming=False)
+    agent = FunctionAgent(llm=llm, system_prompt=STABLE, streaming=streamed)
     agent = for_llamaindex.install(AgentWorkflow([agent]) if workflow else agent, **options)
 
     async def chat(*messages):
@@ -174,6 +185,18 @@ def llamaindex_chat(script, workflow=False, **options):
         return str(result)
 
     return chat
+
+
+def anthropic_events(reply):
+    events = {
+        "message_start": {"message": {**reply, "content": []}},
+        "content_block_start": {"index": 0, "content_block": reply["content"][0]},
+        "content_block_stop": {"index": 0},
+        "message_delta": {"delta": {"stop_reason": reply["stop_reason"]}, "usage": reply["usage"]},
+        "message_stop": {},
+    }
+    text = "".join(f"event: {kind}\ndata: {json.dumps({'type': kind, **data})}\n\n" for kind, data in events.items())
+    return httpx2.Response(200, headers={"content-type": "text/event-stream"}, text=text)
 
 
 def anthropic_client(respond, kind=anthropic.Anthropic):
@@ -191,15 +214,14 @@ def anthropic_client(respond, kind=anthropic.Anthropic):
             return httpx2.Response(content, headers={"retry-after-ms": "1"}, json={})
         reason = "tool_use" if content[0]["type"] == "tool_use" else "end_turn"
         reply = {"id": reply_id, "type": "message", "role": "assistant", "model": "scripted", "content": content}
-        return httpx2.Response(
-            200, json={**reply, "stop_reason": reason, "usage": {"input_tokens": 1, "output_tokens": 1}}
-        )
+        reply |= {"stop_reason": reason, "usage": {"input_tokens": 1, "output_tokens": 1}}
+        return anthropic_events(reply) if body.get("stream") else httpx2.Response(200, json=reply)
 
     http = httpx2.Client if kind is anthropic.Anthropic else httpx2.AsyncClient
     return kind(api_key="unused", http_client=http(transport=httpx2.MockTransport(handle)), open_telemetry=False)
 
 
-def anthropic_chat(script, sync=False, own_loop=False, **options):
+def anthropic_chat(script, sync=False, own_loop=False, streamed=False, **options):
     def respond(body):
         history = [
             ("user", content)
@@ -219,7 +241,7 @@ def anthropic_chat(script, sync=False, own_loop=False, **options):
 
     async def turn(history):
         if not own_loop:
-            runner = client.beta.messages.tool_runner(messages=history, tools=client.tools, **settings)
+            runner = client.beta.messages.tool_runner(messages=history, tools=client.tools, stream=streamed, **settings)
             return await (asyncio.to_thread(runner.until_done) if sync else runner.until_done())
         while (reply := await client.messages.create(messages=history, **settings)).stop_reason == "tool_use":
             results = [await client.aanswer(block) for block in reply.content]

@@ -105,8 +105,10 @@ def test_anthropic_keeps_cache_marks_retries_in_one_turn_and_leaves_the_client_a
         "messages": [{"role": "user", "content": REVIEW}],
     }
     client = anthropic.install(plain, service=service)
-    assert client.answer(client.messages.create(**request).content[0]) is None
-    plain.messages.create(**request)
+    with client as entered:
+        assert entered.answer(entered.messages.create(**request).content[0]) is None
+        plain.messages.create(**request)
+    assert client.is_closed()
     failed, retried, untouched = bodies
     assert (failed, untouched) == (retried, request)
     assert (retried["system"][0], "code-review" in retried["system"][1]["text"]) == (CACHED, True)

@@ -162,11 +162,11 @@ def test_one_process_s_skills_never_show_in_another_s(sample_skills):
         from skillsearch import SkillRouter, SkillsService
         from skillsearch.sdk import agent
         for name in sys.argv[2:]:
-            agent(name, "Predict the tides.")(type("Skill", (), {"on_message": print}))
+            agent(name, "Predict the ebb.")(type("Skill", (), {"on_message": print}))
         router = SkillRouter(SkillsService(sys.argv[1], embedder=None))
         for _ in sys.stdin:
             router.view, router.service.load()
-            print([hit["name"] for hit in router.smart_route("predict the tides")["skills"]], flush=True)
+            print([hit["name"] for hit in router.smart_route("ebb")["skills"]], flush=True)
     """
     command = [sys.executable, "-c", program, sample_skills]
     with subprocess.Popen([*command, "first"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as first:
@@ -191,3 +191,19 @@ def test_a_scaffold_keeps_any_text_as_text(name, description, keywords):
     exec(scaffold_agent(name, description, keywords).encode(), {"__name__": "made"})
     definition = get_registry().get_agent(name.strip())
     assert (definition.description, definition.trigger_keywords) == (description, keywords)
+
+
+async def test_a_method_is_a_tool_of_its_own_skill_alone(service):
+    @agent("echo", "Repeats a message.", tools=["repeat"])
+    class Echo:
+        gap = "-"
+
+        @tool("repeat", "Repeat a text.")
+        async def again(self, text: str, times: int | None = None) -> str:
+            return self.gap.join([text] * times)
+
+        async def on_message(self, message):
+            return (await self.call_tool("repeat", text=message, times=2.0))["result"]
+
+    assert (await SkillRouter(service).use_skill("echo", "ho"))["final_output"] == "ho-ho"
+    assert get_registry().get_tool("repeat") is None
