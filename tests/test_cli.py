@@ -109,6 +109,8 @@ def test_eval_reads_json_lines_as_people_save_them(cli, project, tmp_path, encod
         ('{"query": "", "relevant": ["tea"]}', ':2: it needs a "query"'),
         ('{"query": "tea"}', ":2: each line must be like"),
         ("{'query': 'tea'}", ":2: this is not JSON"),
+        ("// mine", "but found '// mine'"),
+        ('[{"query": "tea", "relevant": "tea"},\n{"query": "tea"}]', ": entry 2: each line must be like"),
         ("", "no query should find a skill"),
     ],
 )

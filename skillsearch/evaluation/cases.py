@@ -1,4 +1,4 @@
-"""Reads labelled queries: each skill's `evals/evals.json`, or a JSON Lines file."""
+"""Reads labelled queries: each skill's `evals/evals.json`, or a file of their own."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -32,18 +32,25 @@ def cases_of_file(path: Path, skills: Iterable[Skill]) -> list[Case]:
     skills = list(skills)
     names = {skill.path.parent.name: skill.name for skill in skills if skill.path} | {s.name: s.name for s in skills}
     cases = []
-    for number, line in enumerate(_text(path).split("\n"), 1):
-        if line.strip():
-            where, row = f"{path}:{number}", _parse(line, path, number)
-            relevant = row.get("relevant") if isinstance(row, dict) else None
-            relevant = [relevant] if isinstance(relevant, str) else relevant
-            if not isinstance(relevant, list):
-                raise InputError(f'{where}: each line must be like {{"query": "...", "relevant": ["skill-name"]}}')
-            labels = [str(label).strip() for label in relevant]
-            if unknown := [label for label in labels if label not in names]:
-                raise InputError(f"{where}: a model sees no skill named {unknown[0]!r}; see: skillsearch list")
-            cases.append(Case(_query(row, where), tuple(names[label] for label in labels)))
+    for where, row in _rows(path):
+        relevant = row.get("relevant") if isinstance(row, dict) else None
+        relevant = [relevant] if isinstance(relevant, str) else relevant
+        if not isinstance(relevant, list):
+            raise InputError(f'{where}: each line must be like {{"query": "...", "relevant": ["skill-name"]}}')
+        labels = [str(label).strip() for label in relevant]
+        if unknown := [label for label in labels if label not in names]:
+            raise InputError(f"{where}: a model sees no skill named {unknown[0]!r}; see: skillsearch list")
+        cases.append(Case(_query(row, where), tuple(names[label] for label in labels)))
     return cases
+
+
+def _rows(path: Path) -> list[tuple[str, Any]]:
+    """Each line's value, or each entry of one JSON array, with its place."""
+    text = _text(path)
+    if text.lstrip().startswith("["):
+        return [(f"{path}: entry {number}", row) for number, row in enumerate(_parse(text, path), 1)]
+    lines = enumerate(text.split("\n"), 1)
+    return [(f"{path}:{number}", _parse(line, path, number)) for number, line in lines if line.strip()]
 
 
 def _skill_cases(name: str, path: Path) -> Iterator[Case]:
@@ -79,6 +86,8 @@ def _parse(text: str, path: Path, first_line: int = 1) -> Any:
         return json.loads(text, strict=False)
     except json.JSONDecodeError as error:
         line = first_line + error.lineno - 1
-        raise InputError(f"{path}:{line}: this is not JSON: {error.msg} at column {error.colno}") from error
+        found = repr(text[error.pos : error.pos + 20]) if error.pos < len(text) else "the end"
+        fault = f"{error.msg} at column {error.colno}, but found {found}"
+        raise InputError(f"{path}:{line}: this is not JSON: {fault}. JSON has no comments or last commas") from error
     except (RecursionError, ValueError) as error:
         raise InputError(f"{path}:{first_line}: this JSON is nested too deeply or holds too long a number") from error
