@@ -1,6 +1,8 @@
 """Finds the command, parses its arguments and turns errors into one line."""
 
 import argparse
+import atexit
+import gc
 import io
 import logging
 import os
@@ -40,6 +42,9 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
+    if argv is None:  # the process is ours. Numpy's idle threads and the collection at exit cost a third of a search
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
