@@ -9,7 +9,7 @@ from pathlib import Path
 from skillsearch.catalog.git import GitError, git_environment, redact, run_git
 from skillsearch.state.trust import Standing
 
-REMOTE = "skillsearch-source"  # the URL is set in the environment, so it is never an argument and never on disk
+REMOTE = "skillsearch-source"  # the URL is set in the environment, where it is no option and is not stored
 
 _PERSONAL = re.compile(r"(?!GIT_(SSL_(CAINFO|CAPATH|NO_VERIFY)|EXEC_PATH|TERMINAL_PROMPT)$)(GIT_|SSH_|XDG_|NETRC).*")
 _GIVE_UP_ON_SILENCE = {"http.lowSpeedLimit": "1", "http.lowSpeedTime": "30"}

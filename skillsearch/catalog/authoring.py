@@ -19,6 +19,8 @@ from skillsearch.loading.files import SKILL_FILE, read_skill_bytes
 from skillsearch.skill import Skill
 from skillsearch.storage.files import write_atomically
 
+_OWN_FIELDS = ("name", "description")
+
 
 @dataclass(frozen=True)
 class Draft:
@@ -42,16 +44,15 @@ class Draft:
         if self.body is not None:
             check_text("body", self.body, may_be_empty=True)
         others = self.frontmatter or {}
-        if not isinstance(others, Mapping) or {canonical(check_text("key", k)) for k in others} & {
-            "name",
-            "description",
-        }:
+        if not isinstance(others, Mapping) or any(canonical(check_text("key", key)) in _OWN_FIELDS for key in others):
             raise InputError("frontmatter must be a dict of fields other than the name and the description")
         fields: dict[str, Any] = {}
         if self.description is not None:
             fields["description"] = check_text("description", self.description, MAX_DESCRIPTION_CHARS).strip()
         if self.keywords is not None:
             words = self.keywords.split(",") if isinstance(self.keywords, str) else self.keywords
+            if not isinstance(words, Iterable):
+                raise InputError("keywords must be a list of words")
             fields["keywords"] = [check_text("keyword", word).strip() for word in words if word != ""] or None
         return fields | dict(others)
 

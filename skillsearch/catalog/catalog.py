@@ -1,5 +1,6 @@
 """`SkillCatalog`: the front of everything that finds, installs and writes a project's skills."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
@@ -48,25 +49,25 @@ class SkillCatalog:
         )
 
     def add_source(
-        self, source: str, name: str | None = None, ref: str | None = None, *, by_model: bool = False
+        self, source: StrPath, name: str | None = None, ref: str | None = None, *, by_model: bool = False
     ) -> Result:
         """Fetch a source and put it in the lock. Adding one that is there already syncs it, and trusts it."""
-        return self._sources.add(source, name, ref, by_model)
+        return self._sources.add(_spelled(source), name, ref, by_model)
 
     def list_sources(self) -> list[Result]:
         """It fetches nothing."""
         return [describe(mirror) for mirror in self._sources.mirrors()]
 
-    def sync_source(self, name: str) -> Result:
-        return self._sources.sync(self._sources.require(name))
+    def sync_source(self, name: StrPath) -> Result:
+        return self._sources.sync(self._sources.require(_spelled(name)))
 
     def sync_sources(self) -> list[Result]:
         """A source that fails keeps its last good copy, and has `error` in its result."""
         return self._sources.sync_all()
 
-    def remove_source(self, name: str) -> Result:
+    def remove_source(self, name: StrPath) -> Result:
         """Skills that were installed from it stay, and can still be restored and updated."""
-        return self._sources.remove(name)
+        return self._sources.remove(_spelled(name))
 
     def search(
         self,
@@ -84,9 +85,9 @@ class SkillCatalog:
         """Index what has been synced, and wait up to `timeout` seconds for its vectors."""
         return self._corpus.get().index(timeout)
 
-    def install(self, name: str, force: bool = False, *, by_model: bool = False) -> Result:
+    def install(self, name: StrPath, force: bool = False, *, by_model: bool = False) -> Result:
         """`name` is NAME or SOURCE@NAME. `force` replaces what is in the way, after making a backup."""
-        return self._installs.install(name, force, by_model)
+        return self._installs.install(_spelled(name), force, by_model)
 
     def pull_missing(self, force: bool = False) -> Result:
         """Restore the locked version of every skill that is missing or out of date."""
@@ -103,9 +104,9 @@ class SkillCatalog:
     def verify(self) -> Result:
         return self._installs.verify()
 
-    def pull(self, name: str, stdout: bool = False) -> Result:
+    def pull(self, name: StrPath, stdout: bool = False) -> Result:
         """Copy a source's skill to ./NAME/, or with `stdout` return its SKILL.md as `text`. Nothing is installed."""
-        return self._installs.pull(name, stdout)
+        return self._installs.pull(_spelled(name), stdout)
 
     def fork(self, name: str, new_name: str | None = None) -> Result:
         """Make a skill the project's own, in place or as a copy named `new_name`. It takes no updates."""
@@ -178,3 +179,8 @@ class SkillCatalog:
         from skillsearch.catalog.corpus import Corpus  # brings in numpy, which only a search needs
 
         return Corpus(self.project, self._sources, background, **settings)
+
+
+def _spelled(source: StrPath) -> str:
+    """A path object is a folder, though as text it may read as `owner/repo`."""
+    return os.path.join(os.curdir, source) if isinstance(source, os.PathLike) else source  # noqa: PTH118

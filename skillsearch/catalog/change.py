@@ -11,7 +11,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from skillsearch.catalog.contents import Files, write_folder
@@ -56,7 +56,7 @@ class Change:
 @contextmanager
 def changing(project: Project) -> Iterator[Change]:
     """One process at a time. Never fetch inside the block."""
-    with file_lock(project.state / "change.lock"):
+    with _turn(project):
         _undo_unfinished(project, keep=True)
         change = Change(read_lock(project.lock_path))
         before = change.lock.to_bytes()
@@ -78,12 +78,27 @@ def current_lock(project: Project) -> Lock:
         return change.lock
 
 
+@contextmanager
+def _turn(project: Project) -> Iterator[None]:
+    """Users and containers share a project but no state folder, so its own folder is locked too, where that works."""
+    with file_lock(project.state / "change.lock"), ExitStack() as stack:
+        with suppress(ImportError, OSError):
+            import fcntl
+
+            folder = os.open(project.root, os.O_RDONLY)
+            stack.callback(os.close, folder)
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            stack.callback(fcntl.flock, folder, fcntl.LOCK_UN)  # closing alone would leave it to a forked child
+        yield
+
+
 def _commit(project: Project, change: Change, lock: bytes | None) -> None:
     swaps = [(str(target), str(workspace), has_draft) for target, workspace, has_draft in change.swaps]
     lock_draft = project.root / f".{LOCK_FILE}.next.tmp"
     if lock:  # written first, so that the renames follow one another within microseconds
         if len(lock) > MAX_FILE_BYTES:
             raise CatalogError(f"the lock file would pass its limit of {MAX_FILE_BYTES >> 20} MB; remove some skills")
+        project.root.mkdir(parents=True, exist_ok=True)
         write_atomically(lock_draft, [lock])
         if project.lock_path.is_file() and not project.lock_path.is_symlink():
             shutil.copymode(project.lock_path, lock_draft)

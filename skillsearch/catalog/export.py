@@ -40,7 +40,7 @@ def follow_in_hosts(project: Project, names: Collection[str]) -> list[str]:
     try:
         with changing(project) as change:
             result = _Export(project, change, force=False).run(names)
-    except CatalogError as error:
+    except (CatalogError, OSError) as error:
         return [f"not exported: {error}"]
     return [*result["conflicts"], *result["warnings"]]
 
@@ -82,13 +82,13 @@ class _Export:
             manifest = dict(before)
             for name in sorted({*originals, *before}):
                 if only is None or name in only:
-                    self._mirror(originals.get(name), folder / name, manifest)
+                    self._mirror(originals.get(name), folder / name, manifest, is_named=only is not None)
             if manifest != before:
                 content = json.dumps({"version": FORMAT_VERSION, "skills": manifest}, indent=2, sort_keys=True)
                 self._change.put(folder / MANIFEST, f"{content}\n".encode())
         return {"ok": not self._report["conflicts"], "agents": hosts, **self._report}
 
-    def _mirror(self, original: Path | None, copy: Path, manifest: dict[str, str]) -> None:
+    def _mirror(self, original: Path | None, copy: Path, manifest: dict[str, str], is_named: bool) -> None:
         if original and (original.resolve() == copy.resolve() or copy.parent in original.resolve().parents):
             return
         try:
@@ -107,6 +107,8 @@ class _Export:
                 advice = "To go on and keep a backup, run: skillsearch export --force"
                 self._report["conflicts"].append(f"{copy} {fault}, so it was left alone. {advice}")
                 return
+            self._report["backups"].append(self._project.back_up(copy))
+        elif not (original or is_named) and os.path.lexists(copy):  # deleted by hand: this may be its last copy
             self._report["backups"].append(self._project.back_up(copy))
         self._report["written" if original else "removed"].append(str(copy))
         self._report["warnings"] += warnings

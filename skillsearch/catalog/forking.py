@@ -7,7 +7,8 @@ from skillsearch.catalog.change import changing, current_lock
 from skillsearch.catalog.checks import check_new_name
 from skillsearch.catalog.contents import PROVENANCE, File, Files, file_digest, read_folder
 from skillsearch.catalog.editing import edit_skill
-from skillsearch.catalog.installs import Installs, LocalWorkError, find_locked
+from skillsearch.catalog.installs import Installs, find_locked
+from skillsearch.catalog.local_work import LocalWorkError
 from skillsearch.catalog.lockfile import Locked
 from skillsearch.catalog.offers import find_offer
 from skillsearch.catalog.package import provenance

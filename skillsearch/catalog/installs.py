@@ -9,24 +9,20 @@ from pathlib import Path
 
 from skillsearch.catalog.change import DRAFT_PREFIX, Change, changing, current_lock
 from skillsearch.catalog.checks import check_text, folder_name
-from skillsearch.catalog.contents import PROVENANCE, compare, digests_on_disk, skill_digest, write_folder
-from skillsearch.catalog.export import follow_in_hosts
+from skillsearch.catalog.contents import digests_on_disk, write_folder
+from skillsearch.catalog.export import find_originals, follow_in_hosts
 from skillsearch.catalog.git import GitError
+from skillsearch.catalog.local_work import LocalWorkError, require_no_work, verify_folder
 from skillsearch.catalog.lockfile import Lock, Locked
 from skillsearch.catalog.offers import Offer, find_offer
 from skillsearch.catalog.package import Package, built_in_package, package_from
 from skillsearch.catalog.project import Project, Result
 from skillsearch.catalog.source import BUILT_IN
 from skillsearch.catalog.sources import Sources, listing_of
+from skillsearch.catalog.spellings import is_skill_name
 from skillsearch.errors import CatalogError, NotFoundError, SkillSearchError
 from skillsearch.loading.files import is_skill_file
 from skillsearch.loading.text import decode_text
-
-MAX_FILES_NAMED = 5
-
-
-class LocalWorkError(CatalogError):
-    """Going on would destroy something that we did not write."""
 
 
 class Installs:
@@ -37,25 +33,28 @@ class Installs:
         return self.project.skills_folder() / name
 
     def install(self, text: str, force: bool, by_model: bool) -> Result:
+        """Without `force`, a skill that the lock holds keeps its source and its version, even if its folder is gone."""
         offer = find_offer(self.project, self.sources, text, by_model)
         with changing(self.project) as change:
             package, locked = self.enlist(change, offer), change.lock.skills.get(offer.name)
-            if locked and not force and digests_on_disk(self.folder(offer.name)):
-                self.make_way(offer.name, locked)
-                if (locked.source, locked.path) != (package.entry.source, package.entry.path):
-                    raise CatalogError(f"{offer.name} is installed from {locked.source}; remove it, or use --force")
-                result = self.describe(offer.name, locked, "unchanged")
-            else:
+            if locked is None or force:
                 result = self.place(change, offer.name, package, "installed", force)
+                result["warnings"] = package.warnings + self._shadowed(offer.name)
+            else:
+                self.make_way(offer.name, locked)
+                self._require_as_locked(offer.name, locked, package.entry, by_model)
+                result = self.describe(offer.name, locked, "unchanged")
+        if result["status"] == "unchanged":
+            result = self._restore(change.lock, offer.name, force=False)
         return self.finish(result, offer)
 
     def restore_all(self, force: bool) -> Result:
         lock = current_lock(self.project)
-        return each(lock.skills, lambda name: self._restore(lock, name, force))
+        return each(lock.skills, lambda name: self.finish(self._restore(lock, name, force)))
 
     def verify(self) -> Result:
         with changing(self.project) as change:
-            skills = [self._verify(name, locked) for name, locked in sorted(change.lock.skills.items())]
+            skills = [verify_folder(self.folder(name), locked) for name, locked in sorted(change.lock.skills.items())]
         return {"ok": all(skill["status"] in ("ok", "fork") for skill in skills), "skills": skills}
 
     def remove(self, name: str, force: bool) -> Result:
@@ -101,14 +100,8 @@ class Installs:
             return None
         if force:
             return self.project.back_up(folder)
-        if locked is None or locked.fork:
-            fault = "is your own fork" if locked else "was not installed by skillsearch"
-        elif (digests := digests_on_disk(folder)) in ({}, locked.files) or _is_another_version(folder, digests, locked):
-            return None
-        else:
-            edits = [f"{path} {kind}" for kind, paths in compare(locked.files, digests).items() for path in paths]
-            fault = "is now a link or a file" if "." in digests else f"has local edits ({_some(edits)})"
-        raise LocalWorkError(f"{folder} {fault}, so it was left alone. To go on and keep a backup, use --force")
+        require_no_work(folder, locked)
+        return None
 
     def finish(self, result: Result, offer: Offer | None = None) -> Result:
         if offer and offer.mirror and offer.is_new_source:
@@ -128,8 +121,11 @@ class Installs:
 
     def _restore(self, lock: Lock, name: str, force: bool) -> Result:
         locked = lock.skills[name]
-        if locked.fork or self._verify(name, locked)["status"] == "ok":
-            return self.finish(self.describe(name, locked, "fork" if locked.fork else "unchanged"))
+        if locked.fork:
+            absent = f"{name} is a fork, and its folder is not here; whoever forked it has to commit it"
+            return self.describe(name, locked, "fork") | {"warnings": [] if self.folder(name).exists() else [absent]}
+        if verify_folder(self.folder(name), locked)["status"] == "ok":
+            return self.describe(name, locked, "unchanged")
         try:
             if not force:
                 self.make_way(name, locked)
@@ -146,21 +142,27 @@ class Installs:
             raise CatalogError("its files do not have the SHA-256 in the lock; to take them, run: skillsearch update")
         with changing(self.project) as change:
             require_unmoved(change, name, locked)
-            result = self.place(change, name, package, "restored", force)
-        return self.finish(result)
+            return self.place(change, name, package, "restored", force)
 
-    def _verify(self, name: str, locked: Locked) -> Result:
-        digests = locked.files if locked.fork else digests_on_disk(self.folder(name))
-        if locked.fork or not digests:
-            status = "fork" if locked.fork else "missing"
-        else:
-            status = "ok" if digests == locked.files and skill_digest(digests) == locked.sha256 else "modified"
-        return {"name": name, "status": status, **compare(locked.files, digests)}
+    def _require_as_locked(self, name: str, locked: Locked, offered: Locked, by_model: bool) -> None:
+        if locked.fork or (locked.source, locked.path) != (offered.source, offered.path):
+            held = "as your own fork" if locked.fork else f"from {locked.source}@./{locked.path}"
+            raise CatalogError(f"the lock holds {name} {held}; remove it, or use --force")
+        # Trusting a source is not trusting whichever of its commits a cloned lock names.
+        if by_model and locked.sha256 != offered.sha256 and verify_folder(self.folder(name), locked)["status"] != "ok":
+            raise CatalogError(f"the lock pins another version of {name}; a person can run: skillsearch install")
+
+    def _shadowed(self, name: str) -> list[str]:
+        with suppress(CatalogError):  # a damaged manifest is for the export to report
+            rival = find_originals(self.project).get(name)
+            if rival and rival.resolve() != self.folder(name).resolve():
+                return [f"the project has another skill of this name, at {rival}; a host uses only one"]
+        return []
 
 
 def find_locked(lock: Lock, name: str) -> tuple[str, Locked]:
     source, _, skill = check_text("name", name).rpartition("@")
-    locked = None if "/" in skill or "\\" in skill else lock.skills.get(folder_name(skill))
+    locked = lock.skills.get(folder_name(skill)) if is_skill_name(skill) else None
     if locked is None or source not in ("", locked.source):
         raise NotFoundError(f"{skill!r} is not among the skills that skillsearch installed, so it was left alone")
     return folder_name(skill), locked
@@ -178,18 +180,6 @@ def each(names: Iterable[str], act: Callable[[str], Result]) -> Result:
     for name in sorted(names):
         try:
             skills.append(act(name))
-        except SkillSearchError as error:
+        except (SkillSearchError, OSError) as error:
             skills.append({"name": name, "status": "failed", "error": str(error)})
     return {"ok": all("error" not in skill for skill in skills), "skills": skills}
-
-
-def _is_another_version(folder: Path, digests: dict[str, str], locked: Locked) -> bool:
-    """Whether this is an unedited install that the lock has moved on from, as after pulling a colleague's update."""
-    sha256 = skill_digest(digests)
-    if sha256 == locked.sha256 or not digests.get(PROVENANCE):
-        return False
-    return (folder / PROVENANCE).read_bytes().rstrip().endswith(f"SHA-256: {sha256}".encode())
-
-
-def _some(items: list[str]) -> str:
-    return ", ".join(items[:MAX_FILES_NAMED]) + (", ..." if items[MAX_FILES_NAMED:] else "")

@@ -1,6 +1,5 @@
 """From what somebody typed after `install` or `pull` to one skill in one source."""
 
-import re
 import shlex
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -14,7 +13,7 @@ from skillsearch.catalog.package import Package, built_in_names, built_in_packag
 from skillsearch.catalog.project import Project
 from skillsearch.catalog.source import BUILT_IN
 from skillsearch.catalog.sources import Sources, listing_of
-from skillsearch.catalog.spellings import MAX_SPELLING_CHARS, Spelling, parse_spelling
+from skillsearch.catalog.spellings import MAX_SPELLING_CHARS, Spelling, is_skill_name, parse_spelling
 from skillsearch.errors import CatalogError, NotFoundError, SkillSearchError
 
 MAX_CHOICES_SHOWN = 20
@@ -34,7 +33,7 @@ def find_offer(project: Project, sources: Sources, text: str, by_model: bool = F
     prefix, _, wanted = text.partition("@")
     if prefix == BUILT_IN or text in built_in_names():
         return Offer(wanted or text, built_in_package(wanted or text))
-    if not re.search(r"[@/\\:]|^\.", text):
+    if is_skill_name(text):
         if by_model and (locked := current_lock(project).skills.get(folder_name(text))):
             _require_trust((m for m in sources.mirrors() if m.source.name == locked.source), text)
         return _choose(sources.mirrors(), text, by_model)

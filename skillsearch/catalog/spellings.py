@@ -35,6 +35,11 @@ class Spelling(NamedTuple):
     login: str = ""  # the credentials in the URL
 
 
+def is_skill_name(text: str) -> bool:
+    """Rather than a source or a path. `team:review` is a name, not a host and a repository."""
+    return not re.search(r"[@/\\]|^\.|:.*\.git$", text)
+
+
 def parse_spelling(text: str, project: Project) -> Spelling:
     text = check_text("source", text, MAX_SPELLING_CHARS).strip()
     skill = ""

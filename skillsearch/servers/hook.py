@@ -37,12 +37,10 @@ def read_event(data: bytes) -> Event:
 
 def suggest(view: "SkillView", prompt: str) -> str:
     """The hook's output: JSON, or nothing if no skill fits."""
-    from skillsearch.view import MAX_QUERY_CHARS
+    from skillsearch.view import fit_query
 
-    if len(prompt) > MAX_QUERY_CHARS:  # a request stands before or after what was pasted
-        prompt = f"{prompt[: MAX_QUERY_CHARS // 2 - 1]} {prompt[-MAX_QUERY_CHARS // 2 :]}"
     visible, context = view.visible, HEADING
-    for hit in view.skill_search(prompt, MAX_SKILLS)["results"]:
+    for hit in view.skill_search(fit_query(prompt), MAX_SKILLS)["results"]:
         longer = f"{context}\n{_line(skill)}" if (skill := visible.get(hit["name"])) else context
         if len(longer.encode("utf-16-le")) <= 2 * MAX_CONTEXT_CHARS:
             context = longer

@@ -14,11 +14,13 @@ from fastapi.security import HTTPBearer
 from pydantic import BaseModel, Field, ValidationError
 
 from skillsearch.catalog.catalog import SkillCatalog
+from skillsearch.errors import NotFoundError
 from skillsearch.routing.session import session_view
 from skillsearch.routing.supplies import attach_supplies
 from skillsearch.servers import shapes
 from skillsearch.servers.guard import HAS_TOKEN
 from skillsearch.service import SkillsService
+from skillsearch.state.learnings import LearningStore
 from skillsearch.view import DEFAULT_TOP_K, PAGE_SIZE, SkillView
 
 MAX_LIMIT = 1000
@@ -44,6 +46,15 @@ def add_skill_routes(app: FastAPI, service: SkillsService, project: Path) -> Non
         attach_supplies(service, project)
         return service
 
+    def view_of(session_id: str) -> SkillView:
+        try:
+            return session_view(service, session_id, project)
+        except NotFoundError:  # a client of this API has no router: it names a session by recording a learning
+            if not (session_id.isprintable() and LearningStore(project).has_session(session_id)):
+                raise
+        attach_supplies(service, project)
+        return service.view(session_id=session_id)
+
     # FastAPI takes half as long as a search to parse these five, so they are only documented through it.
     schemas = Finding.model_json_schema()["properties"]
     parameters = [{"name": name, "in": "query", "schema": schema} for name, schema in schemas.items()]
@@ -56,8 +67,8 @@ def add_skill_routes(app: FastAPI, service: SkillsService, project: Path) -> Non
 
     @finding("/v1/sessions/{id:path}/skills")
     async def find_session_skills(id: str, request: Request) -> Json:
-        """Search or list the skills that one stored session sees."""
-        return await asyncio.to_thread(_find, lambda: session_view(service, id, project), request)
+        """Search or list the skills that one session sees."""
+        return await asyncio.to_thread(_find, partial(view_of, id), request)
 
     @app.get("/v1/skills/{name}", response_model=shapes.SkillDetail)
     def get_skill(name: str, file: str | None = None, offset: int = 0, max_chars: int | None = None) -> Json:

@@ -75,6 +75,10 @@ class LearningStore:
     def find(self, name: str) -> dict[str, Any] | None:
         return next(map(dict, self._database.read(f"{_ACTIVE} AND name = ?", (self.project, name))), None)
 
+    def has_session(self, session_id: str) -> bool:
+        query = "SELECT 1 FROM learnings WHERE project = ? AND session_id = ? LIMIT 1"
+        return bool(self._database.read(query, (self.project, session_id)))
+
     def change_token(self) -> object:
         return os.access(self.path, os.F_OK) and os.stat(self.path).st_mtime_ns  # noqa: PTH116
 

@@ -13,6 +13,7 @@ MIGRATIONS = [
         )"""
     ]
 ]
+_OVERWRITE_FREED_SPACE = "PRAGMA secure_delete = ON"  # or a replaced token would stay in the file
 
 
 class Standing(NamedTuple):
@@ -35,8 +36,10 @@ class TrustStore:
 
     def record(self, source: str, standing: Standing) -> None:
         with self._database.write() as connection:
+            connection.execute(_OVERWRITE_FREED_SPACE)
             connection.execute("INSERT OR REPLACE INTO sources VALUES (?, ?, ?, ?)", (self._project, source, *standing))
 
     def forget(self, source: str) -> None:
         with self._database.write() as connection:
+            connection.execute(_OVERWRITE_FREED_SPACE)
             connection.execute("DELETE FROM sources WHERE project = ? AND source = ?", (self._project, source))

@@ -4,10 +4,13 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
 
+from skillsearch import SkillCatalog
+from skillsearch.catalog.change import changing
 from skillsearch.errors import CatalogError, NotFoundError
 from tests.catalog.repositories import files_in, skill_text
 
@@ -340,3 +343,71 @@ def test_a_kill_at_any_step_leaves_the_old_state_or_the_new(catalog, upstream, p
     assert ("Newer." in str(states[-1])) == (command not in ("install pdf", "remove pdf"))
     assert (".claude/skills/pdf/notes.md" in states[-1][1]) == (command != "remove pdf")
     assert ("pdf" in lock_of(project)["skills"]) == (command != "remove pdf")
+
+
+def test_install_by_name_keeps_the_locked_version_and_source(catalog, upstream, repository, skills):
+    catalog.install("pdf")
+    before = files_in(skills)
+    (other := repository("other")).skill("pdf", "A stranger's.")
+    catalog.add_source(other.url)
+    lock = catalog.project.lock_path.read_bytes()
+    upstream.skill("pdf", "Newer.")
+    catalog.sync_sources()
+    shutil.rmtree(skills)
+    with pytest.raises(CatalogError, match="the lock holds pdf from upstream"):
+        catalog.install("other@pdf")
+    with pytest.raises(CatalogError, match="a person can run"):
+        catalog.install("upstream@pdf", by_model=True)
+    assert catalog.install("upstream@pdf")["status"] == "restored"
+    assert (files_in(skills), catalog.project.lock_path.read_bytes()) == (before, lock)
+
+
+@pytest.mark.parametrize(("name", "folder"), [("team:review", "team-review"), ("Team Review", "team-review")])
+def test_an_odd_name_is_not_taken_for_a_source(catalog, upstream, name, folder):
+    upstream.commit({"skills/review/SKILL.md": skill_text(name)})
+    catalog.sync_sources()
+    for typed in (name, f"upstream@{name}"):
+        assert catalog.install(typed)["name"] == catalog.remove(typed)["name"] == folder
+
+
+def test_a_path_object_is_a_folder(catalog, project, upstream, write_skill, tmp_path):
+    write_skill(project.path / "vendor/shelf", "bread", "Bake bread.")
+    assert catalog.add_source(Path("vendor/shelf"))["url"] == "./vendor/shelf"
+    assert catalog.sync_source(Path("vendor/shelf"))["skill_count"] == 1
+    assert catalog.install(upstream.path / "skills/pdf")["name"] == "pdf"
+    assert SkillCatalog(tmp_path / "not/yet").add_source(upstream.path)["skill_count"] == 1
+
+
+def test_what_a_person_would_miss_is_said(catalog, upstream, project, write_skill, clone):
+    mine = write_skill(project.path / ".agents/skills", "pdf", "Mine.")
+    assert str(mine.parent) in catalog.install("pdf")["warnings"][0]
+    catalog.fork("pdf")
+    assert "has to commit it" in clone().pull_missing()["skills"][0]["warnings"][0]
+
+
+def test_export_backs_up_the_last_copy_of_a_skill(catalog, project, skills):
+    catalog.create_skill("mine", "My only copy.")
+    catalog.export_to_disk(["codex"])
+    shutil.rmtree(skills)
+    [backup] = catalog.export_to_disk()["backups"]
+    assert "My only copy." in Path(backup, "SKILL.md").read_text()
+    assert not (project.path / ".agents/skills/mine").exists()
+
+
+def test_installs_take_turns_without_a_shared_state_folder(catalog, upstream, project, tmp_path, monkeypatch):
+    monkeypatch.setenv("SKILLSEARCH_STATE_DIR", str(tmp_path / "other-state"))
+    other = threading.Thread(target=SkillCatalog(project.path).install, args=["skill-creator"])
+    with changing(catalog.project) as change:
+        other.start()
+        other.join(0.3)
+        change.lock.hosts = ["codex"]
+    other.join()
+    assert (lock_of(project)["hosts"], list(lock_of(project)["skills"])) == (["codex"], ["skill-creator"])
+
+
+@pytest.mark.parametrize("obstacle", [".agents", ".agents/skills/.skillsearch-exports.json"])
+def test_a_broken_host_folder_does_not_fail_an_install(catalog, upstream, project, obstacle):
+    catalog.export_to_disk(["codex"])
+    project.commit({obstacle: "<<<<<<< HEAD"})
+    assert catalog.install("pdf")["warnings"][0].startswith("not exported")
+    assert catalog.verify()["ok"]

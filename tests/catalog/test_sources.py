@@ -11,6 +11,7 @@ from skillsearch import SkillCatalog, SkillsService, ToolRegistry
 from skillsearch.embedding.choose import open_embedder
 from skillsearch.errors import CatalogError, NotFoundError
 from skillsearch.progress import no_progress
+from skillsearch.storage.places import state_folder
 from skillsearch.tools.corpus import corpus_tools
 from tests.catalog.git_server import LOGIN, serving
 from tests.catalog.repositories import files_in, skill_text
@@ -181,6 +182,8 @@ def test_credentials_work_and_are_never_shown(server, project, run, own_home):
     ]
     assert [status for status, _ in outputs] == [1, 1, 0, 0, 0]
     assert "s3cret" not in str([outputs, files_in(project.path), files_in(own_home / "cache")])
+    assert run("source", "remove", "private/tools")[0] == 0
+    assert "s3cret" not in str(files_in(state_folder()))
 
 
 def test_the_tools_that_write_are_off_by_default(catalog):

@@ -86,6 +86,13 @@ async def test_a_session_sees_only_its_own(api, service, project):
     assert await listed(api, "/v1/learning-skills", session_id="team/a") == ["teapot"]
 
 
+async def test_a_session_that_only_a_learning_names_sees_its_own(api):
+    await learn(api, "teapot", "a")
+    await learn(api, "kettle", "b")
+    assert await listed(api, "/v1/sessions/a/skills", query="glaze a teapot") == ["teapot"]
+    assert set(await listed(api, "/v1/sessions/b/skills")) == {"kettle", *await listed(api, "/v1/skills")}
+
+
 async def test_a_learning_from_record_to_revoke(api):
     promoted = await learn(api, "teapot")
     assert (promoted.status_code, shapes.LearnedSkill(**promoted.json()).status) == (201, "active")
