@@ -4,8 +4,8 @@ import re
 
 from skillsearch.errors import InputError
 from skillsearch.loading.bundled import list_files, read_bundled
+from skillsearch.routing.budgets import Budgets
 from skillsearch.routing.tokens import ASCII_CHARS_PER_TOKEN, estimate_tokens, fitting_chars
-from skillsearch.routing.turns import Budgets
 from skillsearch.skill import Skill
 
 MAX_LISTED_FILES = 20

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import uuid
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -96,7 +97,7 @@ def text_of(content: object) -> str:
 
 def _without_skills(error: Exception) -> Routed:
     logger.warning("routing failed, so this turn has no skills: %s", error, exc_info=error)
-    return Routed()
+    return Routed(uuid.uuid4().hex)  # a turn of its own, or its loads would spend another run's budget
 
 
 def _as_text(result: dict[str, Any]) -> str:

@@ -4,6 +4,7 @@ import hashlib
 import os
 import sys
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -111,6 +112,11 @@ class PythonProvider:
 
     def change_token(self) -> object:
         return _registry.agents
+
+
+def as_list(items: str | Iterable[Any] | None) -> list[Any]:
+    """From a collection, or from text with commas."""
+    return list(filter(None, map(str.strip, items.split(","))) if isinstance(items, str) else items or ())
 
 
 def _fold(text: str) -> str:

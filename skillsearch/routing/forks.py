@@ -13,7 +13,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from skillsearch.catalog.learnings import PROFILE as VERIFICATION
 from skillsearch.catalog.learnings import SCOPE as LEARNED_SCOPE
 from skillsearch.routing.bodies import fill_in
-from skillsearch.routing.turns import RefusedError
+from skillsearch.routing.budgets import RefusedError
 from skillsearch.skill import Skill
 from skillsearch.tools.calling import run_async
 

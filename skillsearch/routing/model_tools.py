@@ -24,7 +24,7 @@ def list_skills_tool(router: "SkillRouter") -> ToolSpec:
 
 
 def use_skill_tool(router: "SkillRouter", routing_id: str | None = None) -> ToolSpec:
-    arguments = {"type": "string", "description": "What the skill is to work on."}
+    arguments = {"type": ["string", "null"], "description": "What the skill is to work on."}
     return ToolSpec(
         "use_skill",
         "Use a skill. You get either its instructions, to follow, or the output of an agent that ran it for you.",

@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 from skillsearch.errors import InputError, SkillSearchError
 from skillsearch.loading.hosts import project_root
 from skillsearch.results import ListResult, SearchHit, SearchResult
+from skillsearch.routing.budgets import Budgets, Turn
 from skillsearch.routing.definitions import PYTHON_SCOPE, get_registry
 from skillsearch.routing.forks import ChildRunner, is_forked, run_fork
 from skillsearch.routing.loader import Loader
@@ -18,7 +19,7 @@ from skillsearch.routing.model_tools import list_skills_tool, use_skill_tool
 from skillsearch.routing.python_skills import run_python_skill
 from skillsearch.routing.session import Names, Session
 from skillsearch.routing.supplies import attach_supplies
-from skillsearch.routing.turns import Budgets, Turn, Turns
+from skillsearch.routing.turns import Turns
 from skillsearch.service import SkillsService
 from skillsearch.storage.places import StrPath
 from skillsearch.tools.knowledge import knowledge_tools, list_page
@@ -124,12 +125,19 @@ class SkillRouter:
         return {"query": query, "mode": self.service.status()["mode"], "count": len(hits), "results": hits}
 
     async def use_skill(
-        self, name: str, arguments: str = "", routing_id: str | None = None, *, file: str | None = None, offset: int = 0
+        self,
+        name: str,
+        arguments: str | None = None,
+        routing_id: str | None = None,
+        *,
+        file: str | None = None,
+        offset: int = 0,
     ) -> dict[str, Any]:
         """Activate an inline skill, or run a forked or a Python one. A refusal is `{"error": message}`."""
         # A host that never starts a turn could never renew a budget, so there each use is a turn.
         turn = self._turns.find(routing_id) if routing_id or self._turns.latest else Turn(self.budgets)
         report = partial(self._loader.report_loaded, turn, name)
+        arguments = "" if arguments is None else arguments
         try:
             if not isinstance(arguments, str):
                 raise InputError(f"arguments must be text, not {type(arguments).__name__}")

@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary, proxy
 
 from skillsearch.errors import InputError, NotFoundError, StateError
 from skillsearch.loading.hosts import project_root
+from skillsearch.routing.definitions import as_list
 from skillsearch.routing.supplies import attach_supplies
 from skillsearch.service import SkillsService
 from skillsearch.skill import Skill
@@ -50,7 +51,7 @@ class Session:
             raise InputError(f"session_id must be printable text and not empty, not {session_id!r}")
         self.id, self._store = session_id, SessionStore(project)
         stored = self._store.get(session_id) if session_id else None
-        rules = {rule: as_names(names) for rule, names in given.items() if names is not None}
+        rules = {rule: sorted({*map(str.strip, as_list(names))}) for rule, names in given.items() if names is not None}
         record = StoredSession(agent_name or stored.agent_name, stored.rules | rules) if stored else None
         record = record or StoredSession(agent_name, rules)
         if session_id and record != stored:
@@ -75,11 +76,6 @@ def session_view(service: SkillsService, session_id: str, project_dir: StrPath |
         raise NotFoundError(f"there is no session {session_id!r}; SkillRouter(service, session_id=...) stores one")
     attach_supplies(service, project)
     return _view(service, stored, session_id)
-
-
-def as_names(names: str | Iterable[str]) -> list[str]:
-    """Sorted, from a collection or from text with commas."""
-    return sorted({name.strip() for name in (names.split(",") if isinstance(names, str) else names)} - {""})
 
 
 # A new view asks its filter about every skill, so the sessions of a service share theirs.

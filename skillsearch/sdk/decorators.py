@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from skillsearch.errors import InputError
-from skillsearch.routing.definitions import AgentDefinition, get_registry
+from skillsearch.routing.definitions import AgentDefinition, as_list, get_registry
 from skillsearch.routing.python_skills import PythonSkill
 from skillsearch.sdk.schema import is_method, signature_schema
 from skillsearch.tools.events import Event
@@ -75,11 +75,6 @@ def hook(event: Event) -> Callable[[F], F]:
         return function
 
     return register
-
-
-def as_list(items: str | Iterable[Any] | None) -> list[Any]:
-    """From a collection, or from text with commas."""
-    return list(filter(None, map(str.strip, items.split(","))) if isinstance(items, str) else items or ())
 
 
 def _tool_name(item: str | Callable[..., Any]) -> str:

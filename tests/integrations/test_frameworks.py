@@ -99,3 +99,13 @@ async def test_a_routing_fault_leaves_the_agent_running(build, project, caplog):
     last = script.requests[REVIEW][-1]
     assert (last.system, loaded(last)) == (STABLE, [False])
     assert caplog.text.count("routing failed") == 1
+
+
+async def test_a_run_whose_routing_failed_still_has_its_own_budget(build, service):
+    class Faulty(SkillRouter):
+        def _route(self, *arguments):
+            raise RuntimeError
+
+    script = Script({REVIEW: ["code-review"], KUBERNETES: ["kubernetes-debugging"]})
+    await asyncio.gather(*map(build(script, router=Faulty(service, max_loaded_bodies=1)), [REVIEW, KUBERNETES]))
+    assert [loaded(script.requests[query][-1]) for query in (REVIEW, KUBERNETES)] == [[True], [True]]

@@ -197,3 +197,8 @@ def test_the_two_sets_of_tools_do_not_mix(service):
 def test_bad_options_are_named(service, options):
     with pytest.raises(InputError, match=next(iter(options))):
         SkillRouter(service, **options)
+
+
+async def test_null_arguments_are_none(service):
+    used = await SkillRouter(service).tools.call("use_skill", {"name": "code-review", "arguments": None})
+    assert used["instructions"].startswith(f"## Skill: code-review\n\n{service.skills['code-review'].body}")
