@@ -66,7 +66,7 @@ def _decode(data: bytes) -> str:
     encoding = decode_with_encoding(data)[1] if data else "ascii"
     if encoding not in UNICODE:  # a wrong guess would be written back for good
         raise ValueError(f"it is not Unicode, perhaps {encoding}; save it as UTF-8")
-    return data.decode(encoding)
+    return data.decode(encoding).removeprefix("\ufeff")
 
 
 def _edit_toml(text: str, before: Table, after: Table) -> str:
