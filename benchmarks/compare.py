@@ -4,6 +4,7 @@ python -m benchmarks.compare [--data DIR] [--out DIR] [--engines NAME ...]
 """
 
 import argparse
+import compileall
 import json
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import time
 from pathlib import Path
 from statistics import mean, median
 
+import skillsearch
 from benchmarks.data import FIXTURES, read_queries, read_skills, write_skills
 from benchmarks.peers import ENGINES
 from benchmarks.plots import plot_quality_against_latency
@@ -112,6 +114,8 @@ def main():
     parser.add_argument("--out", type=Path, default=RESULTS)
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
     options = parser.parse_args()
+    for folder in (Path(skillsearch.__file__).parent, Path(__file__).parent):
+        compileall.compile_dir(folder, quiet=1)  # as pip did for the peers
     with tempfile.TemporaryDirectory() as work:
         results = compare(options.data, list(dict.fromkeys(["skillsearch", *options.engines])), Path(work))
     for part in ("quality", "speed"):

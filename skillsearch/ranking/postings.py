@@ -80,7 +80,9 @@ class SegmentBuilder:
         glue = np.bincount(word_places, self._is_glue[numbers], len(rows) << PART_BITS)
         is_prose = glue >= PROSE_GLUE * np.bincount(word_places, minlength=len(glue))
         where = np.repeat(word_places, sizes)
-        terms, slots = np.unique(self._term_ids, return_inverse=True)
+        slots = np.bincount(analysed)
+        used = slots.nonzero()[0]  # this batch's part of a vocabulary that keeps growing
+        terms, slots[used] = np.unique(self._term_ids[used], return_inverse=True)
         left = np.flatnonzero((where[:-1] == where[1:]) & (where[1:] & PART_MASK < len(HEAD_FIELDS)))
         pair_ids = pair_id(self._term_ids[analysed[left]], self._term_ids[analysed[left + 1]])
         pairs, pair_slots = np.unique(pair_ids, return_inverse=True)

@@ -15,7 +15,8 @@ def respell(word: bytes, postings: Postings) -> str | None:
     """The word one edit away that most names, descriptions and keywords hold, if any does."""
     if not (word.isalpha() and SHORTEST_WORD <= len(word) <= LONGEST_WORD):
         return None
-    spellings = _edits(word.decode().lower(), ascii_lowercase)
+    # One other letter in the shortest words mostly makes another real word: tides, times.
+    spellings = _edits(word.decode().lower(), ascii_lowercase, replace=len(word) > SHORTEST_WORD)
     slots, found = postings.find([term_id(stem(spelling)) for spelling in spellings])
     headed = postings.headed[slots] * found
     return spellings[headed.argmax()] if headed.any() else None
@@ -29,11 +30,11 @@ def near_name_rows(squashed: str, name_ids: NDArray[np.uint64]) -> NDArray[np.in
     return np.flatnonzero(ids.take(ids.searchsorted(name_ids), mode="clip") == name_ids)
 
 
-def _edits(word: str, alphabet: str) -> list[str]:
+def _edits(word: str, alphabet: str, replace: bool = True) -> list[str]:
     cuts = [(word[:cut], word[cut:]) for cut in range(len(word) + 1)]
     return [
         *(left + right[1] + right[0] + right[2:] for left, right in cuts[:-2]),
         *(left + right[1:] for left, right in cuts[:-1]),
         *(left + letter + right for left, right in cuts for letter in alphabet),
-        *(left + letter + right[1:] for left, right in cuts[:-1] for letter in alphabet),
+        *(left + letter + right[1:] for left, right in cuts[:-1] for letter in alphabet if replace),
     ]

@@ -102,6 +102,10 @@ def test_a_typo_or_an_identifier_still_finds_the_skill(sample_services, mode, qu
     assert names(sample_services[mode], query)[0] == name
 
 
+def test_a_short_real_word_is_not_taken_for_a_typo(sample_services):
+    assert names(sample_services["keyword"], "predict the tides") == []
+
+
 def test_the_exact_name_beats_its_other_spellings(keyword_service, tmp_path, write_skill):
     spellings = ["pdf-tool", "pdf_tool", "pdftool", "pdf-tools", "the"]
     for name in spellings:
