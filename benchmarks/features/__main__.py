@@ -3,6 +3,7 @@
     python -m benchmarks.features [--data DIR] [--sizes N ...] [--work DIR] [--out DIR] [--only GROUP ...]
 
 Each case runs once untimed, so caches are warm unless its name says "first". A command's time is its whole process.
+Every case asks the same queries, so that sizes and interfaces compare; a process has met their words after its first.
 Past 10,000 skills only load, search and get are timed: with the vectors of `benchmarks.scale`, or else by keyword.
 """
 

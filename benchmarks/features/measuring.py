@@ -16,8 +16,8 @@ from benchmarks.features import in_process, processes
 from benchmarks.features.project import ROUNDS, Project
 
 LEAST_ROUNDS, CASE_S = 3, 1.0
-# Later groups leave exports on disk and frameworks in memory, which would slow the earlier ones.
 CORE = [in_process.service, processes.commands, processes.mcp, processes.http]
+# The adapters go last: their frameworks stay in memory, and slow every garbage collection.
 REST = [in_process.agents, processes.reports, processes.catalog, in_process.adapters]
 
 

@@ -1,6 +1,7 @@
 """The command line, the hook and the servers. A feature that has a command sits beside the call under it."""
 
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -102,6 +103,7 @@ def catalog(project: Project):
     yield "verify one skill", CLI, lambda _: run("verify")
     yield "export, unchanged", "sync", lambda _: library.export_to_disk(["codex"])
     yield "export, unchanged", CLI, lambda _: run("export", "codex")
+    shutil.rmtree(project.folder / ".agents")  # or the project would hold each skill twice
 
 
 def wait_until(is_ready, seconds: float = 60) -> None:
