@@ -11,9 +11,8 @@ import time
 from pathlib import Path
 
 from benchmarks.data import FIXTURES, read_queries, read_skills
-from benchmarks.peers import peak_megabytes
+from benchmarks.peers import QuantisedMiniLM, peak_megabytes
 
-PEER = "Xenova/all-MiniLM-L6-v2"
 PEER_TOKENS = 256
 QUERY_WORDS = (6, 20, 60)
 QUERIES = 100
@@ -53,22 +52,14 @@ def open_usual(job: dict):
     return open_sentence_transformers("sentence-transformers/all-MiniLM-L6-v2", PEER_TOKENS, PEER_TOKENS)
 
 
+def fastest_peer(cache: Path) -> QuantisedMiniLM:
+    return QuantisedMiniLM(cache / "no-skills", cache / "peer")
+
+
 def open_fastest_peer(job: dict):
-    import numpy as np
-    import onnxruntime
-    from tokenizers import Tokenizer
-
-    tokenizer = Tokenizer.from_file(job["peer_tokenizer"])
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(PEER_TOKENS)
-    session = onnxruntime.InferenceSession(job["peer_model"])
-
-    def embed(text):
-        ids = np.array([tokenizer.encode(text).ids])
-        feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        return session.run(None, feed)[0][0].mean(axis=0)
-
-    return embed, lambda texts: np.array([embed(text) for text in texts])
+    peer = fastest_peer(Path(job["cache"]))
+    peer.start()
+    return peer.embed, lambda texts: [*map(peer.embed, texts)]
 
 
 ENCODERS = {
@@ -113,20 +104,17 @@ def in_fresh_process(job: dict) -> dict:
 
 def prepare(data: Path, cache: Path, documents: int, encoders: list[str]) -> dict:
     """Download and build everything, so that none of it is timed."""
-    from huggingface_hub import hf_hub_download
-
     from skillsearch.embedding.choose import open_embedder
     from skillsearch.embedding.pinned import MODEL
 
     open_embedder("default", cache)
+    fastest_peer(cache).index()
     if any("sentence-transformers" in name for name in encoders):
         for model in (MODEL, "all-MiniLM-L6-v2"):
             open_embedder(f"sentence-transformers:{model}", cache)
     queries = [row["query"] for rows in read_queries(data).values() for row in rows]
     return {
         "cache": str(cache),
-        "peer_model": hf_hub_download(PEER, "onnx/model_quantized.onnx"),
-        "peer_tokenizer": hf_hub_download(PEER, "tokenizer.json"),
         "queries": {n: [" ".join(query.split()[:n]) for query in spread(queries, QUERIES)] for n in QUERY_WORDS},
         "documents": [skill["text"][:2000] for skill in spread(read_skills(data), documents)],
     }

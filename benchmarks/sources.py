@@ -22,15 +22,13 @@ TARGET_RATIO = 2
 PEER = """
 import subprocess, sys
 from pathlib import Path
-import bm25s, Stemmer
+from benchmarks.peers import Bm25s
 url, query = sys.argv[1:]
 subprocess.run(["git", "clone", "--quiet", "--depth=1", url, "clone"], check=True)
-texts = [path.read_text("utf-8", "replace") for path in Path("clone").glob("skills/*/SKILL.md")]
-settings = {"stopwords": "en", "stemmer": Stemmer.Stemmer("english"), "show_progress": False}
-index = bm25s.BM25()
-index.index(bm25s.tokenize(texts, **settings), show_progress=False)
-index.save("index")
-assert index.retrieve(bm25s.tokenize(query, **settings), k=1, show_progress=False).scores.any()
+peer = Bm25s(Path("clone/skills"), Path("index"))
+peer.index()
+peer.open()
+assert peer.search(query)
 """
 OURS = """
 import sys
@@ -65,7 +63,7 @@ def commit(repository: Path) -> None:
 def cold_start(script: str, url: str, work: Path) -> float:
     """A whole process, with an empty cache."""
     folder = Path(tempfile.mkdtemp(dir=work))
-    environment = os.environ | {"SKILLSEARCH_CACHE_DIR": str(folder / "cache")}
+    environment = os.environ | {"SKILLSEARCH_CACHE_DIR": str(folder / "cache"), "PYTHONPATH": str(FIXTURES.parent)}
     command = [sys.executable, "-c", script, url, QUERY]
     return milliseconds(subprocess.run, command, cwd=folder, env=environment, check=True)
 
