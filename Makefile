@@ -23,6 +23,7 @@ lint: .venv-dev/installed
 
 bench: .venv-dev/installed
 	$(DEV)/python -m benchmarks.compare
+	$(DEV)/python -m benchmarks.features
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
