@@ -40,6 +40,7 @@ def check_skills(provider: FolderProvider) -> CheckReport:
     scan = provider.scan()
     report = CheckReport([], [*scan.problems], [*scan.warnings], [])
     entries = []
+    notes_by_digest: dict[str, list[Notice]] = {}  # a skill's copies for other hosts say nothing new
     for location in scan.stamps:
         try:
             reading = provider.read(location)
@@ -49,8 +50,9 @@ def check_skills(provider: FolderProvider) -> CheckReport:
             report.problems.append(Notice(Path(location), str(error), error.line))
             continue
         report.warnings.extend(warnings)
-        report.notes.extend(notes)
+        notes_by_digest.setdefault(reading.skill.digest, notes)
         entries.append((location, reading.skill.name, reading.skill.digest))
+    report.notes.extend(note for notes in notes_by_digest.values() for note in notes)
     winners, shadowed = settle_clashes(entries)
     report.skills.extend(map(Path, winners))
     report.warnings.extend(shadowed)

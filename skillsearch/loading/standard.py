@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from difflib import get_close_matches
+from functools import lru_cache
 from pathlib import Path
 
 from skillsearch.loading.fields import FALSE_WORDS, HIDING_FLAG, KNOWN_FIELDS, TRUE_WORDS, canonical, canonical_fields
@@ -71,7 +72,12 @@ def _key_faults(skill: Skill) -> Iterator[Fault]:
         if canonical(key) in KNOWN_FIELDS:
             if key != key.lower():
                 yield key, f"other tools do not know '{key}'; write '{key.lower()}'"
-        elif meant := get_close_matches(canonical(key)[:99], KNOWN_FIELDS, 1, TYPO_LIKENESS):
-            yield key, f"'{key}' is no known field and has no effect; did you mean '{meant[0]}'?"
+        elif meant := _meant_field(canonical(key)[:99]):
+            yield key, f"'{key}' is no known field and has no effect; did you mean '{meant}'?"
         elif " " in key:
             yield key, f"'{key}:' is read as a field; if it continues the line above, quote that value as a whole"
+
+
+@lru_cache
+def _meant_field(key: str) -> str | None:
+    return next(iter(get_close_matches(key, KNOWN_FIELDS, 1, TYPO_LIKENESS)), None)

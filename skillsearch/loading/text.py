@@ -1,5 +1,6 @@
 """Bytes to text, for every file that people write."""
 
+from codecs import BOM_UTF8
 from contextlib import suppress
 from itertools import filterfalse
 
@@ -20,7 +21,7 @@ def decode_text(data: bytes) -> str:
 def decode_with_encoding(data: bytes) -> tuple[str, str]:
     if len(data.translate(None, _BINARY_BYTES)) == len(data):
         with suppress(UnicodeDecodeError):  # chardet would agree, after most of a skill's reading time
-            return data.decode("utf-8-sig"), "utf-8"
+            return data.decode("utf-8-sig"), "utf-8-sig" if data.startswith(BOM_UTF8) else "utf-8"
     import chardet
 
     sample = _telling_lines(data).translate(_TERMINAL_CODES)

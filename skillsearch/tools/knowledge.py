@@ -1,7 +1,7 @@
 """The three tools through which a model searches, reads and lists the skills of a view."""
 
 import json
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from typing import Any
 
 from skillsearch.results import ListResult
@@ -19,12 +19,14 @@ FILE = {"type": ["string", "null"], "description": "A file that the skill bundle
 OFFSET = {"type": "integer", "minimum": 0, "description": "Where to read on, after a cut."}
 CURSOR = {"type": ["string", "null"], "description": "The `next_cursor` of the page before."}
 
+_to_json = json.JSONEncoder(ensure_ascii=False).encode  # json.dumps would build an encoder for each item
+
 
 def list_page(view: SkillView, cursor: str | None = None, limit: int = PAGE_SIZE) -> ListResult:
     """A page of `skill_list`, ended early if its descriptions are long."""
     page = view.skill_list(cursor, limit)
-    sizes = accumulate(len(json.dumps(item, ensure_ascii=False).encode(errors="replace")) for item in page["items"])
-    fitting = max(1, sum(size <= MAX_PAGE_BYTES for size in sizes))
+    sizes = accumulate(len(_to_json(item).encode(errors="replace")) for item in page["items"])
+    fitting = max(1, len(list(takewhile(lambda size: size <= MAX_PAGE_BYTES, sizes))))
     return page if fitting >= len(page["items"]) else view.skill_list(cursor, fitting)
 
 

@@ -133,3 +133,8 @@ def test_the_pre_commit_hook_runs_without_numpy(tmp_path, write_skill):
     command = [sys.executable, "-X", "importtime", "-m", *shlex.split(hook["entry"]), "skills/a/SKILL.md"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, "it is empty" in done.stdout, "numpy" in done.stderr) == (1, True, False)
+
+
+def test_copies_for_other_hosts_share_one_note(check, write_skill):
+    path, _ = (write_skill(root, "a", frontmatter="owner: me") for root in (ROOT, ".agents/skills"))
+    assert [line.partition(" note: ")[0] for line in check()[1][:-1]] == [f"{path}:4:"]
