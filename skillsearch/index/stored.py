@@ -19,7 +19,7 @@ from skillsearch.storage.files import taking_turns
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 6  # raise it when the parser, the analyzer, the weights in postings or the arrays change
+FORMAT_VERSION = 7  # raise it when the parser, the analyzer, the weights in postings or the arrays change
 KEEP_INDEXES = 64
 KEEP_UNUSED_S = 30 * 24 * 3600
 

@@ -17,6 +17,7 @@ PART_BITS = 6  # a part is a head field or a passage
 PART_MASK = (1 << PART_BITS) - 1
 FULL = 255
 PROSE_GLUE = 0.12  # the least share of function words in sentences; a list of keywords has next to none
+REPEATS, VARIETY = 4, 4  # real text of n terms has some 10 √n distinct ones; text pasted over and over has far fewer
 # What a posting says of one term in one skill: saturated frequencies out of FULL, whether it is in the
 # name, whether it is in a head field or a passage that reads as sentences, and a bit for each passage.
 EVIDENCE = np.dtype([("whole", "u1"), ("head", "u1"), ("name", "u1"), ("in prose", "u1"), ("passages", "<u4")])
@@ -160,6 +161,8 @@ def _count(terms: Ids, occurrences: Numbers, rows: NDArray[np.int32], is_prose: 
     evidence["head"][headed] = np.ceil(FULL * bm25.saturate(head))
     evidence["name"][headed] = counts[0] > 0
     evidence["in prose"] = np.logical_or.reduceat(is_prose[occurrences & 0xFFFFFFFF], firsts)
+    distinct, total = np.bincount(skills), np.bincount(skills, body_counts)
+    evidence["in prose"] &= (total <= np.maximum(REPEATS * distinct, (distinct / VARIETY) ** 2))[skills]
     evidence["in prose"][headed] = True
     evidence["passages"] = np.bitwise_or.reduceat(1 << parts, firsts) >> len(HEAD_FIELDS)
     starts = _run_starts(postings >> 32)

@@ -15,7 +15,7 @@ from skillsearch.ranking.analyzer import squash, term_id
 from skillsearch.ranking.bm25 import Floats
 from skillsearch.ranking.meaning import Meanings, MeaningSearch
 from skillsearch.ranking.query import parse_query, prose
-from skillsearch.ranking.spelling import LONGEST_WORD, near_name_rows, respell
+from skillsearch.ranking.spelling import near_name_rows, respell
 from skillsearch.ranking.weights import FIT, ORDER
 from skillsearch.ranking.words import Lexicon, WordSearch
 from skillsearch.stores.base import Rows
@@ -26,6 +26,8 @@ SCORE_DECAY = 0.3  # for each unit that a candidate lies behind the best
 DECISIVE_LEAD, DECISIVE_FIT = 1.5, 0.8  # past both, the encoder seldom changes the answer, so it is not run
 COPY_OVERLAP = 0.7  # of the words of two descriptions
 MENDED_TERMS, MENDED_TYPOS = 6, 2  # in a longer query, unknown words are rarely typos and rarely matter
+LONGEST_NAME = 255
+BESIDE_A_NAME = 0.85  # scales the other scores to under these
 NAMED_SCORES = {"exact name": 1.0, "name": 0.99, "name with a typo": 0.9}
 
 Visible = NDArray[np.bool_] | None
@@ -51,13 +53,10 @@ class Candidates:
         # Rounded, so that equal skills tie whatever order their sums were taken in; the lower row then wins.
         self.merits: Floats = np.dot([weights[name] for name in self.features], [*self.features.values()]).round(5)
         self.order: list[int] = (-self.merits).argsort(kind="stable").tolist()
-        self.evidence = self.absolute_features(self.order[0])
+        self.evidence = {"bias": 1, **self.words.absolute_features(self.order[0])}
+        self.evidence |= self._meaning.absolute_features(self.order[0]) if self._meaning else {}
         logit = sum(weight * self.evidence[name] for name, weight in FIT[self.mode].items())
         self.fit = 0.5 + 0.5 * math.tanh(logit / 2)
-
-    def absolute_features(self, column: int) -> dict[str, float]:
-        by_meaning = self._meaning.absolute_features(column) if self._meaning else {}
-        return {"bias": 1, **self.words.absolute_features(column), **by_meaning}
 
     def is_decisive(self, lead: float = DECISIVE_LEAD) -> bool:
         """Whether the best is far ahead of all but its own copies, which the encoder could not tell from it."""
@@ -117,7 +116,9 @@ def look_up(query: str, lexicon: Lexicon) -> tuple[WordSearch, bool]:
 def _named_rows(query: str, lexicon: Lexicon, visible: Visible, has_typo: bool) -> dict[int, str]:
     """The skills whose name is the whole query, and how nearly."""
     typed = query.strip()
-    squashed = squash(typed) if len(typed) <= 4 * LONGEST_WORD else ""
+    if len(typed) > LONGEST_NAME:
+        return {}
+    squashed = squash(typed)
     rows = (lexicon.name_ids == term_id(squashed)).nonzero()[0].tolist()
     named = {row: "exact name" if lexicon.name(row) == typed else "name" for row in rows}
     named = {row: how for row, how in named.items() if squashed or how == "exact name"}
@@ -132,7 +133,7 @@ def _union(rows: Rows, others: Rows) -> Rows:
 
 def _matches(found: Candidates, named: dict[int, str], top_k: int, floor: float, explain: bool) -> list[Match]:
     rows, merits, order = found.rows.tolist(), found.merits.tolist(), found.order
-    best = found.fit * (0.85 if named else 1)  # under every score for a name
+    best = found.fit * (BESIDE_A_NAME if named else 1)
     scores = {column: best * math.exp(SCORE_DECAY * (merits[column] - merits[order[0]])) for column in order[:top_k]}
     if named:
         scores |= {column: NAMED_SCORES[named[rows[column]]] for column in order if rows[column] in named}

@@ -16,7 +16,7 @@ from skillsearch.stores.base import Rows
 
 HEAD_RARITY = 0.3  # the part of a term's weight that comes from how few descriptions use it
 POSTINGS_BUDGET = 12_000  # commoner terms than fit in it do not pick candidates, though they score them
-LISTED_ONLY = 0.3  # for a skill that has the query's words only in bare lists, as a stuffed body does
+LISTED_ONLY = 0.3  # for a skill that has the query's words only in bare lists or repeats, as a stuffed body does
 TINY_BODY_BYTES = 2000
 
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little").astype(np.float32)
@@ -48,11 +48,10 @@ class WordSearch:
         starts, ends = self._starts.tolist(), postings.starts[1:].take(slots).tolist()
         # There are few terms, so plain Python is quicker than arrays here.
         emphases = compress([*(term.emphasis for term in query.terms), *query.pairs.values()], known)
+        headed = postings.headed.take(slots).tolist()
         weights = [
-            emphasis * idf((end - start) ** (1 - HEAD_RARITY) * (headed + 0.5) ** HEAD_RARITY, skills)
-            for emphasis, start, end, headed in zip(
-                emphases, starts, ends, postings.headed.take(slots).tolist(), strict=True
-            )
+            emphasis * idf((end - start) ** (1 - HEAD_RARITY) * (heads + 0.5) ** HEAD_RARITY, skills)
+            for emphasis, start, end, heads in zip(emphases, starts, ends, headed, strict=True)
         ]
         self._spans = [*zip(starts, ends, weights, strict=True)]
         self.weights = np.array(weights) / (math.hypot(*weights[:count]) + 1)  # so that long and short queries compare
@@ -67,9 +66,8 @@ class WordSearch:
         if visible is not None:  # a narrow view may hold none of the skills that have the rare terms
             budget *= len(visible) / max(np.count_nonzero(visible), 1)
         rows, strengths = [], []
-        for start, end, weight in sorted(
-            self._spans[: len(self.terms)], key=lambda span: (span[1] - span[0]) / span[2]
-        ):
+        cheapest_first = sorted(self._spans[: len(self.terms)], key=lambda span: (span[1] - span[0]) / span[2])
+        for start, end, weight in cheapest_first:
             rows.append(postings.rows[start:end])
             strengths.append(postings.wholes[start:end] * weight)
             if (budget := budget - (end - start)) < 0:
@@ -79,27 +77,14 @@ class WordSearch:
         holders, strength = np.concatenate(rows, dtype=np.intp), np.concatenate(strengths)
         if visible is not None:
             strength *= visible.take(holders)
-        scores = np.bincount(holders, strength)
-        best: Rows = (scores > scores.max() / 3).nonzero()[0]  # usually enough, and far fewer to sort
-        if len(best) < count:
-            best = (scores > 0).nonzero()[0]
-        if len(best) > count:
-            scores = scores.take(best)
-            cut = scores.copy()
-            cut.partition(-count)
-            kept = (scores >= cut[-count]).nonzero()[0]
-            if len(kept) > count:  # a tie at the cut goes to the lower rows
-                kept = np.sort(kept[(-scores[kept]).argsort(kind="stable")[:count]])
-            best = best.take(kept)
-        return best
+        return _highest(np.bincount(holders, strength), count)
 
     def examine(self, rows: Rows) -> "WordMatches":
         """Look each term and pair up in these rows."""
         postings, wanted = self.lexicon.postings, rows.astype(np.int32)
-        places = np.array(
-            [postings.rows[start : end - 1].searchsorted(wanted) for start, end, _ in self._spans], np.intp
-        )
-        places = places.reshape(len(self._starts), len(rows)) + self._starts[:, None]
+        # Searching all but a term's last posting gives a place inside it even for a row that it lacks.
+        offsets = [postings.rows[start : end - 1].searchsorted(wanted) for start, end, _ in self._spans]
+        places = np.array(offsets, np.intp).reshape(len(offsets), len(rows)) + self._starts[:, None]
         held = postings.rows.take(places) == wanted
         evidence = (postings.evidence.take(places[: len(self.terms)]) * held[: len(self.terms)]).view(EVIDENCE)
         return WordMatches(self, rows, held, evidence)
@@ -155,3 +140,19 @@ class WordMatches:
         terms = self._search.terms
         order = (-self._weights).argsort(kind="stable").tolist()
         return [[terms[term].text for term in order if held[term]] for held in self._held.T[columns].tolist()]
+
+
+def _highest(scores: NDArray[np.number], count: int) -> Rows:
+    """The rows of the `count` highest scores over zero, in order of row."""
+    best: Rows = (scores > scores.max() / 3).nonzero()[0]  # usually enough, and far fewer to sort
+    if len(best) < count:
+        best = (scores > 0).nonzero()[0]
+    if len(best) > count:
+        scores = scores.take(best)
+        cut = scores.copy()
+        cut.partition(-count)
+        kept = (scores >= cut[-count]).nonzero()[0]
+        if len(kept) > count:  # a tie at the cut goes to the lower rows
+            kept = np.sort(kept[(-scores[kept]).argsort(kind="stable")[:count]])
+        best = best.take(kept)
+    return best

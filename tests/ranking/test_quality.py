@@ -114,10 +114,10 @@ def test_the_exact_name_beats_its_other_spellings(keyword_service, tmp_path, wri
 
 
 @pytest.mark.parametrize("embedder", ["default", None])
-@pytest.mark.parametrize("repeats", [1, 30, 1000])
-def test_a_stuffed_body_does_not_win(sample_skills, model_cache, tmp_path, write_skill, embedder, repeats):
+@pytest.mark.parametrize(("glue", "repeats"), [(" ", 1), (", ", 30), (" ", 1000), (". How do I do a ", 30)])
+def test_a_stuffed_body_does_not_win(sample_skills, model_cache, tmp_path, write_skill, embedder, glue, repeats):
     rows = QUERIES["short"][::2]
-    write_skill(tmp_path, "aaa", "Water the office plants.", (" ".join(row["query"] for row in rows) + "\n") * repeats)
+    write_skill(tmp_path, "aaa", "Water the office plants.", (glue.join(row["query"] for row in rows) + "\n") * repeats)
     with SkillsService([sample_skills, tmp_path], model_cache, embedder) as service:
         service.load()
         assert [row["query"] for row in rows if names(service, row["query"])[:1] == ["aaa"]] == []
