@@ -81,7 +81,7 @@ def read_folder(folder: Path) -> tuple[Files, list[str]]:
     for name, path in walk_files(folder):
         if ".git" in name.split("/"):
             continue
-        if not (path.is_file() and path.resolve().is_relative_to(folder.resolve())):
+        if not path.is_file() or (path.is_symlink() and not path.resolve().is_relative_to(folder.resolve())):
             warnings.append(f"skipped {path}: it is neither a file nor a link to one in the skill's folder")
             continue
         status = path.stat()

@@ -45,16 +45,18 @@ def follow_in_hosts(project: Project, names: Collection[str]) -> list[str]:
     return [*result["conflicts"], *result["warnings"]]
 
 
-def find_originals(project: Project) -> dict[str, Path]:
-    """By folder name: every skill of the project that is neither a copy of ours nor part of another."""
+def find_originals(project: Project, only: Collection[str] | None = None) -> dict[str, Path]:
+    """By folder name: each skill of the project (with `only`, of those) that is no copy and no part of another."""
     originals: dict[str, Path] = {}
     walker = Walker()
     for root in project.skill_roots():
-        copies = {root / name for name in read_manifest(root)}
-        folders = dict.fromkeys(folder for path, _ in walker.walk(root) if (folder := Path(path).parent) != root)
-        for folder in folders:
-            if folder not in copies and not any(parent in folders for parent in folder.parents):
-                originals.setdefault(folder.name, folder)
+        copies, start = read_manifest(root), len(str(root)) + 1
+        folders = dict.fromkeys(tuple(path[start:].split(os.sep)[:-1]) for path, _ in walker.walk(root))  # noqa: PTH206
+        for parts in filter(None, folders):
+            is_copy = len(parts) == 1 and parts[0] in copies
+            is_inner = any(parts[:depth] in folders for depth in range(1, len(parts)))
+            if not (is_copy or is_inner) and (only is None or parts[-1] in only):
+                originals.setdefault(parts[-1], root.joinpath(*parts))
     return originals
 
 
@@ -76,7 +78,7 @@ class _Export:
         self._report: dict[str, list[str]] = {k: [] for k in ("written", "removed", "conflicts", "backups", "warnings")}
 
     def run(self, only: Collection[str] | None) -> Result:
-        hosts, originals = self._change.lock.hosts, find_originals(self._project)
+        hosts, originals = self._change.lock.hosts, find_originals(self._project, only)
         for folder in dict.fromkeys(map(self._project.skills_folder, hosts)):
             before = read_manifest(folder)
             manifest = dict(before)
@@ -89,7 +91,7 @@ class _Export:
         return {"ok": not self._report["conflicts"], "agents": hosts, **self._report}
 
     def _mirror(self, original: Path | None, copy: Path, manifest: dict[str, str], is_named: bool) -> None:
-        if original and (original.resolve() == copy.resolve() or copy.parent in original.resolve().parents):
+        if original and ((real := original.resolve()) == copy.resolve() or real.is_relative_to(copy.parent)):
             return
         try:
             files, warnings = read_folder(original) if original else ({}, [])

@@ -10,7 +10,7 @@ from pathlib import Path
 from skillsearch.catalog.change import DRAFT_PREFIX, Change, changing, current_lock
 from skillsearch.catalog.checks import check_text, folder_name
 from skillsearch.catalog.contents import digests_on_disk, write_folder
-from skillsearch.catalog.export import find_originals, follow_in_hosts
+from skillsearch.catalog.export import follow_in_hosts, read_manifest
 from skillsearch.catalog.git import GitError
 from skillsearch.catalog.local_work import LocalWorkError, require_no_work, verify_folder
 from skillsearch.catalog.lockfile import Lock, Locked
@@ -153,10 +153,11 @@ class Installs:
             raise CatalogError(f"the lock pins another version of {name}; a person can run: skillsearch install")
 
     def _shadowed(self, name: str) -> list[str]:
-        with suppress(CatalogError):  # a damaged manifest is for the export to report
-            rival = find_originals(self.project).get(name)
-            if rival and rival.resolve() != self.folder(name).resolve():
-                return [f"the project has another skill of this name, at {rival}; a host uses only one"]
+        for rival in (root / name for root in self.project.skill_roots()):
+            with suppress(CatalogError):  # a damaged manifest is for the export to report
+                is_another = rival.is_dir() and rival.resolve() != self.folder(name).resolve()
+                if is_another and name not in read_manifest(rival.parent):
+                    return [f"the project has another skill of this name, at {rival}; a host uses only one"]
         return []
 
 

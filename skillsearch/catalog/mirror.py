@@ -57,9 +57,12 @@ class Mirror:
             if before is None or not self._has(before.commit):
                 shutil.rmtree(self.repository, ignore_errors=True)
             commit = self._fetch_newest()
-            with closing(Objects(self.repository)) as objects:
-                found = list_skills(Tree(objects, commit), self.source, before.skills if before else (), self._parsed)
-            listing = Listing(commit, now(), *found)
+            if before and before.commit == commit:
+                listing = before._replace(synced_at=now())
+            else:
+                with closing(Objects(self.repository)) as objects:
+                    tree, known = Tree(objects, commit), before.skills if before else ()
+                    listing = Listing(commit, now(), *list_skills(tree, self.source, known, self._parsed))
             self._git("update-ref", "refs/listed", commit)
             write_atomically(self._listing_path, [json.dumps(listing).encode()], cache=True)
             return listing
