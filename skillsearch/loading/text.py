@@ -1,7 +1,5 @@
 """Bytes to text, for every file that people write."""
 
-from codecs import BOM_UTF8
-from contextlib import suppress
 from itertools import filterfalse
 
 from skillsearch.errors import InputError
@@ -9,7 +7,6 @@ from skillsearch.errors import InputError
 UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 CODE_PAGES = ("cp1250", "cp1251", "cp1252", "gb18030", "cp932", "cp949")
 
-_BINARY_BYTES = bytes([*range(7), *range(14, 27), *range(28, 32)])
 _TERMINAL_CODES = bytes.maketrans(b"\a\b\x1b", b"   ")  # pasted from a terminal, they do not make text binary
 
 
@@ -19,9 +16,6 @@ def decode_text(data: bytes) -> str:
 
 
 def decode_with_encoding(data: bytes) -> tuple[str, str]:
-    if len(data.translate(None, _BINARY_BYTES)) == len(data):
-        with suppress(UnicodeDecodeError):  # chardet would agree, after most of a skill's reading time
-            return data.decode("utf-8-sig"), "utf-8-sig" if data.startswith(BOM_UTF8) else "utf-8"
     import chardet
 
     sample = _telling_lines(data).translate(_TERMINAL_CODES)
@@ -40,7 +34,7 @@ def unify_newlines(text: str) -> str:
 
 def _telling_lines(data: bytes) -> bytes:
     """Leave out plain ASCII lines: an English body would outvote a Russian or Chinese description."""
-    if b"\0" in data:  # UTF-16, or binary
+    if not data or b"\0" in data:  # UTF-16, or binary
         return data
     first, *others = data.splitlines(keepends=True)
     return b"".join([first, *filterfalse(bytes.isascii, others), b"\n"])

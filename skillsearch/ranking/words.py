@@ -64,7 +64,7 @@ class WordSearch:
         """The best `count` rows by BM25F."""
         postings, budget = self.lexicon.postings, float(POSTINGS_BUDGET)
         if visible is not None:  # a narrow view may hold none of the skills that have the rare terms
-            budget *= len(visible) / max(np.count_nonzero(visible), 1)
+            budget *= len(visible) / max(int(np.count_nonzero(visible)), 1)
         rows, strengths = [], []
         cheapest_first = sorted(self._spans[: len(self.terms)], key=lambda span: (span[1] - span[0]) / span[2])
         for start, end, weight in cheapest_first:
