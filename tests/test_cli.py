@@ -66,6 +66,17 @@ def test_every_command_has_help(command, capsys):
     assert f"skillsearch {command}" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(
+    ("commands", "scopes"),
+    [("check eval serve", "project"), ("search get list index mcp hook", "project, user, plugin")],
+)
+def test_default_scopes(commands, scopes, capsys):
+    for command in commands.split():
+        with pytest.raises(SystemExit):
+            main([command, "--help"])
+        assert f"repeatable (default: {scopes})" in " ".join(capsys.readouterr().out.split()), command
+
+
 def test_a_legacy_console_gets_no_traceback(sample_skills):
     command = [sys.executable, "-m", "skillsearch", "get", "code-review", "--root", sample_skills]
     done = subprocess.run(command, capture_output=True, check=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"})

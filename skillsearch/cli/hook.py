@@ -61,13 +61,11 @@ def _answer(options: argparse.Namespace, event: Event) -> None:
 
 @contextmanager
 def _short_lived() -> Iterator[None]:
-    """Collecting garbage, during the imports and at exit, and starting numpy's threads take a fifth of a run."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    """Collecting garbage during the imports only slows a process that is about to exit."""
     gc.disable()
     try:
         yield
     finally:
-        gc.freeze()
         gc.enable()
 
 

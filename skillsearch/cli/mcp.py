@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from skillsearch.cli.main import Run
-from skillsearch.cli.options import model_settings, open_service
+from skillsearch.cli.options import EVERY_SCOPE, model_settings, open_service
 from skillsearch.cli.serve import add_server_options, address
 from skillsearch.loading.folders import FolderProvider
 from skillsearch.loading.hosts import project_root
@@ -24,7 +24,7 @@ def mcp_command(parser: argparse.ArgumentParser) -> Run:
     parser.add_argument("--allow-install", action="store_true", help="let the model add sources and install skills")
     parser.add_argument("--code-skills", action="store_true", help="add the calculator and the other code skills")
     parser.add_argument("--http", action="store_true", help="serve streamable HTTP at /mcp, not stdio")
-    add_server_options(parser, PORT)
+    add_server_options(parser, PORT, EVERY_SCOPE)
     return _mcp
 
 

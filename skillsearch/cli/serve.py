@@ -2,10 +2,11 @@
 
 import argparse
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from skillsearch.cli.main import Run
-from skillsearch.cli.options import EVERY_SCOPE, add_service_options, open_service
+from skillsearch.cli.options import PROJECT, add_service_options, open_service
 from skillsearch.errors import needs_extra
 
 LOOPBACK = "127.0.0.1"
@@ -13,11 +14,11 @@ PORT = 8750
 
 
 def serve_command(parser: argparse.ArgumentParser) -> Run:
-    add_server_options(parser, PORT)
+    add_server_options(parser, PORT, PROJECT)
     return _serve
 
 
-def add_server_options(parser: argparse.ArgumentParser, port: int) -> None:
+def add_server_options(parser: argparse.ArgumentParser, port: int, scopes: Sequence[str]) -> None:
     parser.add_argument("--host", help=f"the address (default: {LOOPBACK}); any but loopback needs $SKILLSEARCH_TOKEN")
     parser.add_argument("--port", type=int, help=f"0 takes a free one (default: {port})")
     parser.add_argument(
@@ -26,7 +27,7 @@ def add_server_options(parser: argparse.ArgumentParser, port: int) -> None:
         help="ask every request for $SKILLSEARCH_TOKEN, and accept any Host: for use behind a proxy",
     )
     parser.add_argument("--project", type=_folder, metavar="DIR", help="the project (default: the working folder)")
-    add_service_options(parser, EVERY_SCOPE)
+    add_service_options(parser, scopes)
     parser.set_defaults(default_port=port)
 
 
