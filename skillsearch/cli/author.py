@@ -7,7 +7,7 @@ from skillsearch.catalog.checks import check_new_name
 from skillsearch.catalog.project import Result
 from skillsearch.cli.install import add_force_option, reporting
 from skillsearch.cli.main import Run
-from skillsearch.cli.options import add_json_option
+from skillsearch.cli.options import accept_keyword_option, add_json_option
 from skillsearch.cli.output import say, say_json
 from skillsearch.cli.source import warn
 from skillsearch.errors import CatalogError
@@ -40,6 +40,7 @@ def export_command(parser: argparse.ArgumentParser) -> Run:
     parser.add_argument("--agent", "--agents", nargs="+", action="extend", default=[], help="the same as HOST")
     add_force_option(parser)
     add_json_option(parser)
+    accept_keyword_option(parser)
     return _export
 
 

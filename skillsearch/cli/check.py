@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from skillsearch.cli.main import Run
-from skillsearch.cli.options import PROJECT, add_folder_options, add_json_option, chosen_scopes
+from skillsearch.cli.options import PROJECT, accept_keyword_option, add_folder_options, add_json_option, chosen_scopes
 from skillsearch.cli.output import say, say_json
 from skillsearch.loading.folders import FolderProvider
 from skillsearch.loading.lint import CheckReport, check_paths, check_skills
@@ -15,7 +15,7 @@ def check_command(parser: argparse.ArgumentParser) -> Run:
     parser.add_argument("--strict", action="store_true", help="exit with 1 on warnings too")
     add_folder_options(parser, PROJECT)
     add_json_option(parser)
-    parser.add_argument("--keyword", action="store_true", help=argparse.SUPPRESS)  # no model is used either way
+    accept_keyword_option(parser)
 
     def run(options: argparse.Namespace) -> int:
         provider = FolderProvider(options.root, chosen_scopes(options))

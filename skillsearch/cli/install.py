@@ -6,7 +6,7 @@ from collections.abc import Callable
 from skillsearch.catalog.catalog import SkillCatalog
 from skillsearch.catalog.project import Result
 from skillsearch.cli.main import Run
-from skillsearch.cli.options import add_json_option
+from skillsearch.cli.options import accept_keyword_option, add_json_option
 from skillsearch.cli.output import say, say_json
 from skillsearch.cli.source import SHORT_COMMIT, warn
 
@@ -50,7 +50,7 @@ def add_force_option(parser: argparse.ArgumentParser) -> None:
 def reporting(parser: argparse.ArgumentParser, act: Callable[[SkillCatalog, argparse.Namespace], Result]) -> Run:
     """A command that prints what `act` did to one skill or to several."""
     add_json_option(parser)
-    parser.add_argument("--keyword", action="store_true", help=argparse.SUPPRESS)  # no model is used anyway
+    accept_keyword_option(parser)
 
     def run(options: argparse.Namespace) -> int:
         result = act(SkillCatalog(), options)

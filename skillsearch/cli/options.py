@@ -43,6 +43,11 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def accept_keyword_option(parser: argparse.ArgumentParser) -> None:
+    """For a command that uses no model anyway, so that a script can pass --keyword to every command."""
+    parser.add_argument("--keyword", action="store_true", help=argparse.SUPPRESS)
+
+
 def add_service_options(parser: argparse.ArgumentParser, scopes: Sequence[str]) -> None:
     add_folder_options(parser, scopes)
     add_model_options(parser)
