@@ -18,7 +18,7 @@ def plot_quality_against_latency(results: dict, path: Path) -> None:
         axes.annotate(engine, point, xytext=(6, lift), textcoords="offset points", color=colour)
     axes.set(xscale="log", xlabel="median time of a search, ms", ylabel="hit@1 on prompts, %")
     axes.set_title("Quality against latency (up and left is better)")
-    axes.margins(0.15)
+    axes.margins(0.22, 0.15)
     axes.grid(alpha=0.3)
     figure.savefig(path, dpi=110)
 

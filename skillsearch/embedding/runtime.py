@@ -70,8 +70,9 @@ def _start_session(parts: Parts, threads: int) -> Any:
         options.intra_op_num_threads = threads
         options.log_severity_level = FATAL_ONLY
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # it is built as it runs
-        # Spinning is a fifth quicker on an idle machine, but twice as slow on a busy one.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # Never spinning is a fifth slower on an idle machine, and spinning freely half again as slow on a busy one.
+        options.add_session_config_entry("session.intra_op.spin_duration_us", "20")
+        options.add_session_config_entry("session.force_spinning_stop", "1")
         if isinstance(weights := parts.weights, Path):
             options.add_session_config_entry(
                 "session.model_external_initializers_file_folder_path", str(weights.parent)
