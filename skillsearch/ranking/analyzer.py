@@ -11,22 +11,11 @@ import Stemmer
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
+from skillsearch.ranking.function_words import ENGLISH
+
 Id = TypeVar("Id", int, NDArray[np.uint64])
 
 MAX_TERM_CHARS = 40  # longer runs are hashes and encoded data
-
-# English function words. A small catalog's own statistics cannot tell that they carry no subject.
-STOP_WORDS = frozenset(
-    """a about above after again against all also am an and another any anyone anything are aren as at be because been
-    before being below between both but by can cannot could couldn d did didn do does doesn doing don down during each
-    either else even ever every few for from further had hadn has hasn have haven having he her here hers herself him
-    himself his how however i if in into is isn it its itself just let ll m many may me might mine more most much must
-    my myself neither no nor not now of off on once one only onto or other others our ours ourselves out over own please
-    quite rather re really s same shall she should shouldn since so some someone something still such t than that the
-    their theirs them themselves then there these they this those though through to too under until up upon us ve very
-    was wasn we were weren what whatever when where whether which while who whom whose why will with within without won
-    would wouldn yet you your yours yourself""".split()  # noqa: SIM905
-)
 
 _SEPARATORS = bytes(byte if byte > 127 or chr(byte).isalnum() or byte in b"+#" else 32 for byte in range(256))
 # Thai, kana, Han and Hangul: scripts that do not space their words, or that glue particles to them.
@@ -94,9 +83,9 @@ def _spaced_terms(word: str) -> list[str]:
     if len(word) > MAX_TERM_CHARS:
         return []
     folded = word.casefold()
-    terms = [] if folded in STOP_WORDS else [stem(folded)]
+    terms = [] if folded in ENGLISH else [stem(folded)]
     if word[1:] != folded[1:] and not word.isupper() and word.isascii() and len(humps := _HUMPS.findall(word)) > 1:
-        terms += [stem(part) for hump in humps if len(part := hump.lower()) > 1 and part not in STOP_WORDS]
+        terms += [stem(part) for hump in humps if len(part := hump.lower()) > 1 and part not in ENGLISH]
     return terms
 
 

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from skillsearch.ranking.analyzer import encode, is_unspaced, pair_id, split_words, term_id, word_terms
+from skillsearch.ranking.function_words import other_function_words
 
 CODE_EMPHASIS = 0.2  # pasted code says what the request is about far less than the words around it
 UNSPACED_EMPHASIS = 0.35  # overlapping pairs of characters count each word several times
@@ -26,23 +27,27 @@ class Term(NamedTuple):
 class Query(NamedTuple):
     terms: list[Term]  # distinct, in order
     pairs: dict[int, float]  # the id of each two terms that stand side by side, and their emphasis
-    is_foreign: bool  # it has letters that English lacks, so it may share few words with the skill that fits
+    is_foreign: bool  # it is not in English, so it may share few words with the skill that fits
 
 
 def parse_query(text: str) -> Query:
     pieces = _CODE.split(text) if "`" in text else [text]
     terms: dict[int, Term] = {}
     sequence: list[int] = []
+    is_foreign = not text.isascii() and _FOREIGN.search(text) is not None
     for number, piece in enumerate(pieces):
         setting = CODE_EMPHASIS if number % 2 else 1
-        for word in split_words(encode(piece)):
+        words = split_words(encode(piece.replace("¿", " ")))
+        if not number % 2 and (idle := other_function_words(words)):
+            words, is_foreign = [word for word in words if word not in idle], True
+        for word in words:
             for id_, term, emphasis in _analysed(word):
                 emphasis *= setting * (0.5 + 0.5 / (1 + len(sequence) / OPENING_TERMS))
                 if id_ not in terms or terms[id_].emphasis < emphasis:
                     terms[id_] = Term(id_, term, word, emphasis)
                 sequence.append(id_)
     pairs = {pair_id(left, right): terms[left].emphasis + terms[right].emphasis for left, right in pairwise(sequence)}
-    return Query(list(terms.values()), pairs, not text.isascii() and _FOREIGN.search(text) is not None)
+    return Query(list(terms.values()), pairs, is_foreign)
 
 
 def prose(text: str) -> str:

@@ -127,7 +127,7 @@ class WordMatches:
             "word pairs": math.log1p(np.count_nonzero(self._held[len(search.terms) :, column])),
             "query length": math.log1p(asked),
             "body length": float(self.features["length"][column]),
-            "foreign letters": search.is_foreign,
+            "other language": search.is_foreign,
             "catalog size": math.log(len(search.lexicon.name_ids)),
         }
 

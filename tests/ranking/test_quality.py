@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from benchmarks.data import FIXTURES, read_queries
 from skillsearch import SkillsService
 from skillsearch.ranking.analyzer import text_terms
+from skillsearch.ranking.query import parse_query
 
 QUERIES = read_queries(FIXTURES)
 both_modes = pytest.mark.parametrize("mode", ["hybrid", "keyword"])
@@ -167,3 +168,37 @@ def test_any_query_gets_ordered_scores(sample_services, mode, query, top_k):
     assert scores == sorted(scores, reverse=True)
     assert all(0 <= score <= 1 for score in scores)
     assert result["count"] == len({hit["name"] for hit in result["results"]}) <= top_k
+
+
+@pytest.mark.parametrize(
+    ("recipe", "asked", "own_request"),
+    [
+        (
+            "Para cuando el usuario quiere una receta de la abuela con los ingredientes que tiene en su cocina.",
+            "¿Qué puedo hacer para que los pods de Kubernetes no se caigan en el despliegue con una imagen?",
+            "¿Qué receta puedo hacer con los ingredientes que tengo?",
+        ),
+        (
+            "Wenn der Nutzer ein Rezept für die Zutaten will, die er noch im Schrank hat, und das nicht lange dauert.",
+            "Warum starten die Pods in Kubernetes nicht, wenn ich ein Image für das Deployment und den Dienst baue?",
+            "Ich brauche ein Rezept für die Zutaten im Schrank",
+        ),
+        (
+            "Pour trouver une recette avec les restes qui sont dans le frigo, et la liste des courses de la semaine.",
+            "Pourquoi les pods qui sont dans le cluster Kubernetes et la sonde des services plantent avec une image ?",
+            "Je veux une recette avec les restes du frigo",
+        ),
+    ],
+)
+def test_a_skill_does_not_win_a_request_by_sharing_its_language(
+    sample_skills, keyword_service, write_skill, tmp_path, recipe, asked, own_request
+):
+    shutil.copytree(sample_skills, tmp_path / "skills", dirs_exist_ok=True)
+    write_skill(tmp_path / "skills", "cooking", recipe, recipe)
+    assert names(keyword_service, asked, min_score=0)[0] == "kubernetes-debugging"
+    assert names(keyword_service, own_request)[0] == "cooking"
+
+
+@pytest.mark.parametrize("query", ["is the MIT licence DES", "what is in the de and la locales of this app?"])
+def test_english_keeps_words_that_are_function_words_elsewhere(query):
+    assert [term.text for term in parse_query(query).terms] == text_terms(query)
