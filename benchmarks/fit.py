@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 
 from benchmarks.data import read_queries, read_skills, write_skills
 from skillsearch import SkillsService
@@ -27,13 +27,16 @@ from skillsearch.ranking.meaning import MeaningSearch
 from skillsearch.ranking.query import prose
 
 PROJECT_SKILLS, TINY_SIZES, BRIEF_SIZES = 48, (1, 2, 10), (2, 5, 12, 30)
+PASTED_WORDS = (30, 100, 300, 1000)
 LABELLED = ("prompts", "paraphrase", "short", "crosslingual")
 SILENCED = {"keyword": 0.80, "hybrid": 0.955}  # of small talk in small projects; keywords alone can tell less
+LOST = 0.005  # of right answers, to the judge of the subject. Losing one is a worse fault than a near miss
 FLOOR_WEIGHTS = {
     "paraphrase": 3,  # few, and the hardest to keep
-    "off topic": 0.1,  # another publisher's request often does half fit, and losing a right answer is the worse fault
     "large small talk": 0.3,  # thousands of skills do cover some of it
 }
+STRICT_FLOOR = 0.5
+TABLES = ("ORDER", "TASK", "ON_SUBJECT")
 
 
 class Case(NamedTuple):
@@ -67,13 +70,14 @@ def main():
         weights.ORDER[mode] = fit_order(judged, mode)
         report_order(judged, mode)
     judged = judge_all()
-    for mode in weights.FIT:
-        weights.FIT[mode] = fit_floor(judged, mode)
-    report_skipping(judge_all())
+    for mode in weights.ORDER:
+        weights.TASK[mode], weights.ON_SUBJECT[mode] = fit_floor(judged, mode)
+    judged = judge_all()
+    for mode in weights.ORDER:
+        report_floor(judged, mode)
+    report_skipping(judged)
     if options.write:
-        tables = [
-            f"{name}: dict[str, dict[str, float]] = {_literal(getattr(weights, name))}" for name in ("ORDER", "FIT")
-        ]
+        tables = [f"{name}: dict[str, dict[str, float]] = {_literal(getattr(weights, name))}" for name in TABLES]
         Path(weights.__file__).write_text(f'"""{weights.__doc__}"""\n\n' + "\n".join(tables) + "\n")
 
 
@@ -96,6 +100,8 @@ def make_projects(skills, data):
         share = {"small": 1, "brief": 0.4, "tiny": 0.1}[size]
         rows = inside + chance.sample(small_talk, int(120 * share))
         rows += [case._replace(group="off topic", relevant=[]) for case in chance.sample(elsewhere, int(40 * share))]
+        prompts = [case for case in inside if case.group == "prompts"]
+        rows += [_with_paste(case, skills, chance) for case in chance.sample(prompts, len(prompts) // 3)]
         rows += [case for skill in members[:12] for case in _words_from(skill, chance)]
         return members, [case._replace(group=f"{size} {case.group}") for case in rows]
 
@@ -122,6 +128,15 @@ def _shortened(skill, chance):
     """A project's own skills are mostly far shorter than published ones."""
     end = skill["text"].find("\n---", 3) + chance.randrange(100, 2000)
     return skill | {"text": skill["text"][:end]}
+
+
+def _with_paste(case, skills, chance):
+    """People paste a log or a document after a request, or before it."""
+    sample = chance.sample(skills, min(len(skills), 20))
+    other = chance.choice([skill for skill in sample if skill["source"] != case.publisher] or sample)
+    words = other["text"].replace("`", "").split()
+    parts = [case.query, " ".join(words[len(words) // 4 :][: chance.choice(PASTED_WORDS)])]
+    return case._replace(group="pasted", query="\n\n".join(parts[:: chance.choice((1, 1, -1))]))
 
 
 def _words_from(skill, chance):
@@ -208,34 +223,54 @@ def report_order(judged, mode):
         show(f"... without {name}", left_out(np.delete(features, column, axis=2)))
 
 
-def fit_floor(judged, mode):
-    """A logistic model of "something fits", shifted so that the default floor silences enough small talk."""
+def _floor_data(judged, mode):
     rows = [row for row in judged if mode in row.candidates]
+    groups = np.array([row.case.group for row in rows])
+    right = np.array([row.hits[mode][row.candidates[mode].order[0]] for row in rows])
+    return rows, groups, right
+
+
+def fit_floor(judged, mode):
+    """Logistic models of a request with a skill against small talk, and against another publisher's request.
+
+    Each is shifted so that the default floor silences enough small talk, and loses few right answers.
+    """
+    rows, groups, right = _floor_data(judged, mode)
     names = list(rows[0].candidates[mode].evidence)
     evidence = np.array([list(row.candidates[mode].evidence.values()) for row in rows])
-    groups = np.array([row.case.group for row in rows])
     wanted = np.array([bool(row.case.relevant) for row in rows])
-    right = np.array([row.hits[mode][row.candidates[mode].order[0]] for row in rows])
     counted = np.where(wanted & ~right, 0.25, 1)
     for ending, weight in FLOOR_WEIGHTS.items():
         counted[np.char.endswith(groups, ending)] *= weight
+    task, subject = (
+        _logistic(evidence, wanted, counted * (wanted | np.char.endswith(groups, against)))
+        for against in ("small talk", "off topic")
+    )
+    floor = logit(ranker.DEFAULT_FLOOR)
+    asked = sum(row.case.group == "small small talk" for row in judged)
+    task[0] += floor - np.sort((evidence @ task)[groups == "small small talk"])[-int(asked * (1 - SILENCED[mode]))]
+    subject[0] += floor - np.quantile((evidence @ subject)[right & (evidence @ task >= floor)], LOST)
+    return [dict(zip(names, vector.round(3).tolist(), strict=True)) for vector in (task, subject)]
 
+
+def _logistic(evidence, wanted, counted):
     def loss(vector):
         logits = evidence @ vector
         error = counted @ (np.logaddexp(0, logits) - wanted * logits)
         return error + 0.25 * vector @ vector, (counted * (expit(logits) - wanted)) @ evidence + 0.5 * vector
 
-    vector = minimize(loss, np.zeros(len(names)), jac=True, method="L-BFGS-B").x
-    asked = sum(row.case.group == "small small talk" for row in judged)
-    loudest = np.sort((evidence @ vector)[groups == "small small talk"])[-int(asked * (1 - SILENCED[mode]))]
-    vector[0] += np.log(ranker.DEFAULT_FLOOR / (1 - ranker.DEFAULT_FLOOR)) - loudest
-    answered, sure = (expit(evidence @ vector) >= floor for floor in (ranker.DEFAULT_FLOOR, 0.9))
-    print(f"\n| floor, {mode} | answered, % | right answers lost, % | the same two with min_score=0.9 |")
+    return minimize(loss, np.zeros(evidence.shape[1]), jac=True, method="L-BFGS-B").x
+
+
+def report_floor(judged, mode):
+    rows, groups, right = _floor_data(judged, mode)
+    scores = np.array([row.candidates[mode].fit for row in rows])
+    answered, sure = scores >= ranker.DEFAULT_FLOOR, scores >= STRICT_FLOOR
+    print(f"\n| floor, {mode} | answered, % | right answers lost, % | the same two with min_score={STRICT_FLOOR} |")
     for group in sorted(set(groups)):
         total, inside = sum(row.case.group == group for row in judged), groups == group
         tallies = (answered, right & ~answered, sure, right & ~sure)
         print(f"| {group} |", " | ".join(f"{100 * flags[inside].sum() / total:.1f}" for flags in tallies), "|")
-    return dict(zip(names, vector.round(3).tolist(), strict=True))
 
 
 def report_skipping(judged):

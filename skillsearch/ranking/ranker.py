@@ -1,7 +1,8 @@
 """Scores a catalog's skills for a query: words first, then meaning unless the words are decisive.
 
-Two linear models do it. One orders the candidates. The other judges, from absolute evidence, whether the best of them
-fits at all: that is its score, and the others' scores fall with their distance from it.
+One linear model orders the candidates. Two more judge the best of them from absolute evidence: whether the request is
+a task at all, and whether it is on that skill's subject. One cannot do both, since a long request is surely a task but
+shares more words by chance. The lower chance is the best one's score, and the others' fall with their distance from it.
 """
 
 import math
@@ -16,7 +17,7 @@ from skillsearch.ranking.bm25 import Floats
 from skillsearch.ranking.meaning import Meanings, MeaningSearch
 from skillsearch.ranking.query import parse_query, prose
 from skillsearch.ranking.spelling import near_name_rows, respell
-from skillsearch.ranking.weights import FIT, ORDER
+from skillsearch.ranking.weights import ON_SUBJECT, ORDER, TASK
 from skillsearch.ranking.words import Lexicon, WordSearch
 from skillsearch.stores.base import Rows
 
@@ -55,7 +56,9 @@ class Candidates:
         self.order: list[int] = (-self.merits).argsort(kind="stable").tolist()
         self.evidence = {"bias": 1, **self.words.absolute_features(self.order[0])}
         self.evidence |= self._meaning.absolute_features(self.order[0]) if self._meaning else {}
-        logit = sum(weight * self.evidence[name] for name, weight in FIT[self.mode].items())
+        judges = {"is a task": TASK[self.mode], "is on the subject": ON_SUBJECT[self.mode]}
+        logit, self._doubt = min((_log_odds(judge, self.evidence), name) for name, judge in judges.items())
+        self._judge = judges[self._doubt]
         self.fit = 0.5 + 0.5 * math.tanh(logit / 2)
 
     def is_decisive(self, lead: float = DECISIVE_LEAD) -> bool:
@@ -73,13 +76,14 @@ class Candidates:
         return all(len(own & words) >= COPY_OVERLAP * len(own | words) for words in wording)
 
     def explain(self, column: int) -> dict[str, Any]:
-        order, fit = ORDER[self.mode], FIT[self.mode]
+        order = ORDER[self.mode]
         return {
             "ranked by": "words and meaning" if self._meaning else "words",
             "merit": {name: round(order[name] * float(values[column]), 3) for name, values in self.features.items()},
             "behind the best": round(float(self.merits.max() - self.merits[column]), 3),
             "fit of the best": round(self.fit, 3),
-            "evidence of fit": {name: round(weight * self.evidence[name], 3) for name, weight in fit.items()},
+            "least sure that it": self._doubt,
+            "evidence of fit": {name: round(weight * self.evidence[name], 3) for name, weight in self._judge.items()},
         }
 
 
@@ -125,6 +129,10 @@ def _named_rows(query: str, lexicon: Lexicon, visible: Visible, has_typo: bool) 
     if not any(visible is None or visible[row] for row in named) and (has_typo or ("-" in typed and " " not in typed)):
         named = dict.fromkeys(near_name_rows(squashed, lexicon.name_ids).tolist(), "name with a typo")
     return {row: how for row, how in named.items() if visible is None or visible[row]}
+
+
+def _log_odds(weights: dict[str, float], evidence: dict[str, float]) -> float:
+    return sum([weight * evidence[name] for name, weight in weights.items()])
 
 
 def _union(rows: Rows, others: Rows) -> Rows:

@@ -18,6 +18,7 @@ HEAD_RARITY = 0.3  # the part of a term's weight that comes from how few descrip
 POSTINGS_BUDGET = 12_000  # commoner terms than fit in it do not pick candidates, though they score them
 LISTED_ONLY = 0.3  # for a skill that has the query's words only in bare lists or repeats, as a stuffed body does
 TINY_BODY_BYTES = 2000
+TYPED_TERMS = 12  # by emphasis; past it, a request is more and more what was pasted, which no skill need cover
 
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little").astype(np.float32)
 
@@ -126,6 +127,7 @@ class WordMatches:
             "coverage": held / (asked or 1),
             "word pairs": math.log1p(np.count_nonzero(self._held[len(search.terms) :, column])),
             "query length": math.log1p(asked),
+            "pasted text": math.log(max(asked / TYPED_TERMS, 1)),
             "body length": float(self.features["length"][column]),
             "other language": search.is_foreign,
             "catalog size": math.log(len(search.lexicon.name_ids)),

@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+from pydoc_data.topics import topics
 from statistics import mean
 
 import pytest
@@ -13,6 +14,7 @@ from benchmarks.data import FIXTURES, read_queries
 from skillsearch import SkillsService
 from skillsearch.ranking.analyzer import text_terms
 from skillsearch.ranking.query import parse_query
+from skillsearch.ranking.ranker import DEFAULT_FLOOR
 
 QUERIES = read_queries(FIXTURES)
 both_modes = pytest.mark.parametrize("mode", ["hybrid", "keyword"])
@@ -48,6 +50,25 @@ def test_hit_rate(sample_services, mode, kind, least):
 @pytest.mark.parametrize(("mode", "least"), [("hybrid", 0.9), ("keyword", 0.7)])
 def test_small_talk_gets_an_empty_list(sample_services, mode, least):
     assert silence(sample_services[mode]) >= least
+
+
+@pytest.mark.parametrize(("mode", "least"), [("hybrid", 0.4), ("keyword", 0.25)])
+def test_many_tasks_that_no_skill_covers_get_an_empty_list(sample_services, mode, least):
+    """These were written for other skills, and a few of them do half fit a sample one."""
+    tasks = read_queries(FIXTURES.parent / "benchmarks")["prompts"]
+    assert mean(not names(sample_services[mode], row["query"]) for row in tasks) >= least
+
+
+@both_modes
+@pytest.mark.parametrize("words", [50, 300, 3000])
+def test_pasted_text_does_not_push_the_right_skill_under_the_floor(sample_services, mode, words):
+    manual = " ".join(topics.values()).split()
+    scores = []
+    for number, row in enumerate(QUERIES["prompts"]):
+        query = f"{row['query']}\n\n{' '.join(manual[500 * number :][:words])}"
+        best = sample_services[mode].skill_search(query, min_score=0)["results"][0]
+        scores += [best["score"]] if best["name"] in row["relevant"] else []
+    assert mean(score >= DEFAULT_FLOOR for score in scores) >= 0.95
 
 
 @pytest.mark.parametrize("size", [1, 2, 10])
