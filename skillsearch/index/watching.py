@@ -12,7 +12,7 @@ import watchfiles
 logger = logging.getLogger(__name__)
 
 SETTLE_MS, LONGEST_BURST_MS, LOOK_AROUND_MS = 50, 400, 300
-CLOSE_WAIT_S = 0.6
+CLOSE_WAIT_S, RETRY_S = 0.6, 1
 
 
 class Watcher:
@@ -30,15 +30,17 @@ class Watcher:
             self._thread.join(CLOSE_WAIT_S)
 
     def _run(self) -> None:
-        logged = ""
+        logged: set[type[Exception]] = set()
         while not self._stop.is_set():
             try:
                 self._watch(self._present())
             except Exception as error:
-                if logged != repr(error):
-                    logger.warning("could not follow an edit, and will keep trying: %s", error)
-                logged = repr(error)
-                self._stop.wait(1)
+                if type(error) not in logged:
+                    logger.warning("cannot follow edits as they happen, so looking for them each second: %s", error)
+                logged.add(type(error))
+                if not self._stop.wait(RETRY_S):
+                    with suppress(Exception):  # the next round reports it
+                        self._reload()
 
     def _watch(self, present: dict[Path, int]) -> None:
         """Until a folder appears, goes or is replaced. Watching a missing folder's parent could mean all of a home."""

@@ -1,3 +1,4 @@
+import os
 import shutil
 import time
 
@@ -77,6 +78,17 @@ def test_a_linked_skill_is_followed_where_it_lives(service, root, tmp_path, writ
     time.sleep(0.6)
     write_skill(tmp_path / "far", "ringing", "Rings herons.")
     assert shows(service, "Herds zebras.", "Rings herons.")
+
+
+def test_edits_still_show_when_the_system_cannot_report_them(root, cache, write_skill, caplog):
+    """A name that is not UTF-8 stops the watching library, as running out of watches does."""
+    write_skill(root / os.fsdecode(b"caf\xe9"), "roasting", "Roasts beans.")
+    with SkillsService(root, cache, None, watch=True) as service:
+        service.load()
+        for animal in ("llamas", "camels"):
+            write_skill(root / "animals", "herding", f"Herds {animal}.")
+            assert shows(service, f"Herds {animal}.", "Roasts beans.")
+    assert caplog.text.count("cannot follow edits") <= 1
 
 
 def test_a_cache_inside_the_root_does_not_set_it_off(root, monkeypatch):
