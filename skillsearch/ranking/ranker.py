@@ -6,6 +6,7 @@ shares more words by chance. The lower chance is the best one's score, and the o
 """
 
 import math
+from functools import lru_cache
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -24,7 +25,10 @@ from skillsearch.stores.base import Rows
 DEFAULT_FLOOR = 0.15
 WORD_CANDIDATES, MEANING_CANDIDATES = 24, 24
 SCORE_DECAY = 0.3  # for each unit that a candidate lies behind the best
-DECISIVE_LEAD, DECISIVE_FIT = 1.5, 0.8  # past both, the encoder seldom changes the answer, so it is not run
+# Past both, the encoder seldom changes the answer, so it is not run. Among thousands of skills the close rivals are so
+# alike that it tells them apart no better than words do, and less of a lead is enough.
+DECISIVE_FIT = 0.6
+DECISIVE_LEADS = {500: 1.5, 4000: 1.2}  # by the number of skills, and on a line between
 COPY_OVERLAP = 0.7  # of the words of two descriptions
 MENDED_TERMS, MENDED_TYPOS = 6, 2  # in a longer query, unknown words are rarely typos and rarely matter
 LONGEST_NAME = 255
@@ -61,7 +65,7 @@ class Candidates:
         self._judge = judges[self._doubt]
         self.fit = 0.5 + 0.5 * math.tanh(logit / 2)
 
-    def is_decisive(self, lead: float = DECISIVE_LEAD) -> bool:
+    def is_decisive(self, lead: float) -> bool:
         """Whether the best is far ahead of all but its own copies, which the encoder could not tell from it."""
         if self.fit < DECISIVE_FIT:
             return False
@@ -96,8 +100,8 @@ def rank(
     if named:
         rows = _union(rows, np.array([*named], np.intp))
     found = Candidates(rows, words) if len(rows) else None
-    decided = found and (named or found.is_decisive())
-    if meanings and not decided:
+    lead = _decisive_lead(len(lexicon.name_ids), words.is_foreign)
+    if meanings and not (found and (named or found.is_decisive(lead))):
         meaning = MeaningSearch(prose(query), meanings)
         rows = _union(rows, meaning.shortlist(max(MEANING_CANDIDATES, top_k), visible))
         found = Candidates(rows, words, meaning) if len(rows) else None
@@ -129,6 +133,12 @@ def _named_rows(query: str, lexicon: Lexicon, visible: Visible, has_typo: bool) 
     if not any(visible is None or visible[row] for row in named) and (has_typo or ("-" in typed and " " not in typed)):
         named = dict.fromkeys(near_name_rows(squashed, lexicon.name_ids).tolist(), "name with a typo")
     return {row: how for row, how in named.items() if visible is None or visible[row]}
+
+
+@lru_cache
+def _decisive_lead(skills: int, is_foreign: bool) -> float:
+    """Words tell little of a request in another language, however large the catalog."""
+    return float(np.interp(0 if is_foreign else skills, [*DECISIVE_LEADS], [*DECISIVE_LEADS.values()]))
 
 
 def _log_odds(weights: dict[str, float], evidence: dict[str, float]) -> float:
