@@ -33,7 +33,6 @@ FLOOR_WEIGHTS = {
     "large small talk": 0.3,  # thousands of skills do cover some of it
 }
 STRICT_FLOOR = 0.5
-TABLES = ("ORDER", "TASK", "ON_SUBJECT")
 
 
 class Judged(NamedTuple):
@@ -61,13 +60,16 @@ def main():
         report_order(judged, mode)
     judged = judge_all()
     for mode in weights.ORDER:
-        weights.TASK[mode], weights.ON_SUBJECT[mode] = fit_floor(judged, mode)
+        weights.FIT[mode] = fit_floor(judged, mode)
     judged = judge_all()
     for mode in weights.ORDER:
         report_floor(judged, mode)
     report_skipping(judged)
     if options.write:
-        tables = [f"{name}: dict[str, dict[str, float]] = {_literal(getattr(weights, name))}" for name in TABLES]
+        tables = [
+            f"ORDER: dict[str, dict[str, float]] = {_literal(weights.ORDER)}",
+            f"FIT: dict[str, dict[str, dict[str, float]]] = {_literal(weights.FIT)}",
+        ]
         Path(weights.__file__).write_text(f'"""{weights.__doc__}"""\n\n' + "\n".join(tables) + "\n")
 
 
@@ -174,7 +176,8 @@ def fit_floor(judged, mode):
     asked = sum(row.case.group == "small small talk" for row in judged)
     task[0] += floor - np.sort((evidence @ task)[groups == "small small talk"])[-int(asked * (1 - SILENCED[mode]))]
     subject[0] += floor - np.quantile((evidence @ subject)[right & (evidence @ task >= floor)], LOST)
-    return [dict(zip(names, vector.round(3).tolist(), strict=True)) for vector in (task, subject)]
+    judges = {"is a task": task, "is on the subject": subject}
+    return {judge: dict(zip(names, vector.round(3).tolist(), strict=True)) for judge, vector in judges.items()}
 
 
 def _logistic(evidence, wanted, counted):

@@ -39,7 +39,7 @@ class Watcher:
                     logger.warning("cannot follow edits as they happen, so looking for them each second: %s", error)
                 logged.add(type(error))
                 if not self._stop.wait(RETRY_S):
-                    with suppress(Exception):  # the next round reports it
+                    with suppress(Exception):  # the last good index keeps answering, and this thread must live on
                         self._reload()
 
     def _watch(self, present: dict[Path, int]) -> None:

@@ -16,7 +16,7 @@ ENGLISH = frozenset(
     would wouldn yet you your yours yourself""".split()  # noqa: SIM905
 )
 
-# Without those that English uses for something else: os, ai, sin, war, plus.
+# Those that often name the subject of an English request are left out: os, ai, sin, war, plus.
 _OTHERS = {
     "Dutch": """aan als bij dan dat de deze die dit een en heb heeft het hoe ik je kan maar mijn naar niet nog om ons
         onze ook te uit van voor waar waarom wat welke wij wil worden wordt zijn""",

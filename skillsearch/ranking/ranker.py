@@ -18,7 +18,7 @@ from skillsearch.ranking.bm25 import Floats
 from skillsearch.ranking.meaning import Meanings, MeaningSearch
 from skillsearch.ranking.query import parse_query, prose
 from skillsearch.ranking.spelling import near_name_rows, respell
-from skillsearch.ranking.weights import ON_SUBJECT, ORDER, TASK
+from skillsearch.ranking.weights import FIT, ORDER
 from skillsearch.ranking.words import Lexicon, WordSearch
 from skillsearch.stores.base import Rows
 
@@ -60,9 +60,7 @@ class Candidates:
         self.order: list[int] = (-self.merits).argsort(kind="stable").tolist()
         self.evidence = {"bias": 1, **self.words.absolute_features(self.order[0])}
         self.evidence |= self._meaning.absolute_features(self.order[0]) if self._meaning else {}
-        judges = {"is a task": TASK[self.mode], "is on the subject": ON_SUBJECT[self.mode]}
-        logit, self._doubt = min((_log_odds(judge, self.evidence), name) for name, judge in judges.items())
-        self._judge = judges[self._doubt]
+        logit, self._doubt = min((_log_odds(judge, self.evidence), name) for name, judge in FIT[self.mode].items())
         self.fit = 0.5 + 0.5 * math.tanh(logit / 2)
 
     def is_decisive(self, lead: float) -> bool:
@@ -80,14 +78,14 @@ class Candidates:
         return all(len(own & words) >= COPY_OVERLAP * len(own | words) for words in wording)
 
     def explain(self, column: int) -> dict[str, Any]:
-        order = ORDER[self.mode]
+        order, fit = ORDER[self.mode], FIT[self.mode][self._doubt]
         return {
             "ranked by": "words and meaning" if self._meaning else "words",
             "merit": {name: round(order[name] * float(values[column]), 3) for name, values in self.features.items()},
             "behind the best": round(float(self.merits.max() - self.merits[column]), 3),
             "fit of the best": round(self.fit, 3),
             "least sure that it": self._doubt,
-            "evidence of fit": {name: round(weight * self.evidence[name], 3) for name, weight in self._judge.items()},
+            "evidence of fit": {name: round(weight * self.evidence[name], 3) for name, weight in fit.items()},
         }
 
 

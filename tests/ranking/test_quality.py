@@ -28,8 +28,8 @@ def hit_rate(service, rows):
     return mean(names(service, row["query"])[:1] == row["relevant"][:1] for row in rows)
 
 
-def silence(service):
-    return mean(not names(service, row["query"]) for row in QUERIES["nomatch"])
+def silence(service, rows=QUERIES["nomatch"]):
+    return mean(not names(service, row["query"]) for row in rows)
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_small_talk_gets_an_empty_list(sample_services, mode, least):
 def test_many_tasks_that_no_skill_covers_get_an_empty_list(sample_services, mode, least):
     """These were written for other skills, and a few of them do half fit a sample one."""
     tasks = read_queries(FIXTURES.parent / "benchmarks")["prompts"]
-    assert mean(not names(sample_services[mode], row["query"]) for row in tasks) >= least
+    assert silence(sample_services[mode], tasks) >= least
 
 
 @both_modes
