@@ -23,7 +23,7 @@ ORIGINAL = "sentence-transformers, same weights"
 
 
 def open_ours(job: dict):
-    from skillsearch.embedding.choose import open_embedder
+    from skillsearch.embedding.factory import open_embedder
 
     encoder = open_embedder("default", Path(job["cache"]))
     return encoder.embed_query, encoder.embed_documents
@@ -42,8 +42,8 @@ def open_sentence_transformers(name: str, query_tokens: int, document_tokens: in
 
 
 def open_original(job: dict):
-    from skillsearch.embedding.default import DOCUMENT_TOKENS, QUERY_PROMPT, QUERY_TOKENS
-    from skillsearch.embedding.pinned import MODEL
+    from skillsearch.embedding.granite.encoder import DOCUMENT_TOKENS, QUERY_PROMPT, QUERY_TOKENS
+    from skillsearch.embedding.granite.pinned import MODEL
 
     return open_sentence_transformers(MODEL, QUERY_TOKENS, DOCUMENT_TOKENS, QUERY_PROMPT)
 
@@ -104,8 +104,8 @@ def in_fresh_process(job: dict) -> dict:
 
 def prepare(data: Path, cache: Path, documents: int, encoders: list[str]) -> dict:
     """Download and build everything, so that none of it is timed."""
-    from skillsearch.embedding.choose import open_embedder
-    from skillsearch.embedding.pinned import MODEL
+    from skillsearch.embedding.factory import open_embedder
+    from skillsearch.embedding.granite.pinned import MODEL
 
     open_embedder("default", cache)
     fastest_peer(cache).index()

@@ -23,8 +23,8 @@ from benchmarks.data import read_skills, write_skills
 from benchmarks.projects import LABELLED, Case, make_projects
 from skillsearch import SkillsService
 from skillsearch.ranking import ranker, weights
-from skillsearch.ranking.meaning import MeaningSearch
 from skillsearch.ranking.query import prose
+from skillsearch.ranking.semantic import SemanticQuery
 
 SILENCED = {"keyword": 0.80, "hybrid": 0.955}  # of small talk in small projects; keywords alone can tell less
 LOST = 0.005  # of right answers, to the judge of the subject. Losing one is a worse fault than a near miss
@@ -85,7 +85,7 @@ def judge(skills, cases, work, embed):
         dirs = np.array([skill.path.parent.name for skill in service.skills.values()])
         for case in cases:
             words, _ = ranker.look_up(case.query, snapshot.lexicon)
-            meaning = MeaningSearch(prose(case.query), meanings)
+            meaning = SemanticQuery(prose(case.query), meanings)
             rows = words.shortlist(ranker.WORD_CANDIDATES, None)
             both = np.union1d(rows, meaning.shortlist(ranker.MEANING_CANDIDATES, None))
             found = {"hybrid": ranker.Candidates(both, words, meaning)}

@@ -15,10 +15,10 @@ import yaml
 from benchmarks.data import FIXTURES, skills_folder
 from benchmarks.timing import milliseconds
 from skillsearch.errors import SkillFileError
-from skillsearch.loading.frontmatter import parse_frontmatter
+from skillsearch.frontmatter.document import parse_frontmatter
+from skillsearch.loading.discovery import Walker
+from skillsearch.loading.io import decode_text, unify_newlines
 from skillsearch.loading.skill_file import parse_skill
-from skillsearch.loading.text import decode_text, unify_newlines
-from skillsearch.loading.walk import Walker
 
 ROUNDS = 7
 CLOSING = re.compile(r"\n---[ \t]*(?:\n|\Z)")

@@ -14,12 +14,12 @@ from pathlib import Path
 
 from benchmarks.data import FIXTURES, read_queries, read_skills, write_skills
 from skillsearch import SkillsService
-from skillsearch.embedding.choose import open_embedder
+from skillsearch.embedding.factory import open_embedder
 from tests.stores.chroma_server import ChromaServer
 
 PROCESSES = multiprocessing.get_context("forkserver" if "fork" in multiprocessing.get_all_start_methods() else "spawn")
 PROCESSES.set_forkserver_preload(
-    ["filelock", "skillsearch.service", "skillsearch.index.vectors", "skillsearch.index.ledger", "httpx", "pytest"]
+    ["filelock", "skillsearch.service", "skillsearch.index.vectors", "skillsearch.index.manifest", "httpx", "pytest"]
 )
 PASSING = "---\nname: passing-{0}\ndescription: Herds zebras across the savanna, number {0}.\n---\nWalk slowly.\n"
 

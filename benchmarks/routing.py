@@ -15,7 +15,7 @@ from benchmarks.data import FIXTURES, read_queries, read_skills, write_skills
 from benchmarks.timing import milliseconds
 from skillsearch import SkillRouter, SkillsService, ToolRegistry
 from skillsearch.routing.model_tools import load_skill_tool
-from skillsearch.routing.tokens import estimate_tokens
+from skillsearch.routing.prompt import estimate_tokens
 from skillsearch.state.usage import UsageLog
 
 SIZES = (50, 500)

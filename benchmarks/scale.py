@@ -23,7 +23,7 @@ from benchmarks.data import FIXTURES, read_queries, read_skills, write_skills
 from benchmarks.peers import peak_megabytes
 from benchmarks.timing import RESULTS, markdown_table, milliseconds, save
 from skillsearch import SkillsService
-from skillsearch.embedding.choose import open_embedder
+from skillsearch.embedding.factory import open_embedder
 from skillsearch.index.documents import document_text
 
 CHANGED_WORDS, NOISE, SETTLE_S = 0.1, 0.01, 2.5

@@ -26,7 +26,7 @@ from benchmarks.data import FIXTURES, read_queries, read_skills, write_skills
 from benchmarks.routing import sample
 from benchmarks.timing import milliseconds
 from skillsearch import SkillsService
-from skillsearch.embedding.default import DefaultEncoder
+from skillsearch.embedding.granite.encoder import DefaultEncoder
 
 SKILLS = 500
 ROUNDS = 9
@@ -49,7 +49,7 @@ import sys
 from fastapi import FastAPI, Request
 from benchmarks.timing import milliseconds
 from skillsearch import SkillsService
-from skillsearch.servers.listening import Listener
+from skillsearch.servers.listener import Listener
 app, listener = FastAPI(), Listener("127.0.0.1", 0)
 @app.get("/v1/skills")
 async def empty():

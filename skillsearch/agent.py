@@ -3,17 +3,17 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
+from skillsearch._util.paths import StrPath
 from skillsearch.errors import InputError
 from skillsearch.index.live import WARMUP_TIMEOUT_S
 from skillsearch.loading.hosts import project_root
 from skillsearch.results import LoadReport
-from skillsearch.routing.definitions import get_registry
 from skillsearch.routing.supplies import attach_supplies
+from skillsearch.sdk.registry import get_registry
 from skillsearch.service import SkillsService
-from skillsearch.storage.places import StrPath
-from skillsearch.tools.code import CODE_SKILLS
-from skillsearch.tools.knowledge import knowledge_tools
+from skillsearch.tools.builtin.code import CODE_SKILLS
 from skillsearch.tools.registry import ToolRegistry, ToolSpec
+from skillsearch.tools.skill_tools import knowledge_tools
 from skillsearch.view import awaitable
 
 if TYPE_CHECKING:

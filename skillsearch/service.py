@@ -4,14 +4,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from skillsearch._util.paths import StrPath, cache_folder
 from skillsearch.errors import SkillSearchError
 from skillsearch.index.live import WARMUP_TIMEOUT_S, LiveIndex
 from skillsearch.index.snapshot import SkillMap
-from skillsearch.loading.folders import FolderProvider
-from skillsearch.progress import Progress, no_progress
+from skillsearch.loading.provider import FolderProvider
 from skillsearch.results import LoadReport, Status
-from skillsearch.skill import Skill, SkillProvider
-from skillsearch.storage.places import StrPath, cache_folder
+from skillsearch.skill import Progress, Skill, SkillProvider, no_progress
 from skillsearch.view import SkillFilter, SkillView, awaitable
 
 if TYPE_CHECKING:

@@ -5,6 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+Progress = Callable[[str, int, int], None]
+"""Called with a stage ("download" in bytes; "read" or "embed" in skills), the amount done and the total."""
+
+
+def no_progress(stage: str, done: int, total: int) -> None:
+    """The default callback."""
+
 
 class _OnDemand:
     """A text field that also takes a function, so that a stored skill's body is read only when asked for."""

@@ -12,10 +12,9 @@ from urllib.parse import quote
 from benchmarks.features.project import ROUNDS, Project
 from benchmarks.servers import SKILLSEARCH, connect, get, mcp_client, search, serving
 from benchmarks.timing import milliseconds
-from skillsearch.evaluation.cases import cases_of_file
-from skillsearch.evaluation.scoring import evaluate
-from skillsearch.loading.folders import FolderProvider
+from skillsearch.evaluation import cases_of_file, evaluate
 from skillsearch.loading.lint import check_skills
+from skillsearch.loading.provider import FolderProvider
 from skillsearch.state.usage import UsageLog
 
 START_UPS = 15

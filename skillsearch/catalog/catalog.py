@@ -5,20 +5,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
+from skillsearch._util.paths import StrPath
+from skillsearch._util.process import PerProcess
 from skillsearch.catalog.authoring import Draft, delete_skill, write_skills
 from skillsearch.catalog.export import export_skills
-from skillsearch.catalog.forking import fork_skill
-from skillsearch.catalog.installs import Installs
+from skillsearch.catalog.install.forking import fork_skill
+from skillsearch.catalog.install.installer import Installs
+from skillsearch.catalog.install.updates import Update
+from skillsearch.catalog.learned import Learnings
 from skillsearch.catalog.project import Project, Result
-from skillsearch.catalog.promotion import Learnings
-from skillsearch.catalog.sources import Sources, describe
-from skillsearch.catalog.updates import Update
-from skillsearch.progress import Progress
-from skillsearch.storage.forks import PerProcess
-from skillsearch.storage.places import StrPath
+from skillsearch.catalog.sources.manager import Sources, describe
+from skillsearch.skill import Progress
 
 if TYPE_CHECKING:
-    from skillsearch.catalog.corpus import Corpus
+    from skillsearch.catalog.sources.search import Corpus
     from skillsearch.embedding.base import Embedder
     from skillsearch.stores.base import VectorStore
 
@@ -176,7 +176,7 @@ class SkillCatalog:
         self.close()
 
     def _open_corpus(self, background: bool, **settings: Any) -> "Corpus":
-        from skillsearch.catalog.corpus import Corpus  # brings in numpy, which only a search needs
+        from skillsearch.catalog.sources.search import Corpus  # brings in numpy, which only a search needs
 
         return Corpus(self.project, self._sources, background, **settings)
 

@@ -8,15 +8,14 @@ import os
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from skillsearch.catalog.change import Change, changing, current_lock
-from skillsearch.catalog.contents import Digests, digests_of, digests_on_disk, read_folder, skill_digest
 from skillsearch.catalog.project import Project, Result
-from skillsearch.catalog.source import is_plain_name
+from skillsearch.catalog.skill_files import Digests, digests_of, digests_on_disk, read_folder, skill_digest
+from skillsearch.catalog.sources.spec import is_plain_name
+from skillsearch.catalog.transaction import Change, changing, current_lock
 from skillsearch.errors import CatalogError, InputError, SkillFileError
-from skillsearch.loading.files import read_regular_file
+from skillsearch.loading.discovery import Walker
 from skillsearch.loading.hosts import HOSTS
-from skillsearch.loading.text import decode_text
-from skillsearch.loading.walk import Walker
+from skillsearch.loading.io import decode_text, read_regular_file
 
 MANIFEST = ".skillsearch-exports.json"
 FORMAT_VERSION = 1
@@ -33,7 +32,7 @@ def export_skills(project: Project, agents: str | Iterable[str] | None, force: b
         return _Export(project, change, force).run(None)
 
 
-def follow_in_hosts(project: Project, names: Collection[str]) -> list[str]:
+def sync_exports(project: Project, names: Collection[str]) -> list[str]:
     """Carry a change to these skill folders into the chosen hosts. Returns warnings."""
     if not current_lock(project).hosts:
         return []

@@ -6,13 +6,12 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from skillsearch.catalog.checks import folder_name
-from skillsearch.catalog.git import redact
-from skillsearch.catalog.source import BUILT_IN, Source, check_path
+from skillsearch.catalog.git.run import redact
+from skillsearch.catalog.sources.spec import BUILT_IN, Source, check_path
+from skillsearch.catalog.validation import folder_name
 from skillsearch.errors import CatalogError, SkillFileError
-from skillsearch.loading.files import read_regular_file
 from skillsearch.loading.hosts import HOSTS
-from skillsearch.loading.text import decode_text
+from skillsearch.loading.io import decode_text, read_regular_file
 
 FORMAT_VERSION = 1
 COMMIT_CHARS = 40

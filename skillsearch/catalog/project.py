@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from skillsearch._util.paths import StrPath, cache_folder, make_private, state_folder
 from skillsearch.errors import CatalogError
 from skillsearch.loading.hosts import HOSTS, PROJECT_FOLDERS, project_root
 from skillsearch.skill import Skill
-from skillsearch.storage.places import StrPath, cache_folder, make_private, state_folder
 
 Result = dict[str, Any]  # ready for JSON
 

@@ -3,8 +3,8 @@
 import argparse
 
 from skillsearch.catalog.catalog import SkillCatalog
-from skillsearch.catalog.checks import check_new_name
 from skillsearch.catalog.project import Result
+from skillsearch.catalog.validation import check_new_name
 from skillsearch.cli.install import add_force_option, reporting
 from skillsearch.cli.main import Run
 from skillsearch.cli.options import accept_keyword_option, add_json_option

@@ -10,7 +10,7 @@ from skillsearch.cli.options import PROJECT, add_json_option, add_service_option
 from skillsearch.cli.output import one_line, say, say_json
 
 if TYPE_CHECKING:
-    from skillsearch.evaluation.scoring import Evaluation
+    from skillsearch.evaluation import Evaluation
 
 
 def eval_command(parser: argparse.ArgumentParser) -> Run:
@@ -40,8 +40,7 @@ def _share(text: str) -> float:
 
 
 def _evaluate(options: argparse.Namespace) -> int:
-    from skillsearch.evaluation.cases import cases_of_file, cases_of_skills
-    from skillsearch.evaluation.scoring import evaluate
+    from skillsearch.evaluation import cases_of_file, cases_of_skills, evaluate
 
     with open_service(options) as service:
         service.load(timeout=0)  # a broken file is refused without waiting for vectors

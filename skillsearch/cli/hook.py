@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from skillsearch.cli.main import Run
 from skillsearch.cli.options import EVERY_SCOPE, add_service_options, open_service
-from skillsearch.servers.hook import Event, read_event, suggest
+from skillsearch.hosts.prompt_hook import Event, read_event, suggest
 
 logger = logging.getLogger(__name__)
 

@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
+from skillsearch._util.files import file_lock
+from skillsearch._util.paths import StrPath
 from skillsearch.cli.main import Run
 from skillsearch.cli.options import EVERY_SCOPE, add_json_option, add_service_options, chosen_scopes, open_service
 from skillsearch.cli.output import say, say_json
-from skillsearch.storage.files import file_lock
-from skillsearch.storage.places import StrPath
 
 if TYPE_CHECKING:
     from skillsearch.service import SkillsService

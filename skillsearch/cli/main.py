@@ -18,9 +18,9 @@ Run = Callable[[argparse.Namespace], int]
 
 # A command `x` is a function `x_command(parser) -> Run` in its module, which adds its arguments.
 COMMANDS = {
-    "search": ("find", "find the skills that fit a request"),
-    "get": ("find", "print one skill, or a file that it bundles"),
-    "list": ("find", "list the skills"),
+    "search": ("search", "find the skills that fit a request"),
+    "get": ("search", "print one skill, or a file that it bundles"),
+    "list": ("search", "list the skills"),
     "index": ("index", "bring the index and its vectors up to date"),
     "check": ("check", "explain skills that were skipped, repaired or shadowed"),
     "eval": ("evaluate", "measure how well your skills get found"),

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 from skillsearch.cli.main import Run
 from skillsearch.cli.options import EVERY_SCOPE, model_settings, open_service
 from skillsearch.cli.serve import add_server_options, address
-from skillsearch.loading.folders import FolderProvider
 from skillsearch.loading.hosts import project_root
+from skillsearch.loading.provider import FolderProvider
 
 if TYPE_CHECKING:
-    from skillsearch.servers.startup import Opened
+    from skillsearch.servers.mcp.startup import Opened
 
 PORT = 8751
 
@@ -29,8 +29,8 @@ def mcp_command(parser: argparse.ArgumentParser) -> Run:
 
 
 def _mcp(options: argparse.Namespace) -> int:
-    from skillsearch.servers.mcp import create_http_app, create_server, serve_stdio
-    from skillsearch.servers.startup import Startup
+    from skillsearch.servers.mcp.server import create_http_app, create_server, serve_stdio
+    from skillsearch.servers.mcp.startup import Startup
 
     if options.root:
         FolderProvider(options.root, cwd=options.project).scan()  # a mistyped root stops the server before it starts
@@ -40,7 +40,7 @@ def _mcp(options: argparse.Namespace) -> int:
             signal.signal(signal.SIGINT, signal.SIG_DFL)  # or Ctrl-C would wait for the thread that reads stdin
             asyncio.run(serve_stdio(server))
             return 0
-        from skillsearch.servers.listening import Listener
+        from skillsearch.servers.listener import Listener
 
         listener = Listener(*address(options))
         app = create_http_app(server, None, options.require_token or options.allow_install or listener.is_public)

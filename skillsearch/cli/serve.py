@@ -45,8 +45,8 @@ def _folder(text: str) -> Path | None:
 
 def _serve(options: argparse.Namespace) -> int:
     with needs_extra("http"):
-        from skillsearch.servers.http import create_app
-        from skillsearch.servers.listening import Listener
+        from skillsearch.servers.http.app import create_app
+        from skillsearch.servers.listener import Listener
 
     listener = Listener(*address(options))
     with open_service(options, watch=True, cwd=options.project) as service:

@@ -7,8 +7,8 @@ from skillsearch.cli.main import Run
 from skillsearch.cli.options import EVERY_SCOPE, add_service_options
 from skillsearch.cli.output import say
 from skillsearch.errors import needs_extra
+from skillsearch.hosts.setup import HOSTS, plan
 from skillsearch.loading.hosts import project_root
-from skillsearch.servers.registration import HOSTS, plan
 
 
 def setup_command(parser: argparse.ArgumentParser) -> Run:

@@ -4,14 +4,14 @@ import argparse
 import sys
 from contextlib import suppress
 
+from skillsearch._util.files import file_lock
 from skillsearch.catalog.catalog import SkillCatalog
 from skillsearch.catalog.project import Result
-from skillsearch.catalog.spellings import NAMED_SOURCES
+from skillsearch.catalog.sources.spec import NAMED_SOURCES
 from skillsearch.cli.index import run_detached
 from skillsearch.cli.main import Run
 from skillsearch.cli.options import add_json_option, add_model_options, model_settings
 from skillsearch.cli.output import ProgressBars, one_line, printable, say, say_json
-from skillsearch.storage.files import file_lock
 
 SHORT_COMMIT = 10
 _NO_SOURCES = "the project has no sources; add one, such as: skillsearch source add anthropic"

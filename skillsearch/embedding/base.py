@@ -1,7 +1,8 @@
 """What an embedder must do."""
 
+import re
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,3 +20,26 @@ class Embedder(Protocol):
 
     def embed_query(self, text: str) -> NDArray[np.float32]:
         """One vector."""
+
+
+CHARS_PER_TOKEN = 16  # four times the usual: text past this is outside a budget, bar long runs of filler
+
+
+def cut(text: str, chars: int) -> str:
+    """The start of `text`, with any lone surrogate replaced."""
+    return text[:chars].encode(errors="replace").decode()
+
+
+class Prompts(NamedTuple):
+    query: str = ""
+    document: str = ""
+
+
+UNDECLARED = {
+    r"(?<![a-z0-9])e5[-_](small|base|large)(?!.*instruct)": Prompts("query: ", "passage: "),
+    r"nomic-embed-text": Prompts("search_query: ", "search_document: "),
+}
+
+
+def prompts_by_name(model: str) -> Prompts:
+    return next((prompts for family, prompts in UNDECLARED.items() if re.search(family, model.lower())), Prompts())

@@ -14,9 +14,9 @@ from typing import Any
 import huggingface_hub as hub
 from huggingface_hub import constants
 
+from skillsearch._util.files import file_lock, write_atomically
 from skillsearch.errors import EmbedderError
-from skillsearch.progress import Progress
-from skillsearch.storage.files import file_lock, write_atomically
+from skillsearch.skill import Progress
 
 CONNECT_LIMIT_S = 5
 STALL_LIMIT_S = 15

@@ -7,29 +7,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skillsearch.index.documents import document_text, vector_key
+from skillsearch._util.arrays import Array, Pieces
+from skillsearch.index.documents import document_text, searchable_parts, vector_key
 from skillsearch.index.snapshot import CARD_SEPARATOR, TEXT_COLUMNS, Snapshot, TextColumn
 from skillsearch.ranking.analyzer import encode, squash, term_id, text_terms
 from skillsearch.ranking.passages import MAX_PASSAGES, passage_bounds
 from skillsearch.ranking.postings import Segment, SegmentBuilder, merge
 from skillsearch.skill import Skill
-from skillsearch.storage.arrays import Array, Pieces
 
 BATCH_SKILLS = 512  # bounds the memory that counting takes
 DETAILS = ("scope", "version", "digest", "when_to_use", "hidden", "fork", "requires_tools", "session_id")
 
 
-class Fresh(NamedTuple):
+class ParsedSkill(NamedTuple):
     skill: Skill
     origin: tuple[int, str, str]
     version: int  # stands for the location and the revision
 
 
-def build_arrays(rows: Sequence[int | Fresh], previous: Snapshot | None) -> dict[str, Pieces]:
+def build_arrays(rows: Sequence[int | ParsedSkill], previous: Snapshot | None) -> dict[str, Pieces]:
     """Each of `rows`, in order of name, is a row of `previous` or a skill to index."""
     old_rows = np.array([row if isinstance(row, int) else -1 for row in rows], np.int64)
     kept, added = np.flatnonzero(old_rows >= 0), np.flatnonzero(old_rows < 0).astype(np.int32)
-    fresh = [row for row in rows if isinstance(row, Fresh)]
+    fresh = [row for row in rows if isinstance(row, ParsedSkill)]
     skills = [row.skill for row in fresh]
     texts = [_texts(row) for row in fresh]
     bounds = [passage_bounds(row["body"]) for row in texts]
@@ -52,12 +52,12 @@ def build_arrays(rows: Sequence[int | Fresh], previous: Snapshot | None) -> dict
     builder = SegmentBuilder()
     for start in range(0, len(fresh), BATCH_SKILLS):
         batch = slice(start, start + BATCH_SKILLS)
-        searchable = map(_searchable_parts, skills[batch], (row["body"] for row in texts[batch]), bounds[batch])
+        searchable = map(searchable_parts, skills[batch], (row["body"] for row in texts[batch]), bounds[batch])
         segments += builder.build(searchable, added[batch])
     return arrays | merge(segments)._asdict()
 
 
-def _texts(row: Fresh) -> dict[str, bytes]:
+def _texts(row: ParsedSkill) -> dict[str, bytes]:
     skill = row.skill
     details = {name: getattr(skill, name) for name in DETAILS} | {"frontmatter": dict(skill.frontmatter)}
     card = [str(skill.path or ""), *(keyword.replace(CARD_SEPARATOR, " ") for keyword in skill.keywords)]
@@ -71,7 +71,7 @@ def _texts(row: Fresh) -> dict[str, bytes]:
     }
 
 
-def _fixed_columns(fresh: list[Fresh], bounds: list[list[int]]) -> dict[str, Array]:
+def _fixed_columns(fresh: list[ParsedSkill], bounds: list[list[int]]) -> dict[str, Array]:
     skills = [row.skill for row in fresh]
     padded = [offsets + offsets[-1:] * (MAX_PASSAGES + 1 - len(offsets)) for offsets in bounds]
     return {
@@ -101,8 +101,3 @@ def _text_column(name: str, old_rows: Array, old: TextColumn | None, new: list[b
             pieces.append(np.frombuffer(b"".join(new[taken : taken + end - start]), np.uint8))
             taken += end - start
     return {name: pieces, f"{name}_offsets": np.append(0, sizes.cumsum())}
-
-
-def _searchable_parts(skill: Skill, body: bytes, bounds: list[int]) -> list[bytes]:
-    head = (skill.name, f"{skill.description}\n{skill.when_to_use}", "\n".join(skill.keywords))
-    return [*map(encode, head), *(body[start:end] for start, end in pairwise(bounds))]

@@ -1,6 +1,7 @@
 """The text that stands for a skill in the encoder, and the key of its vector."""
 
 from hashlib import blake2b
+from itertools import pairwise
 
 from skillsearch.ranking.analyzer import encode
 from skillsearch.skill import Skill
@@ -21,3 +22,8 @@ def document_text(skill: Skill) -> str:
 
 def vector_key(text: str) -> str:
     return blake2b(text.encode(), digest_size=16).hexdigest()
+
+
+def searchable_parts(skill: Skill, body: bytes, bounds: list[int]) -> list[bytes]:
+    head = (skill.name, f"{skill.description}\n{skill.when_to_use}", "\n".join(skill.keywords))
+    return [*map(encode, head), *(body[start:end] for start, end in pairwise(bounds))]

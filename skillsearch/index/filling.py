@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
+from skillsearch._util.files import taking_turns
 from skillsearch.embedding.base import Embedder
 from skillsearch.errors import EmbedderError, SkillSearchError, StoreUnavailableError
 from skillsearch.index.documents import document_text, vector_key
 from skillsearch.index.snapshot import Snapshot
-from skillsearch.progress import Progress
-from skillsearch.ranking.meaning import SMALL_TALK, Meanings
-from skillsearch.storage.files import taking_turns
+from skillsearch.ranking.semantic import SMALL_TALK, SemanticIndex
+from skillsearch.skill import Progress
 from skillsearch.stores.base import Vectors, VectorStore
 
 SMALL_TALK_KEYS = [vector_key(f"query\0{text}") for text in SMALL_TALK]
@@ -22,14 +22,14 @@ SMALL_TALK_KEYS = [vector_key(f"query\0{text}") for text in SMALL_TALK]
 FIRST_BATCH, LARGEST_BATCH, QUICK_BATCH_S = 16, 256, 0.25
 
 
-class Filler:
+class VectorBuilder:
     def __init__(self, embedder: Embedder, store: VectorStore, cache_dir: Path, progress: Progress) -> None:
         self.embedder = embedder
         self.space = embedder.fingerprint
         self._store, self._progress = store, progress
         self._lock_path = cache_dir / "locks" / f"embed-{vector_key(self.space)}.lock"
 
-    def meanings(self, snapshot: Snapshot, catalog: str) -> Meanings | None:
+    def meanings(self, snapshot: Snapshot, catalog: str) -> SemanticIndex | None:
         """What the ranker needs, if every skill has its vector."""
         vectors = self._store.select(self.space, snapshot.vector_keys, catalog)
         if vectors is None:
@@ -37,9 +37,9 @@ class Filler:
         small_talk = self._store.select(self.space, SMALL_TALK_KEYS, f"small talk {self.space}")
         if small_talk is None:
             return None
-        return Meanings(self.embed_query, vectors, small_talk.vectors(np.arange(len(SMALL_TALK))))
+        return SemanticIndex(self.embed_query, vectors, small_talk.vectors(np.arange(len(SMALL_TALK))))
 
-    def fill(self, snapshot: Snapshot, catalog: str, stop: threading.Event) -> Meanings | None:
+    def fill(self, snapshot: Snapshot, catalog: str, stop: threading.Event) -> SemanticIndex | None:
         """Embed what is missing. Each batch is stored as it is made, so an interrupted run resumes."""
         for key in self._missing(SMALL_TALK_KEYS):
             if not stop.is_set():

@@ -6,18 +6,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from skillsearch._util.process import PerProcess
 from skillsearch.errors import InputError, SkillFileError, SkillSearchError
 from skillsearch.index import forking  # noqa: F401  # for its fork hook
+from skillsearch.index.cache import IndexCache, Update
 from skillsearch.index.snapshot import Snapshot
-from skillsearch.index.stored import StoredIndex, Update
-from skillsearch.progress import Progress
-from skillsearch.ranking.meaning import Meanings
-from skillsearch.skill import Notice, SkillProvider
-from skillsearch.storage.forks import PerProcess
+from skillsearch.ranking.semantic import SemanticIndex
+from skillsearch.skill import Notice, Progress, SkillProvider
 
 if TYPE_CHECKING:
     from skillsearch.index.vectors import VectorIndex
-    from skillsearch.index.watching import Watcher
+    from skillsearch.index.watcher import Watcher
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +26,7 @@ CATCH_UP_TIMEOUT_S = 1.0  # for the vectors of the few skills that appeared sinc
 
 class _Loaded(NamedTuple):
     snapshot: Snapshot
-    stored: StoredIndex
+    stored: IndexCache
     tokens: list[object]
 
 
@@ -42,7 +41,7 @@ class LiveIndex:
     ) -> None:
         self.vectors = vectors
         self._cache_dir, self._progress = cache_dir, progress
-        self.stored = StoredIndex(providers, cache_dir, progress)
+        self.stored = IndexCache(providers, cache_dir, progress)
         self.loaded: _Loaded | None = None
         self._embed = True
         self._closings = 0
@@ -53,7 +52,7 @@ class LiveIndex:
     def add_provider(self, provider: SkillProvider) -> None:
         with self._loading.get():
             if all(known.key != provider.key for known in self.stored.providers):
-                self.stored = StoredIndex([*self.stored.providers, provider], self._cache_dir, self._progress)
+                self.stored = IndexCache([*self.stored.providers, provider], self._cache_dir, self._progress)
 
     def load(self, timeout: float | None, embed: bool = True) -> Update:
         self._embed = embed
@@ -101,7 +100,7 @@ class LiveIndex:
                 pass
         return self._reload().snapshot
 
-    def meanings(self, snapshot: Snapshot) -> Meanings | None:
+    def meanings(self, snapshot: Snapshot) -> SemanticIndex | None:
         return self.vectors.meanings(snapshot) if self.vectors else None
 
     def prune_vectors(self) -> int:
@@ -138,7 +137,7 @@ class LiveIndex:
         return [provider.change_token() for provider in self.stored.providers]
 
     def _start_watching(self) -> "Watcher":
-        from skillsearch.index.watching import Watcher
+        from skillsearch.index.watcher import Watcher
 
         return Watcher(self._watch_paths, self._reload, self._cache_dir)
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from skillsearch._util.arrays import ArrayFile
+from skillsearch.ranking.lexical import LexicalIndex
 from skillsearch.ranking.passages import MAX_PASSAGES
 from skillsearch.ranking.postings import Postings
-from skillsearch.ranking.words import Lexicon
 from skillsearch.skill import Skill
-from skillsearch.storage.arrays import ArrayFile
 
 TEXT_COLUMNS = ("name", "description", "origin", "card", "details", "body")
 CARD_SEPARATOR = "\0"  # between a path and keywords; splitting is several times quicker than JSON
@@ -41,7 +41,7 @@ class Snapshot:
         postings = Postings(*(file.arrays[name] for name in Postings._fields))
         body_bytes = file.arrays["passage_bounds"][:, -1]
         names, descriptions = self.names.__getitem__, self.columns["description"].__getitem__
-        self.lexicon = Lexicon(
+        self.lexicon = LexicalIndex(
             postings, names, descriptions, file.arrays["name_ids"], file.arrays["name_terms"], body_bytes
         )
         self.versions: NDArray[np.uint64] = file.arrays["versions"]

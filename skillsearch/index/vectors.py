@@ -9,16 +9,16 @@ from contextlib import suppress
 from pathlib import Path
 from weakref import WeakSet
 
+from skillsearch._util.process import PerProcess
 from skillsearch.embedding.base import Embedder
-from skillsearch.embedding.choose import check_spec, default_is_ready, open_embedder
+from skillsearch.embedding.factory import check_spec, default_is_ready, open_embedder
 from skillsearch.errors import EmbedderError, SkillSearchError, StoreError, StoreUnavailableError
-from skillsearch.index.filling import SMALL_TALK_KEYS, Filler
+from skillsearch.index.filling import SMALL_TALK_KEYS, VectorBuilder
 from skillsearch.index.snapshot import Snapshot
-from skillsearch.progress import Progress
-from skillsearch.ranking.meaning import Meanings
-from skillsearch.storage.forks import PerProcess
+from skillsearch.ranking.semantic import SemanticIndex
+from skillsearch.skill import Progress
 from skillsearch.stores.base import VectorStore
-from skillsearch.stores.choose import open_store
+from skillsearch.stores.factory import open_store
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ class _Job:
 
     def __init__(self, snapshot: Snapshot, catalog: str, embed: bool) -> None:
         self.snapshot, self.catalog, self.embed = snapshot, catalog, embed
-        self.meanings: Meanings | None = None
+        self.meanings: SemanticIndex | None = None
         self.error: Exception | None = None
         self.retry_at = math.inf
         self.stop = threading.Event()
@@ -45,7 +45,7 @@ class VectorIndex:
         self._embedder, self._cache_dir, self._progress = embedder, cache_dir, progress
         self.store = open_store(store, cache_dir) if isinstance(store, str) else store
         self._owns_store = isinstance(store, str)
-        self.filler: Filler | None = None
+        self.filler: VectorBuilder | None = None
         self.embedded = 0
         self._job: _Job | None = None
         self._starting = PerProcess(threading.RLock)
@@ -76,14 +76,14 @@ class VectorIndex:
         while (job := self._started_job()) and job.thread:
             job.thread.join(None if deadline is None else max(deadline - time.monotonic(), 0))
             if job is self._job or (deadline is not None and time.monotonic() >= deadline):
-                self._raise_if_named(job.error)
+                self._raise_unless_fallback(job.error)
                 return
 
     def is_ready(self, snapshot: Snapshot) -> bool:
         job = self._job
         return job is not None and job.snapshot is snapshot and job.meanings is not None
 
-    def meanings(self, snapshot: Snapshot) -> Meanings | None:
+    def meanings(self, snapshot: Snapshot) -> SemanticIndex | None:
         job = self._job
         if job is None or job.snapshot is not snapshot:
             return None
@@ -93,12 +93,12 @@ class VectorIndex:
                     lost_in_fork = job.embed and job.thread and not job.error
                     if lost_in_fork or time.monotonic() >= job.retry_at:
                         self.follow(snapshot, job.catalog, job.embed)
-                    self._raise_if_named(job.error)
+                    self._raise_unless_fallback(job.error)
         return job.meanings
 
     def fail(self, snapshot: Snapshot, error: SkillSearchError) -> None:
         """Take a failure met in a search. Returns if searching by keyword is the remedy."""
-        self._raise_if_named(error)
+        self._raise_unless_fallback(error)
         if (job := self._job) and job.snapshot is snapshot:
             self._record(job, error)
 
@@ -147,7 +147,7 @@ class VectorIndex:
         if self._job is None:  # closed while this batch was running
             self._release()
 
-    def _open(self, download: bool) -> Filler | None:
+    def _open(self, download: bool) -> VectorBuilder | None:
         with self._opening.get():
             if self.filler is None:
                 embedder = self._embedder
@@ -155,7 +155,7 @@ class VectorIndex:
                     return None
                 if isinstance(embedder, str):
                     embedder = open_embedder(embedder, self._cache_dir, self._progress, download=download)
-                self.filler = Filler(embedder, self.store, self._cache_dir, self._report)
+                self.filler = VectorBuilder(embedder, self.store, self._cache_dir, self._report)
             return self.filler
 
     def _report(self, stage: str, done: int, total: int) -> None:
@@ -176,12 +176,12 @@ class VectorIndex:
         is_default = self._embedder == "default"
         return isinstance(error, StoreUnavailableError) or (is_default and isinstance(error, EmbedderError))
 
-    def _raise_if_named(self, error: Exception | None) -> None:
+    def _raise_unless_fallback(self, error: Exception | None) -> None:
         if error and not self._falls_back(error):
             raise error.with_traceback(None)
 
 
-def _fill(filler: Filler, job: _Job) -> Meanings | None:
+def _fill(filler: VectorBuilder, job: _Job) -> SemanticIndex | None:
     """Twice if need be: a store that finds itself damaged halfway drops the vectors that it had reported."""
     with suppress(StoreUnavailableError):
         return filler.fill(job.snapshot, job.catalog, job.stop)

@@ -6,8 +6,8 @@ from contextvars import ContextVar
 from typing import Any, Generic, Self, TypeVar, cast
 
 from skillsearch.errors import needs_extra
-from skillsearch.routing.bridge import Bridge, Routed, SkillDirs, text_of
-from skillsearch.routing.turns import Recent
+from skillsearch.integrations._base import Bridge, Routed, SkillDirs, text_of
+from skillsearch.routing.turns import BoundedDict
 from skillsearch.tools.registry import ToolSpec
 from skillsearch.view import awaitable
 
@@ -79,7 +79,7 @@ class SkillClient(Generic[C]):
 class _SkillMiddleware(Middleware):
     def __init__(self, bridge: Bridge) -> None:
         self._bridge = bridge
-        self._turns: Recent[Routed] = Recent()
+        self._turns: BoundedDict[Routed] = BoundedDict()
 
     def handle(self, request: APIRequest, call_next: CallNext) -> APIResponse[Any]:
         if not (found := self._find_turn(request)):

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, NotRequired
 
 from skillsearch.errors import InputError, needs_extra
-from skillsearch.routing.bridge import Bridge, Routed, SkillDirs
+from skillsearch.integrations._base import Bridge, Routed, SkillDirs
 from skillsearch.tools.registry import ToolSpec
 
 with needs_extra("langchain"):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from skillsearch.errors import needs_extra
-from skillsearch.routing.bridge import Bridge, Routed, SkillDirs
+from skillsearch.integrations._base import Bridge, Routed, SkillDirs
 from skillsearch.tools.registry import ToolSpec
 
 with needs_extra("llamaindex"):

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from skillsearch.errors import needs_extra
-from skillsearch.routing.bridge import Bridge, Routed, SkillDirs, text_of
-from skillsearch.routing.forks import ProfileRunner
-from skillsearch.routing.turns import Recent
+from skillsearch.integrations._base import Bridge, Routed, SkillDirs, text_of
+from skillsearch.routing.subagent import ProfileRunner
+from skillsearch.routing.turns import BoundedDict
 from skillsearch.skill import Skill
 from skillsearch.tools.registry import ToolSpec
 
@@ -28,7 +28,7 @@ def install(
     bridge = Bridge(skill_dirs, enable_skill_loader, inject_skill_body, **options)
     bridge.check_names(tool.name for tool in agent.tools)
     # A run's contexts share only their `usage`. It is kept with the turn, so that its id is not given to another's.
-    runs: Recent[tuple[Routed, object]] = Recent()
+    runs: BoundedDict[tuple[Routed, object]] = BoundedDict()
     stable = agent.instructions
 
     async def routed(context: RunContextWrapper[T]) -> Routed:

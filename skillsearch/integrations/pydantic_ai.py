@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from skillsearch.errors import needs_extra
-from skillsearch.routing.bridge import Bridge, Routed, SkillDirs, text_of
-from skillsearch.routing.forks import ProfileRunner
-from skillsearch.routing.turns import Recent
+from skillsearch.integrations._base import Bridge, Routed, SkillDirs, text_of
+from skillsearch.routing.subagent import ProfileRunner
+from skillsearch.routing.turns import BoundedDict
 from skillsearch.skill import Skill
 from skillsearch.tools.registry import ToolSpec
 
@@ -28,7 +28,7 @@ def install(
     """Give `agent` a menu for each run, and `load_skill`. Returns the same agent."""
     bridge = Bridge(skill_dirs, enable_skill_loader, inject_skill_body, **options)
     bridge.check_names(name for toolset in agent.toolsets for name in getattr(toolset, "tools", ()))
-    runs: Recent[Routed] = Recent()
+    runs: BoundedDict[Routed] = BoundedDict()
 
     async def routed(context: RunContext[Any]) -> Routed:
         return runs.get(context.run_id) or runs.put(context.run_id, await bridge.aroute(_request(context)))

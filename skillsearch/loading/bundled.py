@@ -7,9 +7,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from skillsearch.errors import InputError, NotFoundError, SkillFileError
-from skillsearch.loading.files import SKILL_FILE, explain, is_skill_file, read_regular_file, require_regular
-from skillsearch.loading.text import decode_text, unify_newlines
-from skillsearch.loading.walk import is_dependency_folder
+from skillsearch.loading.discovery import is_dependency_folder
+from skillsearch.loading.io import (
+    SKILL_FILE,
+    decode_text,
+    explain,
+    is_skill_file,
+    read_regular_file,
+    require_regular,
+    unify_newlines,
+)
 
 MAX_LISTED_FILES = 200
 MAX_LISTED_FOLDERS = 200

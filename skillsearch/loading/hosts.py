@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from skillsearch.storage.places import StrPath
+from skillsearch._util.paths import StrPath
 
 SCOPES = ("project", "user", "plugin")
 

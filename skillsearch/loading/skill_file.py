@@ -8,12 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from skillsearch.errors import InputError, SkillFileError
-from skillsearch.loading.fields import KEYWORD_FIELDS, as_items, canonical_fields
-from skillsearch.loading.files import folder_name
-from skillsearch.loading.flags import safety_flags
-from skillsearch.loading.frontmatter import Frontmatter, parse_frontmatter
-from skillsearch.loading.scalars import fold
-from skillsearch.loading.text import UNICODE, decode_with_encoding, unify_newlines
+from skillsearch.frontmatter.document import Frontmatter, parse_frontmatter
+from skillsearch.frontmatter.fields import (
+    FALSE_WORDS,
+    HIDING_FLAG,
+    KEYWORD_FIELDS,
+    TRUE_WORDS,
+    as_items,
+    canonical,
+    canonical_fields,
+)
+from skillsearch.frontmatter.yaml import fold
+from skillsearch.loading.io import UNICODE, decode_with_encoding, folder_name, unify_newlines
 from skillsearch.skill import Notice, Reading, Skill
 
 MAX_STAND_IN_CHARS = 300  # of a description taken from the body
@@ -104,3 +110,27 @@ def _description(document: Frontmatter, fields: dict[str, Any], faults: _Faults)
     faults.append((document.line_of("description"), fault))
     lines = (match[0] for match in _FIRST_LINE.finditer(document.body) if not match[0].startswith("<!--"))
     return _HEADING_MARKS.sub("", next(lines, "").strip())[:MAX_STAND_IN_CHARS]
+
+
+_IS = r"""["']?[^\S\n]*+[:：=]\s*+["']?"""
+_HIDDEN = rf"{HIDING_FLAG.replace('-', '[-_ ]?')}{_IS}(?:{'|'.join(TRUE_WORDS)})"
+_FLAG = rf"(?:(?P<hidden>{_HIDDEN})|(?P<fork>context{_IS}fork))\b"
+# In valid YAML a neighbour's open quote can swallow a line at the margin. In broken YAML a flag can be anywhere.
+_AT_THE_MARGIN = re.compile(rf"\n{_FLAG}", re.IGNORECASE)
+_BEGINNING_A_LINE = re.compile(rf"""^[^\w#\n]*+(?:#.*+|{_FLAG})""", re.IGNORECASE | re.MULTILINE)
+_ENDING_A_LINE = re.compile(rf"""^[^\S\n]*+#.*+|\b{_FLAG}["',;]*+[^\S\n]*+$""", re.IGNORECASE | re.MULTILINE)
+
+
+def safety_flags(document: Frontmatter) -> set[str | None]:
+    """Which of "hidden" and "fork" hold."""
+    patterns = (_AT_THE_MARGIN,) if document.is_yaml else (_BEGINNING_A_LINE, _ENDING_A_LINE)
+    # Where no frontmatter was made out, its fields may still be there, above any example in a code block.
+    source = document.source if document.fences else document.body.partition("```")[0]
+    flags = {match.lastgroup for pattern in patterns for match in pattern.finditer("\n" + source)}
+    for key, value in document.fields.items():
+        word, spelled = value.strip().lower() if isinstance(value, str) else value, canonical(key)
+        if spelled == "context" and word == "fork":
+            flags.add("fork")
+        elif spelled.replace("-", "") == HIDING_FLAG.replace("-", "") and word not in ("", "null", "~", *FALSE_WORDS):
+            flags.add("hidden")
+    return flags

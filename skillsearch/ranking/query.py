@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from skillsearch.ranking.analyzer import encode, is_unspaced, pair_id, split_words, term_id, word_terms
-from skillsearch.ranking.function_words import other_function_words
+from skillsearch.ranking.stopwords import other_function_words
 
 CODE_EMPHASIS = 0.2  # pasted code says what the request is about far less than the words around it
 UNSPACED_EMPHASIS = 0.35  # overlapping pairs of characters count each word several times

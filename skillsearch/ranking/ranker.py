@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 
 from skillsearch.ranking.analyzer import squash, term_id
 from skillsearch.ranking.bm25 import Floats
-from skillsearch.ranking.meaning import Meanings, MeaningSearch
+from skillsearch.ranking.lexical import LexicalIndex, LexicalQuery
 from skillsearch.ranking.query import parse_query, prose
-from skillsearch.ranking.spelling import near_name_rows, respell
+from skillsearch.ranking.semantic import SemanticIndex, SemanticQuery
+from skillsearch.ranking.typos import near_name_rows, respell
 from skillsearch.ranking.weights import FIT, ORDER
-from skillsearch.ranking.words import Lexicon, WordSearch
 from skillsearch.stores.base import Rows
 
 DEFAULT_FLOOR = 0.15
@@ -49,7 +49,7 @@ class Match(NamedTuple):
 class Candidates:
     """Some rows, with their features and their order."""
 
-    def __init__(self, rows: Rows, words: WordSearch, meaning: MeaningSearch | None = None) -> None:
+    def __init__(self, rows: Rows, words: LexicalQuery, meaning: SemanticQuery | None = None) -> None:
         self.rows, self.mode = rows, "hybrid" if meaning else "keyword"
         self._search, self.words = words, words.examine(rows)
         self._meaning = meaning.examine(rows) if meaning else None
@@ -90,7 +90,13 @@ class Candidates:
 
 
 def rank(
-    query: str, lexicon: Lexicon, meanings: Meanings | None, visible: Visible, top_k: int, floor: float, explain: bool
+    query: str,
+    lexicon: LexicalIndex,
+    meanings: SemanticIndex | None,
+    visible: Visible,
+    top_k: int,
+    floor: float,
+    explain: bool,
 ) -> list[Match]:
     words, has_typo = look_up(query, lexicon)
     named = _named_rows(query, lexicon, visible, has_typo)
@@ -100,15 +106,15 @@ def rank(
     found = Candidates(rows, words) if len(rows) else None
     lead = _decisive_lead(len(lexicon.name_ids), words.is_foreign)
     if meanings and not (found and (named or found.is_decisive(lead))):
-        meaning = MeaningSearch(prose(query), meanings)
+        meaning = SemanticQuery(prose(query), meanings)
         rows = _union(rows, meaning.shortlist(max(MEANING_CANDIDATES, top_k), visible))
         found = Candidates(rows, words, meaning) if len(rows) else None
     return _matches(found, named, top_k, floor, explain) if found else []
 
 
-def look_up(query: str, lexicon: Lexicon) -> tuple[WordSearch, bool]:
+def look_up(query: str, lexicon: LexicalIndex) -> tuple[LexicalQuery, bool]:
     """The search by words, with typos mended, and whether the query may have had one."""
-    words = WordSearch(parse_query(query), lexicon)
+    words = LexicalQuery(parse_query(query), lexicon)
     unknown = {term.word for term in words.unknown}
     if not 0 < len(unknown) <= MENDED_TYPOS or len(words.terms) + len(words.unknown) > MENDED_TERMS:
         return words, False
@@ -116,10 +122,10 @@ def look_up(query: str, lexicon: Lexicon) -> tuple[WordSearch, bool]:
     for word in sorted(unknown):
         if spelling := respell(word, lexicon.postings):
             mended = mended.replace(word.decode(), spelling)
-    return (words if mended == query else WordSearch(parse_query(mended), lexicon)), True
+    return (words if mended == query else LexicalQuery(parse_query(mended), lexicon)), True
 
 
-def _named_rows(query: str, lexicon: Lexicon, visible: Visible, has_typo: bool) -> dict[int, str]:
+def _named_rows(query: str, lexicon: LexicalIndex, visible: Visible, has_typo: bool) -> dict[int, str]:
     """The skills whose name is the whole query, and how nearly."""
     typed = query.strip()
     if len(typed) > LONGEST_NAME:

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from skillsearch.errors import NotFoundError
-from skillsearch.routing.bodies import write_block
-from skillsearch.routing.budgets import Budgets, RefusedError, Turn
-from skillsearch.routing.forks import is_forked
+from skillsearch.routing.prompt import estimate_tokens, write_block
 from skillsearch.routing.session import Session
-from skillsearch.routing.tokens import estimate_tokens
+from skillsearch.routing.subagent import is_forked
+from skillsearch.routing.turns import Budgets, RefusedError, Turn
 from skillsearch.skill import Skill
 from skillsearch.state.usage import UsageLog
 from skillsearch.tools.events import emit

@@ -1,7 +1,7 @@
 """Which skills a user's message calls for."""
 
 from skillsearch.results import SearchHit
-from skillsearch.routing.definitions import PYTHON_SCOPE, get_registry
+from skillsearch.sdk.registry import PYTHON_SCOPE, get_registry
 from skillsearch.view import SkillView, fit_query
 
 

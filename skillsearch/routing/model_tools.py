@@ -3,8 +3,8 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from skillsearch.tools.knowledge import CURSOR, FILE, OFFSET, SKILL_NAME
 from skillsearch.tools.registry import READ_ONLY, ToolSpec, object_schema
+from skillsearch.tools.skill_tools import CURSOR, FILE, OFFSET, SKILL_NAME
 
 if TYPE_CHECKING:
     from skillsearch.routing.router import SkillRouter

@@ -6,24 +6,23 @@ from contextlib import AbstractContextManager, suppress
 from functools import partial
 from typing import Any, TypedDict
 
+from skillsearch._util.paths import StrPath
 from skillsearch.errors import InputError, SkillSearchError
 from skillsearch.loading.hosts import project_root
 from skillsearch.results import ListResult, SearchHit, SearchResult
-from skillsearch.routing.budgets import Budgets, Turn
-from skillsearch.routing.definitions import PYTHON_SCOPE, get_registry
-from skillsearch.routing.forks import ChildRunner, is_forked, run_fork
 from skillsearch.routing.loader import Loader
 from skillsearch.routing.matching import match_skills
-from skillsearch.routing.menu import write_menu
 from skillsearch.routing.model_tools import list_skills_tool, use_skill_tool
-from skillsearch.routing.python_skills import run_python_skill
+from skillsearch.routing.prompt import write_menu
 from skillsearch.routing.session import Names, Session
+from skillsearch.routing.subagent import ChildRunner, is_forked, run_fork
 from skillsearch.routing.supplies import attach_supplies
-from skillsearch.routing.turns import Turns
+from skillsearch.routing.turns import Budgets, Turn, Turns
+from skillsearch.sdk.registry import PYTHON_SCOPE, get_registry
+from skillsearch.sdk.runtime import run_python_skill
 from skillsearch.service import SkillsService
-from skillsearch.storage.places import StrPath
-from skillsearch.tools.knowledge import knowledge_tools, list_page
 from skillsearch.tools.registry import ToolRegistry, ToolSpec
+from skillsearch.tools.skill_tools import knowledge_tools, list_page
 from skillsearch.view import DEFAULT_TOP_K, SkillView, awaitable
 
 MODEL_TOOLS = ("load_skill", "use_skill")

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import NamedTuple
 from weakref import WeakKeyDictionary, proxy
 
+from skillsearch._util.paths import StrPath
 from skillsearch.errors import InputError, NotFoundError, StateError
 from skillsearch.loading.hosts import project_root
-from skillsearch.routing.definitions import as_list
 from skillsearch.routing.supplies import attach_supplies
+from skillsearch.sdk.registry import as_list
 from skillsearch.service import SkillsService
 from skillsearch.skill import Skill
 from skillsearch.state.sessions import SessionStore, StoredSession
-from skillsearch.storage.places import StrPath
 from skillsearch.view import SkillView
 
 logger = logging.getLogger(__name__)

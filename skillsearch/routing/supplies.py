@@ -7,9 +7,9 @@ import logging
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-from skillsearch.catalog.learnings import LearningProvider
+from skillsearch.catalog.learned import LearningProvider
 from skillsearch.errors import StateError
-from skillsearch.routing.definitions import PythonProvider
+from skillsearch.sdk.registry import PythonProvider
 from skillsearch.service import SkillsService
 from skillsearch.skill import SkillProvider
 

@@ -1,8 +1,8 @@
 """Skills, tools and hooks written in Python."""
 
-from skillsearch.routing.definitions import AgentDefinition, get_registry
-from skillsearch.routing.python_skills import PythonSkill
 from skillsearch.sdk.decorators import agent, hook, tool
+from skillsearch.sdk.registry import PythonSkillDefinition, get_registry
+from skillsearch.sdk.runtime import PythonSkill
 from skillsearch.sdk.scaffold import scaffold_agent
 
-__all__ = ["AgentDefinition", "PythonSkill", "agent", "get_registry", "hook", "scaffold_agent", "tool"]
+__all__ = ["PythonSkill", "PythonSkillDefinition", "agent", "get_registry", "hook", "scaffold_agent", "tool"]

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from skillsearch.errors import InputError
-from skillsearch.routing.definitions import AgentDefinition, as_list, get_registry
-from skillsearch.routing.python_skills import PythonSkill
+from skillsearch.sdk.registry import PythonSkillDefinition, as_list, get_registry
+from skillsearch.sdk.runtime import PythonSkill
 from skillsearch.sdk.schema import is_method, signature_schema
 from skillsearch.tools.events import Event
 from skillsearch.tools.registry import ToolSpec
@@ -55,7 +55,7 @@ def agent(
     def register(cls: C) -> C:
         if not callable(getattr(cls, "on_message", None)):
             raise InputError(f"{cls.__name__} needs a method `async def on_message(self, message: str) -> str`")
-        cls.definition = AgentDefinition(name.strip(), description, *settings, cls)
+        cls.definition = PythonSkillDefinition(name.strip(), description, *settings, cls)
         if not issubclass(cls, PythonSkill):
             cls.call_tool = PythonSkill.call_tool
         get_registry().agents = {**get_registry().agents, name.strip(): cls.definition}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from skillsearch.errors import InputError
-from skillsearch.routing.definitions import as_list
+from skillsearch.sdk.registry import as_list
 
 # The caller's text goes in only through repr(), so no quote in it can end a string.
 TEMPLATE = '''"""A skill written in Python. Import this module before routing, or run it to try the skill."""

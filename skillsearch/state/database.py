@@ -6,9 +6,9 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 
+from skillsearch._util.paths import StrPath, make_private, state_folder
 from skillsearch.errors import StateError
 from skillsearch.loading.hosts import project_root
-from skillsearch.storage.places import StrPath, make_private, state_folder
 
 BUSY_TIMEOUT_S = 15
 

@@ -7,9 +7,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from skillsearch._util.paths import StrPath
 from skillsearch.errors import CatalogError, NotFoundError
 from skillsearch.state.database import Database, project_key
-from skillsearch.storage.places import StrPath
 
 MIGRATIONS = [
     [

@@ -4,8 +4,8 @@ import json
 import time
 from typing import NamedTuple
 
+from skillsearch._util.paths import StrPath
 from skillsearch.state.database import Database, project_key
-from skillsearch.storage.places import StrPath
 
 MIGRATIONS = [
     [

@@ -2,8 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from skillsearch._util.paths import StrPath
 from skillsearch.state.database import Database, project_key
-from skillsearch.storage.places import StrPath
 
 MIGRATIONS = [
     [
@@ -16,7 +16,7 @@ MIGRATIONS = [
 _OVERWRITE_FREED_SPACE = "PRAGMA secure_delete = ON"  # or a replaced token would stay in the file
 
 
-class Standing(NamedTuple):
+class TrustRecord(NamedTuple):
     named_by: Literal["user", "model", "lock"] = "lock"
     login: str = ""  # the `user:token` that was typed in the URL
 
@@ -30,11 +30,11 @@ class TrustStore:
         self._project = project_key(project_dir)
         self._database = Database("trust", MIGRATIONS)
 
-    def standing(self, source: str) -> Standing:
+    def standing(self, source: str) -> TrustRecord:
         query = "SELECT named_by, login FROM sources WHERE project = ? AND source = ?"
-        return next((Standing(*row) for row in self._database.read(query, (self._project, source))), Standing())
+        return next((TrustRecord(*row) for row in self._database.read(query, (self._project, source))), TrustRecord())
 
-    def record(self, source: str, standing: Standing) -> None:
+    def record(self, source: str, standing: TrustRecord) -> None:
         with self._database.write() as connection:
             connection.execute(_OVERWRITE_FREED_SPACE)
             connection.execute("INSERT OR REPLACE INTO sources VALUES (?, ?, ?, ?)", (self._project, source, *standing))

@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, TypedDict
 
+from skillsearch._util.paths import StrPath
+from skillsearch._util.process import PerProcess
 from skillsearch.errors import StateError
 from skillsearch.state.database import Database, project_key
-from skillsearch.storage.forks import PerProcess
-from skillsearch.storage.places import StrPath
 
 logger = logging.getLogger(__name__)
 

@@ -5,9 +5,10 @@ never changes, and any number of projects can share one. Vectors have unit lengt
 """
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 Vectors = NDArray[np.float32]
@@ -41,3 +42,15 @@ class VectorStore(Protocol):
 
     def close(self) -> None:
         """Release connections. A later call opens them again."""
+
+
+T = TypeVar("T")
+
+
+def digest(name: str) -> str:
+    """Any text as a name that a folder, a column or a collection can have."""
+    return xxhash.xxh3_128_hexdigest(name.encode(errors="surrogatepass"))
+
+
+def batches(items: Sequence[T], size: int) -> list[Sequence[T]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]

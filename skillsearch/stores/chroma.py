@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skillsearch.errors import StoreUnavailableError
-from skillsearch.stores.base import Rows, Vectors, VectorSet
-from skillsearch.stores.keys import batches, digest
+from skillsearch.stores.base import Rows, Vectors, VectorSet, batches, digest
 
 VECTORS_PER_CALL = 100  # under the 1 MB that proxies commonly allow a request
 KEYS_PER_CALL = 20_000  # likewise, and under the 32,766 at which Chroma's SQL fails

@@ -13,10 +13,10 @@ from typing import Any
 
 from filelock import FileLock
 
+from skillsearch._util.files import write_atomically
+from skillsearch._util.paths import make_private
+from skillsearch._util.process import PerProcess
 from skillsearch.errors import StoreError, StoreUnavailableError, needs_extra
-from skillsearch.storage.files import write_atomically
-from skillsearch.storage.forks import PerProcess
-from skillsearch.storage.places import make_private
 from skillsearch.stores.chroma import CONFIGURATION
 
 logger = logging.getLogger(__name__)

@@ -9,8 +9,8 @@ from contextlib import suppress
 from ipaddress import ip_address
 from typing import Any
 
+from skillsearch._util.process import PerProcess
 from skillsearch.errors import InputError, StoreError, StoreUnavailableError, needs_extra
-from skillsearch.storage.forks import PerProcess
 from skillsearch.stores.chroma import CONFIGURATION
 
 with needs_extra("chroma"):

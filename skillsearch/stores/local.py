@@ -13,14 +13,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from skillsearch._util.arrays import Array, ArrayFile, arrays_in_memory, open_arrays, publish_arrays
 from skillsearch.errors import StoreError, StoreUnavailableError
-from skillsearch.storage.arrays import Array, ArrayFile, arrays_in_memory, open_arrays, publish_arrays
-from skillsearch.stores.base import Vectors, VectorSet
-from skillsearch.stores.keys import digest
+from skillsearch.stores.base import Vectors, VectorSet, digest
 from skillsearch.stores.matrix import Matrix, matrix_arrays
 
 if TYPE_CHECKING:
-    from skillsearch.stores.table import VectorTable
+    from skillsearch.stores.sqlite import VectorTable
 
 logger = logging.getLogger(__name__)
 
@@ -93,7 +92,7 @@ class LocalStore:
 
     @property
     def _table(self) -> "VectorTable":
-        from skillsearch.stores.table import VectorTable  # a warm start never needs SQLite
+        from skillsearch.stores.sqlite import VectorTable  # a warm start never needs SQLite
 
         return VectorTable(self._folder / "vectors.sqlite", _connected)
 

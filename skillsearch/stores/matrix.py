@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from skillsearch.storage.arrays import Array
+from skillsearch._util.arrays import Array
 from skillsearch.stores.base import Rows, Vectors
 
 EXACT_ROWS = 1500

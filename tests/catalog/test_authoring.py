@@ -8,7 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from skillsearch import SkillsService
-from skillsearch.catalog.editing import edit_skill, new_skill
+from skillsearch.catalog.authoring import edit_skill, new_skill
 from skillsearch.errors import CatalogError, InputError, NotFoundError, SkillFileError
 from skillsearch.loading.skill_file import read_document
 from tests.catalog.repositories import files_in

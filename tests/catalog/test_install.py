@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from skillsearch import SkillCatalog
-from skillsearch.catalog.change import changing
+from skillsearch.catalog.transaction import changing
 from skillsearch.errors import CatalogError, NotFoundError
 from tests.catalog.repositories import files_in, skill_text
 

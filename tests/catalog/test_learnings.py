@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from skillsearch import SkillCatalog, SkillsService
-from skillsearch.catalog.learnings import LearningProvider
-from skillsearch.catalog.worktree import scratch_worktree
+from skillsearch.catalog.git.worktree import scratch_worktree
+from skillsearch.catalog.learned import LearningProvider
 from skillsearch.errors import CatalogError, InputError, NotFoundError
 
 

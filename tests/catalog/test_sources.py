@@ -8,10 +8,10 @@ import time
 import pytest
 
 from skillsearch import SkillCatalog, SkillsService, ToolRegistry
-from skillsearch.embedding.choose import open_embedder
+from skillsearch._util.paths import state_folder
+from skillsearch.embedding.factory import open_embedder
 from skillsearch.errors import CatalogError, NotFoundError
-from skillsearch.progress import no_progress
-from skillsearch.storage.places import state_folder
+from skillsearch.skill import no_progress
 from skillsearch.tools.corpus import corpus_tools
 from tests.catalog.git_server import LOGIN, serving
 from tests.catalog.repositories import files_in, skill_text

@@ -2,10 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skillsearch.catalog.checks import folder_name
 from skillsearch.catalog.project import Project
-from skillsearch.catalog.source import is_plain_name
-from skillsearch.catalog.spellings import parse_spelling
+from skillsearch.catalog.sources.spec import is_plain_name, parse_spelling
+from skillsearch.catalog.validation import folder_name
 from skillsearch.errors import InputError
 
 HUB = "https://github.com/o/r.git"

@@ -8,8 +8,8 @@ import textwrap
 import pytest
 from huggingface_hub import constants
 
-from skillsearch.embedding import pinned
-from skillsearch.embedding.choose import open_embedder
+from skillsearch.embedding.factory import open_embedder
+from skillsearch.embedding.granite import pinned
 from tests.embedding.servers import Embeddings, Hub, serve
 
 TINY_CONFIG = {
@@ -107,7 +107,7 @@ def run_python(encoder, model_cache):
     """Runs code in a new process, where `open_embedder` and the built `cache` are defined. It must end cleanly."""
 
     def run(code):
-        start = "import os, pathlib, sys, threading, time; from skillsearch.embedding.choose import open_embedder\n"
+        start = "import os, pathlib, sys, threading, time; from skillsearch.embedding.factory import open_embedder\n"
         program = f"{start}cache = pathlib.Path(sys.argv[1])\n{textwrap.dedent(code)}"
         command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", program, model_cache]
         done = subprocess.run(command, capture_output=True, text=True, timeout=180)

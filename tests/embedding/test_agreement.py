@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from sentence_transformers import SentenceTransformer
 from transformers import AutoModel, AutoTokenizer
 
-from skillsearch.embedding.bpe import Tokenizer
-from skillsearch.embedding.built import model_folder, open_parts
-from skillsearch.embedding.default import DOCUMENT_TOKENS, QUERY_PROMPT, QUERY_TOKENS, DefaultEncoder
-from skillsearch.embedding.pinned import MODEL
+from skillsearch.embedding.granite.encoder import DOCUMENT_TOKENS, QUERY_PROMPT, QUERY_TOKENS, DefaultEncoder
+from skillsearch.embedding.granite.model_cache import model_folder, open_parts
+from skillsearch.embedding.granite.pinned import MODEL
+from skillsearch.embedding.granite.tokenizer import Tokenizer
 
 QUERIES = [
     "how should I review a pull request?",

@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from skillsearch.embedding import built, convert
-from skillsearch.embedding.choose import default_is_ready, open_embedder
-from skillsearch.embedding.default import DefaultEncoder
+from skillsearch.embedding.factory import default_is_ready, open_embedder
+from skillsearch.embedding.granite import convert
+from skillsearch.embedding.granite import model_cache as built
+from skillsearch.embedding.granite.encoder import DefaultEncoder
 from skillsearch.errors import EmbedderError, InputError
 
 TEXT = "every kind of byte: ¢ 审 🙂"

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from skillsearch.embedding.choose import check_spec, open_embedder
+from skillsearch.embedding.factory import check_spec, open_embedder
 from skillsearch.errors import InputError
 
 SPECS = ["default", "sentence-transformers:all-MiniLM-L6-v2", "sentence-transformers:intfloat/e5-small-v2", "openai:m"]

@@ -6,7 +6,7 @@ import pytest
 from huggingface_hub import constants
 
 from skillsearch.embedding import hub as hub_module
-from skillsearch.embedding.choose import default_is_ready, open_embedder
+from skillsearch.embedding.factory import default_is_ready, open_embedder
 from skillsearch.errors import EmbedderError
 
 each_kind = pytest.mark.parametrize("spec", ["default", "sentence-transformers:owner/tiny"])

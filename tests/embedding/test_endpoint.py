@@ -4,8 +4,8 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from skillsearch.embedding import endpoint as endpoint_module
-from skillsearch.embedding.choose import open_embedder
+from skillsearch.embedding import openai as endpoint_module
+from skillsearch.embedding.factory import open_embedder
 from skillsearch.errors import EmbedderError
 from tests.embedding.servers import count_words
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from sentence_transformers import SentenceTransformer
 
-from skillsearch.embedding.choose import open_embedder
-from skillsearch.embedding.prompts import prompts_by_name
+from skillsearch.embedding.base import prompts_by_name
+from skillsearch.embedding.factory import open_embedder
 from skillsearch.errors import EmbedderError, MissingExtraError
 
 TEXT = "why is the database slow?"

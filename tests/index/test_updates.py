@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillsearch import SkillsService
+from skillsearch._util.arrays import open_arrays, publish_arrays
 from skillsearch.errors import EmbedderError, SkillFileError
-from skillsearch.index import stored
-from skillsearch.loading.folders import FolderProvider
-from skillsearch.storage.arrays import open_arrays, publish_arrays
+from skillsearch.index import cache as stored
+from skillsearch.loading.provider import FolderProvider
 
 
 class CountingEmbedder:

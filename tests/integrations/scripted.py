@@ -30,7 +30,7 @@ from skillsearch.integrations import langchain as for_langchain
 from skillsearch.integrations import llamaindex as for_llamaindex
 from skillsearch.integrations import openai_agents as for_openai_agents
 from skillsearch.integrations import pydantic_ai as for_pydantic_ai
-from skillsearch.routing.bridge import text_of
+from skillsearch.integrations._base import text_of
 
 STABLE = "You are terse."
 # LlamaIndex gives these with or without skills.

@@ -9,10 +9,10 @@ import pytest
 
 from skillsearch import SkillsService
 from skillsearch.errors import InputError, SkillFileError
-from skillsearch.loading import folders
-from skillsearch.loading.clashes import settle_clashes
-from skillsearch.loading.folders import FolderProvider
+from skillsearch.loading import provider as folders
+from skillsearch.loading.discovery import settle_clashes
 from skillsearch.loading.hosts import project_root
+from skillsearch.loading.provider import FolderProvider
 
 EVERY_SCOPE = ("project", "user", "plugin")
 
@@ -278,9 +278,9 @@ def test_a_folder_name_stands_in_whatever_its_form(tmp_path):
 def test_a_scan_imports_no_parser(repo, write_skill):
     write_skill(repo / ".claude/skills", "a")
     write_json(repo / ".claude/settings.json", {"skillOverrides": {"a": "off"}})
-    code = "import sys, skillsearch.loading.folders as f; f.FolderProvider().scan(); print(*sys.modules)"
+    code = "import sys, skillsearch.loading.provider as f; f.FolderProvider().scan(); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], cwd=repo, capture_output=True, text=True, check=True).stdout
-    assert not {"chardet", "numpy", "yaml", "skillsearch.loading.scanner"} & set(modules.split())
+    assert not {"chardet", "numpy", "yaml", "skillsearch.frontmatter.yaml"} & set(modules.split())
 
 
 def test_clashes():

@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 from benchmarks.data import FIXTURES, read_queries, read_skills, write_skills
-from skillsearch.embedding.choose import open_embedder
+from skillsearch.embedding.factory import open_embedder
 
 
 @pytest.fixture(scope="session")

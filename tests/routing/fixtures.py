@@ -6,9 +6,9 @@ from contextlib import closing
 import pytest
 
 from skillsearch import SkillsService
+from skillsearch._util.paths import state_folder
 from skillsearch.sdk import get_registry
 from skillsearch.state.usage import UsageLog
-from skillsearch.storage.places import state_folder
 
 REVIEW = "review this pull request"
 KUBERNETES = "my kubernetes pod is in CrashLoopBackOff"

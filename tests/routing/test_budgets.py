@@ -9,9 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skillsearch import SkillRouter
-from skillsearch.routing.bodies import write_block
-from skillsearch.routing.budgets import Budgets
-from skillsearch.routing.tokens import estimate_tokens
+from skillsearch.routing.prompt import estimate_tokens, write_block
+from skillsearch.routing.turns import Budgets
 from skillsearch.skill import Reading, Scan, Skill
 from tests.routing.fixtures import REVIEW
 

@@ -6,9 +6,8 @@ from hypothesis import strategies as st
 
 from skillsearch import SkillAgent, SkillRouter
 from skillsearch.errors import InputError, NotFoundError, StateError
-from skillsearch.routing.bodies import fill_in
+from skillsearch.routing.prompt import estimate_tokens, fill_in
 from skillsearch.routing.session import session_view
-from skillsearch.routing.tokens import estimate_tokens
 from skillsearch.skill import Skill
 from skillsearch.state.database import Database
 from skillsearch.state.sessions import MIGRATIONS

@@ -6,8 +6,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 
 from skillsearch.errors import InputError
-from skillsearch.servers.guard import MAX_BODY_BYTES, Guard
-from skillsearch.servers.listening import Listener
+from skillsearch.servers.auth import MAX_BODY_BYTES, Guard
+from skillsearch.servers.listener import Listener
 from tests.servers.processes import BEARER, TOKEN
 
 ELSEWHERE = ("192.0.2.7", 4000)  # only a label on an in-process request

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from skillsearch import Skill, SkillsService
 from skillsearch.cli.main import main
-from skillsearch.servers.hook import read_event, suggest
+from skillsearch.hosts.prompt_hook import read_event, suggest
 from tests.servers.processes import COMMAND, run, wait_until
 
 REVIEW = "review a pull request"

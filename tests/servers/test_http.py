@@ -10,8 +10,8 @@ import pytest
 from fastapi import FastAPI
 
 from skillsearch import SkillRouter, SkillsService
-from skillsearch.servers import shapes
-from skillsearch.servers.http import create_app
+from skillsearch.servers.http import models as shapes
+from skillsearch.servers.http.app import create_app
 from tests.servers.processes import BEARER, TOKEN, listening, run, wait_until
 
 

@@ -18,9 +18,9 @@ from mcp.extensions.skills.client import SkillsClientExtension
 from mcp.shared.exceptions import MCPError
 
 from skillsearch import SkillAgent, SkillCatalog, SkillsService
-from skillsearch.servers.fitting import MAX_RESULT_BYTES
-from skillsearch.servers.mcp import create_server
-from skillsearch.servers.startup import Startup
+from skillsearch.servers.mcp.server import create_server
+from skillsearch.servers.mcp.startup import Startup
+from skillsearch.tools.output_limits import MAX_RESULT_BYTES
 from tests.servers.processes import BEARER, COMMAND, TOKEN, listening, run
 
 KNOWLEDGE = {"skill_search", "skill_get", "skill_list"}

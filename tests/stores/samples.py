@@ -7,7 +7,7 @@ from contextlib import closing
 
 import numpy as np
 
-from skillsearch.storage.arrays import SUFFIX, open_arrays, publish_arrays
+from skillsearch._util.arrays import SUFFIX, open_arrays, publish_arrays
 
 
 def unit_vectors(count, size=48, seed=0):

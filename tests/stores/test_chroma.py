@@ -12,7 +12,7 @@ import pytest
 from skillsearch.errors import InputError, MissingExtraError, StoreError, StoreUnavailableError
 from skillsearch.stores import chroma
 from skillsearch.stores import chroma_server as client
-from skillsearch.stores.choose import open_store
+from skillsearch.stores.factory import open_store
 from tests.stores.chroma_server import ChromaServer, chroma_server  # noqa: F401
 from tests.stores.samples import DAMAGE, files_under, keys_for, unit_vectors
 
@@ -169,7 +169,7 @@ def test_a_vector_is_fetched_once(shared, caplog):
 
 def test_embedded_chroma_refuses_a_second_process_until_the_first_closes(tmp_path):
     code = (
-        "import sys, pathlib; from skillsearch.stores.choose import open_store\n"
+        "import sys, pathlib; from skillsearch.stores.factory import open_store\n"
         "print(len(open_store('chroma', pathlib.Path(sys.argv[1])).get('model', sys.argv[2:])))"
     )
     command = [sys.executable, "-c", code, tmp_path, *KEYS]
@@ -181,7 +181,7 @@ def test_embedded_chroma_refuses_a_second_process_until_the_first_closes(tmp_pat
 
 FORKING = """
 import faulthandler, os, pathlib, sys
-from skillsearch.stores.choose import open_store
+from skillsearch.stores.factory import open_store
 
 store = open_store("chroma", pathlib.Path(sys.argv[1]))
 store.get("model", ["key"])

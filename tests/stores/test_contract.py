@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skillsearch.stores.choose import open_store
+from skillsearch.stores.factory import open_store
 from tests.stores.chroma_server import chroma_server  # noqa: F401
 from tests.stores.samples import keys_for, unit_vectors
 

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 from skillsearch.errors import InputError, StoreError, StoreUnavailableError
-from skillsearch.stores import local, table
-from skillsearch.stores.choose import open_store
+from skillsearch.stores import local
+from skillsearch.stores import sqlite as table
+from skillsearch.stores.factory import open_store
 from tests.stores.samples import DAMAGE, files_under, keys_for, unit_vectors
 
 VECTORS, KEYS = unit_vectors(300), keys_for(300)
@@ -53,7 +54,7 @@ def test_opening_and_closing_touch_nothing(spec, tmp_path):
 def test_a_warm_start_does_not_import_sqlite(store, tmp_path):
     store.select("model", KEYS, "catalog")
     code = (
-        "import sys, pathlib; from skillsearch.stores.choose import open_store\n"
+        "import sys, pathlib; from skillsearch.stores.factory import open_store\n"
         "assert open_store('local', pathlib.Path(sys.argv[1])).select('model', sys.argv[2:], 'catalog')\n"
         "assert 'sqlite3' not in sys.modules"
     )

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from skillsearch import SkillsService, ToolRegistry, ToolSpec
 from skillsearch.errors import InputError
-from skillsearch.tools.code import CODE_SKILLS
-from skillsearch.tools.knowledge import MAX_PAGE_BYTES, MAX_TEXT_CHARS, knowledge_tools
+from skillsearch.tools.builtin.code import CODE_SKILLS
 from skillsearch.tools.registry import object_schema
+from skillsearch.tools.skill_tools import MAX_PAGE_BYTES, MAX_TEXT_CHARS, knowledge_tools
 
 NUMBER = object_schema({"n": {"type": "integer"}})
 

@@ -1,0 +1,1 @@
+"""Running the user's git, and reading its objects."""

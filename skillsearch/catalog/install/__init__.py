@@ -1,0 +1,1 @@
+"""Installing, updating and forking skills from sources."""

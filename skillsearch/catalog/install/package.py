@@ -1,0 +1,133 @@
+"""What an install writes: a skill's folder, the licences above it, and its provenance."""
+
+import re
+import stat
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from skillsearch.catalog.git.objects import TooLargeError, Tree, join
+from skillsearch.catalog.lockfile import COMMIT_CHARS, Locked
+from skillsearch.catalog.skill_files import (
+    MAX_SKILL_BYTES,
+    MAX_SKILL_FILES,
+    PROVENANCE,
+    File,
+    Files,
+    digests_of,
+    read_folder,
+    skill_digest,
+    too_large,
+)
+from skillsearch.catalog.sources.mirror import Mirror
+from skillsearch.catalog.sources.spec import BUILT_IN, is_plain_name
+from skillsearch.errors import CatalogError, NotFoundError
+from skillsearch.loading.io import is_skill_file
+
+BUILT_IN_FOLDER = Path(__file__).parent / "built_in"
+MAX_ENTRIES, MAX_DEPTH = 4 * MAX_SKILL_FILES, 64  # folders and skipped links count too
+_LICENCE = re.compile(r"(?i)(?:(?:un)?licen[cs]e|(?:third[-_]party[-_])?notices?|copying)(?:[-.][\w.-]*)?")
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+
+
+class Package(NamedTuple):
+    files: Files
+    entry: Locked
+    warnings: list[str]
+
+
+def package_from(mirror: Mirror, commit: str, path: str) -> Package:
+    with mirror.open(commit) as tree:
+        collector = _Collector(tree, path)
+    return _package(collector.files, mirror.source.name, mirror.source.url, commit, path, collector.warnings)
+
+
+def built_in_names() -> list[str]:
+    return sorted(folder.name for folder in BUILT_IN_FOLDER.iterdir() if folder.is_dir())
+
+
+def built_in_package(name: str) -> Package:
+    if name not in built_in_names():
+        raise NotFoundError(f"there is no built-in skill {name!r}; there is {', '.join(built_in_names())}")
+    files = read_folder(BUILT_IN_FOLDER / name)[0]
+    version = skill_digest(digests_of(files))[:COMMIT_CHARS]  # it has no commit, so its content stands in
+    return _package(files, BUILT_IN, "skillsearch", version, name, [])
+
+
+def provenance(url: str, commit: str, path: str, sha256: str | None) -> File:
+    """Without a digest, a fork's. It holds no date, so that every machine writes the same file."""
+    heading = "Installed by skillsearch." if sha256 else "Forked with skillsearch. This copy takes no updates."
+    text = f"{heading}\n\nSource: {url}\nCommit: {commit}\nPath: {path or '.'}\n"
+    return File((text + (f"SHA-256: {sha256}\n" if sha256 else "")).encode(errors="backslashreplace"))
+
+
+def _package(files: Files, source: str, url: str, commit: str, path: str, warnings: list[str]) -> Package:
+    for name in [name for name in files if name.partition("/")[0].lower() == PROVENANCE.lower()]:
+        free = _free_name(files, name)
+        files[free] = files.pop(name)
+    digests = digests_of(files)
+    sha256 = skill_digest(digests)
+    ours = {PROVENANCE: provenance(url, commit, path, sha256)}
+    return Package(files | ours, Locked(source, commit, path, sha256, digests | digests_of(ours)), warnings)
+
+
+def _free_name(files: Files, name: str) -> str:
+    taken = {path.partition("/")[0].lower() for path in files}
+    while name.partition("/")[0].lower() in taken:
+        name = f"upstream-{name}"
+    return name
+
+
+class _Collector:
+    def __init__(self, tree: Tree, path: str) -> None:
+        self.files: Files = {}
+        self.warnings: list[str] = []
+        self._tree, self._label = tree, path or "the skill"
+        self._room, self._entries = MAX_SKILL_BYTES, 0
+        self._take(path, "", [])
+        if not any(map(is_skill_file, self.files)):
+            raise CatalogError(f"there is no skill at {path!r} in the commit {tree.commit}")
+        for parent in PurePosixPath(path).parents:
+            self._take_licences(str(parent))
+
+    def _take(self, path: str, name: str, inside: list[str]) -> None:
+        """Copy what is at `path` in the repository to `name` in the skill; `inside` are the folders being copied."""
+        self._entries += 1
+        if self._entries > MAX_ENTRIES or len(inside) > MAX_DEPTH:
+            raise too_large(self._label)
+        real, node = self._tree.resolve(path) or ("", None)
+        if node is None:
+            self.warnings.append(f"skipped {name}: it links to nothing, or out of the repository")
+        elif node.is_file:
+            if len(self.files) >= MAX_SKILL_FILES:
+                raise too_large(self._label)
+            self.files[name] = File(self._read(node.id), bool(node.mode & stat.S_IXUSR))
+            if self.files[name].data.startswith(_LFS_POINTER):
+                self.warnings.append(f"{name} is a Git LFS pointer; its content was not fetched")
+        elif not node.is_folder:
+            self.warnings.append(f"skipped {name}: it is a submodule")
+        elif any(PurePosixPath(folder).is_relative_to(real) for folder in inside):
+            self.warnings.append(f"skipped {name}: it links to a folder that holds it")
+        else:
+            for child in self._tree.entries(node):
+                if is_plain_name(child):
+                    self._take(join(real, child), join(name, child), [*inside, real])
+                else:
+                    self.warnings.append(f"skipped {join(name, child)!r}: it is not a safe name for a file")
+
+    def _take_licences(self, folder: str) -> None:
+        above = self._tree.resolve(folder)
+        for name in filter(_LICENCE.fullmatch, self._tree.entries(above[1]) if above else ()):
+            found = self._tree.resolve(join(folder, name))
+            if found and found[1].is_file and is_plain_name(name):
+                data = self._read(found[1].id)
+                if name not in self.files or self.files[name].data != data:
+                    self.files[_free_name(self.files, name)] = File(data)
+
+    def _read(self, blob: str) -> bytes:
+        self._entries += 1
+        try:
+            data = self._tree.objects.read(blob, self._room if self._entries <= MAX_ENTRIES else -1)
+        except TooLargeError:
+            raise too_large(self._label) from None
+        self._room -= len(data)
+        return data

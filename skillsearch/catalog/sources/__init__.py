@@ -1,0 +1,1 @@
+"""Git sources: their addresses, local mirrors and search."""

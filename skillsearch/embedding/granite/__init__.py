@@ -1,0 +1,1 @@
+"""The default encoder: IBM Granite, quantised, on ONNX Runtime."""

@@ -1,0 +1,130 @@
+"""Byte-level BPE over a hash table of plain arrays, so that it starts without parsing a vocabulary."""
+
+import heapq
+import json
+import re
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_64_intdigest as hash_bytes
+
+from skillsearch._util.arrays import Array
+from skillsearch.embedding.base import CHARS_PER_TOKEN
+
+ADDED_TOKEN = re.compile(r"<\|\w+\|>|\[MASK\]")
+ASCII_CLASSES = {"L": "A-Za-z", "Lu": "A-Z", "Ll": "a-z", "N": "0-9"}
+EMPTY = -1
+
+
+def compile_tokenizer(source: bytes) -> tuple[dict[str, Array], dict[str, Any]]:
+    """The arrays and settings that `Tokenizer` needs, from a tokenizer.json whose ids are its merge ranks."""
+    spec = json.loads(source[: source.rindex(b'"merges":')] + b'"merges": []}}')  # most of the file, and implied
+    printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
+    stand_ins = dict(enumerate(sorted(set(range(256)) - set(printable)), start=256))
+    vocabulary = spec["model"]["vocab"]
+    tokens = [token.translate(stand_ins).encode("latin-1") for token in sorted(vocabulary, key=vocabulary.get)]
+    slots = [EMPTY] * (2 * len(tokens) + 1)
+    for rank, token in enumerate(tokens):
+        slot = hash_bytes(token) % len(slots)
+        while slots[slot] != EMPTY:
+            slot = (slot + 1) % len(slots)
+        slots[slot] = rank
+    arrays: dict[str, Array] = {
+        "slots": np.array(slots, np.int32),
+        "offsets": np.cumsum([0, *map(len, tokens)], dtype=np.int32),
+        "spellings": np.frombuffer(b"".join(tokens), np.uint8),
+    }
+    added = {token["content"]: [token["id"], token["single_word"]] for token in spec["added_tokens"]}
+    first, _, last = spec["post_processor"]["single"]
+    return arrays, {
+        "pattern": spec["pre_tokenizer"]["pretokenizers"][0]["pattern"]["Regex"],
+        "added": added,
+        "ends": [added[end["SpecialToken"]["id"]][0] for end in (first, last)],
+    }
+
+
+class Tokenizer:
+    def __init__(self, arrays: Mapping[str, Array], settings: Mapping[str, Any]) -> None:
+        self._slots, self._offsets, self._spellings = (arrays[name].data for name in ("slots", "offsets", "spellings"))
+        self._settings = settings
+
+    def encode(self, text: str, budget: int) -> list[int]:
+        """At most `budget` ids, the start and end marks included."""
+        first, last = self._settings["ends"]
+        return [first, *islice(self.ids(text[: budget * CHARS_PER_TOKEN]), budget - 2), last]
+
+    def ids(self, text: str) -> Iterator[int]:
+        done = 0
+        for match in ADDED_TOKEN.finditer(text):
+            token, single_word = self._settings["added"].get(match[0], (None, False))
+            neighbours = text[max(match.start() - 1, 0) : match.start()] + text[match.end() : match.end() + 1]
+            if token is not None and not (single_word and _unicode_pattern(r"\w").search(neighbours)):
+                yield from self._plain_ids(text[done : match.start()])
+                yield token
+                done = match.end()
+        yield from self._plain_ids(text[done:])
+
+    def _plain_ids(self, text: str) -> Iterator[int]:
+        for match in (self._ascii_words if text.isascii() else self._words).finditer(text):
+            word = match[0].encode(errors="replace")
+            if (rank := self._rank(word)) != EMPTY:
+                yield rank
+            else:
+                yield from self._merge(word.translate(None, self._unknown_bytes))
+
+    @cached_property
+    def _unknown_bytes(self) -> bytes:
+        """The vocabulary lacks a few bytes, such as NUL, and the original tokenizer drops them."""
+        return bytes(byte for byte in range(256) if self._rank(bytes([byte])) == EMPTY)
+
+    @cached_property
+    def _words(self) -> Any:
+        return _unicode_pattern(self._settings["pattern"])
+
+    @cached_property
+    def _ascii_words(self) -> re.Pattern[str]:
+        """The same pattern, for text that needs no Unicode tables: quicker to load and to run."""
+        pattern = self._settings["pattern"].replace(r"\p{N}{", r"\d{")
+        return re.compile(re.sub(r"\\p\{(\w+)\}", lambda name: ASCII_CLASSES.get(name[1], ""), pattern), re.ASCII)
+
+    def _rank(self, token: bytes) -> int:
+        slots, offsets = self._slots, self._offsets
+        slot = hash_bytes(token) % len(slots)
+        while (rank := slots[slot]) != EMPTY and self._spellings[offsets[rank] : offsets[rank + 1]] != token:
+            slot = (slot + 1) % len(slots)
+        return rank
+
+    def _merge(self, word: bytes) -> Iterator[int]:
+        """Join the neighbours of lowest rank until no pair is a token."""
+        size = len(word)
+        end_of, start_before = list(range(1, size + 1)), list(range(-1, size))
+        pairs: list[tuple[int, int, int]] = []
+
+        def offer(start: int) -> None:
+            if start >= 0 and end_of[start] < size:
+                end = end_of[end_of[start]]
+                if (rank := self._rank(word[start:end])) != EMPTY:
+                    heapq.heappush(pairs, (rank, start, end))
+
+        for start in range(size):
+            offer(start)
+        while pairs:
+            _, start, end = heapq.heappop(pairs)
+            middle = end_of[start]
+            if middle < size and end_of[middle] == end:  # otherwise an earlier join took one of its halves
+                end_of[start], end_of[middle], start_before[end] = end, size, start
+                offer(start_before[start])
+                offer(start)
+        start = 0
+        while start < size:
+            yield self._rank(word[start : end_of[start]])
+            start = end_of[start]
+
+
+def _unicode_pattern(pattern: str) -> Any:
+    import regex  # slow to import, but unlike `re` it reads Unicode classes as the original tokenizer does
+
+    return regex.compile(pattern)

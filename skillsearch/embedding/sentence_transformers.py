@@ -1,0 +1,136 @@
+"""Any sentence-transformers model, from the hub or a folder, on a GPU where there is one."""
+
+import json
+import os
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from skillsearch._util.process import PerProcess, map_on_threads, native_call
+from skillsearch.embedding import hub
+from skillsearch.embedding.base import CHARS_PER_TOKEN, Prompts, cut, prompts_by_name
+from skillsearch.errors import EmbedderError, needs_extra
+from skillsearch.skill import Progress, no_progress
+
+MAX_TOKENS = 512
+CPU_BATCH = 4  # an exit waits for one batch
+GPU_BATCH = 64
+MODULES = "modules.json"  # without it a model loads, but may pool wrongly
+SETTINGS_SUFFIXES = (".json", ".txt", ".model", ".jinja")
+EXPORT_FOLDERS = {"onnx", "openvino", "coreml"}
+
+_loading = PerProcess(threading.Lock)
+
+
+class SentenceTransformerEmbedder:
+    def __init__(self, model: str, progress: Progress = no_progress) -> None:
+        self._name, self._model = model, _open(model, progress)
+        self._model.max_seq_length = self._max_tokens = min(self._model.max_seq_length or MAX_TOKENS, MAX_TOKENS)
+        declared = self._model.prompts
+        default = declared.get(self._model.default_prompt_name) or ""
+        document = next(filter(None, map(declared.get, ("document", "passage", "corpus"))), default)
+        prompts = Prompts(declared.get("query") or default, document)
+        self._prompts = prompts if any(prompts) else prompts_by_name(model)
+        with native_call():
+            self.fingerprint = f"sentence-transformers:{self._digest()}"
+        self._parent = os.getpid()
+        self._lock = PerProcess(threading.Lock)  # the tokenizer cannot be shared between threads
+
+    def embed_documents(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        size = CPU_BATCH if self._model.device.type == "cpu" else GPU_BATCH
+        order = np.argsort([len(text) for text in texts])  # like lengths need little padding
+        batches = [[texts[at] for at in order[start : start + size]] for start in range(0, len(texts), size)]
+        vectors = [self._encode(self._model.encode_document, batch, self._prompts.document) for batch in batches]
+        return np.concatenate(vectors)[np.argsort(order)] if vectors else self.embed_query("")[None][:0]
+
+    def embed_query(self, text: str) -> NDArray[np.float32]:
+        return self._encode(self._model.encode_query, [text], self._prompts.query).reshape(-1)
+
+    def _encode(self, method: Any, texts: list[str], prompt: str) -> NDArray[np.float32]:
+        def encode(batch: list[str]) -> NDArray[np.float32]:
+            with self._lock.get(), native_call():
+                return np.asarray(
+                    method(batch, prompt=prompt, batch_size=len(batch), show_progress_bar=False), np.float32
+                )
+
+        batch = [cut(text, self._max_tokens * CHARS_PER_TOKEN) for text in texts]
+        try:
+            # In a child, the thread that forked still counts on its parent's OpenMP threads. A new one starts its own.
+            return encode(batch) if os.getpid() == self._parent else map_on_threads(encode, [batch], 1)[0]
+        except (RuntimeError, ValueError) as error:
+            raise EmbedderError(f"{self._name} failed ({error}). Try a smaller model, or another device") from error
+
+    def _digest(self) -> str:
+        """Of what the model is, not where it came from, so that machines agree on it."""
+        import torch
+
+        vocabulary = sorted(self._model.tokenizer.get_vocab().items())
+        settings = [module.get_config_dict() for module in self._model if hasattr(module, "get_config_dict")]
+        digest = xxhash.xxh3_128(
+            json.dumps([self._prompts, self._max_tokens, settings, vocabulary], default=str).encode()
+        )
+        for tensor in self._model.state_dict().values():
+            digest.update(tensor.detach().cpu().reshape(-1).view(torch.uint8).numpy())
+        return digest.hexdigest()
+
+
+def _open(model: str, progress: Progress) -> Any:
+    folder = Path(model).expanduser()
+    if not folder.is_dir() and (folder.is_absolute() or model.startswith(".") or model.count("/") > 1):
+        raise EmbedderError(
+            f"there is no model folder at {folder.absolute()}. Give a folder, or a hub name such as owner/model"
+        )
+    with needs_extra("sentence-transformers"):
+        import sentence_transformers  # noqa: F401
+
+    if folder.is_dir():
+        return _load(folder)
+    model = model if "/" in model else f"sentence-transformers/{model}"
+    if cached := hub.cached_snapshot(model, MODULES):
+        with suppress(EmbedderError):
+            return _load(cached)
+    return _download_and_load(model, progress)
+
+
+def _download_and_load(model: str, progress: Progress) -> Any:
+    revision, names = hub.list_newest(model)
+    names = [name for name in names if EXPORT_FOLDERS.isdisjoint(PurePosixPath(name).parts)]
+    weights = [name for name in names if name.endswith(".safetensors")]
+    converted = {PurePosixPath(name).parent for name in weights}
+    weights += [name for name in names if name.endswith(".bin") and PurePosixPath(name).parent not in converted]
+    settings = [name for name in names if name.endswith(SETTINGS_SUFFIXES)]
+    paths = [hub.fetch_file(model, revision, name, progress) for name in settings + weights]
+    try:
+        loaded = _load(hub.repository_folder(model) / "snapshots" / revision)
+    except EmbedderError as error:
+        if type(error.__cause__).__name__ in ("SafetensorError", "JSONDecodeError"):
+            for path in paths:
+                hub.discard_file(path)
+        raise
+    hub.mark_newest(model, revision, MODULES)
+    return loaded
+
+
+def _load(folder: Path) -> Any:
+    from sentence_transformers import SentenceTransformer
+    from transformers.utils import logging as transformers_logging
+
+    def no_bar(make: Any, args: Any, settings: Any) -> Any:
+        return make(*args, **settings | {"disable": True})
+
+    with _loading.get(), native_call():
+        previous = transformers_logging.set_tqdm_hook(no_bar)
+        try:
+            return SentenceTransformer(str(folder), local_files_only=True, model_kwargs={"dtype": "float32"})
+        except Exception as error:  # from torch, transformers, safetensors or tokenizers
+            raise EmbedderError(
+                f"cannot load the model in {folder} ({error}). Check that it is a whole text embedding model"
+            ) from error
+        finally:
+            transformers_logging.set_tqdm_hook(previous)

@@ -1,1 +1,0 @@
-"""Measures how well a catalog's own labelled queries find their skills."""

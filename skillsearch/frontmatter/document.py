@@ -1,0 +1,185 @@
+"""Splitting a SKILL.md into its fields and its body."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from skillsearch.errors import SkillFileError
+from skillsearch.frontmatter.fields import KNOWN_KEY
+from skillsearch.frontmatter.shortcut import read_common
+from skillsearch.frontmatter.yaml import MAX_FRONTMATTER_BYTES, InvalidYamlError, Scanner, matched
+
+MAX_PREAMBLE_LINES = 10
+HTML_COMMENT = r"<!--(?:[^-]++|-(?!->))*+-->"
+
+_RULE = r"-{3,}+|[—–][-—–]*+"  # editors turn three hyphens into a dash
+_OPENING = re.compile(rf"( *+)(?:{_RULE})[^\S\n]*+(?:ya?ml|#.*+)?(?:\n|\Z)")
+_CLOSING = re.compile(rf"\n( *+)(?:\.\.\.\n---|(?<=\n)\.\.\.|{_RULE})[^\S\n]*+(?:#.*+)?(?:\n|\Z)")
+_COMMENTS = re.compile(rf"(?:[\s\ufeff\u200b]*+{HTML_COMMENT})*+(?:[ \t\xa0\ufeff\u200b]*+\n)*+[\ufeff\u200b]*+")
+_FIELD = re.compile(rf"(?:{KNOWN_KEY}):")
+_UNOPENED = re.compile(rf"(?:```ya?ml\n)?((?={_FIELD.pattern})(?:(?!---|```).++(?:\n|\Z))++)(?:\n*+(?:---|```).*+\n?)?")
+# A title or a pasted header above the fence; or a chat's code block around the file, but not around an example in it.
+_PREAMBLE = re.compile(rf"```\w*+\n|(?:(?! *+(?:```|~~~|---\s)).*+\n){{1,{MAX_PREAMBLE_LINES}}}+")
+# A heading and then prose. Between the fences, it means that the real one is missing and a rule stood in.
+_SECTION = re.compile(r"\n\n#{1,6} .*+\n++(?![\w-]++:|[\s#]|\Z)")
+
+
+class Fences(NamedTuple):
+    """Offsets: the text above `above` and from `below` on is the body, and `start` to `end` is the frontmatter."""
+
+    above: int
+    start: int
+    end: int
+    below: int
+    fault: str = ""
+
+
+def find_fences(text: str) -> Fences | None:
+    """Raises `SkillFileError` when the frontmatter is never closed."""
+    if opening := _OPENING.match(text):
+        return _close(text, opening, 0, "")
+    first = matched(_COMMENTS, text, 0).end()
+    late = "other tools see no frontmatter unless '---' is the first line; move what is above it into the body"
+    if opening := _OPENING.match(text, first):
+        return _close(text, opening, 0, late)
+    if fields := _UNOPENED.match(text, first):
+        return Fences(0, *fields.span(1), fields.end(), "a '---' is missing; put one above and one below the fields")
+    preamble = _PREAMBLE.match(text, first)
+    if preamble and (opening := _OPENING.match(text, preamble.end())) and _FIELD.match(text, opening.end()):
+        return _close(text, opening, 0 if text.startswith("```", first) else preamble.end(), late)
+    return None
+
+
+def require_no_body(source: str, line: int) -> None:
+    """Refuse frontmatter, already known not to be YAML, that runs on into the body."""
+    if _SECTION.search(source) and not _FIELD.match(source.rstrip().rpartition("\n")[2]):
+        raise _unclosed(line)
+
+
+def _close(text: str, opening: re.Match[str], above: int, fault: str) -> Fences:
+    at = opening.end() - 1
+    while closing := _CLOSING.search(text, at):
+        if len(closing[1]) <= len(opening[1]) + 1:  # a rule further in is part of a value
+            if not fault and (opening[0].rstrip() != "---" or not closing[0].rstrip().endswith(("\n---", "..."))):
+                fault = "write each fence as exactly '---'"
+            return Fences(above, opening.end(), closing.start() + 1, closing.end(), fault)
+        at = closing.start() + 1
+    raise _unclosed(text.count("\n", 0, opening.start()) + 1)
+
+
+def _unclosed(line: int) -> SkillFileError:
+    return SkillFileError("its frontmatter is never closed; add a line of '---' after the last field", line)
+
+
+_KEY_AND_COLON = re.compile(r"\A[^:：=]*+.")
+
+
+@dataclass
+class Frontmatter:
+    """Lines count from 1, in the whole file."""
+
+    fields: dict[str, Any]
+    body: str
+    source: str = ""  # the text between the fences
+    fences: tuple[int, int] | None = None  # the lines of the two `---`
+    repairs: list[tuple[int, str]] = field(default_factory=list)  # a line, and what was wrong there with its fix
+    is_yaml: bool = True
+
+    @cached_property
+    def starts(self) -> list[tuple[str, int]]:
+        """Each top-level key, with its offset in `source`."""
+        scanner = Scanner(self.source or "\n")
+        scanner.document()
+        return scanner.keys
+
+    @cached_property
+    def spans(self) -> dict[str, tuple[int, int]]:
+        """Each top-level key's first and last line, without the comments and blank lines after it."""
+        spans, line, counted = {}, (self.fences[0] if self.fences else 0) + 1, 0
+        for key, (start, end) in sorted(self._extents.items(), key=lambda extent: extent[1]):
+            line, counted = line + self.source.count("\n", counted, start), start
+            lines = self.source[start:end].rstrip().split("\n")
+            margin = " " * (start - self.source.rfind("\n", 0, start) - 1)
+            while len(lines) > 1 and (not lines[-1].strip() or lines[-1].removeprefix(margin).startswith("#")):
+                lines.pop()
+            spans[key] = (line, line + len(lines) - 1)
+        return spans
+
+    def line_of(self, key: str) -> int:
+        return self.spans.get(key, (1, 1))[0]
+
+    def typed(self, key: str) -> str:
+        """The source of a top-level key's value."""
+        start, end = self._extents.get(key, (0, 0))
+        return _KEY_AND_COLON.sub("", self.source[start:end], 1).strip()
+
+    @cached_property
+    def _extents(self) -> dict[str, tuple[int, int]]:
+        ends = [*(start for _, start in self.starts[1:]), len(self.source)]
+        return {key: (start, end) for (key, start), end in zip(self.starts, ends, strict=False)}
+
+
+def parse_frontmatter(text: str) -> Frontmatter:
+    """`text` has LF line ends. Raises `SkillFileError` when the frontmatter is unclosed or past a limit."""
+    fences = find_fences(text)
+    if fences is None:
+        return Frontmatter({}, text)
+    source = text[fences.start : fences.end].removesuffix("\n") + "\n"
+    opening = text.count("\n", 0, fences.start)
+    if len(source) * 4 > MAX_FRONTMATTER_BYTES and len(source.encode()) > MAX_FRONTMATTER_BYTES:
+        raise SkillFileError(f"its frontmatter is over {MAX_FRONTMATTER_BYTES >> 10} KB; move text into the body")
+    closing = opening + text.count("\n", fences.start, fences.end) + 1
+    document = Frontmatter({}, text[: fences.above] + text[fences.below :], source, (opening, closing))
+    if (fields := read_common(source)) is not None:
+        document.fields = fields
+    else:
+        try:
+            _scan(document)
+        except InvalidYamlError:
+            _mend(document, opening + 1)
+            if not document.fields:  # two rules around prose
+                return Frontmatter({}, text)
+        _report_repeats(document)
+        _keep_hash_in_description(document)
+    if fences.fault:
+        document.repairs.insert(0, (max(opening, 1), fences.fault))
+    return document
+
+
+def _scan(document: Frontmatter) -> None:
+    scanner = Scanner(document.source)
+    if not isinstance(fields := scanner.document(), dict):
+        raise InvalidYamlError
+    document.fields, document.starts = fields, scanner.keys
+
+
+def _mend(document: Frontmatter, first_line: int) -> None:
+    from skillsearch.frontmatter.repair import YamlRepairer  # few files need it
+
+    source = document.source
+    require_no_body(source, max(first_line - 1, 1))
+    mender = YamlRepairer()
+    document.fields, document.is_yaml = mender.document(source, first_line), False
+    document.repairs = sorted(mender.repairs) or [(first_line, "the frontmatter is not valid YAML; simplify it")]
+    offsets = [line.end() for line in re.finditer(r"^[^\S\n]*", source, re.MULTILINE)]
+    document.starts = [(key, offsets[line - first_line]) for key, line in mender.keys]
+
+
+def _report_repeats(document: Frontmatter) -> None:
+    seen, repeated = set(), {}
+    for key, _ in document.starts:
+        if key in seen:
+            repeated[key] = (document.line_of(key), f"'{key}' is given more than once; keep one")
+        seen.add(key)
+    document.repairs += repeated.values()
+
+
+def _keep_hash_in_description(document: Frontmatter) -> None:
+    """Authors who write `#channel` or `issue #12` in a one-line description do not mean a comment."""
+    value = document.fields.get("description")
+    if isinstance(value, str):
+        line = document.typed("description").partition("\n")[0].rstrip()
+        cut = line[len(value) :].lstrip()
+        if line.startswith(value) and cut.startswith("#") and (value or cut[1:2].isalnum()):
+            document.fields["description"] = line

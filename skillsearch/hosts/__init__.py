@@ -1,0 +1,1 @@
+"""Claude Code, Codex and Cursor: the prompt hook and `setup`."""

@@ -1,0 +1,134 @@
+"""Finding the SKILL.md files under a folder. It runs at every start, so it works on strings, not `Path`s."""
+
+import os
+import stat
+from collections.abc import Collection, Iterable, Iterator
+from operator import attrgetter
+from pathlib import Path
+
+from skillsearch.errors import SkillFileError
+from skillsearch.loading.io import SKILL_FILE, explain, is_skill_file, link_target, require_regular
+from skillsearch.skill import Notice
+
+MAX_FOLDER_DEPTH = 8
+SKILLS_FOLDER = "skills"
+RESOURCE_FOLDERS = frozenset(
+    {"assets", "evals", "examples", "references", "resources", "scripts", "template", "templates"}
+)
+LIVE_DOT_FOLDERS = frozenset({".curated", ".experimental", ".system"})
+DEPENDENCY_FOLDERS = frozenset(
+    {"node_modules", "bower_components", "venv", "site-packages", "dist-packages", "__pycache__", "__pypackages__"}
+)
+
+Found = tuple[str, os.stat_result]
+_Folder = tuple[str, str]  # as reached, and with its links resolved
+
+
+def is_dependency_folder(name: str, content: Collection[str]) -> bool:
+    return name in DEPENDENCY_FOLDERS or "pyvenv.cfg" in content
+
+
+def _may_hold_skills(entry: os.DirEntry[str], in_root: bool) -> bool:
+    """For what lies beside a SKILL.md. In a root that file may be a stray, which must not hide its neighbours."""
+    return entry.name == SKILLS_FOLDER or (in_root and entry.name not in RESOURCE_FOLDERS)
+
+
+class Walker:
+    """Walks roots one after another, and meets each real folder and file once, whatever links lead to it."""
+
+    def __init__(self) -> None:
+        self.problems: list[Notice] = []
+        self.warnings: list[Notice] = []
+        self.link_targets: list[str] = []  # folders
+        self._seen: set[str] = set()
+
+    def walk(self, root: str | os.PathLike[str]) -> Iterator[Found]:
+        """Each SKILL.md under `root` with its status: the shallowest first, then by name."""
+        level = [(os.fspath(root), os.path.realpath(root))]
+        for depth in range(MAX_FOLDER_DEPTH + 1):
+            below: list[_Folder] = []
+            for folder, real in level:
+                if real not in self._seen:
+                    self._seen.add(real)
+                    if found := self._visit(folder, real, below, is_root=not depth):
+                        yield found
+            level = below
+        if too_deep := [folder for folder, real in level if real not in self._seen]:
+            others = f", like {len(too_deep) - 1} more" if too_deep[1:] else ""
+            message = f"not searched{others}: it is over {MAX_FOLDER_DEPTH} folders deep; move its skills higher up"
+            self.problems.append(Notice(Path(too_deep[0]), message))
+
+    def _visit(self, folder: str, real: str, below: list[_Folder], is_root: bool) -> Found | None:
+        name = SKILL_FILE
+        try:
+            status = os.lstat(f"{folder}{os.sep}{name}")  # the usual case, which spares listing the folder
+        except OSError:
+            status = None
+        if status is None:
+            entries = self._list(folder)
+            name = next(filter(is_skill_file, entries), "")
+            if not name:
+                if is_root or not is_dependency_folder(os.path.basename(folder), entries):
+                    self._descend(entries.values(), real, below)
+                return None
+        if is_root or os.access(f"{folder}{os.sep}{SKILLS_FOLDER}", os.F_OK):
+            inner = [entry for entry in self._list(folder).values() if _may_hold_skills(entry, is_root)]
+            self._descend(inner, real, below)
+        return self._admit(f"{folder}{os.sep}{name}", f"{real}{os.sep}{name}", status)
+
+    def _list(self, folder: str) -> dict[str, os.DirEntry[str]]:
+        try:
+            with os.scandir(folder) as entries:
+                return {entry.name: entry for entry in sorted(entries, key=attrgetter("name"))}
+        except OSError as error:
+            self.problems.append(Notice(Path(folder), f"skipped: {explain(error)}"))
+            return {}
+
+    def _descend(self, entries: Collection[os.DirEntry[str]], real: str, below: list[_Folder]) -> None:
+        links = []
+        for entry in entries:
+            name = entry.name
+            if name[0] == "." and name not in LIVE_DOT_FOLDERS:
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                below.append((entry.path, f"{real}{os.sep}{name}"))
+            elif entry.is_symlink() and not is_skill_file(name):
+                links.append(entry.path)
+        for link in links:  # last, so that a folder goes by its own name and not by an alias
+            target = os.path.realpath(link)
+            if not os.path.exists(target):
+                self.warnings.append(Notice(Path(link), f"this link to {target} is broken; mend or remove it"))
+            elif os.path.isdir(target) and not Path(real).is_relative_to(target):
+                self.link_targets.append(target)
+                below.append((link, target))
+
+    def _admit(self, path: str, real: str, status: os.stat_result | None) -> Found | None:
+        try:
+            status = status or os.lstat(path)
+            if stat.S_ISLNK(status.st_mode):
+                real = link_target(path)
+                status = os.stat(real)
+                self.link_targets.append(os.path.dirname(real))
+            require_regular(status)
+        except (OSError, SkillFileError) as error:
+            self.problems.append(Notice(Path(path), explain(error) if isinstance(error, OSError) else str(error)))
+            return None
+        if real in self._seen:
+            return None
+        self._seen.add(real)
+        return path, status
+
+
+def settle_clashes(entries: Iterable[tuple[str, str, str]]) -> tuple[list[str], list[Notice]]:
+    """From (location, name, digest) in order of precedence: the locations that load, and the shadowed ones.
+
+    A copy of the winner is dropped silently.
+    """
+    winners: dict[str, tuple[str, str]] = {}
+    warnings = []
+    for location, name, digest in entries:
+        winner, winning_digest = winners.setdefault(name, (location, digest))
+        if location != winner and not (digest and digest == winning_digest):
+            message = f"shadowed: {winner} is also named '{name}' and comes first; rename or remove one of them"
+            warnings.append(Notice(Path(location), message))
+    return [location for location, _ in winners.values()], warnings

@@ -1,0 +1,100 @@
+"""Running a `context: fork` skill in a child agent."""
+
+import asyncio
+import logging
+import uuid
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import ExitStack
+from contextvars import ContextVar
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Generic, Protocol, TypeVar
+
+from skillsearch.catalog.learned import PROFILE as VERIFICATION
+from skillsearch.catalog.learned import SCOPE as LEARNED_SCOPE
+from skillsearch.routing.prompt import fill_in
+from skillsearch.routing.turns import RefusedError
+from skillsearch.skill import Skill
+from skillsearch.tools.calling import run_async
+
+logger = logging.getLogger(__name__)
+
+A = TypeVar("A")
+ChildResult = str | Mapping[str, Any]
+DEFAULT_PROFILE = "default"
+MAX_DEPTH = 3
+
+_depth = ContextVar("fork_depth", default=0)
+
+
+class ChildRunner(Protocol):
+    """To run learned skills, a runner also has a `profiles` collection that holds "verification"."""
+
+    def run(self, skill: Skill, arguments: str, profile: str, cwd: Path) -> ChildResult | Awaitable[ChildResult]:
+        """Run `skill.body`, whose arguments are filled in, in a new agent that works in `cwd`. Sync or async.
+
+        Returns the final output, or a dict of `final_output` and any of `launch_run_id` and `snapshot`.
+        """
+
+
+class ProfileRunner(Generic[A]):
+    """The base of the frameworks' runners: an agent for each profile. A skill's `agent` field names its profile."""
+
+    def __init__(self, agent: A, profiles: Mapping[str, A] | None = None) -> None:
+        self.profiles = {DEFAULT_PROFILE: agent, **(profiles or {})}
+
+    def child(self, profile: str) -> A:
+        if profile == VERIFICATION and profile not in self.profiles:
+            raise RefusedError(f"the runner has no {VERIFICATION!r} profile")
+        return self.profiles.get(profile, self.profiles[DEFAULT_PROFILE])
+
+    @staticmethod
+    def task(arguments: str, cwd: Path) -> str:
+        return f"{arguments or 'Carry out your instructions.'}\n\nWorking folder: {cwd}"
+
+
+def is_forked(skill: Skill) -> bool:
+    return skill.fork or skill.scope == LEARNED_SCOPE
+
+
+async def run_fork(
+    runner: ChildRunner | None, skill: Skill, arguments: str, project: Path, on_launch: Callable[[], None]
+) -> dict[str, Any]:
+    if runner is None:
+        raise RefusedError("it runs only in a child agent (a fork), and this router has no runner")
+    if _depth.get() >= MAX_DEPTH:
+        raise RefusedError(f"child agents may be nested at most {MAX_DEPTH} deep")
+    skill = replace(skill, body=fill_in(skill, arguments))
+
+    async def launch(profile: str, cwd: Path) -> dict[str, Any]:
+        await asyncio.to_thread(on_launch)
+        # In a task of its own, so that the child's turns are not taken for the parent's.
+        return await asyncio.create_task(_run_child(runner, skill, arguments, profile, cwd))
+
+    if skill.scope != LEARNED_SCOPE:
+        return await launch(str(skill.frontmatter.get("agent") or DEFAULT_PROFILE), project)
+    if VERIFICATION not in getattr(runner, "profiles", ()):
+        raise RefusedError(f"nobody has reviewed it, so it needs the runner profile {VERIFICATION!r}, which is not set")
+    from skillsearch.catalog.git.worktree import scratch_worktree
+
+    with ExitStack() as cleanup:
+        worktree = await asyncio.to_thread(cleanup.enter_context, scratch_worktree(project))
+        result = await launch(VERIFICATION, worktree.path)
+        await asyncio.to_thread(cleanup.pop_all().close)
+    return {**result, "worktree": str(worktree.path) if worktree.kept else None}
+
+
+async def _run_child(runner: ChildRunner, skill: Skill, arguments: str, profile: str, cwd: Path) -> dict[str, Any]:
+    _depth.set(_depth.get() + 1)
+    try:
+        returned = await run_async(runner.run, skill, arguments, profile, cwd)
+    except Exception as error:
+        # Only the log gets the message: a model provider's error may quote the skill's body.
+        logger.warning("the child agent for %s failed", skill.name, exc_info=error)
+        failure = f"the child agent failed with {type(error).__name__}"
+        returned = {"final_output": None, "error": failure, "snapshot": {"status": "failed"}}
+    result = dict(returned) if isinstance(returned, Mapping) else {"final_output": returned}
+    output = result.setdefault("final_output", None)
+    result.setdefault("launch_run_id", uuid.uuid4().hex)
+    result["snapshot"] = {"status": "completed", "last_assistant_message": output, **result.get("snapshot", {})}
+    return result
