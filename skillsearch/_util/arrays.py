@@ -51,7 +51,7 @@ def publish_arrays(folder: Path, version: int, arrays: Mapping[str, Pieces], met
     """Write a new generation, remove the older ones, and return it mapped. Raises OSError."""
     older = _generations(make_private(folder))
     path = folder / f"{max([time.time_ns(), *(int(old.stem) + 1 for old in older)]):020}{SUFFIX}"
-    write_atomically(path, _pack(version, arrays, meta), cache=True)
+    write_atomically(path, _pack(version, arrays, meta), private=True, durable=False)
     with path.open("rb") as file:
         published = _load(file, version)
     for old in [*older, *folder.glob(".*.tmp")]:

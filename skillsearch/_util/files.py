@@ -14,16 +14,18 @@ if TYPE_CHECKING:
 TURN_WAIT_S = 30
 
 
-def write_atomically(path: Path, chunks: Iterable[bytes | memoryview], *, cache: bool = False) -> None:
-    """Replace `path` whole. A user's file keeps its mode and reaches the disk; a `cache` file is private."""
+def write_atomically(
+    path: Path, chunks: Iterable[bytes | memoryview], *, private: bool = False, durable: bool = True
+) -> None:
+    """Replace `path` whole. It keeps its mode unless `private`, and is flushed to the disk if `durable`."""
     draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
     try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if cache else 0o666)) as file:
-            if not cache:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if private else 0o666)) as file:
+            if not private:
                 with suppress(FileNotFoundError):
                     draft.chmod(path.stat().st_mode)
             file.writelines(chunks)
-            if not cache:
+            if durable:
                 file.flush()
                 os.fsync(file.fileno())
         draft.replace(path)

@@ -104,7 +104,7 @@ def _commit(project: Project, change: Change, lock: bytes | None) -> None:
             shutil.copymode(project.lock_path, lock_draft)
     if swaps:
         journal = {"version": 1, "swaps": swaps, "lock": lock and hashlib.sha256(lock).hexdigest()}
-        write_atomically(project.state / JOURNAL, [json.dumps(journal).encode()], cache=True)
+        write_atomically(project.state / JOURNAL, [json.dumps(journal).encode()], private=True)
     for target, workspace, has_draft in change.swaps:
         if os.path.lexists(target):
             target.rename(workspace / "old")

@@ -59,7 +59,7 @@ class SettingsFile:
         """As UTF-8 with no byte order mark, which is all that every host reads."""
         data = self.render().replace("\n", self._newline).encode(errors="backslashreplace")
         self._real.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(self._real, [data], cache=not self._real.exists())  # private: hosts add secrets to these
+        write_atomically(self._real, [data], private=not self._real.exists())  # private: hosts add secrets to these
 
 
 def _decode(data: bytes) -> str:

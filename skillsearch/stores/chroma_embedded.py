@@ -93,7 +93,7 @@ class _OpenFolder:
     def close(self) -> None:
         self._disconnect()
         with suppress(OSError):
-            write_atomically(self._seal, [self._digest()], cache=True)
+            write_atomically(self._seal, [self._digest()], private=True, durable=False)
         self._lock.release()
 
     def _digest(self) -> bytes:

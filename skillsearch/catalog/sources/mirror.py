@@ -143,7 +143,7 @@ class Mirror:
                     tree, known = Tree(objects, commit), before.skills if before else ()
                     listing = Listing(commit, now(), *list_skills(tree, self.source, known, self._parsed))
             self._git("update-ref", "refs/listed", commit)
-            write_atomically(self._listing_path, [json.dumps(listing).encode()], cache=True)
+            write_atomically(self._listing_path, [json.dumps(listing).encode()], private=True, durable=False)
             return listing
 
     @contextmanager

@@ -92,8 +92,8 @@ def build_once(folder: Path, make: Callable[[], ModelFiles], damaged: Set[Path] 
         try:
             for draft in make_private(folder).glob(".*.tmp"):  # of a build that was killed
                 draft.unlink()
-            write_atomically(folder / WEIGHTS, [parts.weights], cache=True)
-            write_atomically(folder / TABLE, [memoryview(parts.table)], cache=True)
+            write_atomically(folder / WEIGHTS, [parts.weights], private=True, durable=False)
+            write_atomically(folder / TABLE, [memoryview(parts.table)], private=True, durable=False)
             publish_arrays(folder, BUILD, parts.arrays, parts.meta)
         except OSError as error:
             shutil.rmtree(folder, ignore_errors=True)  # half a build would only keep a full disk full
