@@ -1,8 +1,8 @@
 """The one gate: what a caller may see of a catalog, and the three functions over it."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Coroutine, Mapping
-from functools import wraps
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -10,8 +10,9 @@ import numpy as np
 from skillsearch.errors import InputError, SkillSearchError
 from skillsearch.index.live import LiveIndex
 from skillsearch.index.snapshot import SkillMap, Snapshot
+from skillsearch.ranking.conversation import offer_in_conversation
 from skillsearch.ranking.passages import snippet
-from skillsearch.ranking.ranker import DEFAULT_FLOOR, Match, rank
+from skillsearch.ranking.ranker import Match, rank
 from skillsearch.results import GetResult, ListResult, SearchHit, SearchResult, SkillFound, SkillItem
 from skillsearch.skill import Skill
 
@@ -73,18 +74,37 @@ class SkillView:
         """The skills that fit `query`, best first; none if nothing scores `min_score` or the default floor."""
         if len(_text("query", query)) > MAX_QUERY_CHARS:
             raise InputError(f"the query has {len(query):,} characters; the limit is {MAX_QUERY_CHARS:,}")
+        return self._answer(rank, query, top_k, min_score, explain)
+
+    def offer(
+        self,
+        message: str,
+        history: Sequence[str] = (),
+        top_k: int = DEFAULT_TOP_K,
+        min_score: float | None = None,
+        explain: bool = False,
+    ) -> SearchResult:
+        """The skills to offer unasked for a user's message. `history` holds their earlier ones, oldest first."""
+        earlier = [fit_query(text) for text in history]
+        return self._answer(
+            partial(offer_in_conversation, history=earlier), fit_query(message), top_k, min_score, explain
+        )
+
+    def _answer(
+        self, ranker: Callable[..., list[Match]], query: str, top_k: int, min_score: float | None, explain: bool
+    ) -> SearchResult:
         _at_least("top_k", top_k, 1)
         if min_score is not None and not (isinstance(min_score, int | float) and 0 <= min_score <= 1):
             raise InputError(f"min_score must be between 0 and 1, not {min_score!r}")
         snapshot = self._index.current()
-        settings = (self._see(snapshot).visible, top_k, DEFAULT_FLOOR if min_score is None else min_score, explain)
+        settings = (self._see(snapshot).visible, top_k, min_score, explain)
         meanings = self._index.meanings(snapshot)
         try:
-            matches = rank(query, snapshot.lexicon, meanings, *settings)
+            matches = ranker(query, snapshot.lexicon, meanings, *settings)
         except SkillSearchError as error:
             if self._index.vectors:
                 self._index.vectors.fail(snapshot, error)
-            meanings, matches = None, rank(query, snapshot.lexicon, None, *settings)
+            meanings, matches = None, ranker(query, snapshot.lexicon, None, *settings)
         hits = [self._hit(snapshot, match) for match in matches]
         return {"query": query, "mode": "hybrid" if meanings else "keyword", "count": len(hits), "results": hits}
 

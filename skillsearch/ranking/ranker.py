@@ -95,9 +95,10 @@ def rank(
     meanings: SemanticIndex | None,
     visible: Visible,
     top_k: int,
-    floor: float,
+    min_score: float | None,
     explain: bool,
 ) -> list[Match]:
+    floor = DEFAULT_FLOOR if min_score is None else min_score
     words, has_typo = look_up(query, lexicon)
     named = _named_rows(query, lexicon, visible, has_typo)
     rows = words.shortlist(max(WORD_CANDIDATES, top_k), visible)
