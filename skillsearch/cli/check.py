@@ -3,8 +3,14 @@
 import argparse
 from pathlib import Path
 
-from skillsearch.cli.main import Run
-from skillsearch.cli.options import PROJECT, accept_keyword_option, add_folder_options, add_json_option, chosen_scopes
+from skillsearch.cli.options import (
+    PROJECT,
+    Run,
+    accept_keyword_option,
+    add_folder_options,
+    add_json_option,
+    chosen_scopes,
+)
 from skillsearch.cli.output import say, say_json
 from skillsearch.loading.lint import CheckReport, check_paths, check_skills
 from skillsearch.loading.provider import FolderProvider

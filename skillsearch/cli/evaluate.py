@@ -5,8 +5,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from skillsearch.cli.main import Run
-from skillsearch.cli.options import PROJECT, add_json_option, add_service_options, open_service
+from skillsearch.cli.options import PROJECT, Run, add_json_option, add_service_options, open_service
 from skillsearch.cli.output import one_line, say, say_json
 
 if TYPE_CHECKING:

@@ -7,14 +7,13 @@ import io
 import logging
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 
 from skillsearch import __version__
+from skillsearch.cli.options import Run as Run
 from skillsearch.cli.output import printable
 from skillsearch.errors import SkillSearchError
-
-Run = Callable[[argparse.Namespace], int]
 
 # A command `x` is a function `x_command(parser) -> Run` in its module, which adds its arguments.
 COMMANDS = {

@@ -2,7 +2,7 @@
 
 import argparse
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from skillsearch.cli.output import ProgressBars
@@ -10,12 +10,21 @@ from skillsearch.cli.output import ProgressBars
 if TYPE_CHECKING:
     from skillsearch.service import SkillsService
 
+Run = Callable[[argparse.Namespace], int]
+"""A command: it takes the parsed options and returns the exit status."""
+
 PROJECT = ("project",)
 EVERY_SCOPE = ("project", "user", "plugin")
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON, for scripts")
+
+
+def add_force_option(
+    parser: argparse.ArgumentParser, help: str = "go on despite local edits, and keep a backup of them"
+) -> None:
+    parser.add_argument("--force", action="store_true", help=help)
 
 
 def add_folder_options(parser: argparse.ArgumentParser, scopes: Sequence[str]) -> None:

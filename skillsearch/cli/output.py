@@ -27,6 +27,18 @@ def say(text: str = "") -> None:
     print(printable(text))
 
 
+def say_text(text: str) -> None:
+    """Print text of several lines, such as a body or a diff."""
+    print(printable(text))
+
+
+def warn(*messages: str) -> None:
+    """Print to stderr. Every line gets the prefix, so no part of a message can pass for a result."""
+    for message in messages:
+        for line in printable(message).split("\n"):
+            print(f"skillsearch: {line}", file=sys.stderr)
+
+
 def say_json(value: object) -> None:
     print(json.dumps(value, indent=2, default=str))
 

@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from skillsearch.cli.index import finish_in_background
-from skillsearch.cli.main import Run
-from skillsearch.cli.options import EVERY_SCOPE, add_json_option, add_service_options, open_service
+from skillsearch.cli.options import EVERY_SCOPE, Run, add_json_option, add_service_options, open_service
 from skillsearch.cli.output import one_line, say, say_json
 from skillsearch.errors import NotFoundError
 
