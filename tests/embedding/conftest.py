@@ -5,11 +5,12 @@ import subprocess
 import sys
 import textwrap
 
+import numpy as np
 import pytest
 from huggingface_hub import constants
 
 from skillsearch.embedding.factory import open_embedder
-from skillsearch.embedding.granite import pinned
+from skillsearch.embedding.granite import adapter, pinned
 from tests.embedding.servers import Embeddings, Hub, serve
 
 TINY_CONFIG = {
@@ -62,6 +63,24 @@ def tiny_model(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def tiny_adapter(tiny_model, tmp_path_factory):
+    """A random adapter for the tiny model that drops two of its layers."""
+    from safetensors.torch import load_file
+
+    random, changes = np.random.default_rng(0), {"layers": np.array([0, 1, 3, 4])}
+    for key, values in load_file(tiny_model / "model.safetensors").items():
+        name = key.removesuffix(".weight")
+        if values.ndim == 1:
+            changes[name] = random.normal(0, 0.2, values.shape).astype(np.float16)
+        elif name.startswith("layers."):
+            changes[f"{name}:B"] = random.normal(0, 0.1, (values.shape[0], 4)).astype(np.float16)
+            changes[f"{name}:A"] = random.normal(0, 0.1, (4, values.shape[1])).astype(np.float16)
+    path = tmp_path_factory.mktemp("tiny-adapter") / "adapter.npz"
+    np.savez(path, **changes)
+    return path
+
+
 @pytest.fixture
 def point_hub_at(monkeypatch, tmp_path):
     """Gives the hub client an empty cache, and a function to set its address."""
@@ -78,8 +97,9 @@ def point_hub_at(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def hub(tiny_model, point_hub_at, monkeypatch):
+def hub(tiny_model, tiny_adapter, point_hub_at, monkeypatch):
     """A hub on which every model, the default included, is the tiny one."""
+    monkeypatch.setattr(adapter, "ADAPTER", tiny_adapter)
     for name in pinned.DIGESTS:
         monkeypatch.setitem(pinned.DIGESTS, name, hashlib.sha256((tiny_model / name).read_bytes()).hexdigest())
     with serve(Hub, folder=tiny_model, fault=None) as server:

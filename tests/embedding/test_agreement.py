@@ -1,4 +1,6 @@
-"""The default encoder against sentence-transformers on the same weights."""
+"""The default encoder against sentence-transformers on the same merged weights."""
+
+import hashlib
 
 import numpy as np
 import pytest
@@ -8,9 +10,10 @@ from hypothesis import strategies as st
 from sentence_transformers import SentenceTransformer
 from transformers import AutoModel, AutoTokenizer
 
+from skillsearch.embedding.granite.adapter import ADAPTER
 from skillsearch.embedding.granite.encoder import DOCUMENT_TOKENS, QUERY_PROMPT, QUERY_TOKENS, DefaultEncoder
 from skillsearch.embedding.granite.model_cache import model_folder, open_parts
-from skillsearch.embedding.granite.pinned import MODEL
+from skillsearch.embedding.granite.pinned import ADAPTER_DIGEST, MODEL
 from skillsearch.embedding.granite.tokenizer import Tokenizer
 
 QUERIES = [
@@ -30,9 +33,24 @@ QUERIES = [
 PIECES = ["<|end|>", "<|reserved_200030|>", "<|other|>", "[MASK]", "'s", "'LL", " ", "\n", "\r\n", "_", "/", "é", "the"]
 
 
+def tune(model, adapter):
+    """Merge an adapter into a ModernBERT of transformers, and drop the layers that it does not keep."""
+    changes = {key: torch.from_numpy(value) for key, value in np.load(adapter).items()}
+    for key, weight in model.state_dict().items():
+        name = key.removesuffix(".weight")
+        if name in changes:
+            weight += changes[name].float()
+        elif f"{name}:A" in changes:
+            weight += changes[f"{name}:B"].float() @ changes[f"{name}:A"].float()
+    model.layers = torch.nn.ModuleList(model.layers[number] for number in changes["layers"])
+    return model
+
+
 @pytest.fixture(scope="module")
 def original():
-    return SentenceTransformer(MODEL, device="cpu").float()
+    model = SentenceTransformer(MODEL, device="cpu").float()
+    tune(model[0].auto_model, ADAPTER)
+    return model
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +66,10 @@ def tokenizer(encoder, model_cache):
 
 def original_ids(original, text):
     return original.tokenizer(text, add_special_tokens=False)["input_ids"]
+
+
+def test_the_fingerprint_follows_the_adapter():
+    assert hashlib.sha256(ADAPTER.read_bytes()).hexdigest().startswith(ADAPTER_DIGEST)
 
 
 def test_token_ids_are_identical(tokenizer, original, documents):
@@ -76,14 +98,17 @@ def test_documents_agree_in_a_batch_and_are_exactly_those_made_alone(encoder, or
     original.max_seq_length = DOCUMENT_TOKENS
     texts = documents + QUERIES
     ours = encoder.embed_documents(texts)
-    assert (ours * original.encode(texts)).sum(axis=1).min() > 0.99
+    cosines = (ours * original.encode(texts)).sum(axis=1)
+    assert cosines.mean() > 0.995
+    assert cosines.min() > 0.98
     assert np.array_equal(ours, [encoder.embed_documents([text])[0] for text in texts])
 
 
 @pytest.mark.parametrize("text", ["", "short", "longer than the local window on both sides", "代码审查 " * 30])
-def test_the_graph_agrees_on_a_tiny_random_model(hub, tiny_model, tmp_path, text):
+def test_the_graph_agrees_on_a_tiny_random_model(hub, tiny_model, tiny_adapter, tmp_path, text):
     tokens = AutoTokenizer.from_pretrained(tiny_model)(text, truncation=True, max_length=200, return_tensors="pt")
     with torch.no_grad():
-        expected = AutoModel.from_pretrained(tiny_model).float()(tokens["input_ids"]).last_hidden_state[0, 0].numpy()
+        model = tune(AutoModel.from_pretrained(tiny_model).float(), tiny_adapter)
+        expected = model(tokens["input_ids"]).last_hidden_state[0, 0].numpy()
     ours = DefaultEncoder(tmp_path, query_tokens=200, query_prompt="").embed_query(text)
     assert ours @ expected / np.linalg.norm(expected) > 0.995

@@ -11,6 +11,7 @@ import xxhash
 
 from skillsearch._util.arrays import Array
 from skillsearch._util.process import native_call
+from skillsearch.embedding.granite import adapter
 from skillsearch.embedding.granite.model_cache import ModelFiles
 from skillsearch.embedding.granite.pinned import DIGESTS, MODEL, REVISION, SPIKY_LAYERS
 from skillsearch.embedding.granite.tokenizer import compile_tokenizer
@@ -55,8 +56,13 @@ def convert(source: Path) -> ModelFiles:
             halves = np.frombuffer(file.read(2 * min(count or rows, rows - first) * math.prod(rest)), "<u2")
             return (halves.astype(np.uint32) << 16).view(np.float32).reshape(-1, *rest)
 
-        with native_call():
-            graph, weights = build_graph(config, weight, SPIKY_LAYERS)
+        with native_call(), np.load(adapter.ADAPTER) as changes:
+            graph, weights = build_graph(
+                config,
+                lambda name: adapter.merge(changes, name, weight(name)),
+                changes["layers"].tolist(),
+                SPIKY_LAYERS,
+            )
         table = np.empty((config["vocab_size"], config["hidden_size"]), np.int8)
         scales = np.empty(len(table), np.float32)
         for first in range(0, len(table), ROWS_AT_ONCE):

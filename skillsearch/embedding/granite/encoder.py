@@ -18,7 +18,7 @@ from skillsearch.embedding.granite.model_cache import (
     model_folder,
     open_parts,
 )
-from skillsearch.embedding.granite.pinned import BUILD, DIGESTS, MODEL
+from skillsearch.embedding.granite.pinned import ADAPTER_DIGEST, DIGESTS, MODEL, VECTORS
 from skillsearch.embedding.granite.session import Runtime
 from skillsearch.errors import EmbedderError, InputError
 from skillsearch.skill import Progress, no_progress
@@ -50,7 +50,7 @@ class DefaultEncoder:
     ) -> None:
         if not all(2 < budget <= MAX_TOKENS for budget in (document_tokens, query_tokens)):
             raise InputError(f"token budgets must be from 3 to {MAX_TOKENS}, not {document_tokens} and {query_tokens}")
-        settings = f"{BUILD}:{document_tokens}:{query_tokens}:{query_prompt}"
+        settings = f"{ADAPTER_DIGEST}:{VECTORS}:{document_tokens}:{query_tokens}:{query_prompt}"
         self.fingerprint = f"{MODEL}@{DIGESTS['model.safetensors'][:16]}:{settings}"
         self._document_tokens, self._query_tokens, self._query_prompt = document_tokens, query_tokens, query_prompt
         self._folder, self._may_build = model_folder(cache_dir), download

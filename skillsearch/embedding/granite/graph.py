@@ -3,7 +3,7 @@
 One text a run, because activations are quantised over the whole input: a batch would change its members' vectors.
 """
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,21 +26,21 @@ def quantise(values: Array, top: int) -> tuple[Array, Array]:
 
 
 def build_graph(
-    config: Mapping[str, Any], weight: Callable[[str], Array], spiky: Container[int]
+    config: Mapping[str, Any], weight: Callable[[str], Array], layers: Sequence[int], spiky: Container[int]
 ) -> tuple[bytes, bytes]:
     """The graph and its file of weights. `spiky` layers have a few huge activations, which need the slower kernel."""
     graph = _Graph(config, weight)
-    layers, start = config["num_hidden_layers"], graph.constant(np.array([0]))
+    start = graph.constant(np.array([0]))
     rotations = {kind: graph.rotation(config[f"{kind}_rope_theta"]) for kind in ("global", "local")}
     window = graph.window("levels", config["local_attention"] // 2)
     heads = dict.fromkeys(["q_num_heads", "kv_num_heads"], config["num_attention_heads"])
 
     hidden = graph.norm(graph.op("Mul", graph.op("Cast", "levels", to=TensorProto.FLOAT), "scales"), "embeddings.norm")
-    for number in range(layers):
+    for number in layers:
         layer = f"layers.{number}"
         kind = "local" if number % config["global_attn_every_n_layers"] else "global"
         asking = normed = graph.norm(hidden, f"{layer}.attn_norm") if number else hidden
-        if number == layers - 1:  # from here on only the first position matters
+        if number == layers[-1]:  # from here on only the first position matters
             hidden, asking = (graph.op("Gather", part, start, axis=1) for part in (hidden, normed))
             window = graph.op("Gather", window, start, axis=0)
         query, key, value = map(graph.linear, (asking, normed, normed), np.split(weight(f"{layer}.attn.Wqkv"), 3))

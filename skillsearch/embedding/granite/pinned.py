@@ -7,5 +7,7 @@ DIGESTS = {
     "tokenizer.json": "4f2842d568e2724370aec203652a42ac783c7937f8347a1a2cc7506d71f1582f",
     "model.safetensors": "f3ea88b230492811046145513710e76b4cc8c2ad49e8708da0e7247e548903be",
 }
-SPIKY_LAYERS = (4, 8, 9)  # the only ones where the plain 8-bit kernel lowers the cosine to the original
-BUILD = 2  # raise it when the built files or the vectors change
+SPIKY_LAYERS = (4, 9)  # the only ones where the plain 8-bit kernel lowers the cosine to the original
+ADAPTER_DIGEST = "16a293b35b24d568"  # the start of the SHA-256 of adapter.npz
+BUILD = 3  # raise it when the built files change, as they do with the adapter
+VECTORS = 3  # raise it when the vectors change for another reason than the adapter
