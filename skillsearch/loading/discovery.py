@@ -25,12 +25,29 @@ _Folder = tuple[str, str]  # as reached, and with its links resolved
 
 
 def is_dependency_folder(name: str, content: Collection[str]) -> bool:
+    """Whether a folder with these entries holds installed packages, which are not searched for skills."""
     return name in DEPENDENCY_FOLDERS or "pyvenv.cfg" in content
 
 
-def _may_hold_skills(entry: os.DirEntry[str], in_root: bool) -> bool:
-    """For what lies beside a SKILL.md. In a root that file may be a stray, which must not hide its neighbours."""
-    return entry.name == SKILLS_FOLDER or (in_root and entry.name not in RESOURCE_FOLDERS)
+def why_not_searched(name: str, parent: str, *, in_root: bool, in_skill: bool) -> str:
+    """The one rule for which subfolders may hold skills, on disk and in git.
+
+    Args:
+        name: The subfolder's name.
+        parent: The name of the folder that holds it.
+        in_root: Whether the search began at that folder.
+        in_skill: Whether that folder has a SKILL.md.
+
+    Returns:
+        Why the subfolder is skipped, with the fix; or "" if it is searched.
+    """
+    if name.startswith(".") and name not in LIVE_DOT_FOLDERS:
+        return f"{name} is a hidden folder; to use the skill, move it out"
+    # In a root or a `skills` folder the SKILL.md may be a stray, which must not hide the skills beside it.
+    beside_stray = (in_root or parent == SKILLS_FOLDER) and name not in RESOURCE_FOLDERS
+    if in_skill and name != SKILLS_FOLDER and not beside_stray:
+        return f"it is inside another skill, like a template; to use it, move it into that skill's {SKILLS_FOLDER}/"
+    return ""
 
 
 class Walker:
@@ -69,11 +86,10 @@ class Walker:
             name = next(filter(is_skill_file, entries), "")
             if not name:
                 if is_root or not is_dependency_folder(os.path.basename(folder), entries):
-                    self._descend(entries.values(), real, below)
+                    below += self._subfolders(folder, real, entries, is_root, is_skill=False)
                 return None
-        if is_root or os.access(f"{folder}{os.sep}{SKILLS_FOLDER}", os.F_OK):
-            inner = [entry for entry in self._list(folder).values() if _may_hold_skills(entry, is_root)]
-            self._descend(inner, real, below)
+        if is_root or folder.endswith(SKILLS_FOLDER) or os.access(f"{folder}{os.sep}{SKILLS_FOLDER}", os.F_OK):
+            below += self._subfolders(folder, real, self._list(folder), is_root, is_skill=True)
         return self._admit(f"{folder}{os.sep}{name}", f"{real}{os.sep}{name}", status)
 
     def _list(self, folder: str) -> dict[str, os.DirEntry[str]]:
@@ -84,14 +100,15 @@ class Walker:
             self.problems.append(Notice(Path(folder), f"skipped: {explain(error)}"))
             return {}
 
-    def _descend(self, entries: Collection[os.DirEntry[str]], real: str, below: list[_Folder]) -> None:
-        links = []
-        for entry in entries:
-            name = entry.name
-            if name[0] == "." and name not in LIVE_DOT_FOLDERS:
+    def _subfolders(
+        self, folder: str, real: str, entries: dict[str, os.DirEntry[str]], is_root: bool, is_skill: bool
+    ) -> Iterator[_Folder]:
+        links, parent = [], os.path.basename(folder)
+        for name, entry in entries.items():
+            if why_not_searched(name, parent, in_root=is_root, in_skill=is_skill):
                 continue
             if entry.is_dir(follow_symlinks=False):
-                below.append((entry.path, f"{real}{os.sep}{name}"))
+                yield entry.path, f"{real}{os.sep}{name}"
             elif entry.is_symlink() and not is_skill_file(name):
                 links.append(entry.path)
         for link in links:  # last, so that a folder goes by its own name and not by an alias
@@ -100,7 +117,7 @@ class Walker:
                 self.warnings.append(Notice(Path(link), f"this link to {target} is broken; mend or remove it"))
             elif os.path.isdir(target) and not Path(real).is_relative_to(target):
                 self.link_targets.append(target)
-                below.append((link, target))
+                yield link, target
 
     def _admit(self, path: str, real: str, status: os.stat_result | None) -> Found | None:
         try:

@@ -20,11 +20,11 @@ from skillsearch.frontmatter.fields import (
     canonical_fields,
 )
 from skillsearch.loading.discovery import (
-    LIVE_DOT_FOLDERS,
     MAX_FOLDER_DEPTH,
     SKILLS_FOLDER,
     is_dependency_folder,
     settle_clashes,
+    why_not_searched,
 )
 from skillsearch.loading.hosts import PROJECT_FOLDERS
 from skillsearch.loading.io import SKILL_FILE, folder_name, is_skill_file, read_skill_bytes
@@ -207,15 +207,10 @@ def _explain_passed_over(root: str, met: set[str], report: CheckReport) -> None:
             children.clear()
         children[:] = [name for name in children if name != ".git"]
         for name in children:
-            reasons[os.path.join(folder, name)] = reason or _why_not_entered(name, bool(skill_files))
-
-
-def _why_not_entered(name: str, parent_is_skill: bool) -> str:
-    if name[0] == "." and name not in LIVE_DOT_FOLDERS:
-        return f"{name} is a hidden folder; to use the skill, move it out"
-    if parent_is_skill and name != SKILLS_FOLDER:
-        return f"it is inside another skill, like a template; to use it, move it into that skill's {SKILLS_FOLDER}/"
-    return ""
+            skipped = why_not_searched(
+                name, os.path.basename(folder), in_root=folder == root, in_skill=bool(skill_files)
+            )
+            reasons[os.path.join(folder, name)] = reason or skipped
 
 
 def _misnamed(folder: Path, files: list[str]) -> Iterator[Notice]:
