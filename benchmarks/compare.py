@@ -1,6 +1,6 @@
 """Quality, speed and memory beside the peers, each in fresh processes. Writes compare.json and a plot.
 
-python -m benchmarks.compare [--data DIR] [--out DIR] [--engines NAME ...]
+python -m benchmarks.compare [--data DIR] [--out DIR] [--work DIR] [--engines NAME ...] [--only quality|speed]
 """
 
 import argparse
@@ -10,24 +10,27 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 from statistics import mean, median
 
 import skillsearch
-from benchmarks.data import FIXTURES, read_queries, read_skills, write_skills
+from benchmarks.data import FIXTURES, read_queries, read_rows, read_skills, write_skills
 from benchmarks.peers import ENGINES
 from benchmarks.plots import plot_quality_against_latency
 from benchmarks.timing import RESULTS, markdown_table, save
 from skillsearch import SkillsService
 
 LARGE_SETS = ("prompts", "short", "crosslingual", "tasks")
-SMALL_SETS = ("prompts", "paraphrase", "nomatch")
+SMALL_SETS = ("prompts", "paraphrase", "languages", "nomatch")
+TIMED_SETS = ("short", "prompts")
 STARTS, QUERY_ROUNDS = 7, 3
+ROUND_S = 10  # an engine that needs longer for one round of queries is not asked again
 
 
-def run(engine, action, folder, work, *arguments, stdin=None):
+def run(engine, action, folder, *arguments, stdin=None):
     """The seconds that a whole process took, and what it printed."""
-    command = [sys.executable, "-m", "benchmarks.peers", engine, action, folder, work / engine, *arguments]
+    command = [sys.executable, "-m", "benchmarks.peers", engine, action, folder, index_of(engine, folder), *arguments]
     start = time.perf_counter()
     process = subprocess.run(command, input=stdin, capture_output=True, text=True, check=False)
     if process.returncode:
@@ -35,14 +38,29 @@ def run(engine, action, folder, work, *arguments, stdin=None):
     return time.perf_counter() - start, process.stdout
 
 
-def ask(engine, folder, work, sets):
-    """For each set, a row's seconds and hits; and the process's peak memory."""
+def index_of(engine, folder):
+    """Ours share one cache for all folders, as on a user's machine."""
+    return folder.parent / "indexes" / engine / ("" if engine.startswith("skillsearch") else folder.name)
+
+
+def index(engine, folder):
+    """The seconds that a cold index took, or None if an earlier run with the same --work made it."""
+    done = index_of(engine, folder) / f"{folder.name}.done"
+    if done.exists():
+        return None
+    seconds = run(engine, "index", folder)[0]
+    done.touch()
+    return seconds
+
+
+def ask(engine, action, folder, sets):
+    """For each set, every row's seconds and which results are relevant; and the process's peak memory."""
     queries = [row["query"] for rows in sets.values() for row in rows]
-    measured = json.loads(run(engine, "measure", folder, work, stdin=json.dumps(queries))[1])
+    measured = json.loads(run(engine, action, folder, stdin=json.dumps(queries))[1])
     answers = iter(measured["answers"])
     judged = {
         name: [
-            (seconds, [n in row["relevant"] for n in names])
+            (seconds, [found in row["relevant"] for found in names])
             for row, (seconds, names) in zip(rows, answers, strict=False)
         ]
         for name, rows in sets.items()
@@ -50,61 +68,77 @@ def ask(engine, folder, work, sets):
     return judged, measured["peak"]
 
 
-def quality(answers):
-    figures = {}
-    for name, rows in answers.items():
-        if name.endswith("nomatch"):
-            figures[f"{name} empty"] = 100 * mean(not hits for _, hits in rows)
-        else:
-            figures[f"{name} hit@1"] = 100 * mean(any(hits[:1]) for _, hits in rows)
-    if "prompts" in answers:
-        figures["prompts hit@5"] = 100 * mean(any(hits) for _, hits in answers["prompts"])
-    return figures
-
-
-def small_project_answers(engine, skills, sets, work):
-    """Each publisher that has paraphrases is a project of its own, and their answers are pooled."""
-    answers = {f"small {name}": [] for name in SMALL_SETS if name in sets}
+def projects(data, work):
+    """Each project's folder and its sets of requests. The answers to sets of one name are pooled."""
+    skills, sets = read_skills(data), read_queries(data)
     for number, source in enumerate(sorted({row.get("source", "") for row in sets.get("paraphrase", [])})):
         folder = write_skills([skill for skill in skills if source in ("", skill["source"])], work / f"small{number}")
         own = {f"small {n}": [r for r in sets[n] if r.get("source", source) == source] for n in SMALL_SETS if n in sets}
-        run(engine, "index", folder, work / "small")
-        for name, rows in ask(engine, folder, work / "small", own)[0].items():
-            answers[name] += rows
-    return {name: rows for name, rows in answers.items() if rows}
+        yield folder, own
+    for project in sorted(data.glob("projects/*")):
+        folder = write_skills(read_rows(project / "skills.jsonl.gz"), work / project.name)
+        yield folder, {f"{project.name} {path.stem}": read_rows(path) for path in sorted(project.glob("*.jsonl"))}
+    yield write_skills(skills, work / "catalog"), {name: sets[name] for name in LARGE_SETS if name in sets}
 
 
-def query_that_runs_the_encoder(folder, work, queries):
-    with SkillsService(folder, cache_dir=work / "skillsearch") as service:
-        for query in queries:
-            hits = service.skill_search(query, explain=True)["results"]
-            if hits and hits[0]["explain"]["ranked by"] == "words and meaning":
-                return query
-    raise SystemExit("words decided every query, so the encoder's start cannot be timed")
+def quality(engine, data, work):
+    """In %: what a search ranks first, and what a turn is offered. A peer offers its five results."""
+    searches, turns = defaultdict(list), defaultdict(list)
+    for folder, sets in projects(data, work):
+        index(engine, folder)
+        found = ask(engine, "search", folder, sets)[0]
+        offered = ask(engine, "offer", folder, sets)[0] if engine.startswith("skillsearch") else found
+        for name, rows in sets.items():
+            if any(row["relevant"] for row in rows):
+                searches[f"{name}, hit@1"] += [any(hits[:1]) for _, hits in found[name]]
+                turns[f"{name}, offered"] += [any(hits) for _, hits in offered[name]]
+            else:
+                turns[f"{name}, silent"] += [not hits for _, hits in offered[name]]
+        searches["prompts, hit@5"] += [any(hits) for _, hits in found.get("prompts", [])]
+    tables = {"searches": searches, "turns": turns}
+    return {part: {name: 100 * mean(rows) for name, rows in table.items() if rows} for part, table in tables.items()}
 
 
-def compare(data, engines, work):
-    skills, sets = read_skills(data), read_queries(data)
-    folder, large = write_skills(skills, work / "catalog"), {name: sets[name] for name in LARGE_SETS if name in sets}
-    results = {}
-    for engine in engines:  # small projects first, so that no download is timed
-        results[engine] = {"quality": quality(small_project_answers(engine, skills, sets, work))}
-    run("skillsearch", "index", write_skills(skills[:1], work / "one"), work)  # builds the encoder, once for a machine
-    for engine in engines:
-        results[engine]["speed"] = {"cold index, s": run(engine, "index", folder, work)[0]}
-    query = query_that_runs_the_encoder(folder, work, [row["query"] for rows in large.values() for row in rows])
+def queries_that_run_the_encoder(folder, sets):
+    with SkillsService(folder, cache_dir=index_of("skillsearch", folder)) as service:
+
+        def runs_it(query):
+            best = service.skill_search(query, 1, 0, explain=True)["results"][0]
+            return best["explain"]["ranked by"] == "words and meaning"
+
+        return {name: [row["query"] for row in rows if runs_it(row["query"])] for name, rows in sets.items()}
+
+
+def speed(engines, data, work):
+    skills, all_sets = read_skills(data), read_queries(data)
+    sets = {name: all_sets[name] for name in TIMED_SETS}
+    folder, one = write_skills(skills, work / "catalog"), write_skills(skills[:1], work / "one")
+    for engine in engines:  # so that no download or model build is timed
+        index(engine, one)
+    results = {engine: {"cold index, s": index(engine, folder)} for engine in engines}
+    encoded = queries_that_run_the_encoder(folder, sets)
+    query = next(query for queries in encoded.values() for query in queries)
     # The engines take turns, so that a slow minute falls on all of them.
-    starts = [{engine: run(engine, "answer", folder, work, query)[0] for engine in engines} for _ in range(STARTS)]
-    rounds = [{engine: ask(engine, folder, work, large) for engine in engines} for _ in range(QUERY_ROUNDS)]
-    for engine, result in results.items():
-        result["quality"] |= quality(rounds[0][engine][0])
-        speed = result["speed"]
-        speed["first answer, s"] = median(start[engine] for start in starts)
-        for name in [name for name in ("short", "prompts") if name in large]:
-            times = [sorted(1000 * seconds for seconds, _ in answers[engine][0][name]) for answers in rounds]
-            speed[f"p50 {name}, ms"] = median(map(median, times))
-            speed[f"p95 {name}, ms"] = median(row[int(0.95 * len(row))] for row in times)
-        speed["peak memory, MB"] = rounds[0][engine][1]
+    starts = [{engine: run(engine, "answer", folder, query)[0] for engine in engines} for _ in range(STARTS)]
+    cases = [(engine, "search") for engine in engines] + [(e, "offer") for e in engines if e.startswith("skillsearch")]
+    rounds = defaultdict(list)
+    for _ in range(QUERY_ROUNDS):
+        for case in cases:
+            if (
+                not rounds[case]
+                or sum(seconds for rows in rounds[case][0][0].values() for seconds, _ in rows) < ROUND_S
+            ):
+                rounds[case].append(ask(*case, folder, sets))
+    for engine in engines:
+        results[engine]["first answer, s"] = median(start[engine] for start in starts)
+        results[engine]["peak memory, MB"] = rounds[engine, "search"][0][1]
+    for (engine, action), answers in rounds.items():
+        for name in sets:
+            times = [sorted(1000 * seconds for seconds, _ in judged[name]) for judged, _ in answers]
+            results[engine][f"{action}, p50 {name}, ms"] = median(map(median, times))
+            results[engine][f"{action}, p95 {name}, ms"] = median(row[int(0.95 * len(row))] for row in times)
+    for name, queries in encoded.items():
+        results["skillsearch"][f"search, {name} that skip the encoder, %"] = 100 - 100 * len(queries) / len(sets[name])
     return results
 
 
@@ -112,16 +146,24 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, default=FIXTURES)
     parser.add_argument("--out", type=Path, default=RESULTS)
+    parser.add_argument("--work", type=Path, help="keep the indexes here; one that is there already is not timed")
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
+    parser.add_argument("--only", choices=["quality", "speed"])
     options = parser.parse_args()
     for folder in (Path(skillsearch.__file__).parent, Path(__file__).parent):
         compileall.compile_dir(folder, quiet=1)  # as pip did for the peers
-    with tempfile.TemporaryDirectory() as work:
-        results = compare(options.data, list(dict.fromkeys(["skillsearch", *options.engines])), Path(work))
-    for part in ("quality", "speed"):
-        print(markdown_table({engine: result[part] for engine, result in results.items()}))
-    save(options.out, "compare", results)
-    plot_quality_against_latency(results, options.out / "quality-latency.png")
+    tables = defaultdict(dict)
+    with tempfile.TemporaryDirectory() as scratch:
+        work = (options.work or Path(scratch)).absolute()
+        if options.only != "quality":
+            tables["speed"] = speed(list(dict.fromkeys(["skillsearch", *options.engines])), options.data, work)
+        for engine in options.engines if options.only != "speed" else ():
+            for part, figures in quality(engine, options.data, work).items():
+                tables[part][engine] = figures
+    print(*map(markdown_table, tables.values()), sep="\n")
+    save(options.out, "compare", tables)
+    if not options.only:
+        plot_quality_against_latency(tables, options.out / "quality-latency.png")
 
 
 if __name__ == "__main__":

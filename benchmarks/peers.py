@@ -2,7 +2,7 @@
 
     python -m benchmarks.peers ENGINE index FOLDER WORK
     python -m benchmarks.peers ENGINE answer FOLDER WORK QUERY
-    python -m benchmarks.peers ENGINE measure FOLDER WORK < queries.json
+    python -m benchmarks.peers ENGINE search|offer FOLDER WORK < queries.json
 
 Each engine imports only what it needs, saves its index and model locally, and returns five folder names.
 """
@@ -32,6 +32,9 @@ class Ours:
     def search(self, query):
         return [hit["name"] for hit in self.service.skill_search(query, TOP_K)["results"]]
 
+    def offer(self, query):
+        return [hit["name"] for hit in self.service.offer(query)["results"]]
+
     def folder_of(self, name):
         return self.service.skills[name].path.parent.name
 
@@ -54,17 +57,19 @@ class Peer:
         (self.work / "names.json").write_text(json.dumps(self.names))
         return [file.read_text("utf-8") for file in files]
 
-    def descriptions_and_bodies(self):
+    def fields_and_bodies(self):
         import yaml
 
-        texts = []
         for text in self.whole_texts():
             try:
                 _, frontmatter, body = f"\n{text}".split("\n---", 2)
-                texts.append(f"{yaml.load(frontmatter, yaml.CSafeLoader)['description']}\n{body}")
+                fields = yaml.load(frontmatter, yaml.CSafeLoader)
+                yield fields | {"description": str(fields["description"])}, body
             except (yaml.YAMLError, ValueError, KeyError, TypeError):
-                texts.append(text)
-        return texts
+                yield {"description": text[:1024]}, text
+
+    def descriptions_and_bodies(self):
+        return [f"{fields['description']}\n{body}" for fields, body in self.fields_and_bodies()]
 
     def read_names(self):
         self.names = json.loads((self.work / "names.json").read_text())
@@ -193,6 +198,58 @@ class RankBm25(Bm25s):
         return self.best(self.engine.get_scores(self.tokenize(query, return_ids=False)[0]))
 
 
+class Ratel(Peer):
+    """Its `SkillCatalog`, by BM25 on name, description and tags. It stores no index, so parsed skills are saved."""
+
+    def index(self):
+        parsed, skills = list(self.fields_and_bodies()), []
+        for name, (fields, _) in zip(self.names, parsed, strict=True):
+            tags = fields.get("tags") or fields.get("keywords") or []
+            tags = [*map(str, tags if isinstance(tags, list) else str(tags).split(","))]
+            skills.append({"id": name, "name": name, "description": fields["description"], "tags": tags})
+        (self.work / "skills.json").write_text(json.dumps(skills))
+
+    def skills(self):
+        from ratel_ai import Skill
+
+        return [Skill(**fields) for fields in json.loads((self.work / "skills.json").read_text())]
+
+    def open(self, **options):
+        import asyncio
+
+        from ratel_ai import SkillCatalog
+
+        self.run = asyncio.new_event_loop().run_until_complete
+        self.catalog = SkillCatalog(**options)
+        self.run(self.catalog.register(self.skills()))
+
+    def search(self, query):
+        return [hit.skill_id for hit in self.catalog.search(query, TOP_K)]
+
+
+class RatelHybrid(Ratel):
+    """The same with all-MiniLM-L6-v2 from a local folder, and its vectors saved as an embedding artifact."""
+
+    def index(self):
+        import asyncio
+
+        from huggingface_hub import snapshot_download
+        from ratel_ai import experimental_build_embedding_artifact as build
+
+        super().index()
+        files = ["config.json", "tokenizer.json", "model.safetensors", "1_Pooling/*"]
+        model = {"local": snapshot_download("sentence-transformers/all-MiniLM-L6-v2", allow_patterns=files)}
+        (self.work / "model.json").write_text(json.dumps(model))
+        asyncio.run(build(output=self.work / "vectors", embedding=model, skills=self.skills()))
+
+    def open(self):
+        model, vectors = json.loads((self.work / "model.json").read_text()), {"path": str(self.work / "vectors")}
+        super().open(method="hybrid", embedding=model, experimental_embedding_artifact=vectors)
+
+    def search(self, query):
+        return [hit.skill_id for hit in self.run(self.catalog.search_async(query, TOP_K))]
+
+
 ENGINES = {
     "skillsearch": Ours,
     "skillsearch-keyword": OursByKeyword,
@@ -200,6 +257,8 @@ ENGINES = {
     "minilm-onnx": QuantisedMiniLM,
     "bm25s": Bm25s,
     "rank-bm25": RankBm25,
+    "ratel": Ratel,
+    "ratel-hybrid": RatelHybrid,
 }
 
 
@@ -210,13 +269,13 @@ def peak_megabytes():
     return None
 
 
-def measure(engine, queries):
+def measure(engine, ask, queries):
     """Each query is asked once, after one that warms the engine up."""
-    engine.search("warm up with something else entirely")
+    ask("warm up with something else entirely")
     answers = []
     for query in queries:
         start = time.perf_counter()
-        names = engine.search(query)
+        names = ask(query)
         answers.append((time.perf_counter() - start, names))
     peak = peak_megabytes()
     return {"peak": peak, "answers": [(seconds, [*map(engine.folder_of, names)]) for seconds, names in answers]}
@@ -228,7 +287,10 @@ def main(name, action, folder, work, query=None):
         engine.index()
         return
     engine.open()
-    print(json.dumps(engine.search(query) if action == "answer" else measure(engine, json.load(sys.stdin))))
+    answer = (
+        engine.search(query) if action == "answer" else measure(engine, getattr(engine, action), json.load(sys.stdin))
+    )
+    print(json.dumps(answer))
 
 
 if __name__ == "__main__":

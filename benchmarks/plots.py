@@ -7,11 +7,11 @@ from matplotlib.figure import Figure
 OURS, PEERS = "#0b62a4", "#777777"
 
 
-def plot_quality_against_latency(results: dict, path: Path) -> None:
+def plot_quality_against_latency(tables: dict, path: Path) -> None:
     figure = Figure((7, 4.2), layout="constrained")
     axes = figure.subplots()
-    for engine, result in results.items():
-        point = (result["speed"]["p50 prompts, ms"], result["quality"]["prompts hit@1"])
+    for engine, quality in tables["searches"].items():
+        point = (tables["speed"][engine]["search, p50 prompts, ms"], quality["prompts, hit@1"])
         colour = OURS if engine.startswith("skillsearch") else PEERS
         axes.scatter(*point, color=colour)
         lift = -11 if engine.endswith("keyword") else 4
