@@ -3,8 +3,7 @@
 import argparse
 from pathlib import Path
 
-from skillsearch.cli.main import Run
-from skillsearch.cli.options import EVERY_SCOPE, add_service_options
+from skillsearch.cli.options import Run, EVERY_SCOPE, add_service_options
 from skillsearch.cli.output import say
 from skillsearch.errors import needs_extra
 from skillsearch.hosts.setup import HOSTS, plan

@@ -3,8 +3,7 @@
 import argparse
 import textwrap
 
-from skillsearch.cli.main import Run
-from skillsearch.cli.options import PROJECT, add_json_option, add_service_options, open_service
+from skillsearch.cli.options import Run, PROJECT, add_json_option, add_service_options, open_service
 from skillsearch.cli.output import say, say_json
 from skillsearch.state.usage import UsageLog
 

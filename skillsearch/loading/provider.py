@@ -37,6 +37,7 @@ class FolderProvider:
         roots: StrPath | Iterable[StrPath] | None = None,
         scopes: str | Iterable[str] = ("project",),
         cwd: StrPath | None = None,
+        host: str | None = None,
     ) -> None:
         chosen = [scopes] if isinstance(scopes, str) else list(scopes)
         if not chosen or any(scope not in hosts.SCOPES for scope in chosen):
@@ -54,8 +55,8 @@ class FolderProvider:
             self._roots = dict.fromkeys(hosts.project_folders(cwd) if "project" in chosen else (), "project")
             configs = [level / ".claude" for level in self._project]
             if "user" in chosen:
-                for host in hosts.HOSTS:
-                    self._roots.setdefault(hosts.user_folder(host), "user")
+                for name in [host] if host else hosts.HOSTS:
+                    self._roots.setdefault(hosts.user_folder(name), "user")
             if "plugin" in chosen:
                 self._registry = hosts.claude_config_folder() / "plugins" / "installed_plugins.json"
             if "user" in chosen or "plugin" in chosen:  # the project alone does not depend on the home folder
