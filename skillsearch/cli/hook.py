@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
-from skillsearch.cli.options import Run, EVERY_SCOPE, add_service_options, open_service
+from skillsearch.cli.options import EVERY_SCOPE, Run, add_service_options, open_service
 from skillsearch.hosts.prompt_hook import Event, read_event, suggest
 
 logger = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING
 
-from skillsearch.cli.options import Run, EVERY_SCOPE, model_settings, open_service
+from skillsearch.cli.options import EVERY_SCOPE, Run, model_settings, open_service
 from skillsearch.cli.serve import add_server_options, address
 from skillsearch.loading.hosts import project_root
 from skillsearch.loading.provider import FolderProvider

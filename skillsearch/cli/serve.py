@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from skillsearch.cli.options import Run, PROJECT, add_service_options, open_service
+from skillsearch.cli.options import PROJECT, Run, add_service_options, open_service
 from skillsearch.errors import needs_extra
 
 LOOPBACK = "127.0.0.1"

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from skillsearch.cli.options import Run, EVERY_SCOPE, add_service_options
-from skillsearch.cli.output import say
+from skillsearch.cli.options import EVERY_SCOPE, Run, add_service_options
+from skillsearch.cli.output import say, say_text
 from skillsearch.errors import needs_extra
 from skillsearch.hosts.setup import HOSTS, plan
 from skillsearch.loading.hosts import project_root
@@ -22,7 +22,7 @@ def setup_command(parser: argparse.ArgumentParser) -> Run:
 def _setup(options: argparse.Namespace) -> int:
     files = plan(options.host, project_root() if options.project else None, _flags(options), blank=options.print)
     if options.print:
-        say("\n".join(f"# {file.path}\n{file.render()}" for file in files).rstrip())
+        say_text("\n".join(f"# {file.path}\n{file.render()}" for file in files).rstrip())
         return 0
     with needs_extra("mcp"):
         import mcp_types  # noqa: F401  (the server that is being registered could not start without it)

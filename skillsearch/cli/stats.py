@@ -3,8 +3,8 @@
 import argparse
 import textwrap
 
-from skillsearch.cli.options import Run, PROJECT, add_json_option, add_service_options, open_service
-from skillsearch.cli.output import say, say_json
+from skillsearch.cli.options import PROJECT, Run, add_json_option, add_service_options, open_service
+from skillsearch.cli.output import say, say_json, say_text
 from skillsearch.state.usage import UsageLog
 
 
@@ -22,11 +22,11 @@ def _stats(options: argparse.Namespace) -> int:
         return 0
     say(f"Turns routed in this project: {stats['turns']:,}")
     if stats["skills"]:
-        say("\noffered  loaded  load rate  success rate  skill")
+        say_text("\noffered  loaded  load rate  success rate  skill")
     for skill in stats["skills"]:
         load, success = ("-" if rate is None else f"{rate:.0%}" for rate in (skill["load_rate"], skill["success_rate"]))
         say(f"{skill['offered']:>7,}  {skill['loaded']:>6,}  {load:>9}  {success:>12}  {skill['name']}")
     if never := stats["never_used"]:
-        say(f"\nNever used ({len(never):,}):")
-        say(textwrap.fill(", ".join(never), 100, break_on_hyphens=False, break_long_words=False))
+        say_text(f"\nNever used ({len(never):,}):")
+        say_text(textwrap.fill(", ".join(never), 100, break_on_hyphens=False, break_long_words=False))
     return 0
