@@ -4,7 +4,7 @@ import re
 import threading
 import unicodedata
 from functools import cache
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 import Stemmer
@@ -16,6 +16,7 @@ from skillsearch.ranking.stopwords import ENGLISH
 Id = TypeVar("Id", int, NDArray[np.uint64])
 
 MAX_TERM_CHARS = 40  # longer runs are hashes and encoded data
+NORMALIZE_CHARS = 1024
 
 _SEPARATORS = bytes(byte if byte > 127 or chr(byte).isalnum() or byte in b"+#" else 32 for byte in range(256))
 # Thai, kana, Han and Hangul: scripts that do not space their words, or that glue particles to them.
@@ -27,6 +28,21 @@ _local = threading.local()
 
 def encode(text: str) -> bytes:
     return text.encode("utf-8", "replace")
+
+
+def normalize(form: Literal["NFKC", "NFKD"], text: str) -> str:
+    """Unicode normalization in slices, because it takes quadratic time on a run of combining marks."""
+    starts = range(0, len(text), NORMALIZE_CHARS)
+    return "".join([unicodedata.normalize(form, text[start : start + NORMALIZE_CHARS]) for start in starts])
+
+
+def plain_punctuation(text: str) -> str:
+    """`text` with a space for each non-ASCII punctuation mark, symbol or space, where `split_words` would not cut."""
+    if text.isascii():
+        return text
+    text = normalize("NFKC", text)
+    marks = (char for char in set(text) if not char.isascii() and unicodedata.category(char)[0] in "PSZ")
+    return text.translate(dict.fromkeys(map(ord, marks), " "))
 
 
 def split_words(text: bytes) -> list[bytes]:
@@ -41,7 +57,7 @@ def word_terms(word: bytes) -> list[str]:
     if word.isascii():
         return [term for piece in re.findall(_PIECE, text) for term in _spaced_terms(piece)]
     terms = []
-    for position, run in enumerate(_unspaced_runs().split(unicodedata.normalize("NFKC", text))):
+    for position, run in enumerate(_unspaced_runs().split(normalize("NFKC", text))):
         if position % 2:
             terms += [run[start : start + 2] for start in range(max(len(run) - 1, 1))]
         else:
@@ -92,7 +108,7 @@ def _spaced_terms(word: str) -> list[str]:
 def _without_accents(text: str) -> str:
     if text.isascii():
         return text
-    return "".join(char for char in unicodedata.normalize("NFKD", text) if unicodedata.category(char)[0] != "M")
+    return "".join(char for char in normalize("NFKD", text) if unicodedata.category(char)[0] != "M")
 
 
 @cache

@@ -119,11 +119,8 @@ def look_up(query: str, lexicon: LexicalIndex) -> tuple[LexicalQuery, bool]:
     unknown = {term.word for term in words.unknown}
     if not 0 < len(unknown) <= MENDED_TYPOS or len(words.terms) + len(words.unknown) > MENDED_TERMS:
         return words, False
-    mended = query
-    for word in sorted(unknown):
-        if spelling := respell(word, lexicon.postings):
-            mended = mended.replace(word.decode(), spelling)
-    return (words if mended == query else LexicalQuery(parse_query(mended), lexicon)), True
+    corrections = {word: spelling.encode() for word in unknown if (spelling := respell(word, lexicon.postings))}
+    return (LexicalQuery(parse_query(query, corrections), lexicon) if corrections else words), True
 
 
 def _named_rows(query: str, lexicon: LexicalIndex, visible: Visible, has_typo: bool) -> dict[int, str]:

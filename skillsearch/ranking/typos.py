@@ -18,6 +18,8 @@ def respell(word: bytes, postings: Postings) -> str | None:
     # One other letter in the shortest words mostly makes another real word: tides, times.
     spellings = _edits(word.decode().lower(), ascii_lowercase, replace=len(word) > SHORTEST_WORD)
     slots, found = postings.find([term_id(stem(spelling)) for spelling in spellings])
+    if not found.any():
+        return None
     headed = postings.headed[slots] * found
     return spellings[headed.argmax()] if headed.any() else None
 

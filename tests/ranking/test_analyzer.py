@@ -71,3 +71,17 @@ def test_a_snippet_is_a_short_piece_of_its_passage(passage, terms):
     shown = snippet(passage, terms)
     assert shown in passage
     assert len(shown) <= SNIPPET_CHARS
+
+
+@pytest.mark.parametrize(
+    ("typed", "plain"),
+    [
+        ("¡Quiero «una» receta para la cena!", "receta cena"),
+        ("¿Qué receta hay para la cena?", "receta cena"),
+        ("„Ich möchte ein Rezept“", "Rezept"),
+        ("l’image de\u00a0la page", "image page"),
+        ("ein Rezept fu\u0308r mich", "Rezept"),
+    ],
+)
+def test_stop_words_are_dropped_beside_any_punctuation(typed, plain):
+    assert [term.text for term in parse_query(typed).terms] == text_terms(plain)
