@@ -1,19 +1,29 @@
-"""Running native code on daemon threads, without a crash at exit or a hang after a fork."""
+"""Keeping threads and native libraries safe across `os.fork()` and interpreter exit."""
 
 import atexit
 import os
 import threading
 import time
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
+R = TypeVar("R")
+
+EXIT_WAIT_S = 1.0
+FORK_WAIT_S = 15.0  # as long as a SQLite connection may wait for another process
+
+_gate_lock = threading.Lock()
+_active_threads: set[int] = set()
+_exiting = threading.Event()
+_kept_after_fork: weakref.WeakSet[object] = weakref.WeakSet()
 
 
 class PerProcess(Generic[T]):
-    """A value made on first use, once in each process."""
+    """A value that is made on first use, and made again in a forked child."""
 
     def __init__(self, make: Callable[[], T]) -> None:
         self._make = make
@@ -31,44 +41,46 @@ class PerProcess(Generic[T]):
             return self._values[pid]
 
     def take(self) -> T | None:
-        """Hand over this process's value, if it was made, for closing. The next `get` makes another."""
+        """Remove and return this process's value, if it was made. The next `get` makes another."""
         return self._values.pop(os.getpid(), None)
-
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-DRAIN_LIMIT_S = 1.0
-
-_door = threading.Lock()
-_inside: set[int] = set()
-_exiting = threading.Event()
 
 
 @contextmanager
 def native_call() -> Iterator[None]:
-    """Make an exit or a fork wait for this block.
+    """Make a fork or an exit wait for this block. Wrap calls into a model's runtime, and open SQLite connections.
 
-    A daemon thread that returns from C++ while Python shuts down aborts the process, and a fork copies held locks.
+    A fork copies the library's held locks, which the child then waits on for ever. A daemon thread that returns from
+    C++ while Python shuts down aborts the process.
     """
-    with _door:
+    thread = threading.get_ident()
+    if thread in _active_threads:  # nested
+        yield
+        return
+    with _gate_lock:
         if _exiting.is_set() and threading.current_thread().daemon:
             raise SystemExit  # ends this thread alone, silently
-        _inside.add(threading.get_ident())
+        _active_threads.add(thread)
     try:
         yield
     finally:
-        _inside.discard(threading.get_ident())
+        _active_threads.discard(thread)
+
+
+def keep_after_fork(value: T) -> T:
+    """Never free `value` in a forked child, even at exit: its destructor would wait for the parent's threads."""
+    _kept_after_fork.add(value)
+    return value
 
 
 def usable_cores() -> int:
+    """How many cores this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def map_on_threads(work: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
-    """Like an executor's map, but on daemon threads, which the interpreter does not wait for."""
+def map_on_threads(work: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
+    """Like `ThreadPoolExecutor.map`, but on daemon threads, so that the interpreter's exit does not wait for it."""
     waiting = deque(enumerate(items))
-    results: dict[int, Result] = {}
+    results: dict[int, R] = {}
     errors: list[BaseException] = []
 
     def serve() -> None:
@@ -95,24 +107,31 @@ def map_on_threads(work: Callable[[Item], Result], items: Sequence[Item], thread
     return [results[position] for position in range(len(items))]
 
 
-def _shut_door() -> None:
-    _door.acquire()
-    deadline = time.monotonic() + DRAIN_LIMIT_S
-    while _inside - {threading.get_ident()} and time.monotonic() < deadline:
+def _close_gate(timeout: float) -> None:
+    """Stop new native calls, and wait for those of other threads to end."""
+    _gate_lock.acquire()
+    deadline = time.monotonic() + timeout
+    while _active_threads - {threading.get_ident()} and time.monotonic() < deadline:
         time.sleep(0.001)
 
 
-def _open_door_in_child() -> None:
-    _inside.clear()
-    _door.release()
+def _after_fork_in_child() -> None:
+    _active_threads.clear()
+    _gate_lock.release()
+    for value in _kept_after_fork:
+        import ctypes
+
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
 
 
 @atexit.register
-def _drain() -> None:
+def _before_exit() -> None:
     _exiting.set()
-    _shut_door()
-    _door.release()
+    _close_gate(EXIT_WAIT_S)
+    _gate_lock.release()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_shut_door, after_in_parent=_door.release, after_in_child=_open_door_in_child)
+    os.register_at_fork(
+        before=lambda: _close_gate(FORK_WAIT_S), after_in_parent=_gate_lock.release, after_in_child=_after_fork_in_child
+    )
