@@ -63,9 +63,13 @@ class Scan(NamedTuple):
     may have. An empty stamp means "cannot tell": the location is read on every load.
     """
 
-    stamps: Mapping[str, str]
+    stat_keys: Mapping[str, str]
     problems: Sequence[Notice] = ()
     warnings: Sequence[Notice] = ()
+
+    @property
+    def stamps(self) -> Mapping[str, str]:
+        return self.stat_keys
 
 
 class Reading(NamedTuple):

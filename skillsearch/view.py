@@ -7,6 +7,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from skillsearch._util.text import check_text, near_names
 from skillsearch.errors import InputError, SkillSearchError
 from skillsearch.index.live import LiveIndex
 from skillsearch.index.snapshot import SkillMap, Snapshot
@@ -23,7 +24,6 @@ SkillFilter = Callable[[Skill], bool]
 MAX_QUERY_CHARS = 100_000
 DEFAULT_TOP_K = 5
 PAGE_SIZE = 200
-NEAR_NAMES, NEAR_NAME_CHARS, NEAR_NAME_SIMILARITY = 5, 200, 60
 FORK_ONLY = "This skill runs only in a child agent, so its instructions are not shown."
 
 
@@ -33,14 +33,14 @@ def fit_query(text: str) -> str:
     return text if len(text) <= MAX_QUERY_CHARS else f"{text[: half - 1]} {text[-half:]}"
 
 
-def awaitable(function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
-    """The same call on a worker thread, so that it never blocks an event loop."""
+def awaitable(method: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """The async form of a method: it runs on a worker thread, and is looked up by name so that overrides count."""
 
-    @wraps(function)
+    @wraps(method)
     async def call(*args: P.args, **kwargs: P.kwargs) -> T:
         import asyncio
 
-        return await asyncio.to_thread(function, *args, **kwargs)
+        return await asyncio.to_thread(getattr(args[0], method.__name__), *args[1:], **kwargs)
 
     return call
 
@@ -66,14 +66,13 @@ class SkillView:
 
     def find(self, name: str) -> Skill | None:
         """A visible skill as it is now, for the program: the body of a fork-only one is not withheld."""
-        return self._see(self._index.current_for(_text("name", name))).get(name)
+        return self._see(self._index.current_for(check_text("name", name))).get(name)
 
     def skill_search(
         self, query: str, top_k: int = DEFAULT_TOP_K, min_score: float | None = None, explain: bool = False
     ) -> SearchResult:
         """The skills that fit `query`, best first; none if nothing scores `min_score` or the default floor."""
-        if len(_text("query", query)) > MAX_QUERY_CHARS:
-            raise InputError(f"the query has {len(query):,} characters; the limit is {MAX_QUERY_CHARS:,}")
+        check_text("query", query, MAX_QUERY_CHARS)
         return self._answer(rank, query, top_k, min_score, explain)
 
     def offer(
@@ -123,7 +122,7 @@ class SkillView:
         if file is None:
             text = FORK_ONLY if withheld else skill.body
         elif path:
-            text = read_bundled(path, _text("file", file))
+            text = read_bundled(path, check_text("file", file))
         else:
             raise InputError(FORK_ONLY if withheld else f"the skill {name!r} has no folder, so it has no files")
         end = len(text) if max_chars is None else offset + max_chars
@@ -147,7 +146,11 @@ class SkillView:
         _at_least("limit", limit, 1)
         seen = self._see(self._index.current())
         # The cursor is the last name shown, so paging neither skips nor repeats when the catalog changes.
-        start = int(seen.rows.searchsorted(bisect_right(seen.snapshot.names, _text("cursor", cursor)))) if cursor else 0
+        start = (
+            int(seen.rows.searchsorted(bisect_right(seen.snapshot.names, check_text("cursor", cursor))))
+            if cursor
+            else 0
+        )
         items = [_item(seen.snapshot, row) for row in seen.rows[start : start + limit].tolist()]
         more = start + limit < len(seen)
         return {"count": len(seen), "items": items, "next_cursor": items[-1]["name"] if more else None}
@@ -158,17 +161,7 @@ class SkillView:
 
     def near_names(self, name: str) -> list[str]:
         """The visible names that `name` may have been meant for."""
-        from rapidfuzz import fuzz, process
-
-        near = process.extract(
-            name[:NEAR_NAME_CHARS],
-            self._see(self._index.current()).names,
-            scorer=fuzz.WRatio,
-            processor=str.casefold,
-            limit=NEAR_NAMES,
-            score_cutoff=NEAR_NAME_SIMILARITY,
-        )
-        return [candidate for candidate, _, _ in near]
+        return near_names(name, self.visible)
 
     def _see(self, snapshot: Snapshot) -> SkillMap:
         seen = self._seen
@@ -204,14 +197,6 @@ class SkillView:
 def _item(snapshot: Snapshot, row: int) -> SkillItem:
     description, keywords, path = snapshot.card(row)
     return {"name": snapshot.names[row], "description": description, "keywords": keywords, "path": path}
-
-
-def _text(name: str, value: str) -> str:
-    if not isinstance(value, str):
-        raise InputError(f"{name} must be text, not {type(value).__name__}")
-    if not value.strip():
-        raise InputError(f"the {name} is empty")
-    return value
 
 
 def _at_least(name: str, value: int, least: int) -> None:

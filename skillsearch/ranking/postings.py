@@ -20,10 +20,18 @@ PROSE_GLUE = 0.12  # the least share of function words in sentences; a list of k
 REPEATS, VARIETY = 4, 4  # real text of n terms has some 10 √n distinct ones; text pasted over and over has far fewer
 # What a posting says of one term in one skill: saturated frequencies out of FULL, whether it is in the
 # name, whether it is in a head field or a passage that reads as sentences, and a bit for each passage.
-EVIDENCE = np.dtype([("whole", "u1"), ("head", "u1"), ("name", "u1"), ("in prose", "u1"), ("passages", "<u4")])
+EVIDENCE = np.dtype([("tf", "u1"), ("head_tf", "u1"), ("in_name", "u1"), ("in_prose", "u1"), ("passages", "<u4")])
 
 Ids = NDArray[np.uint64]
 Numbers = NDArray[np.int64]
+
+
+class TermStatistics(NamedTuple):
+    """One entry for each term asked for. All are zero for a term that no skill holds."""
+
+    df: NDArray[np.integer]  # the skills that hold it
+    head_df: NDArray[np.integer]  # those that hold it in a head field
+    max_tf: NDArray[np.integer]  # its highest `tf` in any skill
 
 
 class Postings(NamedTuple):
@@ -42,6 +50,34 @@ class Postings(NamedTuple):
         wanted = np.array(ids, np.uint64)
         slots = self.terms[:-1].searchsorted(wanted)
         return slots, self.terms[slots] == wanted if len(self.terms) else np.zeros(len(ids), np.bool_)
+
+    def statistics(self, ids: list[int]) -> TermStatistics:
+        """How common each term is."""
+        if not len(self.terms):
+            return TermStatistics(*np.zeros((3, len(ids)), np.int64))
+        slots, found = self.find(ids)
+        df = self.starts[1:].take(slots) - self.starts.take(slots)
+        return TermStatistics(df * found, self.headed.take(slots) * found, self.peaks.take(slots) * found)
+
+    def scores(self, ids: list[int], weights: Sequence[float], size: int) -> NDArray[np.float64]:
+        """For each of the index's `size` rows, the sum of weight times `tf` over the terms, which must be known."""
+        spans = self._spans(ids)
+        rows = np.concatenate([np.empty(0, np.intp), *(self.rows[start:end] for start, end in spans)])
+        parts = (self.wholes[start:end] * float(weight) for (start, end), weight in zip(spans, weights, strict=True))
+        return np.bincount(rows, np.concatenate([np.empty(0), *parts]), size).astype(np.float64, copy=False)
+
+    def examine(self, ids: list[int], rows: NDArray[np.intp]) -> NDArray[np.void]:
+        """An EVIDENCE record for each known term (first axis) in each row; all zero where the row lacks the term."""
+        spans, wanted = self._spans(ids), rows.astype(np.int32)
+        offsets = [self.rows[start : end - 1].searchsorted(wanted) for start, end in spans]
+        starts = np.array([start for start, _ in spans], np.intp)
+        places = np.array(offsets, np.intp).reshape(len(ids), len(rows)) + starts[:, None]
+        evidence: NDArray[np.void] = (self.evidence.take(places) * (self.rows.take(places) == wanted)).view(EVIDENCE)
+        return evidence
+
+    def _spans(self, ids: list[int]) -> list[tuple[int, int]]:
+        slots, _ = self.find(ids)
+        return [*zip(self.starts.take(slots).tolist(), self.starts[1:].take(slots).tolist(), strict=True)]
 
 
 class Segment(NamedTuple):
@@ -114,8 +150,8 @@ def merge(segments: Sequence[Segment]) -> Postings:
     evidence = np.concatenate([np.empty(0, np.uint64), *(segment.evidence for segment in segments)])[order]
     starts = _run_starts(key >> 32)
     fields = evidence.view(EVIDENCE)
-    headed = np.add.reduceat(fields["head"] > 0, starts, dtype=np.int32)
-    wholes = fields["whole"].copy()
+    headed = np.add.reduceat(fields["head_tf"] > 0, starts, dtype=np.int32)
+    wholes = fields["tf"].copy()
     peaks = np.maximum.reduceat(wholes, starts)
     return Postings(
         terms[key[starts] >> 32], np.append(starts, len(key)), key.astype(np.int32), evidence, wholes, headed, peaks
@@ -157,13 +193,13 @@ def _count(terms: Ids, occurrences: Numbers, rows: NDArray[np.int32], is_prose: 
     whole[headed] += head
 
     evidence = np.zeros(len(firsts), EVIDENCE)
-    evidence["whole"] = np.ceil(FULL * bm25.saturate(whole))
-    evidence["head"][headed] = np.ceil(FULL * bm25.saturate(head))
-    evidence["name"][headed] = counts[0] > 0
-    evidence["in prose"] = np.logical_or.reduceat(is_prose[occurrences & 0xFFFFFFFF], firsts)
+    evidence["tf"] = np.ceil(FULL * bm25.saturate(whole))
+    evidence["head_tf"][headed] = np.ceil(FULL * bm25.saturate(head))
+    evidence["in_name"][headed] = counts[0] > 0
+    evidence["in_prose"] = np.logical_or.reduceat(is_prose[occurrences & 0xFFFFFFFF], firsts)
     distinct, total = np.bincount(skills), np.bincount(skills, body_counts)
-    evidence["in prose"] &= (total <= np.maximum(REPEATS * distinct, (distinct / VARIETY) ** 2))[skills]
-    evidence["in prose"][headed] = True
+    evidence["in_prose"] &= (total <= np.maximum(REPEATS * distinct, (distinct / VARIETY) ** 2))[skills]
+    evidence["in_prose"][headed] = True
     evidence["passages"] = np.bitwise_or.reduceat(1 << parts, firsts) >> len(HEAD_FIELDS)
     starts = _run_starts(postings >> 32)
     return Segment(

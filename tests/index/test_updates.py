@@ -110,7 +110,7 @@ def test_a_file_that_could_not_be_read_is_tried_again(root, monkeypatch):
 
 def _settled(scan):
     """As if the files had been saved long ago."""
-    return scan._replace(stamps=dict.fromkeys(scan.stamps, "old"))
+    return scan._replace(stat_keys=dict.fromkeys(scan.stat_keys, "old"))
 
 
 TEXT = st.lists(st.sampled_from(["tea", "wool", "boat", "knots", "茶叶", "the"]), min_size=1, max_size=5).map(" ".join)
