@@ -55,20 +55,20 @@ def main():
         return [row for project in projects for row in judge(*project, options.work, embed)]
 
     judged = judge_all()
-    for mode in weights.ORDER:
-        weights.ORDER[mode] = fit_order(judged, mode)
+    for mode in weights.RANKING:
+        weights.RANKING[mode] = fit_order(judged, mode)
         report_order(judged, mode)
     judged = judge_all()
-    for mode in weights.ORDER:
-        weights.FIT[mode] = fit_floor(judged, mode)
+    for mode in weights.RANKING:
+        weights.CONFIDENCE[mode] = fit_floor(judged, mode)
     judged = judge_all()
-    for mode in weights.ORDER:
+    for mode in weights.RANKING:
         report_floor(judged, mode)
     report_skipping(judged)
     if options.write:
         tables = [
-            f"ORDER: dict[str, dict[str, float]] = {_literal(weights.ORDER)}",
-            f"FIT: dict[str, dict[str, dict[str, float]]] = {_literal(weights.FIT)}",
+            f"RANKING: dict[str, dict[str, float]] = {_literal(weights.RANKING)}",
+            f"CONFIDENCE: dict[str, dict[str, dict[str, float]]] = {_literal(weights.CONFIDENCE)}",
         ]
         Path(weights.__file__).write_text(f'"""{weights.__doc__}"""\n\n' + "\n".join(tables) + "\n")
 
@@ -78,16 +78,16 @@ def judge(skills, cases, work, embed):
     with SkillsService(write_skills(skills, root), cache_dir=work / "cache") as service:
         service.load()
         snapshot = service._index.current()
-        meanings = service._index.meanings(snapshot)
+        semantic = service._index.meanings(snapshot)
         if not embed:
-            embed["query"] = cache(meanings.embed_query)
-        meanings.embed_query = embed["query"]
+            embed["query"] = cache(semantic.embed_query)
+        semantic.embed_query = embed["query"]
         dirs = np.array([skill.path.parent.name for skill in service.skills.values()])
         for case in cases:
             words, _ = ranker.look_up(case.query, snapshot.lexicon)
-            meaning = SemanticQuery(prose(case.query), meanings)
-            rows = words.shortlist(ranker.WORD_CANDIDATES, None)
-            both = np.union1d(rows, meaning.shortlist(ranker.MEANING_CANDIDATES, None))
+            meaning = SemanticQuery(prose(case.query), semantic)
+            rows = words.shortlist(ranker.LEXICAL_CANDIDATES, None)
+            both = np.union1d(rows, meaning.shortlist(ranker.SEMANTIC_CANDIDATES, None))
             found = {"hybrid": ranker.Candidates(both, words, meaning)}
             found |= {"keyword": ranker.Candidates(rows, words)} if len(rows) else {}
             yield Judged(case, found, {mode: np.isin(dirs[found[mode].rows], case.relevant) for mode in found})
@@ -99,8 +99,8 @@ def _ordering_data(judged, mode):
         for row in judged
         if row.case.group.split()[-1] in LABELLED and row.case.group.split()[0] in ("large", "small")
     ]
-    names = list(weights.ORDER[mode])
-    features = np.zeros((len(rows), ranker.WORD_CANDIDATES + ranker.MEANING_CANDIDATES, len(names)))
+    names = list(weights.RANKING[mode])
+    features = np.zeros((len(rows), ranker.LEXICAL_CANDIDATES + ranker.SEMANTIC_CANDIDATES, len(names)))
     hits, padding = np.zeros(features.shape[:2], bool), np.full(features.shape[:2], -1e9)
     for number, row in enumerate(rows):
         if found := row.candidates.get(mode):
@@ -131,19 +131,19 @@ def report_order(judged, mode):
     rows, names, features, hits, padding = _ordering_data(judged, mode)
     groups, publishers = (np.array([getattr(row.case, key) for row in rows]) for key in ("group", "publisher"))
 
-    def show(title, merits):
-        first = hits[np.arange(len(hits)), (merits + padding).argmax(axis=1)]
+    def show(title, rank_scores):
+        first = hits[np.arange(len(hits)), (rank_scores + padding).argmax(axis=1)]
         shares = [first.mean(), *(first[groups == group].mean() for group in sorted(set(groups)))]
         print(f"| {title} |", " | ".join(f"{100 * share:.1f}" for share in shares), "|")
 
     def left_out(features):
-        merits = np.zeros(hits.shape)
+        rank_scores = np.zeros(hits.shape)
         for out in (publishers == publisher for publisher in set(publishers)):
-            merits[out] = features[out] @ _conditional_logit(features[~out], hits[~out], padding[~out])
-        return merits
+            rank_scores[out] = features[out] @ _conditional_logit(features[~out], hits[~out], padding[~out])
+        return rank_scores
 
     print(f"\n| hit@1, {mode} | all |", " | ".join(sorted(set(groups))), "|")
-    show("fitted on all", features @ list(weights.ORDER[mode].values()))
+    show("fitted on all", features @ list(weights.RANKING[mode].values()))
     show("each publisher left out", left_out(features))
     for column, name in enumerate(names):
         show(f"... without {name}", left_out(np.delete(features, column, axis=2)))
@@ -191,7 +191,7 @@ def _logistic(evidence, wanted, counted):
 
 def report_floor(judged, mode):
     rows, groups, right = _floor_data(judged, mode)
-    scores = np.array([row.candidates[mode].fit for row in rows])
+    scores = np.array([row.candidates[mode].confidence for row in rows])
     answered, sure = scores >= ranker.DEFAULT_FLOOR, scores >= STRICT_FLOOR
     print(f"\n| floor, {mode} | answered, % | right answers lost, % | the same two with min_score={STRICT_FLOOR} |")
     for group in sorted(set(groups)):
@@ -202,7 +202,7 @@ def report_floor(judged, mode):
 
 def report_skipping(judged):
     print("\n| lead | for each group: encoder skipped, % / change in hit@1 |")
-    for lead in sorted({0.6, 2.0, *ranker.DECISIVE_LEADS.values()}):
+    for lead in sorted({0.6, 2.0, *ranker.DECISIVE_MARGINS.values()}):
         tallies = defaultdict(list)
         for row in judged:
             if row.case.group.split()[-1] in LABELLED and row.case.group.split()[0] in ("large", "small"):

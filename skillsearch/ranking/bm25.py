@@ -33,5 +33,5 @@ def saturate(frequency: Floats, k1: float = K1) -> Floats:
     return frequency / (frequency + k1)
 
 
-def idf(holders: float, skills: int) -> float:
-    return math.log((skills + 1) / (holders + 0.5))
+def idf(df: float, skills: int) -> float:
+    return math.log((skills + 1) / (df + 0.5))

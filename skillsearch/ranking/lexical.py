@@ -59,7 +59,7 @@ class LexicalQuery:
         self.opens = count > 0 and known[0]
         self.is_foreign = query.is_foreign
         # How far the query's words are ones that some skill is about, from 0 to 1. Low, and meaning must lead.
-        self.ownership: float = sum(postings.peaks.take(slots[:count]).tolist()) / FULL / max(len(query.terms), 1)
+        self.term_strength: float = sum(postings.peaks.take(slots[:count]).tolist()) / FULL / max(len(query.terms), 1)
 
     def shortlist(self, count: int, visible: NDArray[np.bool_] | None) -> Rows:
         """The best `count` rows by BM25F."""

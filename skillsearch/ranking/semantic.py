@@ -63,30 +63,30 @@ class SemanticIndex:
 
 
 class SemanticQuery:
-    def __init__(self, text: str, meanings: SemanticIndex) -> None:
-        self._meanings, self._query = meanings, meanings.embed_query(text)
+    def __init__(self, text: str, semantic: SemanticIndex) -> None:
+        self._semantic, self._query = semantic, semantic.embed_query(text)
 
     def shortlist(self, count: int, visible: NDArray[np.bool_] | None) -> Rows:
-        return self._meanings.vectors.nearest(self._query - self._meanings.centre, count, visible)
+        return self._semantic.vectors.nearest(self._query - self._semantic.centre, count, visible)
 
     def examine(self, rows: Rows) -> "SemanticFeatures":
-        return SemanticFeatures(self._query, self._meanings, rows)
+        return SemanticFeatures(self._query, self._semantic, rows)
 
 
 class SemanticFeatures:
-    def __init__(self, query: Vectors, meanings: SemanticIndex, rows: Rows) -> None:
-        self._query, self._meanings, self._vectors = query, meanings, meanings.vectors.vectors(rows)
-        self._similarity = (np.vecdot(self._vectors, query) - meanings.level) / meanings.spread
+    def __init__(self, query: Vectors, semantic: SemanticIndex, rows: Rows) -> None:
+        self._query, self._semantic, self._vectors = query, semantic, semantic.vectors.vectors(rows)
+        self._similarity = (np.vecdot(self._vectors, query) - semantic.level) / semantic.spread
 
-    def features(self, ownership: float) -> dict[str, Floats]:
-        return {"similarity": self._similarity, "similarity, unowned words": (1 - ownership) * self._similarity}
+    def features(self, term_strength: float) -> dict[str, Floats]:
+        return {"similarity": self._similarity, "similarity, unowned words": (1 - term_strength) * self._similarity}
 
     def absolute_features(self, column: int) -> dict[str, float]:
-        meanings = self._meanings
-        talk = (np.vecdot(meanings.small_talk, self._query) - meanings.level) / meanings.spread
+        semantic = self._semantic
+        talk = (np.vecdot(semantic.small_talk, self._query) - semantic.level) / semantic.spread
         talk.sort()
         # Measured from each skill's own level, since some models set documents apart from queries.
-        closeness = np.vecdot(self._vectors, self._query - meanings.centre) / meanings.spread
+        closeness = np.vecdot(self._vectors, self._query - semantic.centre) / semantic.spread
         return {
             "closeness": float(closeness[column]),
             "closest candidate": float(closeness.max()),

@@ -11,7 +11,7 @@ from skillsearch.ranking.postings import Postings
 SHORTEST_WORD, LONGEST_WORD = 5, 64  # a shorter word has too many real neighbours
 
 
-def respell(word: bytes, postings: Postings) -> str | None:
+def correct_word(word: bytes, postings: Postings) -> str | None:
     """The word one edit away that most names, descriptions and keywords hold, if any does."""
     if not (word.isalpha() and SHORTEST_WORD <= len(word) <= LONGEST_WORD):
         return None

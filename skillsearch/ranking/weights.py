@@ -1,6 +1,6 @@
 """The ranker's weights. Written by `python -m benchmarks.fit`."""
 
-ORDER: dict[str, dict[str, float]] = {
+RANKING: dict[str, dict[str, float]] = {
     "keyword": {
         "bm25f": 7.061,
         "passage": 1.977,
@@ -20,7 +20,7 @@ ORDER: dict[str, dict[str, float]] = {
         "similarity, unowned words": 3.05,
     },
 }
-FIT: dict[str, dict[str, dict[str, float]]] = {
+CONFIDENCE: dict[str, dict[str, dict[str, float]]] = {
     "keyword": {
         "is a task": {
             "bias": -12.949,

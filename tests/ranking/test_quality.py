@@ -165,9 +165,9 @@ def test_the_snippet_is_the_best_passage(keyword_service, tmp_path, write_skill)
 def test_explain_accounts_for_the_order(sample_services):
     service = sample_services["hybrid"]
     hits = service.skill_search("the site fell over, who do I wake up?", min_score=0, explain=True)["results"]
-    merits = [sum(hit["explain"]["merit"].values()) for hit in hits]
+    rank_scores = [sum(hit["explain"]["merit"].values()) for hit in hits]
     assert hits[0]["explain"]["ranked by"] == "words and meaning"
-    assert [merits[0] - merit for merit in merits] == pytest.approx(
+    assert [rank_scores[0] - merit for merit in rank_scores] == pytest.approx(
         [h["explain"]["behind the best"] for h in hits], abs=0.01
     )
     assert "explain" not in service.skill_search("review")["results"][0]
