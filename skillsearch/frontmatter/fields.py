@@ -15,6 +15,7 @@ TRUE_WORDS = ("true", "yes", "on", "1")
 FALSE_WORDS = ("false", "no", "off", "0")
 
 _ITEM = re.compile(r"""(?!\s)(?:"([^"]*+)"|'([^']*+)'|((?:[^,，、\n(]++|\([^()\n]*+\)|\()++))""")
+_TOOL = re.compile(r"[^\s()]++(?:\((?:[^()\n]++|\([^()\n]*+\))*+\))?")
 
 
 def canonical(key: str) -> str:
@@ -34,6 +35,11 @@ def as_items(value: Any) -> list[str]:
         value = value.get("keywords", value)  # as in `triggers: {files: [...], keywords: [...]}`
     items = ["".join(groups) for groups in _ITEM.findall(value)] if isinstance(value, str) else _leaves(value)
     return list(dict.fromkeys(filter(None, map(str.strip, items))))
+
+
+def as_tools(value: Any) -> list[str]:
+    """The tools in a list, or in text with commas or spaces. `Bash(git add *)` is one."""
+    return list(dict.fromkeys(_TOOL.findall("\n".join(as_items(value)))))
 
 
 def _leaves(value: Any) -> list[str]:

@@ -15,6 +15,7 @@ from skillsearch.frontmatter.fields import (
     KEYWORD_FIELDS,
     TRUE_WORDS,
     as_items,
+    as_tools,
     canonical,
     canonical_fields,
 )
@@ -26,7 +27,6 @@ MAX_STAND_IN_CHARS = 300  # of a description taken from the body
 MAX_NAME_CHARS = 255  # of a name that loads, as for a folder
 
 _NOT_IN_A_NAME = re.compile(r"[\x00-\x1f\x7f-\x9f\\/]|^\.+$")
-_TOOL = re.compile(r"[^\s()]++(?:\([^()\n]*+\))?")  # `Bash(git add *)` is one
 _HEADING_MARKS = re.compile(r"^#++\s*")
 _FIRST_LINE = re.compile(r"<!--(?:[^-]++|-(?!->))*+(?:-->)?|^[^\w\n<]*+(?!<!--)<?\w.*", re.MULTILINE)
 
@@ -84,7 +84,7 @@ def build_skill(
         when_to_use=when_to_use.strip() if isinstance(when_to_use, str) else "; ".join(as_items(when_to_use)),
         hidden="hidden" in flags or name in hidden_names,
         fork="fork" in flags,
-        requires_tools=tuple(_TOOL.findall("\n".join(as_items(metadata.get("requires-tools", ""))))),
+        requires_tools=tuple(as_tools(metadata.get("requires-tools", ""))),
     )
     return Reading(skill, digest, [Notice(path, message, line) for line, message in (*document.repairs, *faults)])
 
