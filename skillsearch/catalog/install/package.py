@@ -23,7 +23,7 @@ from skillsearch.catalog.sources.spec import BUILT_IN, is_plain_name
 from skillsearch.errors import CatalogError, NotFoundError
 from skillsearch.loading.io import is_skill_file
 
-BUILT_IN_FOLDER = Path(__file__).parent / "built_in"
+BUILT_IN_FOLDER = Path(__file__).parent.parent / "built_in"
 MAX_ENTRIES, MAX_DEPTH = 4 * MAX_SKILL_FILES, 64  # folders and skipped links count too
 _LICENCE = re.compile(r"(?i)(?:(?:un)?licen[cs]e|(?:third[-_]party[-_])?notices?|copying)(?:[-.][\w.-]*)?")
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
