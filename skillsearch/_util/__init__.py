@@ -1,1 +1,1 @@
-"""Plumbing for files on disk: where they live, how they are replaced and locked, and mapped arrays."""
+"""Plumbing that knows nothing of skills: folders, files, mapped arrays, processes and text checks."""

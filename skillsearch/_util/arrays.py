@@ -1,17 +1,22 @@
-"""Named arrays in one checksummed file that is mapped, never changed, and superseded by an atomic rename.
+"""Named arrays in one checksummed file, which is memory-mapped and never changed.
 
-A folder holds generations of one such file, and the newest counts: Windows cannot rename over a mapped file.
-Layout: a checksum of all that follows, the header's length, a JSON header, then each array, aligned.
+Layout: each array, aligned; a JSON header; the header's length; a checksum of all that came before. The header comes
+last so that arrays can be written piece by piece, without being held in memory.
+
+A file is replaced by publishing a newer generation in the same folder, since Windows cannot rename over a mapped file.
 """
 
+import errno
 import json
+import logging
 import math
 import mmap
 import os
 import time
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -19,50 +24,112 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from skillsearch._util.files import write_atomically
+from skillsearch._util.files import remove_abandoned_drafts, write_atomically
 from skillsearch._util.paths import make_private
 
+logger = logging.getLogger(__name__)
+
 Array = NDArray[Any]
-Pieces = Array | Sequence[Array]  # a list is stored as one array, joined on its first axis, without a copy
+Pieces = Array | Sequence[Array] | Callable[[], Iterable[Array]]
+"""An array, or its pieces (at least one) along the first axis, or a function that yields them."""
 
 SUFFIX = ".arrays"
 ALIGNMENT = 64
-READ_SIZE = 1 << 18
-MAP_FROM = 1 << 20  # a smaller file is quicker to read
-ABANDONED_AFTER_S = 600
+TRAILER_BYTES = 16
+READ_BYTES = 1 << 18
+MIN_MAPPED_BYTES = 1 << 20  # a smaller file is quicker to read
+# Checking a large file at each start is slow. So it is flushed to the disk and given this modification time, which any
+# later write would change. Only a file with another time has its checksum verified.
+MIN_SEALED_BYTES = 8 << 20
+SEALED_MTIME_NS = 10**18
 
 
 class ArrayFile(NamedTuple):
+    """An opened file of arrays."""
+
     arrays: Mapping[str, Array]
     meta: Mapping[str, Any]
     checksum: str
     offsets: Mapping[str, int]
-    stamp: tuple[int, ...] = ()  # of the file it was read from
+    stat_key: tuple[object, ...] = ()  # of the file it was read from; empty if it is only in memory
     descriptor: int | None = None  # open for as long as any of the arrays lives
 
     def read(self, name: str, start: int, end: int) -> bytes:
-        """Part of an array of bytes. Touching it through the map could make megabytes around it resident."""
+        """A range of an array's bytes. Reading it through the map could make megabytes around it resident."""
         if self.descriptor is None:
-            return self.arrays[name][start:end].tobytes()
+            return self.arrays[name].reshape(-1).view(np.uint8)[start:end].tobytes()
         return os.pread(self.descriptor, end - start, self.offsets[name] + start)
+
+    def slice(self, name: str, start: int = 0, end: int | None = None) -> Array:
+        """`arrays[name][start:end]`, read in the same way."""
+        array = self.arrays[name]
+        size, end = array.itemsize * math.prod(array.shape[1:]), len(array) if end is None else end
+        return np.frombuffer(self.read(name, start * size, end * size), array.dtype).reshape(-1, *array.shape[1:])
+
+
+class UnmappedFile:
+    """A file of arrays that is opened for each read, so that hundreds can be merged without holding any."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with path.open("rb") as file:
+            size = file.seek(-TRAILER_BYTES, os.SEEK_END)
+            length = int.from_bytes(file.read(8), "little")
+            file.seek(size - length)
+            self._layout = json.loads(file.read(length))["arrays"]
+
+    def slice(self, name: str, start: int = 0, end: int | None = None) -> Array:
+        """As `ArrayFile.slice`."""
+        dtype, (rows, *shape), offset = self._layout[name]
+        size, end = np.dtype(dtype).itemsize * math.prod(shape), rows if end is None else end
+        with open(self._path, "rb") as file:  # noqa: PTH123 - pathlib would double the time
+            file.seek(offset + start * size)
+            return np.frombuffer(file.read((end - start) * size), dtype).reshape(-1, *shape)
+
+
+def write_arrays(path: Path, version: int, arrays: Mapping[str, Pieces], meta: Mapping[str, Any]) -> None:
+    """Write one file, all or nothing. Raises OSError."""
+    make_private(path.parent)
+    write_atomically(path, _pack(version, arrays, meta), private=True, durable=False)
 
 
 def publish_arrays(folder: Path, version: int, arrays: Mapping[str, Pieces], meta: Mapping[str, Any]) -> ArrayFile:
     """Write a new generation, remove the older ones, and return it mapped. Raises OSError."""
-    older = _generations(make_private(folder))
+    older = _generations(folder)
     path = folder / f"{max([time.time_ns(), *(int(old.stem) + 1 for old in older)]):020}{SUFFIX}"
-    write_atomically(path, _pack(version, arrays, meta), private=True, durable=False)
+    write_arrays(path, version, arrays, meta)
+    with path.open("r+b") as file:
+        if os.fstat(file.fileno()).st_size >= MIN_SEALED_BYTES:
+            os.fsync(file.fileno())
+            os.utime(path, ns=(time.time_ns(), SEALED_MTIME_NS))
     with path.open("rb") as file:
         published = _load(file, version)
-    for old in [*older, *folder.glob(".*.tmp")]:
+    for old in older:
         with suppress(OSError):
-            if old.suffix == SUFFIX or old.stat().st_mtime < time.time() - ABANDONED_AFTER_S:
-                old.unlink()
+            old.unlink()
+    remove_abandoned_drafts(folder)
     return published
 
 
+def publish_or_keep(
+    folder: Path, version: int, arrays: Mapping[str, Pieces], meta: Mapping[str, Any], *, quiet: bool = False
+) -> ArrayFile:
+    """As `publish_arrays`, but what the disk refuses is kept in memory, with a warning unless `quiet`."""
+    try:
+        return publish_arrays(folder, version, arrays, meta)
+    except OSError as error:
+        if not quiet:
+            warn_unwritable(error)
+        return arrays_in_memory(version, arrays, meta)
+
+
+def warn_unwritable(error: OSError) -> None:
+    """Log, once in a process for each cause, that the cache cannot be written."""
+    _warn_once(error.errno, error.strerror or str(error))
+
+
 def arrays_in_memory(version: int, arrays: Mapping[str, Pieces], meta: Mapping[str, Any]) -> ArrayFile:
-    """What `publish_arrays` would return, for when the disk cannot be written."""
+    """What `publish_arrays` would return, without touching the disk."""
     return _unpack(b"".join(_pack(version, arrays, meta)), version)
 
 
@@ -71,13 +138,24 @@ def open_arrays(folder: Path, version: int, known: ArrayFile | None = None) -> A
     while generations := _generations(folder):
         try:
             with generations[-1].open("rb") as file:
-                if known and known.stamp == _stamp(file):
+                if known and known.stat_key == _stat_key(file):
                     return known
                 return _load(file, version) if _is_intact(file) else None
         except (OSError, ValueError):
             if generations == _generations(folder):  # otherwise a writer has just superseded it
                 break
     return None
+
+
+@cache
+def _warn_once(code: int | None, cause: str) -> None:
+    is_refused = code in (errno.EACCES, errno.EPERM, errno.EROFS)
+    logger.warning(
+        "cannot write to the cache (%s), so new work is kept in memory and done again at each start. "
+        "%s, or set SKILLSEARCH_CACHE_DIR to a writable folder.",
+        cause,
+        "Run `skillsearch index --shared` when building the image" if is_refused else "Free some space",
+    )
 
 
 def _generations(folder: Path) -> list[Path]:
@@ -87,58 +165,62 @@ def _generations(folder: Path) -> list[Path]:
         return []
 
 
-def _stamp(file: BinaryIO) -> tuple[int, ...]:
+def _stat_key(file: BinaryIO) -> tuple[object, ...]:
     status = os.fstat(file.fileno())
-    return status.st_size, status.st_ino, status.st_mtime_ns
+    return file.name, status.st_size, status.st_ino, status.st_mtime_ns
 
 
 def _is_intact(file: BinaryIO) -> bool:
-    """Read rather than mapped, so that checking does not make every page resident."""
-    expected, actual = file.read(8), xxhash.xxh3_64()
-    while block := file.read(READ_SIZE):
-        actual.update(block)
-    return actual.digest() == expected
+    status = os.fstat(file.fileno())
+    if status.st_mtime_ns == SEALED_MTIME_NS and status.st_size >= MIN_SEALED_BYTES:
+        return True
+    checksum, end = xxhash.xxh3_64(), status.st_size - 8
+    for start in range(0, end, READ_BYTES):  # read, not mapped, so that checking makes nothing resident
+        checksum.update(file.read(min(READ_BYTES, end - start)))
+    return checksum.digest() == file.read()
 
 
 def _load(file: BinaryIO, version: int) -> ArrayFile:
-    stamp = _stamp(file)
-    file.seek(0)
-    if stamp[0] < MAP_FROM:
-        return _unpack(file.read(), version)._replace(stamp=stamp)
+    if os.fstat(file.fileno()).st_size < MIN_MAPPED_BYTES:
+        file.seek(0)
+        return _unpack(file.read(), version)._replace(stat_key=_stat_key(file))
     contents, descriptor = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), None
     if hasattr(os, "pread"):
         descriptor = os.dup(file.fileno())
         weakref.finalize(contents, os.close, descriptor).atexit = False
-    return _unpack(contents, version)._replace(stamp=stamp, descriptor=descriptor)
+    return _unpack(contents, version)._replace(stat_key=_stat_key(file), descriptor=descriptor)
 
 
-def _pack(version: int, arrays: Mapping[str, Pieces], meta: Mapping[str, Any]) -> list[bytes | memoryview]:
-    layout, offset = {}, 0
-    chunks: list[bytes | memoryview] = []
-    for name, value in arrays.items():
-        pieces = [value] if isinstance(value, np.ndarray) else value
-        layout[name] = [pieces[0].dtype.str, [sum(map(len, pieces)), *pieces[0].shape[1:]], offset]
-        size = sum(piece.nbytes for piece in pieces)
-        chunks += [np.ascontiguousarray(piece).reshape(-1).view(np.uint8).data for piece in pieces]
-        chunks.append(bytes(-size % ALIGNMENT))
-        offset += size + len(chunks[-1])
-    header = json.dumps({"version": version, "arrays": layout, "meta": meta}).encode()
-    header += b" " * (-(16 + len(header)) % ALIGNMENT)
-    chunks.insert(0, len(header).to_bytes(8, "little") + header)
+def _pack(version: int, arrays: Mapping[str, Pieces], meta: Mapping[str, Any]) -> Iterator[bytes | memoryview]:
     checksum = xxhash.xxh3_64()
-    for chunk in chunks:
+    for chunk in _chunks(version, arrays, meta):
         checksum.update(chunk)
-    return [checksum.digest(), *chunks]
+        yield chunk
+    yield checksum.digest()
+
+
+def _chunks(version: int, arrays: Mapping[str, Pieces], meta: Mapping[str, Any]) -> Iterator[bytes | memoryview]:
+    layout, offset = {}, 0
+    for name, value in arrays.items():
+        start, rows = offset, 0
+        for piece in [value] if isinstance(value, np.ndarray) else value() if callable(value) else value:
+            yield np.ascontiguousarray(piece).reshape(-1).view(np.uint8).data
+            offset, rows = offset + piece.nbytes, rows + len(piece)
+            layout[name] = [piece.dtype.str, [rows, *piece.shape[1:]], start]
+        yield bytes(-offset % ALIGNMENT)
+        offset += -offset % ALIGNMENT
+    header = json.dumps({"version": version, "arrays": layout, "meta": meta}).encode()
+    yield header + len(header).to_bytes(8, "little")
 
 
 def _unpack(contents: bytes | mmap.mmap, version: int) -> ArrayFile:
-    start = 16 + int.from_bytes(contents[8:16], "little")
-    header = json.loads(contents[16:start])
+    length = int.from_bytes(contents[-TRAILER_BYTES:-8], "little")
+    header = json.loads(contents[-TRAILER_BYTES - length : -TRAILER_BYTES])
     if header["version"] != version:
         raise ValueError(f"format version {header['version']}, not {version}")
     arrays = {
-        name: np.frombuffer(contents, dtype, math.prod(shape), start + offset).reshape(shape)
+        name: np.frombuffer(contents, dtype, math.prod(shape), offset).reshape(shape)
         for name, (dtype, shape, offset) in header["arrays"].items()
     }
-    offsets = {name: start + offset for name, (_, _, offset) in header["arrays"].items()}
-    return ArrayFile(arrays, header["meta"], contents[:8].hex(), offsets)
+    offsets = {name: offset for name, (_, _, offset) in header["arrays"].items()}
+    return ArrayFile(arrays, header["meta"], contents[-8:].hex(), offsets)

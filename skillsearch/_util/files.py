@@ -1,6 +1,8 @@
-"""Replacing and locking files so that a crash or another process never sees half of one."""
+"""Replacing, locking and evicting files, so that a crash or another process never sees half of one."""
 
 import os
+import re
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -11,7 +13,9 @@ from skillsearch._util.paths import make_private
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
-TURN_WAIT_S = 30
+ABANDONED_AFTER_S = 600
+KEEP_FOLDERS = 64
+KEEP_UNUSED_S = 30 * 24 * 3600
 
 
 def write_atomically(
@@ -31,6 +35,21 @@ def write_atomically(
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+    if durable:
+        remove_abandoned_drafts(path.parent)
+
+
+def is_draft(name: str) -> bool:
+    """Whether a file's name is that of an unfinished `write_atomically`, which a killed process leaves behind."""
+    return name.endswith(".tmp") and re.fullmatch(r"\..+\.[0-9a-f]{12}\.tmp", name) is not None
+
+
+def remove_abandoned_drafts(folder: Path) -> None:
+    """Remove the drafts that are too old to belong to a running process."""
+    with suppress(OSError):
+        for path in folder.iterdir():
+            if is_draft(path.name) and path.stat().st_mtime < time.time() - ABANDONED_AFTER_S:
+                path.unlink()
 
 
 def file_lock(path: Path, timeout: float = -1) -> "BaseFileLock":
@@ -42,9 +61,20 @@ def file_lock(path: Path, timeout: float = -1) -> "BaseFileLock":
 
 
 @contextmanager
-def taking_turns(path: Path) -> Iterator[None]:
-    """A lock that only saves repeating work, so a stuck holder or a read-only folder does not stop the caller."""
+def cache_lock(path: Path) -> Iterator[None]:
+    """Hold `file_lock`, however long that takes. A process that cannot write to the cache needs no lock."""
     with ExitStack() as stack:
         with suppress(OSError):
-            stack.enter_context(file_lock(path, TURN_WAIT_S))
+            stack.enter_context(file_lock(path))
         yield
+
+
+def evict_unused(parent: Path) -> None:
+    """Remove the folders in `parent` that were not used lately. Whoever uses one sets its modification time."""
+    import shutil
+
+    with suppress(OSError):
+        by_use = sorted(((folder.stat().st_mtime, folder) for folder in parent.iterdir()), reverse=True)
+        for position, (used, folder) in enumerate(by_use):
+            if position >= KEEP_FOLDERS or used < time.time() - KEEP_UNUSED_S:
+                shutil.rmtree(folder, ignore_errors=True)

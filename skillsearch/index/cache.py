@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from xxhash import xxh3_128_hexdigest
 
 from skillsearch._util.arrays import ArrayFile, Pieces, arrays_in_memory, open_arrays, publish_arrays
-from skillsearch._util.files import taking_turns
+from skillsearch._util.files import cache_lock
 from skillsearch.index.snapshot import Snapshot
 from skillsearch.skill import Notice, Progress, Scan, SkillProvider
 
@@ -48,7 +48,7 @@ class IndexCache:
         signature = _digest(stamps) if all(all(scan.stamps.values()) for scan in scans) else None
         parsed = 0
         if not self._is_current(signature):
-            with taking_turns(self.folder / "writer.lock"):
+            with cache_lock(self.folder / "writer.lock"):
                 if not self._is_current(signature):
                     parsed = self._rewrite(scans, signature)
         with suppress(OSError):
@@ -65,7 +65,7 @@ class IndexCache:
     def _is_current(self, signature: str | None) -> bool:
         for name in ("ledger", "snapshot"):
             known = self._files.get(name)
-            if known and not known.stamp:
+            if known and not known.stat_key:
                 continue  # held in memory, so newer than what the disk has
             if file := open_arrays(self.folder / name, FORMAT_VERSION, known):
                 self._files[name] = file

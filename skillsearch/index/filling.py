@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from skillsearch._util.files import taking_turns
+from skillsearch._util.files import cache_lock
 from skillsearch.embedding.base import Embedder
 from skillsearch.errors import EmbedderError, SkillSearchError, StoreUnavailableError
 from skillsearch.index.documents import document_text, vector_key
@@ -50,7 +50,7 @@ class VectorBuilder:
         while missing and not stop.is_set():
             self._progress("embed", len(rows) - len(missing), len(rows))
             batch, missing = missing[:size], missing[size:]
-            with taking_turns(self._lock_path):
+            with cache_lock(self._lock_path):
                 started = time.monotonic()
                 if keys := self._missing(batch):  # another process may have taken its turn at these
                     texts = [document_text(snapshot.skill(rows[key])) for key in keys]
