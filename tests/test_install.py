@@ -14,7 +14,8 @@ from pathlib import Path, PurePosixPath
 import pytest
 
 REPOSITORY = Path(__file__).parent.parent
-MAX_BYTES = 2_000_000
+ADAPTER = "skillsearch/embedding/granite/adapter.npz"
+MAX_BYTES = 8_000_000
 UNWANTED = (".onnx", ".safetensors", ".npz", ".sqlite", ".pyc", "__pycache__", "_cache", ".hypothesis", ".venv")
 COMMANDS = [
     ("mcp", ["mcp"]),
@@ -78,14 +79,14 @@ def project(tmp_path, sample_skills, model_cache, monkeypatch):
     return tmp_path
 
 
-def test_the_archives_hold_the_package_and_no_weights_or_caches(built):
+def test_the_archives_hold_the_package_and_the_adapter_and_no_other_weights_or_caches(built):
     with zipfile.ZipFile(built["wheel"]) as wheel, tarfile.open(built["sdist"]) as sdist:
         in_wheel, in_sdist = set(wheel.namelist()), {name.partition("/")[2] for name in sdist.getnames()}
     code = {path.relative_to(REPOSITORY).as_posix() for path in (REPOSITORY / "skillsearch").rglob("*.py")}
-    package = code | {"skillsearch/py.typed", "skillsearch/catalog/built_in/skill-creator/SKILL.md"}
+    package = code | {ADAPTER, "skillsearch/py.typed", "skillsearch/catalog/built_in/skill-creator/SKILL.md"}
     assert {name for name in in_wheel if ".dist-info/" not in name} == package
     assert in_sdist >= package | {"LICENSE", "README.md", "tests/conftest.py"}
-    assert [name for name in in_sdist if any(part.endswith(UNWANTED) for part in PurePosixPath(name).parts)] == []
+    assert [name for name in in_sdist if any(p.endswith(UNWANTED) for p in PurePosixPath(name).parts)] == [ADAPTER]
     assert max(archive.stat().st_size for archive in built.values()) < MAX_BYTES
 
 
