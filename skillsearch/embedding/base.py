@@ -1,45 +1,81 @@
-"""What an embedder must do."""
+"""The protocols of an embedder, and what the back ends share."""
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
+CHARS_PER_TOKEN = 16  # four times the average, so that cutting a text by characters first loses no token of a budget
+
 
 class Embedder(Protocol):
-    """Turns text into vectors, from any thread. They need not have unit length."""
+    """Turns text into vectors, which need not have unit length. It may also be `Warmable` and `Closeable`.
+
+    Every method may be called from any thread. Any exception reaches the caller of a search as an `EmbedderError`.
+    """
 
     @property
     def fingerprint(self) -> str:
-        """Differs whenever the same text could get another vector: weights, quantisation, pooling, prompts, cuts."""
+        """Differs whenever the same text could get another vector: weights, quantisation, pooling, prompts, limits."""
 
     def embed_documents(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        """One row for each text. A row does not depend on the other texts."""
+        """Embed skills.
+
+        Args:
+            texts: The text of each skill.
+
+        Returns:
+            One row for each text. A row must not depend on the other texts.
+        """
 
     def embed_query(self, text: str) -> NDArray[np.float32]:
-        """One vector."""
+        """Embed a request.
+
+        Args:
+            text: The request.
+
+        Returns:
+            One vector, as wide as those of the documents.
+        """
 
 
-CHARS_PER_TOKEN = 16  # four times the usual: text past this is outside a budget, bar long runs of filler
+@runtime_checkable
+class Warmable(Protocol):
+    """The optional member of an `Embedder` that `SkillsService.warmup` calls."""
+
+    def warm_up(self) -> None:
+        """Do now whatever would slow down the next queries."""
 
 
-def cut(text: str, chars: int) -> str:
-    """The start of `text`, with any lone surrogate replaced."""
-    return text[:chars].encode(errors="replace").decode()
+@runtime_checkable
+class Closeable(Protocol):
+    """The optional member of an `Embedder` that a service calls on one that it opened itself."""
+
+    def close(self) -> None:
+        """Free the model or the connections. A later call opens them again."""
 
 
 class Prompts(NamedTuple):
+    """What a model expects before a query and before a document."""
+
     query: str = ""
     document: str = ""
 
 
-UNDECLARED = {
+UNDECLARED_PROMPTS = {
     r"(?<![a-z0-9])e5[-_](small|base|large)(?!.*instruct)": Prompts("query: ", "passage: "),
     r"nomic-embed-text": Prompts("search_query: ", "search_document: "),
 }
 
 
 def prompts_by_name(model: str) -> Prompts:
-    return next((prompts for family, prompts in UNDECLARED.items() if re.search(family, model.lower())), Prompts())
+    """The published prompts of the model families whose files do not declare them."""
+    matches = (prompts for family, prompts in UNDECLARED_PROMPTS.items() if re.search(family, model.lower()))
+    return next(matches, Prompts())
+
+
+def cut(text: str, chars: int) -> str:
+    """The start of `text`, with any lone surrogate replaced."""
+    return text[:chars].encode(errors="replace").decode()

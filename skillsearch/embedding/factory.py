@@ -7,7 +7,7 @@ from skillsearch.embedding.granite.encoder import DefaultEncoder, default_is_rea
 from skillsearch.errors import InputError
 from skillsearch.skill import Progress, no_progress
 
-__all__ = ["check_spec", "default_is_ready", "open_embedder"]
+__all__ = ["check_spec", "default_is_ready", "open_embedder", "preload"]
 
 
 def check_spec(spec: str) -> None:
@@ -35,3 +35,7 @@ def open_embedder(spec: str, cache_dir: Path, progress: Progress = no_progress, 
 
         return OpenAIEmbedder(model.strip())
     return DefaultEncoder(cache_dir, progress, download=download)
+
+
+def preload(spec: object, cache_dir: Path) -> None:
+    """Start the default encoder in the background, if `spec` names it and it is built. Never waits or raises."""

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skillsearch.errors import StoreUnavailableError
-from skillsearch.stores.base import Rows, Vectors, VectorSet, batches, digest
+from skillsearch.stores.base import Rows, Vectors, VectorSet, batches, safe_name
 
 VECTORS_PER_CALL = 100  # under the 1 MB that proxies commonly allow a request
 KEYS_PER_CALL = 20_000  # likewise, and under the 32,766 at which Chroma's SQL fails
@@ -79,7 +79,7 @@ class ChromaStore:
         return [key for batch in distinct for key in self._call(space, "get", ids=batch, include=[])["ids"]]
 
     def _call(self, space: str, operation: str, **arguments: Any) -> Mapping[str, Any]:
-        return self._chroma.call(f"skillsearch-{digest(space)}", operation, **arguments)
+        return self._chroma.call(f"skillsearch-{safe_name(space)}", operation, **arguments)
 
 
 class ChromaSet:

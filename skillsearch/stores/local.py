@@ -15,7 +15,7 @@ import numpy as np
 
 from skillsearch._util.arrays import Array, ArrayFile, arrays_in_memory, open_arrays, publish_arrays
 from skillsearch.errors import StoreError, StoreUnavailableError
-from skillsearch.stores.base import Vectors, VectorSet, digest
+from skillsearch.stores.base import Vectors, VectorSet, safe_name
 from skillsearch.stores.matrix import Matrix, matrix_arrays
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ class LocalStore:
         return found
 
     def select(self, space: str, keys: Sequence[str], catalog: str) -> VectorSet | None:
-        folder = self._folder / "catalogs" / digest(catalog)
+        folder = self._folder / "catalogs" / safe_name(catalog)
         wanted = np.frombuffer("".join(keys).encode(), KEY)
         with suppress(OSError):
             os.utime(folder)  # in use, so not to be evicted

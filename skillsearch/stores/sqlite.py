@@ -13,7 +13,7 @@ import xxhash
 
 from skillsearch._util.paths import make_private
 from skillsearch.errors import StoreUnavailableError
-from skillsearch.stores.base import Vectors, batches, digest
+from skillsearch.stores.base import Vectors, batches, safe_name
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ class VectorTable:
         self._path, self._connected = path, connected
 
     def put(self, space: str, keys: Sequence[str], vectors: Vectors) -> None:
-        name, now = digest(space), time.time()
+        name, now = safe_name(space), time.time()
         blobs = [vector.tobytes() for vector in np.asarray(vectors, "<f4")]
         rows = [(name, key, now, _checksum(name, key, blob), blob) for key, blob in zip(keys, blobs, strict=True)]
         self._run(lambda db: db.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?, ?, ?)", rows).close())
@@ -55,7 +55,7 @@ class VectorTable:
         self._run(inspect)
 
     def get(self, space: str, keys: Sequence[str]) -> dict[str, Vectors]:
-        name = digest(space)
+        name = safe_name(space)
 
         def read(db: sqlite3.Connection, some: Sequence[str]) -> dict[str, Vectors]:
             query = (
@@ -71,7 +71,7 @@ class VectorTable:
         return self._run(lambda db: {key: vector for some in parts for key, vector in read(db, some).items()})
 
     def mark_used(self, space: str, keys: Iterable[str], when: float) -> None:
-        name = digest(space)
+        name = safe_name(space)
         query = "UPDATE vectors SET used = ?1 WHERE space = ?2 AND key = ?3 AND used < ?1"
         rows = [(when, name, key) for key in keys]
         self._run(lambda db: db.executemany(query, rows).close())
@@ -88,7 +88,7 @@ class VectorTable:
         self._run(lambda db: db.execute(query, (expired_before, idle_before, idle_bytes)).close())
 
     def prune(self, space: str, keep: Collection[str]) -> int:
-        name, kept = digest(space), set(keep)
+        name, kept = safe_name(space), set(keep)
 
         def delete(db: sqlite3.Connection) -> int:
             stored = db.execute("SELECT rowid, key FROM vectors WHERE space = ?", [name]).fetchall()
