@@ -1,6 +1,8 @@
 """Splitting a SKILL.md into its fields and its body."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,7 +10,7 @@ from typing import Any, NamedTuple
 from skillsearch.errors import SkillFileError
 from skillsearch.frontmatter.fields import KNOWN_KEY
 from skillsearch.frontmatter.shortcut import read_common
-from skillsearch.frontmatter.yaml import MAX_FRONTMATTER_BYTES, InvalidYamlError, Scanner, matched
+from skillsearch.frontmatter.yaml import MAX_FRONTMATTER_BYTES, QUOTED, InvalidYamlError, Scanner, matched
 
 MAX_PREAMBLE_LINES = 10
 HTML_COMMENT = r"<!--(?:[^-]++|-(?!->))*+-->"
@@ -16,6 +18,8 @@ HTML_COMMENT = r"<!--(?:[^-]++|-(?!->))*+-->"
 _RULE = r"-{3,}+|[—–][-—–]*+"  # editors turn three hyphens into a dash
 _OPENING = re.compile(rf"( *+)(?:{_RULE})[^\S\n]*+(?:ya?ml|#.*+)?(?:\n|\Z)")
 _CLOSING = re.compile(rf"\n( *+)(?:\.\.\.\n---|(?<=\n)\.\.\.|{_RULE})[^\S\n]*+(?:#.*+)?(?:\n|\Z)")
+_EXACT_CLOSING = re.compile(r"\n(?:\.\.\.\n)?---(?!\S)")
+_QUOTED_VALUE = re.compile(rf"^[\w-]++: ++(?:{QUOTED}) *+$", re.MULTILINE)
 _COMMENTS = re.compile(rf"(?:[\s\ufeff\u200b]*+{HTML_COMMENT})*+(?:[ \t\xa0\ufeff\u200b]*+\n)*+[\ufeff\u200b]*+")
 _FIELD = re.compile(rf"(?:{KNOWN_KEY}):")
 _UNOPENED = re.compile(rf"(?:```ya?ml\n)?((?={_FIELD.pattern})(?:(?!---|```).++(?:\n|\Z))++)(?:\n*+(?:---|```).*+\n?)?")
@@ -58,14 +62,34 @@ def require_no_body(source: str, line: int) -> None:
 
 
 def _close(text: str, opening: re.Match[str], above: int, fault: str) -> Fences:
+    closings = _closings(text, opening)
+    closing = next(closings, None)
+    if closing is None:
+        raise _unclosed(text.count("\n", 0, opening.start()) + 1)
+    if not _EXACT_CLOSING.match(closing[0]):  # the line may be part of a value
+        exact = next((later for later in closings if _EXACT_CLOSING.match(later[0])), None)
+        if exact and _is_in_value(text[opening.end() : exact.start() + 1], closing.start() - opening.end()):
+            closing = exact
+    if not fault and (opening[0].rstrip() != "---" or not closing[0].rstrip().endswith(("\n---", "..."))):
+        fault = "write each fence as exactly '---'"
+    return Fences(above, opening.end(), closing.start() + 1, closing.end(), fault)
+
+
+def _closings(text: str, opening: re.Match[str]) -> Iterator[re.Match[str]]:
     at = opening.end() - 1
     while closing := _CLOSING.search(text, at):
         if len(closing[1]) <= len(opening[1]) + 1:  # a rule further in is part of a value
-            if not fault and (opening[0].rstrip() != "---" or not closing[0].rstrip().endswith(("\n---", "..."))):
-                fault = "write each fence as exactly '---'"
-            return Fences(above, opening.end(), closing.start() + 1, closing.end(), fault)
+            yield closing
         at = closing.start() + 1
-    raise _unclosed(text.count("\n", 0, opening.start()) + 1)
+
+
+def _is_in_value(source: str, offset: int) -> bool:
+    """Whether `source` is frontmatter as a whole: it is valid YAML, or `offset` lies between a value's quotes."""
+    if len(source) > MAX_FRONTMATTER_BYTES:
+        return False
+    with suppress(InvalidYamlError, SkillFileError):
+        return isinstance(Scanner(source).document(), dict)
+    return any(value.start() < offset < value.end() - 1 for value in _QUOTED_VALUE.finditer(source))
 
 
 def _unclosed(line: int) -> SkillFileError:

@@ -94,11 +94,11 @@ MAX_FRONTMATTER_BYTES = 256 * 1024
 
 _PLAIN_START = r"""(?![ \t\n,\[\]{}#&*!|>'"%@`]|[-?:][ \t\n])"""
 _PLAIN_LINE = r"(?:[^\n:#]++|:(?![ \t\n])|(?<![ \t])#)*+"
-_QUOTED = r""""(?:[^"\\]++|\\[\s\S])*+"|'(?:[^']++|'')*+'"""
+QUOTED = r""""(?:[^"\\]++|\\[\s\S])*+"|'(?:[^']++|'')*+'"""
 _LINE_END = r"[ \t]*+(?:#.*+)?\n(?:[ \t]*+(?:#.*+)?\n)*+( *+)"
 _PROPERTY = r"(?:&[\w-]++|!(?:!(?:str|int|float|bool|null|seq|map|timestamp))?)(?=[ \n]) *+"
 
-KEY = re.compile(rf"(?:{_PROPERTY})*+({_PLAIN_START}{_PLAIN_LINE}|(?:{_QUOTED})[ \t]*+):(?=[ \t\n])[ \t]*+")
+KEY = re.compile(rf"(?:{_PROPERTY})*+({_PLAIN_START}{_PLAIN_LINE}|(?:{QUOTED})[ \t]*+):(?=[ \t\n])[ \t]*+")
 _PLAIN = re.compile(rf"{_PLAIN_START}({_PLAIN_LINE}){_LINE_END}")
 _WRAPPED = re.compile(rf"({_PLAIN_LINE}){_LINE_END}")
 _NEXT_LINE = re.compile(_LINE_END)
@@ -116,7 +116,7 @@ class Scanner:
     """
 
     flow_plain = re.compile(_PLAIN_START + _FLOW_TEXT)
-    flow_quoted = re.compile(_QUOTED)
+    flow_quoted = re.compile(QUOTED)
     flow_gap = re.compile(r"(?:[ \t\n]++|#.*+)*+")
 
     def __init__(self, source: str) -> None:

@@ -129,6 +129,7 @@ HEAD = "name: a\ndescription: Text."
         f"{HEAD}\n---\nBody.",
         f"{HEAD}\n\nBody.\n\n---\n\nMore.",
         f"----\n{HEAD}\n-----\nBody.",
+        f"---\n{HEAD}\n-----\nBody.\n\n---\n\nMore.",
         f"—\n{HEAD}\n—\nBody.",
         f" ---\n{HEAD}\n---\nBody.",
         f"---\n{HEAD}\n ---\nBody.",

@@ -51,6 +51,18 @@ def test_agrees_with_pyyaml(source):
     assert document.body == "Body.\n"
 
 
+@pytest.mark.parametrize("rule", ["-----", "----", "—", "–––", " ---", " -----", "---#x"])
+@pytest.mark.parametrize("value", ['"One\n{}\ntwo"', "'One\n{}\ntwo'", "|\n One\n {}\n two", "One\n {}\n two"])
+def test_a_rule_inside_a_value_is_no_fence(value, rule):
+    source = f"a: {value.format(rule)}\nb: c\n"
+    document = parse(source)
+    assert (document.fields, document.repairs, document.body) == (yaml.load(source, yaml.BaseLoader), [], "Body.\n")
+
+
+def test_a_rule_inside_quotes_is_no_fence_beside_a_broken_field():
+    assert parse('a: "One\n-----\ntwo"\nb: c: d\n').fields == {"a": "One ----- two", "b": "c: d"}
+
+
 def test_merge_keys():
     source = "base: &b {x: one, y: two}\nuse:\n  y: own\n  <<: *b\n"
     assert parse(source).fields == yaml.safe_load(source)
