@@ -1,6 +1,7 @@
 """Splitting a SKILL.md into its fields and its body."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,7 +10,6 @@ from typing import Any, NamedTuple
 
 from skillsearch.errors import SkillFileError
 from skillsearch.frontmatter.fields import KNOWN_KEY
-from skillsearch.frontmatter.shortcut import read_common
 from skillsearch.frontmatter.yaml import MAX_FRONTMATTER_BYTES, QUOTED, InvalidYamlError, Scanner, matched
 
 MAX_PREAMBLE_LINES = 10
@@ -55,7 +55,7 @@ def find_fences(text: str) -> Fences | None:
     return None
 
 
-def require_no_body(source: str, line: int) -> None:
+def _require_no_body(source: str, line: int) -> None:
     """Refuse frontmatter, already known not to be YAML, that runs on into the body."""
     if _SECTION.search(source) and not _FIELD.match(source.rstrip().rpartition("\n")[2]):
         raise _unclosed(line)
@@ -109,13 +109,7 @@ class Frontmatter:
     fences: tuple[int, int] | None = None  # the lines of the two `---`
     repairs: list[tuple[int, str]] = field(default_factory=list)  # a line, and what was wrong there with its fix
     is_yaml: bool = True
-
-    @cached_property
-    def starts(self) -> list[tuple[str, int]]:
-        """Each top-level key, with its offset in `source`."""
-        scanner = Scanner(self.source or "\n")
-        scanner.document()
-        return scanner.keys
+    starts: list[tuple[str, int]] = field(default_factory=list)  # each top-level key, and its offset in `source`
 
     @cached_property
     def spans(self) -> dict[str, tuple[int, int]]:
@@ -155,17 +149,14 @@ def parse_frontmatter(text: str) -> Frontmatter:
         raise SkillFileError(f"its frontmatter is over {MAX_FRONTMATTER_BYTES >> 10} KB; move text into the body")
     closing = opening + text.count("\n", fences.start, fences.end) + 1
     document = Frontmatter({}, text[: fences.above] + text[fences.below :], source, (opening, closing))
-    if (fields := read_common(source)) is not None:
-        document.fields = fields
-    else:
-        try:
-            _scan(document)
-        except InvalidYamlError:
-            _mend(document, opening + 1)
-            if not document.fields:  # two rules around prose
-                return Frontmatter({}, text)
-        _report_repeats(document)
-        _keep_hash_in_description(document)
+    try:
+        _scan(document)
+    except InvalidYamlError:
+        _repair(document, opening + 1)
+        if not document.fields:  # two rules around prose
+            return Frontmatter({}, text)
+    _report_repeats(document)
+    _keep_hash_in_description(document)
     if fences.fault:
         document.repairs.insert(0, (max(opening, 1), fences.fault))
     return document
@@ -178,31 +169,28 @@ def _scan(document: Frontmatter) -> None:
     document.fields, document.starts = fields, scanner.keys
 
 
-def _mend(document: Frontmatter, first_line: int) -> None:
+def _repair(document: Frontmatter, first_line: int) -> None:
     from skillsearch.frontmatter.repair import YamlRepairer  # few files need it
 
     source = document.source
-    require_no_body(source, max(first_line - 1, 1))
-    mender = YamlRepairer()
-    document.fields, document.is_yaml = mender.document(source, first_line), False
-    document.repairs = sorted(mender.repairs) or [(first_line, "the frontmatter is not valid YAML; simplify it")]
+    _require_no_body(source, max(first_line - 1, 1))
+    repairer = YamlRepairer()
+    document.fields, document.is_yaml = repairer.document(source, first_line), False
+    document.repairs = sorted(repairer.repairs) or [(first_line, "the frontmatter is not valid YAML; simplify it")]
     offsets = [line.end() for line in re.finditer(r"^[^\S\n]*", source, re.MULTILINE)]
-    document.starts = [(key, offsets[line - first_line]) for key, line in mender.keys]
+    document.starts = [(key, offsets[line - first_line]) for key, line in repairer.keys]
 
 
 def _report_repeats(document: Frontmatter) -> None:
-    seen, repeated = set(), {}
-    for key, _ in document.starts:
-        if key in seen:
-            repeated[key] = (document.line_of(key), f"'{key}' is given more than once; keep one")
-        seen.add(key)
-    document.repairs += repeated.values()
+    if len(document.starts) != len(document.fields):
+        repeated = [key for key, count in Counter(key for key, _ in document.starts).items() if count > 1]
+        document.repairs += [(document.line_of(key), f"'{key}' is given more than once; keep one") for key in repeated]
 
 
 def _keep_hash_in_description(document: Frontmatter) -> None:
     """Authors who write `#channel` or `issue #12` in a one-line description do not mean a comment."""
     value = document.fields.get("description")
-    if isinstance(value, str):
+    if isinstance(value, str) and "#" in document.source:
         line = document.typed("description").partition("\n")[0].rstrip()
         cut = line[len(value) :].lstrip()
         if line.startswith(value) and cut.startswith("#") and (value or cut[1:2].isalnum()):

@@ -100,6 +100,10 @@ _PROPERTY = r"(?:&[\w-]++|!(?:!(?:str|int|float|bool|null|seq|map|timestamp))?)(
 
 KEY = re.compile(rf"(?:{_PROPERTY})*+({_PLAIN_START}{_PLAIN_LINE}|(?:{QUOTED})[ \t]*+):(?=[ \t\n])[ \t]*+")
 _PLAIN = re.compile(rf"{_PLAIN_START}({_PLAIN_LINE}){_LINE_END}")
+# Nearly every line is one of these two. One match for the whole line halves the time of reading it node by node.
+_SIMPLE_SCALAR = r"""(?:(\w(?:[^\n:#]++|:(?=\S))*+)(?<![ \t])|"([^"\\\n\x85\u2028\u2029]*+)")\n( *+)(?=[^\s#]|\Z)"""
+_SIMPLE_ENTRY = re.compile(rf"(\w[\w-]*+): {_SIMPLE_SCALAR}")
+_SIMPLE_ITEM = re.compile(rf"- {_SIMPLE_SCALAR}")
 _WRAPPED = re.compile(rf"({_PLAIN_LINE}){_LINE_END}")
 _NEXT_LINE = re.compile(_LINE_END)
 _BLANKS = re.compile(r"(?:[ \t]*+(?:#.*+)?\n)*+( *+)")
@@ -153,7 +157,10 @@ class Scanner:
         entries: dict[str, Any] = {}
         while self.column == indent:
             start = self.at
-            if (match := KEY.match(source, start)) and "\n" not in (key := match[1].rstrip(" \t")):
+            if (line := _SIMPLE_ENTRY.match(source, start)) and len(line[4]) <= indent:
+                key, value = line[1], line[2] or line[3]
+                self._advance(line)
+            elif (match := KEY.match(source, start)) and "\n" not in (key := match[1].rstrip(" \t")):
                 key = self._unquote(key) if key[0] in "\"'" else key
                 if source[start] in "&!":
                     self._remember(self._properties(), key)
@@ -174,7 +181,11 @@ class Scanner:
         require_shallow(depth)
         items = []
         while self.column == indent and self.source.startswith(("- ", "-\n"), self.at):
-            items.append(self._entry("-", indent, depth))
+            if (line := _SIMPLE_ITEM.match(self.source, self.at)) and len(line[3]) <= indent:
+                items.append(line[1] or line[2])
+                self._advance(line)
+            else:
+                items.append(self._entry("-", indent, depth))
         return items
 
     def _entry(self, indicator: str, indent: int, depth: int) -> Any:

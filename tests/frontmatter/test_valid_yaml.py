@@ -9,8 +9,6 @@ from hypothesis import strategies as st
 
 from skillsearch.errors import SkillFileError
 from skillsearch.frontmatter.document import parse_frontmatter
-from skillsearch.frontmatter.shortcut import read_common
-from skillsearch.frontmatter.yaml import Scanner
 
 
 def parse(source):
@@ -113,15 +111,29 @@ def test_whatever_pyyaml_dumps_reads_back(tree, style):
     assert (document.fields, document.repairs) == (tree, [])
 
 
-PIECES = ["a", "b c", "\nk: ", "\nj:", "\n  i: ", "\n- ", "\n  - ", "\n", " ", *"'\"[]{},:#|>-&*\\"]
+SCALARS = [
+    "a",
+    "b c ",
+    "a:b",
+    "a # c",
+    "c#",
+    '""',
+    '"a: b"',
+    '"a\\tb"',
+    "'a'",
+    "a\n{}  wrapped",
+    "a\n\n{}  gap",
+    "[a]",
+    "",
+]
 
 
-@settings(max_examples=1000)
-@given(st.lists(st.sampled_from(PIECES), max_size=10))
-def test_the_shortcut_never_differs_from_the_scanner(pieces):
-    source = f"z: {''.join(pieces)}\n"
-    quick = read_common(source)
-    assert quick is None or quick == Scanner(source).document()
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(SCALARS), min_size=3, max_size=3), st.sampled_from(["", "  "]))
+def test_everyday_lines_read_as_in_pyyaml(scalars, indent):
+    first, second, third = (scalar.format(indent) for scalar in scalars)
+    source = f"list:\n{indent}- {first}\n{indent}- {second}\nmap:\n {indent}key: {third}\nlast: z\n"
+    assert parse(source).fields == yaml.load(source, yaml.BaseLoader)
 
 
 @pytest.mark.parametrize("name", ["a", "a: broken"])
