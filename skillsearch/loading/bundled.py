@@ -6,33 +6,37 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+from skillsearch._util.text import check_text
 from skillsearch.errors import InputError, NotFoundError, SkillFileError
-from skillsearch.loading.discovery import is_dependency_folder
+from skillsearch.loading.discovery import DEPENDENCY_FOLDERS, is_dependency_folder
 from skillsearch.loading.io import (
     SKILL_FILE,
     decode_text,
-    explain,
+    describe_error,
     is_skill_file,
     read_regular_file,
+    read_skill_bytes,
     require_regular,
     unify_newlines,
 )
 
 MAX_LISTED_FILES = 200
 MAX_LISTED_FOLDERS = 200
+MAX_READ_FILES, MAX_READ_BYTES = 2000, 50 << 20
+MAX_PATH_CHARS = 4096  # no system opens a longer path, and resolving one takes quadratic time
 
 
 def list_files(skill_md: Path) -> list[str]:
     """The relative paths that `resolve_bundled` accepts, sorted. Past the cap, the deepest are left out."""
     files: list[str] = []
-    waiting = deque([""])
+    waiting = deque([""] if is_skill_file(skill_md.name) else [])  # a command is one file, with no folder of its own
     for _ in range(MAX_LISTED_FOLDERS):
         if not waiting or len(files) >= MAX_LISTED_FILES:
             break
         prefix = waiting.popleft()
         with suppress(OSError), os.scandir(os.path.join(os.path.dirname(skill_md), prefix)) as listing:
             entries = {entry.name: entry for entry in listing}
-            if prefix and _why_closed(os.path.basename(prefix[:-1]), entries):
+            if prefix and _why_private(os.path.basename(prefix[:-1]), entries):
                 continue
             for name, entry in sorted(entries.items()):
                 if name[0] == "." or is_skill_file(name):
@@ -46,6 +50,9 @@ def list_files(skill_md: Path) -> list[str]:
 
 def resolve_bundled(skill_md: Path, file: str) -> Path:
     """The real path of a bundled file. Raises `NotFoundError`, or `InputError` for one that may not be read."""
+    check_text("file", file, MAX_PATH_CHARS, may_be_empty=True)
+    if not is_skill_file(skill_md.name):
+        raise NotFoundError(f"the skill is a single file, so it has no file {file!r}")
     try:
         folder = Path(os.path.realpath(skill_md.parent))
         asked = Path(file.replace("\\", "/"))
@@ -58,7 +65,7 @@ def resolve_bundled(skill_md: Path, file: str) -> Path:
         if is_skill_file(real.name):
             raise _refusal(file, f"a {SKILL_FILE} is no bundled file; get that skill by its name")
         for depth, name in enumerate(parts[:-1], 1):
-            if reason := _why_closed(name, os.listdir(folder.joinpath(*parts[:depth]))):
+            if reason := _why_private(name, os.listdir(folder.joinpath(*parts[:depth]))):
                 raise _refusal(file, reason)
         if real.is_dir():
             raise _refusal(file, "it is a folder; name one of the skill's listed files")
@@ -84,7 +91,27 @@ def read_bundled(skill_md: Path, file: str) -> str:
     return unify_newlines(text)
 
 
-def _why_closed(name: str, content: Collection[str]) -> str | None:
+def read_skill_folder(skill_md: Path) -> dict[str, bytes]:
+    """A skill's files by relative path, without dotfiles, dependencies and links that lead out of its folder.
+
+    It stops at `MAX_READ_FILES` or `MAX_READ_BYTES`. Raises `SkillFileError` if the SKILL.md cannot be read.
+    """
+    files, top = {SKILL_FILE: read_skill_bytes(str(skill_md))}, os.path.realpath(skill_md.parent)
+    room = MAX_READ_BYTES
+    for folder, children, names in os.walk(top) if is_skill_file(skill_md.name) else ():
+        children[:] = sorted(name for name in children if name != ".git" and name not in DEPENDENCY_FOLDERS)
+        for path in (Path(folder, name) for name in sorted(names) if (folder, name) != (top, skill_md.name)):
+            if room < 0 or len(files) >= MAX_READ_FILES:
+                return files
+            with suppress(OSError, SkillFileError):
+                if (real := Path(os.path.realpath(path))).is_relative_to(top) and not real.name.startswith("."):
+                    files[path.relative_to(top).as_posix()] = data = read_regular_file(str(path))
+                    room -= len(data)
+    return files
+
+
+def _why_private(name: str, content: Collection[str]) -> str | None:
+    """Why the files of a subfolder with these entries are not handed out, or None if they are."""
     if any(map(is_skill_file, content)):  # that skill may be hidden, or run only in a child agent
         return "it belongs to another skill; get it through that skill's name"
     return "it is in a dependency folder" if is_dependency_folder(name, content) else None
@@ -99,4 +126,4 @@ def _is_allowed(skill_md: Path, file: str) -> bool:
 
 
 def _refusal(file: str, reason: object) -> InputError:
-    return InputError(f"cannot read {file!r}: {explain(reason) if isinstance(reason, OSError) else reason}")
+    return InputError(f"cannot read {file!r}: {describe_error(reason) if isinstance(reason, OSError) else reason}")

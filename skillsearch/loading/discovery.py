@@ -1,4 +1,7 @@
-"""Finding the SKILL.md files under a folder. It runs at every start, so it works on strings, not `Path`s."""
+"""Finds the SKILL.md files under a folder, and settles which of two skills with one name loads.
+
+The search runs at every start, so it works on strings, which are quicker than `Path`s.
+"""
 
 import os
 import stat
@@ -7,7 +10,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from skillsearch.errors import SkillFileError
-from skillsearch.loading.io import SKILL_FILE, explain, is_skill_file, link_target, require_regular
+from skillsearch.loading.io import SKILL_FILE, describe_error, is_skill_file, link_target, require_regular
 from skillsearch.skill import Notice
 
 MAX_FOLDER_DEPTH = 8
@@ -51,16 +54,22 @@ def why_not_searched(name: str, parent: str, *, in_root: bool, in_skill: bool) -
 
 
 class Walker:
-    """Walks roots one after another, and meets each real folder and file once, whatever links lead to it."""
+    """Searches roots one after another, and visits each real folder and file once, whatever links lead to it.
+
+    Attributes:
+        problems: The folders and files that could not be read.
+        warnings: Broken links.
+        link_targets: The folders that links led to, for a watcher.
+    """
 
     def __init__(self) -> None:
         self.problems: list[Notice] = []
         self.warnings: list[Notice] = []
-        self.link_targets: list[str] = []  # folders
+        self.link_targets: list[str] = []
         self._seen: set[str] = set()
 
     def walk(self, root: str | os.PathLike[str]) -> Iterator[Found]:
-        """Each SKILL.md under `root` with its status: the shallowest first, then by name."""
+        """Yield the path and `os.stat` of each SKILL.md under `root`: the shallowest first, then by name."""
         level = [(os.fspath(root), os.path.realpath(root))]
         for depth in range(MAX_FOLDER_DEPTH + 1):
             below: list[_Folder] = []
@@ -76,9 +85,10 @@ class Walker:
             self.problems.append(Notice(Path(too_deep[0]), message))
 
     def _visit(self, folder: str, real: str, below: list[_Folder], is_root: bool) -> Found | None:
+        """Return the folder's SKILL.md, if it has one, and add the subfolders to search next to `below`."""
         name = SKILL_FILE
         try:
-            status = os.lstat(f"{folder}{os.sep}{name}")  # the usual case, which spares listing the folder
+            status = os.lstat(f"{folder}{os.sep}{name}")  # quicker than listing the folder
         except OSError:
             status = None
         if status is None:
@@ -90,14 +100,14 @@ class Walker:
                 return None
         if is_root or folder.endswith(SKILLS_FOLDER) or os.access(f"{folder}{os.sep}{SKILLS_FOLDER}", os.F_OK):
             below += self._subfolders(folder, real, self._list(folder), is_root, is_skill=True)
-        return self._admit(f"{folder}{os.sep}{name}", f"{real}{os.sep}{name}", status)
+        return self._check_file(f"{folder}{os.sep}{name}", f"{real}{os.sep}{name}", status)
 
     def _list(self, folder: str) -> dict[str, os.DirEntry[str]]:
         try:
             with os.scandir(folder) as entries:
                 return {entry.name: entry for entry in sorted(entries, key=attrgetter("name"))}
         except OSError as error:
-            self.problems.append(Notice(Path(folder), f"skipped: {explain(error)}"))
+            self.problems.append(Notice(Path(folder), f"skipped: {describe_error(error)}"))
             return {}
 
     def _subfolders(
@@ -111,15 +121,15 @@ class Walker:
                 yield entry.path, f"{real}{os.sep}{name}"
             elif entry.is_symlink() and not is_skill_file(name):
                 links.append(entry.path)
-        for link in links:  # last, so that a folder goes by its own name and not by an alias
+        for link in links:  # last, so that a folder is found under its own name before a link to it
             target = os.path.realpath(link)
             if not os.path.exists(target):
-                self.warnings.append(Notice(Path(link), f"this link to {target} is broken; mend or remove it"))
+                self.warnings.append(Notice(Path(link), f"this link to {target} is broken; repair or remove it"))
             elif os.path.isdir(target) and not Path(real).is_relative_to(target):
                 self.link_targets.append(target)
                 yield link, target
 
-    def _admit(self, path: str, real: str, status: os.stat_result | None) -> Found | None:
+    def _check_file(self, path: str, real: str, status: os.stat_result | None) -> Found | None:
         try:
             status = status or os.lstat(path)
             if stat.S_ISLNK(status.st_mode):
@@ -128,7 +138,9 @@ class Walker:
                 self.link_targets.append(os.path.dirname(real))
             require_regular(status)
         except (OSError, SkillFileError) as error:
-            self.problems.append(Notice(Path(path), explain(error) if isinstance(error, OSError) else str(error)))
+            self.problems.append(
+                Notice(Path(path), describe_error(error) if isinstance(error, OSError) else str(error))
+            )
             return None
         if real in self._seen:
             return None
@@ -137,9 +149,13 @@ class Walker:
 
 
 def settle_clashes(entries: Iterable[tuple[str, str, str]]) -> tuple[list[str], list[Notice]]:
-    """From (location, name, digest) in order of precedence: the locations that load, and the shadowed ones.
+    """Choose one skill for each name.
 
-    A copy of the winner is dropped silently.
+    Args:
+        entries: Each skill's location, name and file digest, in order of precedence.
+
+    Returns:
+        The locations that load, and a warning for each shadowed skill that is not an exact copy of its winner.
     """
     winners: dict[str, tuple[str, str]] = {}
     warnings = []

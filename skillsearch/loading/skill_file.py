@@ -1,4 +1,4 @@
-"""From the bytes of a SKILL.md to a `Skill`."""
+"""Turns the bytes of a SKILL.md into a `Skill`, with a warning for each repair."""
 
 import hashlib
 import re
@@ -23,44 +23,42 @@ from skillsearch.frontmatter.yaml import fold
 from skillsearch.loading.io import UNICODE, decode_with_encoding, folder_name, unify_newlines
 from skillsearch.skill import Notice, Reading, Skill
 
-MAX_STAND_IN_CHARS = 300  # of a description taken from the body
-MAX_NAME_CHARS = 255  # of a name that loads, as for a folder
+MAX_FIRST_LINE_CHARS = 300  # of a description taken from the body
+MAX_NAME_CHARS = 255  # the longest name that loads, as for a folder's
 
 _NOT_IN_A_NAME = re.compile(r"[\x00-\x1f\x7f-\x9f\\/]|^\.+$")
 _HEADING_MARKS = re.compile(r"^#++\s*")
 _FIRST_LINE = re.compile(r"<!--(?:[^-]++|-(?!->))*+(?:-->)?|^[^\w\n<]*+(?!<!--)<?\w.*", re.MULTILINE)
 
-_Faults = list[tuple[int, str]]
+_EQUALS = r"""["']?[^\S\n]*+[:：=]\s*+["']?"""
+_HIDDEN = rf"{HIDING_FLAG.replace('-', '[-_ ]?')}{_EQUALS}(?:{'|'.join(TRUE_WORDS)})"
+_FLAG = rf"(?:(?P<hidden>{_HIDDEN})|(?P<fork>context{_EQUALS}fork))\b"
+# In valid YAML, an unclosed quote above can take in an unindented flag. In broken YAML, a flag can be anywhere.
+_UNINDENTED_FLAG = re.compile(rf"\n{_FLAG}", re.IGNORECASE)
+_FLAG_STARTING_A_LINE = re.compile(rf"""^[^\w#\n]*+(?:#.*+|{_FLAG})""", re.IGNORECASE | re.MULTILINE)
+_FLAG_ENDING_A_LINE = re.compile(rf"""^[^\S\n]*+#.*+|\b{_FLAG}["',;]*+[^\S\n]*+$""", re.IGNORECASE | re.MULTILINE)
+
+_Faults = list[tuple[int, str]]  # a line, and what is wrong there
 
 
 def parse_skill(
     data: bytes, path: Path, scope: str = "project", plugin: str = "", hidden_names: Container[str] = ()
 ) -> Reading:
-    """The skill, with its digest as the revision. Raises `SkillFileError`."""
-    return build_skill(read_document(data), hashlib.sha256(data).hexdigest(), path, scope, plugin, hidden_names)
+    """Read one skill.
 
+    Args:
+        data: The content of its SKILL.md.
+        path: Where that file is. Its folder's name stands in for a missing name.
+        scope: "project", "user" or "plugin".
+        plugin: The plugin that it belongs to, whose name goes before its own.
 
-def read_document(data: bytes) -> Frontmatter:
-    try:
-        text, encoding = decode_with_encoding(data)
-    except InputError as error:
-        raise SkillFileError(f"{error}; save the skill as UTF-8 text") from error
-    if not text or text.isspace():
-        raise SkillFileError("it is empty; write frontmatter with a name and a description, then the instructions")
-    document = parse_frontmatter(unify_newlines(text))
-    if encoding not in UNICODE:
-        document.repairs.insert(0, (1, f"it is not Unicode and was read as {encoding}; save it as UTF-8"))
-    return document
+    Returns:
+        The skill, the file's SHA-256, and the warnings.
 
-
-def build_skill(
-    document: Frontmatter,
-    digest: str,
-    path: Path,
-    scope: str = "project",
-    plugin: str = "",
-    hidden_names: Container[str] = (),
-) -> Reading:
+    Raises:
+        SkillFileError: The file is empty or binary, or its frontmatter is never closed or is past a limit.
+    """
+    document, digest = read_document(data), hashlib.sha256(data).hexdigest()
     fields = canonical_fields(document.fields)
     metadata = canonical_fields(fields.get("metadata"))
     faults: _Faults = []
@@ -68,7 +66,7 @@ def build_skill(
     if document.fences is None:
         faults = [(1, "no frontmatter: the folder's name and the first line stand in; add a name and a description")]
     name = f"{plugin}:{name}" if plugin and not name.startswith(f"{plugin}:") else name
-    flags, version = safety_flags(document), fields.get("version") or metadata.get("version")
+    flags, version = _safety_flags(document), fields.get("version") or metadata.get("version")
     when_to_use = fields.get("when-to-use", "")
     keywords = [word for place in (fields, metadata) for key in KEYWORD_FIELDS for word in as_items(place.get(key, ""))]
     skill = Skill(
@@ -87,6 +85,20 @@ def build_skill(
         requires_tools=tuple(as_tools(metadata.get("requires-tools", ""))),
     )
     return Reading(skill, digest, [Notice(path, message, line) for line, message in (*document.repairs, *faults)])
+
+
+def read_document(data: bytes) -> Frontmatter:
+    """Decode a SKILL.md and split it into fields and body. Raises as `parse_skill` does."""
+    try:
+        text, encoding = decode_with_encoding(data)
+    except InputError as error:
+        raise SkillFileError(f"{error}; save the skill as UTF-8 text") from error
+    if not text or text.isspace():
+        raise SkillFileError("it is empty; write frontmatter with a name and a description, then the instructions")
+    document = parse_frontmatter(unify_newlines(text))
+    if encoding not in UNICODE:
+        document.repairs.insert(0, (1, f"it is not Unicode and was read as {encoding}; save it as UTF-8"))
+    return document
 
 
 def _name(document: Frontmatter, fields: dict[str, Any], path: Path, faults: _Faults) -> str:
@@ -109,28 +121,20 @@ def _description(document: Frontmatter, fields: dict[str, Any], faults: _Faults)
     fault = "it has no description, so the first line stands in; add one that says what it does and when to use it"
     faults.append((document.line_of("description"), fault))
     lines = (match[0] for match in _FIRST_LINE.finditer(document.body) if not match[0].startswith("<!--"))
-    return _HEADING_MARKS.sub("", next(lines, "").strip())[:MAX_STAND_IN_CHARS]
+    return _HEADING_MARKS.sub("", next(lines, "").strip())[:MAX_FIRST_LINE_CHARS]
 
 
-_IS = r"""["']?[^\S\n]*+[:：=]\s*+["']?"""
-_HIDDEN = rf"{HIDING_FLAG.replace('-', '[-_ ]?')}{_IS}(?:{'|'.join(TRUE_WORDS)})"
-_FLAG = rf"(?:(?P<hidden>{_HIDDEN})|(?P<fork>context{_IS}fork))\b"
-# In valid YAML a neighbour's open quote can swallow a line at the margin. In broken YAML a flag can be anywhere.
-_AT_THE_MARGIN = re.compile(rf"\n{_FLAG}", re.IGNORECASE)
-_BEGINNING_A_LINE = re.compile(rf"""^[^\w#\n]*+(?:#.*+|{_FLAG})""", re.IGNORECASE | re.MULTILINE)
-_ENDING_A_LINE = re.compile(rf"""^[^\S\n]*+#.*+|\b{_FLAG}["',;]*+[^\S\n]*+$""", re.IGNORECASE | re.MULTILINE)
-
-
-def safety_flags(document: Frontmatter) -> set[str | None]:
-    """Which of "hidden" and "fork" hold."""
-    patterns = (_AT_THE_MARGIN,) if document.is_yaml else (_BEGINNING_A_LINE, _ENDING_A_LINE)
-    # Where no frontmatter was made out, its fields may still be there, above any example in a code block.
+def _safety_flags(document: Frontmatter) -> set[str | None]:
+    """Which of "hidden" and "fork" are set. If the frontmatter is ambiguous, a flag counts as set."""
+    patterns = (_UNINDENTED_FLAG,) if document.is_yaml else (_FLAG_STARTING_A_LINE, _FLAG_ENDING_A_LINE)
+    # If no frontmatter was recognised, its fields may still stand above the first code block.
     source = document.source if document.fences else document.body.partition("```")[0]
     flags = {match.lastgroup for pattern in patterns for match in pattern.finditer("\n" + source)}
     for key, value in document.fields.items():
-        word, spelled = value.strip().lower() if isinstance(value, str) else value, canonical(key)
-        if spelled == "context" and word == "fork":
-            flags.add("fork")
-        elif spelled.replace("-", "") == HIDING_FLAG.replace("-", "") and word not in ("", "null", "~", *FALSE_WORDS):
-            flags.add("hidden")
+        if (spelled := canonical(key).replace("-", "")) in ("context", "disablemodelinvocation"):
+            word = value.strip().lower() if isinstance(value, str) else value
+            if spelled == "context" and word == "fork":
+                flags.add("fork")
+            elif spelled != "context" and word not in ("", "null", "~", *FALSE_WORDS):
+                flags.add("hidden")
     return flags

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from skillsearch.errors import InputError, NotFoundError
-from skillsearch.loading.bundled import MAX_LISTED_FILES, list_files, read_bundled, resolve_bundled
+from skillsearch.loading.bundled import MAX_LISTED_FILES, list_files, read_bundled, read_skill_folder, resolve_bundled
 
 
 @pytest.fixture
@@ -55,7 +55,8 @@ REFUSED = {
     "another skill": ["skills/hidden/notes.md", "sub/notes.md"],
     "dependency": ["node_modules/x/i.js"],
     "is a folder": ["references", ""],
-    "cannot read": ["a\0b", "loop", "x" * 5000, "\ud800"],
+    "cannot read": ["a\0b", "loop", "x" * 4000, "\ud800"],
+    "the limit is 4,096": ["a/" * 200_000],
 }
 
 
@@ -85,3 +86,17 @@ def test_the_cap_drops_the_deepest_files(skill):
     files = list_files(skill)
     assert len(files) == MAX_LISTED_FILES
     assert "logo.png" in files
+
+
+def test_a_command_has_no_files(skill):
+    command = skill.rename(skill.with_name("deploy.md"))
+    assert (list_files(command), list(read_skill_folder(command))) == ([], ["SKILL.md"])
+    with pytest.raises(NotFoundError):
+        read_bundled(command, "empty.txt")
+
+
+def test_reading_the_folder_takes_nested_skills_but_nothing_private(skill):
+    files = read_skill_folder(skill)
+    assert files["SKILL.md"] == skill.read_bytes()
+    assert {"skills/hidden/SKILL.md", "references/guide.md"} <= files.keys()
+    assert files.keys().isdisjoint([".env", "env", ".git/config", "node_modules/x/i.js", "key", "out/key"])
