@@ -1,16 +1,20 @@
-"""The frontmatter fields that hosts know, and the ways that people spell their values."""
+"""The frontmatter fields that hosts know, and the ways that people spell their keys and values."""
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 HIDING_FLAG = "disable-model-invocation"
 KEYWORD_FIELDS = ("keywords", "tags", "triggers")
 PROSE_FIELDS = ("description", "when-to-use")
 WORD_FIELDS = ("name", "version", HIDING_FLAG, "user-invocable", "context", "agent", "model")
-OTHER_FIELDS = ("license", "compatibility", "metadata", "allowed-tools", "argument-hint", "hooks", "paths")
-KNOWN_FIELDS = (*WORD_FIELDS, *PROSE_FIELDS, *KEYWORD_FIELDS, *OTHER_FIELDS)
-KNOWN_KEY = "|".join(KNOWN_FIELDS).replace("-", "[-_]")  # a pattern
+GRANTING_FIELDS = ("allowed-tools", "hooks")  # they let a skill act without asking
+_OTHER_FIELDS = ("license", "compatibility", "metadata", "disallowed-tools", "argument-hint", "paths")
+_COMMON_FIELDS = (*WORD_FIELDS, *PROSE_FIELDS, *KEYWORD_FIELDS, *GRANTING_FIELDS, *_OTHER_FIELDS)
+KNOWN_FIELDS = frozenset({*_COMMON_FIELDS, "arguments", "background", "effort", "shell"})
+# A pattern for the keys that mark a line of broken YAML as a field. Prose, too, can begin with "Background:".
+KNOWN_KEY = "|".join(_COMMON_FIELDS).replace("-", "[-_]")
 TRUE_WORDS = ("true", "yes", "on", "1")
 FALSE_WORDS = ("false", "no", "off", "0")
 
@@ -18,7 +22,9 @@ _ITEM = re.compile(r"""(?!\s)(?:"([^"]*+)"|'([^']*+)'|((?:[^,，、\n(]++|\([^()
 _TOOL = re.compile(r"[^\s()]++(?:\((?:[^()\n]++|\([^()\n]*+\))*+\))?")
 
 
+@lru_cache(maxsize=256)
 def canonical(key: str) -> str:
+    """A key in its usual spelling: lowercase, with hyphens."""
     return key.lower().replace("_", "-")
 
 
@@ -31,6 +37,8 @@ def canonical_fields(fields: object) -> dict[str, Any]:
 
 def as_items(value: Any) -> list[str]:
     """The distinct texts in a list, a map of lists, or a comma-separated string."""
+    if not value:
+        return []
     if isinstance(value, dict):
         value = value.get("keywords", value)  # as in `triggers: {files: [...], keywords: [...]}`
     items = ["".join(groups) for groups in _ITEM.findall(value)] if isinstance(value, str) else _leaves(value)

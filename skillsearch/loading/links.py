@@ -1,17 +1,19 @@
 """Finds links from a skill's Markdown to files that are not there."""
 
+import os
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from skillsearch.errors import InputError
-from skillsearch.loading.io import decode_text, is_skill_file, unify_newlines
+from skillsearch.errors import InputError, SkillFileError
+from skillsearch.loading.io import SKILL_FILE, decode_text, is_skill_file, read_regular_file, unify_newlines
 
-TEMPLATE_FOLDERS = ("assets/", "examples/", "template/", "templates/")  # their links are for the files made from them
-
+# A skill's own Markdown. Not a template, whose links are for the files made from it, and not a nested skill.
+_FOLLOWED = re.compile(r"(?!\.|(?:assets|examples|templates?)/|.*skill\.md$).*\.md$", re.IGNORECASE)
 _FENCE = re.compile(r"[\s>]*+(`{3,}+(?!.*`)|~{3,}+)(.*)")
 _TARGET = re.compile(
     r"(?P<code>`++[^`]*+`++)"
@@ -50,25 +52,42 @@ def dead_links(files: Mapping[str, bytes], exists: Callable[[str], bool] = lambd
         The first link to each path that leads nowhere.
     """
     folders = {path[: slash.start()] for path in files for slash in re.finditer("/", path)} | {"."}
-    waiting = list(filter(is_skill_file, files))
-    seen, dead = set(waiting), []
+    start = next(filter(is_skill_file, files), SKILL_FILE)
+    return _follow(
+        start, lambda file: files.get(file, b""), lambda path: path in files or path in folders or exists(path)
+    )
+
+
+def dead_links_on_disk(skill_md: Path, project: Path) -> list[Link]:
+    """`dead_links` for a skill's folder. A link that works from the `project`'s root is not dead."""
+    folder = skill_md.parent
+
+    def exists(path: str) -> bool:
+        return any(map(os.path.exists, (folder / path, os.path.normpath(folder / path), project / path)))
+
+    return _follow(skill_md.name, lambda file: read_regular_file(str(folder / file)), exists)
+
+
+def _follow(start: str, read: Callable[[str], bytes], exists: Callable[[str], bool]) -> list[Link]:
+    waiting, seen, dead = [start], {start}, []
     for file in waiting:  # grows as links are followed
-        with suppress(InputError):
-            for link in find_links(decode_text(files[file]), file):
-                if link.path in seen:
-                    continue
-                seen.add(link.path)
-                if link.path in files:
-                    waiting += [link.path] * (link.path.endswith(".md") and not link.path.startswith(TEMPLATE_FOLDERS))
-                elif link.path not in folders and not exists(link.path):
-                    dead.append(link)
+        with suppress(OSError, InputError, SkillFileError):
+            for link in _find_links(decode_text(read(file)), file):
+                if link.path not in seen:
+                    seen.add(link.path)
+                    if not exists(link.path):
+                        dead.append(link)
+                    elif _FOLLOWED.match(link.path):
+                        waiting.append(link.path)
     return dead
 
 
-def find_links(text: str, file: str) -> Iterator[Link]:
+def _find_links(text: str, file: str) -> Iterator[Link]:
     """The relative links of a Markdown file. Examples in code and placeholders such as `(url)` are left out."""
     fence = ""
     for number, line in enumerate(unify_newlines(text).split("\n"), 1):
+        if "`" not in line and "]" not in line and "}/" not in line and "~~~" not in line:
+            continue
         if mark := _FENCE.match(line):
             fence = mark[1] if not fence else "" if mark[1].startswith(fence) and not mark[2].strip() else fence
         for target in _PATH_IN_CODE.findall(line) if fence else _targets(line):
@@ -80,6 +99,5 @@ def find_links(text: str, file: str) -> Iterator[Link]:
 
 
 def _targets(line: str) -> Iterator[str]:
-    if "]" in line or "/" in line:
-        for match in _TARGET.finditer(line):
-            yield from _PATH_IN_CODE.findall(match[0]) if match["code"] else [match[match.lastgroup or 0]]
+    for match in _TARGET.finditer(line):
+        yield from _PATH_IN_CODE.findall(match[0]) if match["code"] else [match[match.lastgroup or 0]]

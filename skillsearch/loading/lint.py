@@ -1,18 +1,19 @@
-"""Telling an author why skills were skipped, repaired or shadowed."""
+"""What `skillsearch check` tells an author: which skills do not load, and what to fix in those that do."""
 
 import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from difflib import get_close_matches
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from skillsearch._util.text import near_names
 from skillsearch.errors import InputError, SkillFileError
 from skillsearch.frontmatter.document import Frontmatter
 from skillsearch.frontmatter.fields import (
     FALSE_WORDS,
+    GRANTING_FIELDS,
     HIDING_FLAG,
     KNOWN_FIELDS,
     TRUE_WORDS,
@@ -26,124 +27,74 @@ from skillsearch.loading.discovery import (
     settle_clashes,
     why_not_searched,
 )
-from skillsearch.loading.hosts import PROJECT_FOLDERS
+from skillsearch.loading.hosts import PROJECT_FOLDERS, project_root
 from skillsearch.loading.io import SKILL_FILE, folder_name, is_skill_file, read_skill_bytes
+from skillsearch.loading.links import dead_links_on_disk
 from skillsearch.loading.provider import FolderProvider
-from skillsearch.loading.skill_file import parse_skill, read_document
-from skillsearch.skill import Notice, Reading, Skill
+from skillsearch.loading.skill_file import read_document
+from skillsearch.render import MAX_DESCRIPTION_CHARS
+from skillsearch.skill import Notice, Skill
 
-MAX_CHARS = {"name": 64, "description": 1024, "compatibility": 500}
-TYPO_LIKENESS = 0.85
+MAX_CHARS = {"name": 64, "description": MAX_DESCRIPTION_CHARS, "compatibility": 500}  # in the open standard
+MIN_TYPO_SIMILARITY = 85  # out of 100
+MIN_SPECIFIC_WORDS = 2  # in a description, beyond the skill's name and `_VAGUE_WORDS`
 
+_VAGUE_WORDS = frozenset(
+    """a all an and any anything as asked assist assistant basic be can common data description do does etc
+    everything file for general generic handle help helper helpful here i in is it kind lot many me misc miscellaneous
+    more my need needed new of on or other process purpose related skill some something stuff task that the thing this
+    to tool use used useful user utilities utility various when with work working you your""".split()  # noqa: SIM905
+)
+_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]{1,3}|[^\W_]+")  # Thai, Chinese and Japanese have no spaces
+# What `skillsearch new` and other generators write for the author to replace.
+_TEMPLATE_DESCRIPTION = re.compile(
+    r"\[?(?:TODO|TBD|FIXME)(?:[:\]]|\.?$)|Replace with description|Say what \S+ does, and when"
+)
+_TEMPLATE_LINES = ("Give the first step, and how to tell that it worked.", "Show one request, and a good result.")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _NOT_TEXT = re.compile(r"[-+]?\d+(?:\.\d+)?|\d{4}-\d\d-\d\d|true|false|yes|no|on|off|null|~", re.IGNORECASE)
 _MISPLACED_FLAG = re.compile(rf"^[^\S\n]++{HIDING_FLAG.replace('-', '[-_]')}:\s*true", re.IGNORECASE | re.MULTILINE)
-
-Fault = tuple[str, str]  # a top-level key ("" for the whole file), and what is wrong with its fix
-
-
-def name_fault(name: str) -> str | None:
-    """Why the standard refuses this name and what it would take, or None if the name is fine."""
-    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFC", name).lower())
-    proper = "-".join(words)[: MAX_CHARS["name"]].rstrip("-")
-    if proper and proper == name:
-        return None
-    rule = f"a name is 1 to {MAX_CHARS['name']} lowercase letters, digits and single inner hyphens"
-    return f"{rule}, and {name!r} is not; use '{proper or 'my-skill'}'"
-
-
-def find_faults(skill: Skill, path: Path, document: Callable[[], Frontmatter]) -> Iterator[Fault]:
-    """`document` is called only where the parsed fields cannot tell."""
-    fields = canonical_fields(skill.frontmatter)
-    if path.name != SKILL_FILE:
-        yield "", f"other tools look for {SKILL_FILE} in capitals; rename the file"
-    name = fields.get("name")
-    if isinstance(name, str) and (name := unicodedata.normalize("NFC", name.strip())):
-        if fault := name_fault(name):
-            yield "name", fault
-        if name != (folder := folder_name(path)):
-            yield "name", f"the name {name!r} differs from its folder, {folder!r}; rename one of them"
-        if _NOT_TEXT.fullmatch(name) and document().typed("name").startswith(name):
-            yield "name", f"other tools do not read {name} as text; put it in quotes"
-    for key in ("description", "compatibility"):
-        if isinstance(text := fields.get(key), str) and len(text := text.strip()) > MAX_CHARS[key]:
-            yield key, f"the {key} has {len(text):,} characters and the standard allows {MAX_CHARS[key]:,}; shorten it"
-    if " #" in f" {skill.description}" and document().typed("description").startswith(skill.description):
-        yield "description", "other tools cut the description at ' #', as a comment; put it in quotes"
-    if _CONTROL.search(skill.description):
-        yield "description", "the description holds control characters; remove them, or write a backslash as \\\\"
-    for key, kind, form in (("compatibility", str, "one text"), ("metadata", dict, "indented 'key: value' lines")):
-        if fields.get(key) and not isinstance(fields[key], kind):
-            yield key, f"the standard wants {key} as {form}; rewrite it so"
-    yield from _flag_faults(skill, document)
-    yield from _key_faults(skill)
-
-
-def _flag_faults(skill: Skill, document: Callable[[], Frontmatter]) -> Iterator[Fault]:
-    for key, value in skill.frontmatter.items():
-        if canonical(key) in (HIDING_FLAG, "user-invocable") and str(value).lower() not in TRUE_WORDS + FALSE_WORDS:
-            yield key, f"{key} is {value!r}; write true or false"
-        elif "invocation" in str(value) and not skill.hidden and _MISPLACED_FLAG.search("\n " + document().typed(key)):
-            yield key, f"{HIDING_FLAG} is indented under '{key}', where it hides nothing; move it to the margin"
-
-
-def _key_faults(skill: Skill) -> Iterator[Fault]:
-    for key in skill.frontmatter:
-        if canonical(key) in KNOWN_FIELDS:
-            if key != key.lower():
-                yield key, f"other tools do not know '{key}'; write '{key.lower()}'"
-        elif meant := _meant_field(canonical(key)[:99]):
-            yield key, f"'{key}' is no known field and has no effect; did you mean '{meant}'?"
-        elif " " in key:
-            yield key, f"'{key}:' is read as a field; if it continues the line above, quote that value as a whole"
-
-
-@lru_cache
-def _meant_field(key: str) -> str | None:
-    return next(iter(get_close_matches(key, KNOWN_FIELDS, 1, TYPO_LIKENESS)), None)
-
-
-__all__ = ["CheckReport", "check_paths", "check_skills", "lint_skill", "name_fault"]
-
 _MISNAMED = re.compile(r"\s*skills?\s*(?:\.(?:md|mdx|markdown|txt))*\s*", re.IGNORECASE)
 _ABOUT_THE_FOLDER = re.compile(r"[A-Z_-]{4,}\b.*|(?i:readme|index).*")  # LICENSE.md, CLAUDE.md, readme.de.md
 
+_Fault = tuple[str, str]  # a top-level key ("" for the whole file), and what is wrong with its fix
+
 
 class CheckReport(NamedTuple):
+    """The result of checking some folders."""
+
     skills: list[Path]  # the files that load
-    problems: list[Notice]  # files that do not
-    warnings: list[Notice]  # repaired, shadowed, or outside the standard
-    notes: list[Notice]  # what may well be meant: a template that is passed over, a field of one's own
-
-
-def lint_skill(data: bytes, path: Path) -> list[Notice]:
-    """The warnings for one SKILL.md's content. Raises `SkillFileError` if it would not load."""
-    return _lint(parse_skill(data, path), path, lambda: data)[0]
+    problems: list[Notice]  # the files that do not
+    warnings: list[Notice]  # repaired, shadowed, unfinished, or outside the standard
+    notes: list[Notice]  # what may well be intended: a template that is skipped, a field of the author's own
 
 
 def check_skills(provider: FolderProvider) -> CheckReport:
-    scan = provider.scan()
+    """Check every skill that `provider` finds, and look for the ones that it skips."""
+    scan, project = provider.scan(), project_root()
     report = CheckReport([], [*scan.problems], [*scan.warnings], [])
     entries = []
-    notes_by_digest: dict[str, list[Notice]] = {}  # a skill's copies for other hosts say nothing new
-    for location in scan.stamps:
+    notes_by_digest: dict[str, list[Notice]] = {}  # a skill's copies for other hosts share one note
+    for location in scan.stat_keys:
+        path = Path(location)
         try:
             reading = provider.read(location)
             assert reading
-            warnings, notes = _lint(reading, Path(location), partial(read_skill_bytes, location))
+            skill, _, repairs = reading
+            warnings, notes = _lint(skill, path, project) if is_skill_file(path.name) else ([], [])
         except SkillFileError as error:
-            report.problems.append(Notice(Path(location), str(error), error.line))
+            report.problems.append(Notice(path, str(error), error.line))
             continue
-        report.warnings.extend(warnings)
-        notes_by_digest.setdefault(reading.skill.digest, notes)
-        entries.append((location, reading.skill.name, reading.skill.digest))
+        report.warnings.extend([*repairs, *warnings])
+        notes_by_digest.setdefault(skill.digest, notes)
+        entries.append((location, skill.name, skill.digest))
     report.notes.extend(note for notes in notes_by_digest.values() for note in notes)
     winners, shadowed = settle_clashes(entries)
     report.skills.extend(map(Path, winners))
     report.warnings.extend(shadowed)
-    met = {os.path.realpath(path) for path in (*scan.stamps, *(str(problem.path) for problem in scan.problems))}
+    found = {os.path.realpath(path) for path in (*scan.stat_keys, *(str(problem.path) for problem in scan.problems))}
     for root in provider.watch_paths():
-        _explain_passed_over(os.path.realpath(root), met, report)
+        _report_skipped(os.path.realpath(root), found, report)
     return _merge([report])
 
 
@@ -168,6 +119,16 @@ def check_paths(paths: Sequence[str], provider: FolderProvider) -> CheckReport:
     return _merge(reports)
 
 
+def name_fault(name: str) -> str | None:
+    """Why the standard refuses this name and what it would take, or None if the name is fine."""
+    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFC", name).lower())
+    proper = "-".join(words)[: MAX_CHARS["name"]].rstrip("-")
+    if proper and proper == name:
+        return None
+    rule = f"a name is 1 to {MAX_CHARS['name']} lowercase letters, digits and single inner hyphens"
+    return f"{rule}, and {name!r} is not; use '{proper or 'my-skill'}'"
+
+
 def _folder_to_check(given: str) -> Path:
     path = Path(given).expanduser()
     if not os.path.lexists(path):
@@ -181,24 +142,111 @@ def _folder_to_check(given: str) -> Path:
     raise InputError(f"{given} belongs to no skill; name a {SKILL_FILE} or a folder")
 
 
-def _lint(reading: Reading, path: Path, data: Callable[[], bytes]) -> tuple[list[Notice], list[Notice]]:
-    document = cache(lambda: read_document(data()))
-    faults = list(find_faults(reading.skill, path, document))
-    warnings = [*reading.warnings, *(Notice(path, message, document().line_of(key)) for key, message in faults)]
+def _merge(reports: Iterable[CheckReport]) -> CheckReport:
+    merged = CheckReport([], [], [], [])
+    for report in reports:
+        merged.skills.extend(report.skills)
+        for notices, more in zip(merged[1:], report[1:], strict=True):
+            notices[:] = sorted({*notices, *more}, key=lambda notice: (str(notice.path), notice.line, notice.message))
+    return merged
+
+
+def _lint(skill: Skill, path: Path, project: Path) -> tuple[list[Notice], list[Notice]]:
+    """One skill's warnings and notes."""
+    document = cache(lambda: read_document(read_skill_bytes(str(path))))  # most skills never need it
+    faults = [*_standard_faults(skill, path, document), *_flag_faults(skill, document), *_key_faults(skill)]
+    faults += _unfinished(skill)
+    warnings = [Notice(path, message, document().line_of(key)) for key, message in faults]
+    for link in dead_links_on_disk(path, project):
+        message = f"it links to {link.target}, which does not exist; add the file or correct the link"
+        warnings.append(Notice(path.parent / link.file, message, link.line))
     explained = {key for key, _ in faults}
-    own = [key for key in reading.skill.frontmatter if canonical(key) not in KNOWN_FIELDS and key not in explained]
+    own = [key for key in skill.frontmatter if canonical(key) not in KNOWN_FIELDS and key not in explained]
     message = f"the standard has no field {', '.join(own)}; strict validators want your own fields under metadata"
     return warnings, [Notice(path, message, document().line_of(own[0]))] if own else []
 
 
-def _explain_passed_over(root: str, met: set[str], report: CheckReport) -> None:
-    """Look where the walker does not, for files that their author may take for skills."""
+def _standard_faults(skill: Skill, path: Path, document: Callable[[], Frontmatter]) -> Iterator[_Fault]:
+    fields = canonical_fields(skill.frontmatter)
+    if path.name != SKILL_FILE:
+        yield "", f"other tools look for {SKILL_FILE} in capitals; rename the file"
+    name = fields.get("name")
+    if isinstance(name, str) and (name := unicodedata.normalize("NFC", name.strip())):
+        if fault := name_fault(name):
+            yield "name", fault
+        if name != (folder := folder_name(path)):
+            yield "name", f"the name {name!r} differs from its folder, {folder!r}; rename one of them"
+        if _NOT_TEXT.fullmatch(name) and document().typed("name").startswith(name):
+            yield "name", f"other tools do not read {name} as text; put it in quotes"
+    for key in ("description", "compatibility"):
+        if isinstance(text := fields.get(key), str) and len(text := text.strip()) > MAX_CHARS[key]:
+            yield key, f"the {key} has {len(text):,} characters and the standard allows {MAX_CHARS[key]:,}; shorten it"
+    if " #" in f" {skill.description}" and document().typed("description").startswith(skill.description):
+        yield "description", "other tools cut the description at ' #', as a comment; put it in quotes"
+    if _CONTROL.search(skill.description):
+        yield "description", "the description holds control characters; remove them, or write a backslash as \\\\"
+    for key, kind, form in (("compatibility", str, "one text"), ("metadata", dict, "indented 'key: value' lines")):
+        if fields.get(key) and not isinstance(fields[key], kind):
+            yield key, f"the standard wants {key} as {form}; rewrite it so"
+
+
+def _flag_faults(skill: Skill, document: Callable[[], Frontmatter]) -> Iterator[_Fault]:
+    for key, value in skill.frontmatter.items():
+        if canonical(key) in (HIDING_FLAG, "user-invocable") and str(value).lower() not in TRUE_WORDS + FALSE_WORDS:
+            yield key, f"{key} is {value!r}; write true or false"
+        elif "invocation" in str(value) and not skill.hidden and _MISPLACED_FLAG.search("\n " + document().typed(key)):
+            yield key, f"{HIDING_FLAG} is indented under '{key}', where it hides nothing; move it to the margin"
+
+
+def _key_faults(skill: Skill) -> Iterator[_Fault]:
+    """Advice never names a field that grants something: the author may have meant its opposite."""
+    for key in skill.frontmatter:
+        meant = _nearest_field(canonical(key))
+        if meant == canonical(key):
+            if key != key.lower():
+                fix = "field names are lowercase" if meant in GRANTING_FIELDS else f"write '{key.lower()}'"
+                yield key, f"other tools do not know '{key}'; {fix}"
+        elif meant:
+            fix = "check its spelling" if meant in GRANTING_FIELDS else f"did you mean '{meant}'?"
+            yield key, f"'{key}' is no known field and has no effect; {fix}"
+        elif " " in key:
+            yield key, f"'{key}:' is read as a field; if it continues the line above, quote that value as a whole"
+
+
+@lru_cache
+def _nearest_field(key: str) -> str | None:
+    if key in KNOWN_FIELDS:
+        return key
+    # A different start, as in `enable-` for `disable-`, is another meaning and not a typo.
+    alike = sorted(field for field in KNOWN_FIELDS if field[:1] == key[:1] and abs(len(field) - len(key)) <= 2)
+    return next(iter(near_names(key, alike, 1, MIN_TYPO_SIMILARITY)), None) if alike else None
+
+
+def _unfinished(skill: Skill) -> Iterator[_Fault]:
+    advice = "say what the skill does and when to use it, in the words of a request"
+    if _TEMPLATE_DESCRIPTION.match(skill.description):
+        yield "description", f"the description is still the template's; {advice}"
+    elif canonical_fields(skill.frontmatter).get("description") and not skill.hidden and _is_thin(skill):
+        yield "description", f"the description is too thin to route on; {advice}"
+    if any(line in skill.body for line in _TEMPLATE_LINES):
+        yield "", "the instructions are still the template's; replace them with the skill's own steps"
+
+
+def _is_thin(skill: Skill) -> bool:
+    common = _VAGUE_WORDS.union(_WORD.findall(skill.name.lower()))
+    words = set(_WORD.findall(f"{skill.description} {skill.when_to_use}".lower()))
+    specific = [word for word in words if common.isdisjoint((word, word.removesuffix("s"), word.removesuffix("es")))]
+    return len(specific) < MIN_SPECIFIC_WORDS
+
+
+def _report_skipped(root: str, found: set[str], report: CheckReport) -> None:
+    """Look in the folders that are not searched, for files that their author may take for skills."""
     reasons = {root: ""}
     for folder, children, files in os.walk(root):
         reason = reasons.pop(folder)
         skill_files = list(filter(is_skill_file, files))
         for path in (os.path.join(folder, name) for name in skill_files):
-            if reason and os.path.realpath(path) not in met:
+            if reason and os.path.realpath(path) not in found:
                 report.notes.append(Notice(Path(path), f"not loaded: {reason}"))
         if not reason and not skill_files:
             report.warnings.extend(_misnamed(Path(folder), files))
@@ -219,12 +267,3 @@ def _misnamed(folder: Path, files: list[str]) -> Iterator[Notice]:
             yield Notice(folder / name, f"not loaded: a skill's file is named {SKILL_FILE}; rename it")
         elif folder.name == SKILLS_FOLDER and name.endswith(".md") and not _ABOUT_THE_FOLDER.fullmatch(name):
             yield Notice(folder / name, f"not loaded: a skill is a folder; move this to {name[:-3]}/{SKILL_FILE}")
-
-
-def _merge(reports: Iterable[CheckReport]) -> CheckReport:
-    merged = CheckReport([], [], [], [])
-    for report in reports:
-        merged.skills.extend(report.skills)
-        for notices, more in zip(merged[1:], report[1:], strict=True):
-            notices[:] = sorted({*notices, *more}, key=lambda notice: (str(notice.path), notice.line, notice.message))
-    return merged

@@ -10,7 +10,8 @@ import pytest
 import yaml
 
 from skillsearch.cli.main import main
-from skillsearch.loading.lint import lint_skill, name_fault
+from skillsearch.loading.lint import check_skills, name_fault
+from skillsearch.loading.provider import FolderProvider
 
 ROOT = Path(".claude/skills")
 
@@ -25,13 +26,32 @@ def check(tmp_path, monkeypatch, capsys):
     return run
 
 
+@pytest.fixture
+def write_skill(write_skill):
+    """With a description that draws no warning."""
+    return lambda root, name, description="Brew green tea.", *rest, **named: write_skill(
+        root, name, description, *rest, **named
+    )
+
+
+@pytest.fixture
+def lint(tmp_path):
+    def run(fields, folder="a", body=""):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / "SKILL.md").write_bytes(f"---\n{fields}\n---\n{body}".encode())
+        report = check_skills(FolderProvider(tmp_path))
+        return report.warnings + report.notes
+
+    return run
+
+
 def test_the_sample_skills_are_clean(check, sample_skills):
     status, lines = check("--strict", sample_skills)
     assert (status, lines) == (0, [f"{len(list(sample_skills.iterdir()))} skills, 0 problems, 0 warnings"])
 
 
 def test_warnings_fail_only_under_strict(check, write_skill):
-    path = write_skill(ROOT, "a", "Use when: asked")
+    path = write_skill(ROOT, "a", "Brew: green tea")
     status, lines = check()
     assert (status, check("--strict")[0]) == (0, 1)
     assert lines[0].startswith(f"{path}:3: warning: 'description' is not valid YAML")
@@ -49,8 +69,8 @@ def test_problems_fail_and_come_as_json(check, write_skill):
 
 
 def test_named_files_are_checked_among_the_projects_skills(check, write_skill):
-    winner, loser = write_skill(ROOT, "a"), write_skill(".agents/skills", "a", "Another.")
-    elsewhere = write_skill("published", "a", "Use when: asked")
+    winner, loser = write_skill(ROOT, "a"), write_skill(".agents/skills", "a", "Brew black tea.")
+    elsewhere = write_skill("published", "a", "Brew: green tea")
     write_skill(ROOT, "unnamed").write_bytes(b"")
     (winner.parent / "notes.md").touch()
     assert check("--strict", winner, winner.parent / "notes.md") == (0, ["1 skill, 0 problems, 0 warnings"])
@@ -105,13 +125,68 @@ def test_a_skill_cannot_write_to_the_terminal(check, write_skill):
         ("name: 007\ndescription: x", 2, "as text"),
     ],
 )
-def test_breaks_of_the_standard(fields, line, words):
-    notices = lint_skill(f"---\n{fields}\n---\n".encode(), Path("a/SKILL.md"))
-    assert [notice.line for notice in notices if words in notice.message] == [line]
+def test_breaks_of_the_standard(lint, fields, line, words):
+    assert [notice.line for notice in lint(fields) if words in notice.message] == [line]
 
 
-def test_following_the_advice_clears_the_warning():
-    assert lint_skill(b"---\nname: '007'\ndescription: 'Use when: it''s #1'\n---\n", Path("007/SKILL.md")) == []
+def test_following_the_advice_clears_the_warning(lint):
+    assert lint("name: '007'\ndescription: 'Mix a martini: it''s #1'", "007") == []
+
+
+HEAD = "name: a\ndescription: Brew green tea."
+
+
+def test_the_hosts_fields_are_known(lint):
+    fields = "allowed-tools disallowed-tools model effort shell background paths arguments argument-hint agent hooks"
+    assert lint(HEAD + "".join(f"\n{field}: x" for field in fields.split())) == []
+
+
+@pytest.mark.parametrize(
+    ("key", "suggested"),
+    [
+        ("disallow-tools", "disallowed-tools"),
+        ("user-invokable", "user-invocable"),
+        *((key, None) for key in ["allowed-tool", "unallowed-tools", "not-allowed-tools", "Allowed-Tools", "hook"]),
+        ("enable-model-invocation", None),
+    ],
+)
+def test_no_suggestion_grants_or_reverses_anything(lint, key, suggested):
+    (notice,) = lint(f"{HEAD}\n{key}: x")
+    assert re.findall(r"(?:mean|write) '(.*)'", notice.message) == [suggested] * bool(suggested)
+
+
+@pytest.mark.parametrize(
+    ("description", "words"),
+    [
+        *(
+            (text, "too thin")
+            for text in ["Helps with PDFs.", "Processes data", "A useful skill for various tasks", "工具"]
+        ),
+        *((text, "template") for text in ["'[TODO: explain the skill]'", "TBD"]),
+        *((text, None) for text in ["Merge scanned PDFs.", "排查数据库的慢查询", "TODO lists for a sprint"]),
+    ],
+)
+def test_descriptions_that_cannot_be_routed_on(lint, description, words):
+    notices = lint(f"name: pdf\ndescription: {description}", "pdf")
+    assert [(notice.line, words in notice.message) for notice in notices] == [(3, True)] * bool(words)
+
+
+def test_a_new_skill_warns_until_it_is_written(check, capsys):
+    assert main(["new", "brew"]) == 0
+    capsys.readouterr()
+    status, lines = check("--strict")
+    assert (status, ["still the template's" in line for line in lines]) == (1, [True, True, False])
+
+
+def test_links_to_missing_files(check, write_skill):
+    path = write_skill(ROOT, "a", "Brew green tea.", "[b](../b/SKILL.md) [own](notes.md) [ours](README.md)\n[c](c.md)")
+    write_skill(ROOT, "b", "Brew strong coffee.")
+    Path("README.md").touch()
+    path.with_name("notes.md").write_text("\n![pot](pot.png)")
+    assert [line.partition(", which")[0] for line in check()[1][:-1]] == [
+        f"{path}:8: warning: it links to c.md",
+        f"{path.with_name('notes.md')}:2: warning: it links to pot.png",
+    ]
 
 
 def test_an_accented_folder_is_clean_under_a_legacy_locale(tmp_path, write_skill):

@@ -12,7 +12,6 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from skillsearch.errors import SkillFileError
-from skillsearch.loading.lint import lint_skill
 from skillsearch.loading.skill_file import parse_skill
 
 PATH = Path("folder/SKILL.md")
@@ -147,10 +146,10 @@ FRAGMENTS = [
 @example(b"---\na:\n---\n")
 def test_any_bytes_give_a_storable_skill_or_our_error(data):
     with suppress(SkillFileError):
-        skill = parse_skill(data, PATH).skill
+        skill, _, warnings = parse_skill(data, PATH)
         assert skill.name
         assert json.dumps([skill.name, skill.description, skill.body, skill.frontmatter], ensure_ascii=False).encode()
-        assert all(notice.line >= 1 for notice in lint_skill(data, PATH))
+        assert all(notice.line >= 1 for notice in warnings)
 
 
 REPEATS = [
