@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from skillsearch.hosts.prompt_hook import EVENT
 from skillsearch.hosts.settings_file import SettingsFile
-from skillsearch.loading.hosts import claude_config_folder
+from skillsearch.loading.hosts import in_home
 
 NAME = "skillsearch"
 HOSTS = ("claude-code", "codex", "cursor")
@@ -38,7 +38,7 @@ def places(host: str, project: Path | None) -> Places:
         return Places(folder / "config.toml", folder / "hooks.json")
     if project:
         return Places(project / ".mcp.json", project / ".claude" / "settings.json")
-    folder = claude_config_folder()
+    folder = in_home(".claude")
     home = folder if os.environ.get("CLAUDE_CONFIG_DIR") else Path.home()
     return Places(home / ".claude.json", folder / "settings.json")
 

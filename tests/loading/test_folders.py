@@ -18,7 +18,7 @@ EVERY_SCOPE = ("project", "user", "plugin")
 
 
 def skills_of(provider):
-    return [provider.read(location).skill for location in provider.scan().stamps]
+    return [provider.read(location).skill for location in provider.scan().stat_keys]
 
 
 def names_under(root):
@@ -53,14 +53,14 @@ def test_outside_a_repository_the_project_is_cwd_alone(tmp_path, write_skill):
     (tmp_path / "below").mkdir()
     scan = FolderProvider(cwd=tmp_path / "below").scan()
     assert project_root(tmp_path / "below") == tmp_path / "below"
-    assert not scan.stamps
+    assert not scan.stat_keys
     assert [str(tmp_path / "below/.agents/skills") in warning.message for warning in scan.warnings] == [True]
 
 
 def test_claude_config_dir_moves_the_user_folder(repo, tmp_path, monkeypatch, write_skill):
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path / "config"))
     path = write_skill(tmp_path / "config/skills", "a")
-    assert list(FolderProvider(scopes="user", cwd=repo).scan().stamps) == [str(path)]
+    assert list(FolderProvider(scopes="user", cwd=repo).scan().stat_keys) == [str(path)]
 
 
 def test_bad_arguments(tmp_path, write_skill):
@@ -178,7 +178,7 @@ def test_links(tmp_path, write_skill):
         (root / name).symlink_to(target)
     provider = FolderProvider(root)
     scan = provider.scan()
-    assert [Path(location).parent.name for location in scan.stamps] == ["file", "real", "folder"]
+    assert [Path(location).parent.name for location in scan.stat_keys] == ["file", "real", "folder"]
     assert [problem.path.parent.name for problem in scan.problems] == ["leak", "lost"]
     assert [warning.path.name for warning in scan.warnings] == ["dangling", "loop"]
     assert {root, tmp_path / "store/folder", tmp_path / "store/file"} <= set(provider.watch_paths())
@@ -218,7 +218,7 @@ def test_an_unusable_file_is_refused_before_and_after_a_scan(tmp_path, write_ski
     with pytest.raises(SkillFileError, match=cause):
         provider.read(str(bad))
     scan = provider.scan()
-    assert list(scan.stamps) == [str(good)]
+    assert list(scan.stat_keys) == [str(good)]
     assert [(problem.path, cause in problem.message) for problem in scan.problems] == [(bad, True)]
 
 
@@ -244,17 +244,17 @@ def test_what_may_not_be_read_is_reported(tmp_path, write_skill, monkeypatch):
 
 def test_stamps_and_revisions(tmp_path, write_skill, monkeypatch):
     path, provider = write_skill(tmp_path, "a", "One."), FolderProvider(tmp_path)
-    assert provider.scan().stamps == {str(path): ""}
-    revision = provider.read(str(path)).revision
+    assert provider.scan().stat_keys == {str(path): ""}
+    revision = provider.read(str(path))[1]
     assert provider.read(str(path), unless=revision) is None
 
     monkeypatch.setattr(folders, "UNSETTLED_NS", 0)
     time.sleep(0.02)
-    before, status = provider.scan().stamps, path.stat()
-    assert before == provider.scan().stamps != {str(path): ""}
+    before, status = provider.scan().stat_keys, path.stat()
+    assert before == provider.scan().stat_keys != {str(path): ""}
     write_skill(tmp_path, "a", "Two.").replace(path)
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
-    assert provider.scan().stamps != before
+    assert provider.scan().stat_keys != before
     assert provider.read(str(path), unless=revision).skill.description == "Two."
 
 
