@@ -1,4 +1,4 @@
-"""Vectors in Chroma: one collection for each space, shared by every catalog, each of which searches its own keys."""
+"""Vectors in Chroma: one collection for each space, shared by every index, each of which searches its own keys."""
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -10,16 +10,18 @@ from numpy.typing import NDArray
 from skillsearch.errors import StoreUnavailableError
 from skillsearch.stores.base import Rows, Vectors, VectorSet, batches, safe_name
 
-VECTORS_PER_CALL = 100  # under the 1 MB that proxies commonly allow a request
-KEYS_PER_CALL = 20_000  # likewise, and under the 32,766 at which Chroma's SQL fails
-REMEMBERED_VECTORS = 10_000
+MAX_REQUEST_BYTES = 900_000  # under the 1 MB that proxies commonly allow
+BYTES_PER_NUMBER, BYTES_PER_KEY = 25, 45  # the most that JSON takes, with separators
+KEYS_PER_CALL = MAX_REQUEST_BYTES // BYTES_PER_KEY  # also under the 32,766 at which Chroma's SQL fails
+VECTORS_PER_CALL = 100  # more could outlast the timeout
+MAX_CACHED_VECTORS = 10_000
 # Among unit vectors the nearest by l2 has the largest inner product, and l2, unlike cosine, stores them unchanged.
 CONFIGURATION = {"hnsw": {"space": "l2", "ef_search": 400}}
-LOST = "Chroma no longer has this catalog's vectors; they are made again at the next load"
+LOST = "Chroma no longer has these skills' vectors; they are made again at the next load"
 
 
-class Chroma(Protocol):
-    """Embedded or a server."""
+class ChromaBackend(Protocol):
+    """Chroma, embedded or on a server."""
 
     def call(self, collection: str, operation: str, **arguments: Any) -> Mapping[str, Any]:
         """Run `add`, `get`, `query` or `delete` on a collection, which is created if need be."""
@@ -28,11 +30,15 @@ class Chroma(Protocol):
 
 
 class ChromaStore:
-    def __init__(self, chroma: Chroma) -> None:
+    """A `VectorStore` that is `Prunable`."""
+
+    def __init__(self, chroma: ChromaBackend) -> None:
         self._chroma = chroma
 
     def put(self, space: str, keys: Sequence[str], vectors: Vectors) -> None:
-        for batch in batches(list(dict(zip(keys, vectors, strict=True)).items()), VECTORS_PER_CALL):
+        fitting = MAX_REQUEST_BYTES // (vectors.shape[1] * BYTES_PER_NUMBER + BYTES_PER_KEY)
+        distinct = list(dict(zip(keys, vectors, strict=True)).items())
+        for batch in batches(distinct, min(max(fitting, 1), VECTORS_PER_CALL)):
             self._call(space, "add", ids=[key for key, _ in batch], embeddings=[row.tolist() for _, row in batch])
 
     def get(self, space: str, keys: Sequence[str]) -> dict[str, Vectors]:
@@ -62,7 +68,6 @@ class ChromaStore:
         return [key for _, key in sorted(found)[:count]]
 
     def prune(self, space: str, keep: Collection[str]) -> int:
-        """Remove this space's vectors but those in `keep`, whoever put them, and say how many went."""
         stored: list[str] = []
         while page := self._call(space, "get", include=[], limit=KEYS_PER_CALL, offset=len(stored))["ids"]:
             stored += page
@@ -83,15 +88,15 @@ class ChromaStore:
 
 
 class ChromaSet:
-    """A search is one round trip, and a second for the vectors that it has not seen before."""
+    """A `VectorSet`. A search is one round trip, and a second for the vectors that it has not seen before."""
 
     def __init__(self, store: ChromaStore, space: str, keys: Sequence[str]) -> None:
         self._store, self._space = store, space
-        self._keys = np.array(keys, object)
+        self._keys = np.array(list(keys), object)
         self._rows: dict[str, list[int]] = {}
         for row, key in enumerate(keys):
             self._rows.setdefault(key, []).append(row)
-        self._remembered: dict[str, Vectors] = {}
+        self._cached: dict[str, Vectors] = {}
 
     def nearest(self, query: Vectors, count: int, among: NDArray[np.bool_] | None = None) -> Rows:
         keys = list(self._rows if among is None else dict.fromkeys(self._keys[among].tolist()))
@@ -100,9 +105,9 @@ class ChromaSet:
         return np.array(rows[:count], np.intp)
 
     def vectors(self, rows: Rows) -> Vectors:
-        if len(self._remembered) > REMEMBERED_VECTORS:
-            self._remembered = {}  # replaced, not cleared: another thread may be reading it
-        keys, known = self._keys[rows].tolist(), self._remembered
+        if len(self._cached) > MAX_CACHED_VECTORS:
+            self._cached = {}  # replaced, not cleared: another thread may be reading it
+        keys, known = self._keys[rows].tolist(), self._cached
         known.update(self._store.get(self._space, [key for key in keys if key not in known]))
         with suppress(KeyError):
             return np.array([known[key] for key in keys], np.float32)

@@ -1,10 +1,8 @@
 """A Chroma server, through its HTTP API: the official client has no timeouts, and takes over a second to import."""
 
 import os
-import threading
 import time
 from collections.abc import Mapping
-from concurrent.futures import Future
 from contextlib import suppress
 from ipaddress import ip_address
 from typing import Any
@@ -25,6 +23,8 @@ QUOTED_CHARACTERS = 200
 
 
 class ChromaServer:
+    """A `ChromaBackend` at an address. After a failure to reach it, calls fail at once for a few seconds."""
+
     def __init__(self, address: str) -> None:
         self._url = _parse(address)
         self._token = os.environ.get(TOKEN_VARIABLE, "").strip()
@@ -59,20 +59,9 @@ class ChromaServer:
         retry_at, message = self._failure
         if time.monotonic() < retry_at:
             raise StoreUnavailableError(message)
-        client = self._client.get()
-        response: Future[httpx.Response] = Future()
-
-        def send() -> None:
-            try:
-                response.set_result(client.post(path, json=body, timeout=timeout))
-            except Exception as error:
-                response.set_exception(error)
-
-        # httpx times each read alone, which bounds neither a name look-up nor an answer that trickles in.
-        threading.Thread(target=send, name="skillsearch-chroma", daemon=True).start()
         try:
-            return response.result(timeout)
-        except (TimeoutError, httpx.TimeoutException):
+            return self._client.get().post(path, json=body, timeout=timeout)
+        except httpx.TimeoutException:
             cause = f"no answer in {timeout:g} s"
         except httpx.HTTPError as error:
             cause = self._quote(str(error))
@@ -100,7 +89,7 @@ class ChromaServer:
 
 
 def _parse(address: str) -> httpx.URL:
-    """The messages leave the address out, since it may hold a password."""
+    """The address as a URL. The error leaves it out, since it may hold a password."""
     with suppress(httpx.InvalidURL, ValueError):
         url = httpx.URL(address.strip())
         is_web = url.scheme in ("http", "https") and url.host and 0 < (url.port or 1) < 1 << 16

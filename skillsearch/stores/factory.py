@@ -1,4 +1,4 @@
-"""From what the user typed to a store."""
+"""Opening a vector store by its name."""
 
 from pathlib import Path
 

@@ -1,161 +1,134 @@
-"""The default store: every vector in SQLite, and for each catalog a matrix derived from them that is mapped."""
+"""The default store: every vector in SQLite, and for each index a matrix file that is derived from them."""
 
-import logging
-import math
 import os
-import shutil
-import threading
 import time
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from skillsearch._util.arrays import Array, ArrayFile, arrays_in_memory, open_arrays, publish_arrays
+from skillsearch._util.arrays import Array, ArrayFile, open_arrays, publish_or_keep, warn_unwritable
+from skillsearch._util.files import KEEP_UNUSED_S, evict_unused
 from skillsearch.errors import StoreError, StoreUnavailableError
-from skillsearch.stores.base import Vectors, VectorSet, safe_name
-from skillsearch.stores.matrix import Matrix, matrix_arrays
+from skillsearch.stores.base import Keys, Vectors, VectorSet, safe_name
+from skillsearch.stores.matrix import (
+    MAX_EXACT_ROWS,
+    ExactMatrix,
+    QuantisedMatrix,
+    find_rows,
+    is_quantised,
+    matrix_arrays,
+    read_rows,
+)
 
 if TYPE_CHECKING:
     from skillsearch.stores.sqlite import VectorTable
 
-logger = logging.getLogger(__name__)
-
-VERSION = 1
-KEY = np.dtype("S32")
-CHECK_EVERY_S = 600
-DAY_S = 86_400
-IDLE_AFTER_S = 7 * DAY_S
-EXPIRED_AFTER_S = 90 * DAY_S
-IDLE_BYTES = 256 << 20  # for vectors, and again for matrices
-
-# A child that inherits an open connection inherits SQLite's belief that the file is locked, so a fork waits for it.
-_connected = threading.Lock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_connected.acquire, after_in_parent=_connected.release, after_in_child=_connected.release
-    )
+VERSION = 2
+MAX_EDITED_SHARE = 0.02  # of a large matrix's rows. Until more have changed, its file is not written again.
+EVICT_EVERY_S = 24 * 3600
 
 
 class LocalStore:
-    """Safe to share between threads and processes. What it cannot write stays in memory."""
+    """A `VectorStore` that threads and processes can share. What it cannot write stays in memory."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._unsaved: dict[str, dict[str, Vectors]] = {}
-        self._selected: dict[str, ArrayFile] = {}
-        self._checked_at = -math.inf
-        self._warned = False
+        self._unsaved: dict[tuple[str, str], Vectors] = {}
+        self._files: dict[str, ArrayFile] = {}
 
     def put(self, space: str, keys: Sequence[str], vectors: Vectors) -> None:
-        with self._or_from_memory():
-            if time.monotonic() - self._checked_at > CHECK_EVERY_S:
-                self._table.check()
-                self._checked_at = time.monotonic()
-            self._table.put(space, keys, vectors)
-            return
-        self._unsaved.setdefault(space, {}).update(zip(keys, np.array(vectors, np.float32), strict=True))
+        try:
+            self._table.put(safe_name(space), keys, vectors)
+        except OSError as error:
+            warn_unwritable(error)
+            self._unsaved.update(zip([(space, key) for key in keys], np.array(vectors, np.float32), strict=True))
 
     def get(self, space: str, keys: Sequence[str]) -> dict[str, Vectors]:
-        unsaved = self._unsaved.get(space, {})
-        found = {key: unsaved[key] for key in keys if key in unsaved}
-        with self._or_from_memory():
-            found |= self._table.get(space, keys)
+        found = {key: self._unsaved[space, key] for key in keys if (space, key) in self._unsaved}
+        with suppress(OSError):
+            found |= self._table.get(safe_name(space), keys)
         return found
 
     def select(self, space: str, keys: Sequence[str], catalog: str) -> VectorSet | None:
-        folder = self._folder / "catalogs" / safe_name(catalog)
-        wanted = np.frombuffer("".join(keys).encode(), KEY)
+        wanted = keys.array if isinstance(keys, Keys) else np.frombuffer("".join(keys).encode(), "S32")
+        if not len(wanted):
+            return ExactMatrix(np.empty((0, 0), np.float32))
+        name = safe_name(f"{space}\0{catalog}")
         with suppress(OSError):
-            os.utime(folder)  # in use, so not to be evicted
-        file = self._selected.get(catalog)
-        if not _holds(file, space, wanted):
-            file = open_arrays(folder, VERSION, file) or file
-        if file is None or not _holds(file, space, wanted):
-            if (vectors := self._gather(space, keys, file)) is None:
-                return None
-            file = self._publish(folder, space, keys, {"keys": wanted, **matrix_arrays(vectors)})
-        self._selected[catalog] = file
-        return Matrix(file.arrays)
+            os.utime(self._folder / "catalogs" / name)  # marks it as in use
+        file = self._files.get(name)
+        if file is None or file.stat_key:  # one that is only in memory is newer than the disk's
+            file = open_arrays(self._folder / "catalogs" / name, VERSION, file) or file
+        try:
+            if file is None or file.arrays["keys"].tobytes() != wanted.tobytes():
+                if file and (edited := self._with_edits(space, wanted, file)):
+                    self._files[name] = file
+                    return edited
+                file = self._write_matrix(space, wanted, name, file)
+        except KeyError:
+            return None
+        self._files[name] = file
+        return QuantisedMatrix(file) if is_quantised(file) else ExactMatrix(file.arrays["vectors"])
 
     def prune(self, space: str, keep: Collection[str]) -> int:
-        """Remove this space's vectors but those in `keep`, and say how many went. Derived matrices stay usable."""
+        name, kept = safe_name(space), set(keep)
         try:
-            return self._table.prune(space, keep)
+            return self._table.remove(lambda its_space, key, _: its_space == name and key not in kept)
         except OSError as error:
             raise StoreError(f"cannot prune the vectors ({error}); make the cache writable") from error
 
     def close(self) -> None:
-        self._selected.clear()
+        self._files.clear()
 
     @property
     def _table(self) -> "VectorTable":
         from skillsearch.stores.sqlite import VectorTable  # a warm start never needs SQLite
 
-        return VectorTable(self._folder / "vectors.sqlite", _connected)
+        return VectorTable(self._folder / "vectors.sqlite")
 
-    def _gather(self, space: str, keys: Sequence[str], before: ArrayFile | None) -> Vectors | None:
-        """A vector for each key, taken from the catalog's last matrix where it has one."""
-        if before is None or before.meta["space"] != space or not len(before.arrays["keys"]):
-            found = self.get(space, keys)
-            if len(found) < len(set(keys)):
-                return None
-            return np.array([found[key] for key in keys], np.float32) if keys else np.empty((0, 0), np.float32)
-        old = {key: row for row, key in enumerate(_keys(before))}
-        new = {row: key for row, key in enumerate(keys) if key not in old}
-        found = self.get(space, list(new.values()))
-        if len(found) < len(set(new.values())):
+    def _with_edits(self, space: str, keys: Array, file: ArrayFile) -> QuantisedMatrix | None:
+        """A large file as it is, with the new keys' vectors beside it. None if it is time to write it again."""
+        if not is_quantised(file) or len(keys) <= MAX_EXACT_ROWS:
             return None
-        vectors: Vectors = before.arrays["vectors"].take(np.array([old.get(key, 0) for key in keys], np.intp), axis=0)
-        for row, key in new.items():
-            vectors[row] = found[key]
+        rows = find_rows(file, keys)
+        added = keys[rows < 0]
+        removed = len(file.arrays["keys"]) - (len(keys) - len(added))
+        if max(len(added), removed) > MAX_EDITED_SHARE * len(keys):
+            return None
+        return QuantisedMatrix(file, rows, self._fetch(space, None, added))
+
+    def _write_matrix(self, space: str, keys: Array, name: str, previous: ArrayFile | None) -> ArrayFile:
+        arrays = matrix_arrays(keys, partial(self._fetch, space, previous))
+        file = publish_or_keep(self._folder / "catalogs" / name, VERSION, arrays, {"space": safe_name(space)})
+        with suppress(OSError, StoreUnavailableError):
+            self._evict()
+        return file
+
+    def _fetch(self, space: str, previous: ArrayFile | None, keys: Array) -> Vectors:
+        """A vector for each key, from the previous matrix where it has one. Raises KeyError if one is missing."""
+        rows = find_rows(previous, keys) if previous else np.full(len(keys), -1)
+        new = list(Keys(keys[rows < 0]))
+        found = self.get(space, new) if new else {}
+        added = np.array([found[key] for key in new], np.float32)
+        if previous is None:
+            return added
+        vectors = read_rows(previous, rows.clip(min=0))
+        vectors[rows < 0] = added.reshape(-1, vectors.shape[1])
         return vectors
 
-    def _publish(self, folder: Path, space: str, keys: Sequence[str], arrays: dict[str, Array]) -> ArrayFile:
-        with suppress(OSError, StoreUnavailableError):
-            self._evict(space, keys)  # first, while the catalog's last matrix still says what it used
-        with self._or_from_memory():
-            return publish_arrays(folder, VERSION, arrays, {"space": space})
-        return arrays_in_memory(VERSION, arrays, {"space": space})
-
-    def _evict(self, space: str, keys: Sequence[str]) -> None:
-        """Once a day, drop what no catalog has used for long, and the oldest of what is idle beyond a size."""
-        now, stamp = time.time(), self._folder / "evicted"
-        if stamp.exists() and abs(now - stamp.stat().st_mtime) < DAY_S:
+    def _evict(self) -> None:
+        """Once a day, remove the unused matrices, and then the old vectors that no remaining matrix holds."""
+        now, last_time = time.time(), self._folder / "evicted"
+        if last_time.exists() and abs(now - last_time.stat().st_mtime) < EVICT_EVERY_S:
             return
-        stamp.touch(0o600)
-        self._table.mark_used(space, keys, now - DAY_S)
-        catalogs = [(path.stat().st_mtime, path) for path in self._folder.glob("catalogs/*")]
-        idle_bytes = 0
-        for used, folder in sorted(catalogs, reverse=True):
+        last_time.touch(0o600)
+        evict_unused(self._folder / "catalogs")
+        in_use: dict[str, set[str]] = {}
+        for folder in self._folder.glob("catalogs/*"):
             if file := open_arrays(folder, VERSION):
-                self._table.mark_used(file.meta["space"], _keys(file), used)
-            if used < now - IDLE_AFTER_S:
-                idle_bytes += sum(path.stat().st_size for path in folder.glob("*"))
-            if used < now - EXPIRED_AFTER_S or idle_bytes > IDLE_BYTES:
-                shutil.rmtree(folder, ignore_errors=True)
-        self._table.evict(now - EXPIRED_AFTER_S, now - IDLE_AFTER_S, IDLE_BYTES)
-
-    @contextmanager
-    def _or_from_memory(self) -> Iterator[None]:
-        """Leave the block if the disk refuses it; the caller goes on without the disk."""
-        try:
-            yield
-        except OSError as error:
-            if not self._warned:
-                self._warned = True
-                logger.warning(
-                    "cannot save vectors (%s), so they are kept in memory and made again at the next start. "
-                    "Free some space, or set SKILLSEARCH_CACHE_DIR to a writable folder.",
-                    error,
-                )
-
-
-def _holds(file: ArrayFile | None, space: str, keys: Array) -> bool:
-    return file is not None and file.meta["space"] == space and file.arrays["keys"].tobytes() == keys.tobytes()
-
-
-def _keys(file: ArrayFile) -> list[str]:
-    return [key.decode() for key in file.arrays["keys"].tolist()]
+                in_use.setdefault(file.meta["space"], set()).update(Keys(file.arrays["keys"]))
+        self._table.remove(lambda space, key, put_at: put_at < now - KEEP_UNUSED_S and key not in in_use.get(space, ()))

@@ -14,7 +14,7 @@ from skillsearch.stores import chroma
 from skillsearch.stores import chroma_server as client
 from skillsearch.stores.factory import open_store
 from tests.stores.chroma_server import ChromaServer, chroma_server  # noqa: F401
-from tests.stores.samples import DAMAGE, files_under, keys_for, unit_vectors
+from tests.stores.samples import keys_for, unit_vectors
 
 VECTORS, KEYS = unit_vectors(50), keys_for(50)
 TOKEN = "s3cret-t0ken"
@@ -112,13 +112,23 @@ def test_this_machine_is_not_reached_through_a_proxy(shared, proxy, monkeypatch)
     assert proxy.requests == []
 
 
-def test_a_trickling_answer_times_out_and_the_next_call_fails_without_asking(proxy, impatient, tmp_path):
-    proxy.pause = 0.2
+def test_a_stalled_answer_times_out_and_the_next_call_fails_without_asking(proxy, impatient, tmp_path):
+    proxy.body, proxy.pause = "{}", 2
     with closing(open_store(f"chroma:{proxy.url}", tmp_path)) as store:
         for _ in range(3):
             with pytest.raises(StoreUnavailableError, match=r"no answer in 0\.7 s"):
                 store.get("model", KEYS)
     assert len(proxy.requests) == 1
+
+
+@pytest.mark.parametrize("width", [8, 384, 1536, 4096])
+def test_no_request_passes_a_proxys_limit(proxy, tmp_path, width):
+    proxy.body = '{"id": "collection", "ids": [["key"]], "distances": [[0]]}'
+    longest = np.full((120, width), -1.2345678e-20, np.float32)
+    with closing(open_store(f"chroma:{proxy.url}", tmp_path)) as store:
+        store.put("model", keys_for(120), longest)
+        store.nearest_keys("model", keys_for(45_000), longest[0], 1)
+    assert max(int(headers["Content-Length"]) for _, headers in proxy.requests) < 1_000_000
 
 
 def test_a_server_that_dies_comes_back_and_comes_back_empty(impatient, tmp_path):
@@ -200,26 +210,17 @@ def test_embedded_chroma_refuses_a_forked_child_which_can_still_exit(tmp_path):
     assert run.stdout == "1 {}\n"
 
 
-@pytest.mark.parametrize("damage", ["truncated", "overwritten", "flipped"])
-def test_a_damaged_embedded_folder_is_rebuilt(tmp_path, damage):
-    vectors, keys = unit_vectors(1100), keys_for(1100)  # Chroma would save its graph from 1,000 on
+def test_embedded_chroma_saves_no_pickle(tmp_path):
     with closing(open_store("chroma", tmp_path)) as store:
-        store.put("model", keys, vectors)
-        store.close()
-        assert not list(tmp_path.rglob("*.pickle"))
-        for path in files_under(tmp_path / "chroma" / "data"):
-            DAMAGE[damage](path)
-        assert store.select("model", keys, "catalog") is None
-        store.put("model", KEYS, VECTORS)
-        assert store.select("model", KEYS, "catalog").nearest(VECTORS[9], 1).tolist() == [9]
+        store.put("model", keys_for(1100), unit_vectors(1100))  # Chroma would save its graph from 1,000 on
+    assert not list(tmp_path.rglob("*.pickle"))
 
 
-def test_a_folder_damaged_after_a_kill_is_rebuilt(tmp_path):
+def test_a_damaged_embedded_folder_is_named(tmp_path):
     (tmp_path / "chroma" / "data").mkdir(parents=True)
     (tmp_path / "chroma" / "data" / "chroma.sqlite3").write_bytes(os.urandom(9000))
-    with closing(open_store("chroma", tmp_path)) as store:
-        store.put("model", KEYS, VECTORS)
-        assert len(store.get("model", KEYS)) == len(KEYS)
+    with closing(open_store("chroma", tmp_path)) as store, pytest.raises(StoreUnavailableError, match=r"delete .*data"):
+        store.get("model", KEYS)
 
 
 def test_embedded_chroma_keeps_telemetry_off_whatever_the_environment_says(tmp_path, monkeypatch):

@@ -8,9 +8,10 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from skillsearch._util import arrays
 from skillsearch.errors import InputError, StoreError, StoreUnavailableError
-from skillsearch.stores import local
 from skillsearch.stores import sqlite as table
+from skillsearch.stores.base import Keys
 from skillsearch.stores.factory import open_store
 from tests.stores.samples import DAMAGE, files_under, keys_for, unit_vectors
 
@@ -31,9 +32,9 @@ def pass_days(tmp_path):
 
     def age(days):
         with closing(sqlite3.connect(tmp_path / "vectors" / "vectors.sqlite")) as db, db:
-            db.execute("UPDATE vectors SET used = used - ?", [days * local.DAY_S])
+            db.execute("UPDATE vectors SET used = used - ?", [days * 86_400])
         for path in tmp_path.rglob("*"):
-            os.utime(path, (time.time(), path.stat().st_mtime - days * local.DAY_S))
+            os.utime(path, (time.time(), path.stat().st_mtime - days * 86_400))
 
     return age
 
@@ -101,6 +102,7 @@ def test_a_damaged_index_cannot_hide_what_is_put_later(store, tmp_path, row):
 
 
 def test_a_cache_that_cannot_be_made_works_from_memory_and_warns_once(tmp_path, caplog):
+    arrays._warn_once.cache_clear()
     (tmp_path / "file").touch()
     store = open_store("local", tmp_path / "file" / "cache")
     store.put("model", KEYS, VECTORS)
@@ -126,7 +128,7 @@ def test_a_catalog_keeps_one_matrix(store, tmp_path):
     assert len(list(tmp_path.rglob("*.arrays"))) == 1
 
 
-def test_what_no_catalog_uses_expires_and_frees_its_space(store, tmp_path, pass_days):
+def test_what_no_index_uses_expires_and_frees_its_space(store, tmp_path, pass_days):
     store.put("old model", keys_for(2000), unit_vectors(2000))
     store.select("old model", keys_for(2000), "abandoned")
     store.select("model", KEYS[:100], "in use")
@@ -140,21 +142,44 @@ def test_what_no_catalog_uses_expires_and_frees_its_space(store, tmp_path, pass_
     assert sum(path.stat().st_size for path in files_under(tmp_path)) < before / 4
 
 
-def test_a_branch_left_after_months_keeps_its_vectors(store, pass_days):
+def test_recent_vectors_stay_though_no_index_uses_them(store, pass_days):
     store.select("model", KEYS[:100], "project")
-    pass_days(200)
+    pass_days(20)
     store.select("model", KEYS[100:200], "project")
-    pass_days(30)
-    store.select("model", KEYS[100:150], "project")
-    assert store.select("model", KEYS[:100], "moved project")
+    assert store.select("model", KEYS, "moved project")
 
 
-def test_past_the_size_limit_the_longest_idle_go_first(store, pass_days, monkeypatch):
-    monkeypatch.setattr(local, "IDLE_BYTES", VECTORS[:100].nbytes)
-    pass_days(10)
-    store.put("model", KEYS[:100], VECTORS[:100])
-    pass_days(10)
-    store.put("other model", KEYS, VECTORS)
-    store.select("other model", KEYS, "catalog")
-    assert sorted(store.get("model", KEYS)) == KEYS[:100]
-    assert len(store.get("other model", KEYS)) == len(KEYS)
+@pytest.fixture
+def large(tmp_path):
+    """A store whose one index has 2,000 of its 2,100 vectors."""
+    vectors, keys = unit_vectors(2100, 256), np.array(keys_for(2100), "S32")
+    store = open_store("local", tmp_path)
+    store.put("model", Keys(keys), vectors)
+    store.select("model", Keys(keys[:2000]), "catalog")
+    return store, keys, vectors
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_few_edits_write_no_matrix_and_show_in_every_process(large, tmp_path, seed):
+    (store, keys, vectors), random = large, np.random.default_rng(seed)
+    files = list(tmp_path.rglob("*.arrays"))
+    numbers = np.delete(np.arange(2000), random.integers(2000, size=20))
+    numbers = np.insert(numbers, random.integers(len(numbers), size=30), random.integers(1980, 2100, size=30))
+    for each in (store, open_store("local", tmp_path)):
+        chosen = each.select("model", Keys(keys[numbers]), "catalog")
+        assert np.array_equal(chosen.vectors(np.arange(len(numbers))), vectors[numbers])
+        for number in numbers[numbers >= 1970]:
+            assert numbers[chosen.nearest(vectors[number], 1)].tolist() == [number]
+    assert list(tmp_path.rglob("*.arrays")) == files
+    assert store.select("model", [*Keys(keys[numbers]), "f" * 32], "catalog") is None
+
+
+@pytest.mark.parametrize("kept", [slice(2100), slice(1900), slice(5)])
+def test_many_edits_write_the_matrix_again(large, tmp_path, kept):
+    store, keys, vectors = large
+    [before] = tmp_path.rglob("*.arrays")
+    store.prune("model", Keys(keys[2000:]))  # the rest comes from the old matrix
+    chosen = store.select("model", Keys(keys[kept]), "catalog")
+    assert np.array_equal(chosen.vectors(np.arange(kept.stop)), vectors[kept])
+    [after] = tmp_path.rglob("*.arrays")
+    assert after != before

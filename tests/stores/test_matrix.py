@@ -1,10 +1,17 @@
 import numpy as np
 import pytest
 
-from skillsearch.stores.matrix import Matrix, matrix_arrays
-from tests.stores.samples import unit_vectors
+from skillsearch._util.arrays import arrays_in_memory
+from skillsearch.stores.matrix import QuantisedMatrix, matrix_arrays
+from tests.stores.samples import keys_for, unit_vectors
 
 ROWS = 6000
+
+
+def matrix_of(vectors):
+    keys = np.array(keys_for(len(vectors)), "S32")
+    arrays = matrix_arrays(keys, lambda some: vectors[keys.searchsorted(some)])
+    return QuantisedMatrix(arrays_in_memory(1, arrays, {}))
 
 
 def like_a_model(count, size, seed):
@@ -18,7 +25,7 @@ def like_a_model(count, size, seed):
 @pytest.mark.parametrize("visible", [1, 0.6, 0.05])
 def test_a_large_matrix_finds_the_true_top_ten(size, visible):
     vectors = like_a_model(ROWS, size, seed=1)
-    matrix, among = Matrix(matrix_arrays(vectors)), np.random.default_rng(0).random(ROWS) < visible
+    matrix, among = matrix_of(vectors), np.random.default_rng(0).random(ROWS) < visible
     found = []
     for query in like_a_model(60, size, seed=2) - vectors.mean(axis=0):
         rows = matrix.nearest(query, 30, None if visible == 1 else among)
@@ -30,6 +37,6 @@ def test_a_large_matrix_finds_the_true_top_ten(size, visible):
 
 @pytest.mark.parametrize("count", [1, 30, ROWS - 1, ROWS + 1])
 def test_equal_rows_and_a_query_of_zeros_still_give_count_rows(count):
-    matrix = Matrix(matrix_arrays(np.repeat(unit_vectors(2, 384), ROWS // 2, axis=0)))
+    matrix = matrix_of(np.repeat(unit_vectors(2, 384), ROWS // 2, axis=0))
     assert len(set(matrix.nearest(np.zeros(384), count))) == min(count, ROWS)
     assert len(matrix.nearest(np.zeros(384), count, np.zeros(ROWS, bool))) == 0
