@@ -1,15 +1,22 @@
-"""`eval`."""
+"""`eval`: scores the project's skills on labelled queries, and can gate a build on the result."""
 
 import argparse
-import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from skillsearch.cli.options import PROJECT, Run, add_json_option, add_service_options, open_service
-from skillsearch.cli.output import one_line, say, say_json
+from skillsearch.cli.output import NO_SKILLS, one_line, say, say_json, warn
+from skillsearch.errors import InputError
 
 if TYPE_CHECKING:
-    from skillsearch.evaluation import Evaluation
+    from skillsearch.evaluation.scoring import Evaluation
+
+MAX_NAMED_SKILLS = 5
+NO_QUERIES = (
+    'no query should find a skill. Give a skill an evals/evals.json like {"evals": [{"prompt": "..."}]}, '
+    'or name a file with lines like {"query": "...", "relevant": ["skill-name"]}'
+)
 
 
 def eval_command(parser: argparse.ArgumentParser) -> Run:
@@ -22,6 +29,12 @@ def eval_command(parser: argparse.ArgumentParser) -> Run:
     )
     parser.add_argument(
         "--min-hit", type=_share, metavar="SHARE", help="exit 1 if hit@1 is under this: 0.8, 80 or 80%%"
+    )
+    parser.add_argument(
+        "--max-false",
+        type=_ceiling,
+        metavar="SHARE",
+        help="exit 1 if more than this share of the queries that should get no skill would be offered one: 0.02 or 2%%",
     )
     add_service_options(parser, PROJECT)
     add_json_option(parser)
@@ -38,23 +51,46 @@ def _share(text: str) -> float:
     return number / 100 if number > 1 or text.endswith("%") else number
 
 
-def _evaluate(options: argparse.Namespace) -> int:
-    from skillsearch.evaluation import cases_of_file, cases_of_skills, evaluate
+def _ceiling(text: str) -> float:
+    if text.strip() == "1":
+        raise argparse.ArgumentTypeError(f"{text!r} could mean 1% or 100%; add the percent sign")
+    return _share(text)
 
-    with open_service(options) as service:
-        service.load(timeout=0)  # a broken file is refused without waiting for vectors
+
+def _evaluate(options: argparse.Namespace) -> int:
+    from skillsearch.evaluation.cases import cases_of_file, cases_of_skills
+    from skillsearch.evaluation.scoring import evaluate
+
+    with open_service(options, embedder=None) as service:  # a broken file is refused without waiting for vectors
         skills = service.visible.values()
-        cases = cases_of_file(options.file, skills) if options.file else cases_of_skills(skills)
-        service.load()
+        if not skills:
+            raise InputError(NO_SKILLS)
+        cases, warnings = (cases_of_file(options.file, skills), []) if options.file else cases_of_skills(skills)
+    warn(*warnings)
+    with open_service(options) as service:
+        if service.load().mode != "hybrid" and not options.keyword:
+            raise InputError("the model is not available; to score keyword search, add --keyword")
         evaluation = evaluate(service, cases)
     if options.json:
-        say_json(evaluation)
+        say_json({**evaluation, "warnings": warnings})
     else:
         _show(evaluation)
-    if options.min_hit is not None and evaluation["hit@1"] < options.min_hit:
-        print(f"skillsearch: hit@1 is {evaluation['hit@1']:.1%}, under {options.min_hit:.1%}", file=sys.stderr)
-        return 1
-    return 0
+    failures = list(_failures(evaluation, options.min_hit, options.max_false))
+    warn(*failures)
+    return int(bool(failures))
+
+
+def _failures(evaluation: "Evaluation", min_hit: float | None, max_false: float | None) -> Iterator[str]:
+    if not evaluation["queries"]:
+        if min_hit is not None or max_false is None:
+            yield NO_QUERIES
+    elif min_hit is not None and evaluation["hit@1"] < min_hit:
+        yield f"hit@1 is {evaluation['hit@1']:.1%}, under {min_hit:.1%}"
+    share, judged = evaluation["ordinary"]["share"], "the built-in ordinary turns"
+    if evaluation["negatives"]:
+        share, judged = evaluation["false_triggers"] / evaluation["negatives"], "the queries that should get no skill"
+    if max_false is not None and share > max_false:
+        yield f"false triggers are {share:.1%} of {judged}, over {max_false:.1%}"
 
 
 def _show(evaluation: "Evaluation") -> None:
@@ -64,12 +100,18 @@ def _show(evaluation: "Evaluation") -> None:
             place = f"rank {miss['rank']}" if miss["rank"] else "not found"
             say(f"      wanted {' or '.join(miss['expected'])} ({place}), got {miss['won'] or 'nothing'}")
         else:
-            say(f"      should not have found {miss['won']}")
+            say(f"      should not have offered {miss['won']}")
     for confusion in evaluation["confused"]:
         say(f"confused: {' and '.join(confusion['skills'])} ({confusion['count']})")
-    say(
-        f"hit@1 {evaluation['hit@1']:.1%}  hit@5 {evaluation['hit@5']:.1%}  MRR {evaluation['mrr']:.3f}  "
-        f"({evaluation['queries']} queries, {evaluation['mode']} search)"
-    )
-    if evaluation["negatives"]:
-        say(f"false triggers: {evaluation['false_triggers']} of {evaluation['negatives']}")
+    if evaluation["queries"]:
+        say(
+            f"hit@1 {evaluation['hit@1']:.1%}  hit@5 {evaluation['hit@5']:.1%}  MRR {evaluation['mrr']:.3f}  "
+            f"({evaluation['queries']} queries, {evaluation['mode']} search)"
+        )
+    if negatives := evaluation["negatives"]:
+        false = evaluation["false_triggers"]
+        say(f"false triggers: {false} of {negatives} ({false / negatives:.1%})")
+    ordinary = evaluation["ordinary"]
+    most = ", ".join(f"{name} {count}" for name, count in list(ordinary["skills"].items())[:MAX_NAMED_SKILLS])
+    counts = f"{ordinary['offered']} of {ordinary['turns']} ({ordinary['share']:.1%})"
+    say(f"ordinary turns that would be offered a skill: {counts}" + f"; most often {most}" * bool(most))

@@ -8,28 +8,29 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 
 from skillsearch import __version__
 from skillsearch.cli.options import Run as Run
-from skillsearch.cli.output import printable
+from skillsearch.cli.output import warn
 from skillsearch.errors import SkillSearchError
 
-# A command `x` is a function `x_command(parser) -> Run` in its module, which adds its arguments.
+# Each command's module and summary. The module's `NAME_command(parser)` adds the arguments and returns a `Run`.
 COMMANDS = {
     "search": ("search", "find the skills that fit a request"),
     "get": ("search", "print one skill, or a file that it bundles"),
     "list": ("search", "list the skills"),
     "index": ("index", "bring the index and its vectors up to date"),
-    "check": ("check", "explain skills that were skipped, repaired or shadowed"),
+    "check": ("check", "report skills that are broken, unfinished, shadowed or overlapping"),
     "eval": ("evaluate", "measure how well your skills get found"),
     "new": ("author", "start a new skill"),
     "source": ("source", "add, list, sync or remove git sources"),
-    "install": ("install", "install a skill from a source, or restore the lock file"),
+    "install": ("install", "install skills from sources, or restore the lock file"),
     "update": ("install", "update installed skills from their sources"),
     "remove": ("install", "remove an installed skill"),
     "pull": ("install", "copy or print a skill without installing it"),
-    "verify": ("install", "compare installed skills with the lock file"),
+    "verify": ("install", "compare installed skills with the lock file, and exported copies with their originals"),
     "export": ("author", "mirror skills into other hosts' folders"),
     "stats": ("stats", "show how often skills are offered, loaded and successful"),
     "mcp": ("mcp", "run the MCP server"),
@@ -40,15 +41,15 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status. `argv` defaults to the process's arguments."""
     arguments = list(sys.argv[1:] if argv is None else argv)
-    if argv is None:  # the process is ours. Numpy's idle threads and the collection at exit cost a third of a search
+    if argv is None:  # we own the process. Numpy's idle threads and the collection at exit cost a third of a search
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
-    handler = logging.StreamHandler()
-    handler.setFormatter(_OneLine())
+        if isinstance(stream, io.TextIOWrapper):  # on Windows a pipe would get the code page, and hosts read UTF-8
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+    handler = _Warner()
     logging.getLogger("skillsearch").addHandler(handler)
     try:
         run, options = _parse(arguments)
@@ -57,7 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush fails again
         return 1
     except (SkillSearchError, OSError) as error:
-        print(f"skillsearch: {printable(str(error))}", file=sys.stderr)
+        warn(str(error))
         return 1
     except KeyboardInterrupt:
         return 130
@@ -81,6 +82,7 @@ def _parse(arguments: list[str]) -> tuple[Run, argparse.Namespace]:
     return run, parser.parse_args(arguments[1:])
 
 
-class _OneLine(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return f"skillsearch: {printable(record.getMessage())}"
+class _Warner(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError, ValueError):  # stderr is closed
+            warn(record.getMessage())

@@ -1,18 +1,16 @@
 """Printing: text that is safe for a terminal, JSON for scripts, and progress bars."""
 
 import json
-import re
 import shutil
 import sys
 from typing import Any
 
+from skillsearch.render import reveal
+
 WIDEST_LINE = 110
-# Control characters but tab and newline, and the marks that reorder a line.
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+NO_SKILLS = "there are no skills here yet; start one with `skillsearch new NAME`, or name a folder with --root"
 
-
-def printable(text: str) -> str:
-    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+printable = reveal
 
 
 def one_line(prefix: str, text: str) -> str:
@@ -24,22 +22,23 @@ def one_line(prefix: str, text: str) -> str:
 
 def say(text: str = "") -> None:
     """Print text that may come from a skill."""
-    print(printable(text))
+    print(reveal(text))
 
 
 def say_text(text: str) -> None:
     """Print text of several lines, such as a body or a diff."""
-    print(printable(text))
+    print(reveal(text))
 
 
 def warn(*messages: str) -> None:
     """Print to stderr. Every line gets the prefix, so no part of a message can pass for a result."""
     for message in messages:
-        for line in printable(message).split("\n"):
+        for line in reveal(message).split("\n"):
             print(f"skillsearch: {line}", file=sys.stderr)
 
 
 def say_json(value: object) -> None:
+    """Print JSON, in ASCII."""
     print(json.dumps(value, indent=2, default=str))
 
 

@@ -1,14 +1,17 @@
-"""`search`, `get` and `list`."""
+"""`search`, `get` and `list`: the library's three functions, for people and scripts."""
 
 import argparse
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from skillsearch.cli.index import finish_in_background
 from skillsearch.cli.options import EVERY_SCOPE, Run, add_json_option, add_service_options, open_service
-from skillsearch.cli.output import one_line, say, say_json
+from skillsearch.cli.output import NO_SKILLS, one_line, say, say_json, say_text, warn
 from skillsearch.errors import NotFoundError
+
+MAX_NAME_COLUMN = 40
 
 
 def search_command(parser: argparse.ArgumentParser) -> Run:
@@ -49,49 +52,69 @@ def _search(options: argparse.Namespace) -> int:
         return search_corpus(query, options)
     with open_service(options) as service:
         result = service.skill_search(query, options.top_k, options.min_score, options.explain)
+        has_skills = bool(result["results"] or service.skills)
         finish_in_background(service, options)
     if options.json:
         say_json(result)
         return 0
     for hit in result["results"]:
-        say(f"{hit['score']:.2f}  {hit['name']}  ({hit['path']})")
+        say(f"{hit['score']:.2f}  {hit['name']}  ({hit['path']})".replace("\n", "\\n"))
         say(one_line("      ", hit["description"]))
         if hit["snippet"] != hit["description"]:
             say(one_line("      > ", hit["snippet"]))
         for name, value in hit.get("explain", {}).items():
             say(f"      {name}: {_flat(value)}")
     if not result["results"]:
-        print("No skill fits. To see weak matches too, add --min-score 0.", file=sys.stderr)
+        warn("no skill fits; to see weak matches too, add --min-score 0" if has_skills else NO_SKILLS)
     return 0
 
 
 def _get(options: argparse.Namespace) -> int:
+    from skillsearch.loading.bundled import read_skill_folder
+    from skillsearch.loading.facts import describe_facts, find_facts
+
     with open_service(options, embedder=None) as service:
-        view = service.view(include_hidden=True)
-        result = view.skill_get(options.name, options.file, options.offset, options.max_chars)
-    if options.json:
-        say_json(result)
-    elif result["found"] is False:
+        result = service.view(include_hidden=True).skill_get(
+            options.name, options.file, options.offset, options.max_chars
+        )
+        has_skills = bool(service.skills)
+    if result["found"] is False:
+        if options.json:
+            say_json(result)
+            return 1
         near = f"Did you mean {', '.join(result['candidates'])}?" if result["candidates"] else "See: skillsearch list"
-        raise NotFoundError(f"there is no skill named {options.name!r}. {near}")
-    else:
-        if not options.file:
-            files = f"files: {', '.join(result['files'])}\n" if result["files"] else ""
-            say(f"name: {result['name']}\ndescription: {result['description']}\npath: {result['path']}\n{files}")
-        say(result["body"].strip("\n"))
-        if "next_offset" in result:
-            print(f"To read on, add --offset {result['next_offset']}.", file=sys.stderr)
-    return 0 if result["found"] else 1
+        raise NotFoundError(f"there is no skill named {options.name!r}. {near}" if has_skills else NO_SKILLS)
+    facts = find_facts(read_skill_folder(Path(result["path"]))) if result["path"] and not options.file else []
+    if options.json:
+        say_json({**result, "facts": facts} if facts else result)
+        return 0
+    if not options.file:
+        say(f"name: {result['name']}")
+        say(f"description: {' '.join(result['description'].split())}")
+        say(f"path: {result['path']}".replace("\n", "\\n"))
+        if result["files"]:
+            say(f"files: {', '.join(result['files'])}".replace("\n", "\\n"))
+        for line in describe_facts(facts):
+            say(f"fact: {line}")
+        say()
+    say_text(result["body"].strip("\n"))
+    if "next_offset" in result:
+        warn(f"to read on, add --offset {result['next_offset']}")
+    return 0
 
 
 def _list(options: argparse.Namespace) -> int:
     with open_service(options, embedder=None) as service:
         result = service.view(include_hidden=options.all).skill_list(limit=sys.maxsize)
+        has_skills = bool(service.skills)
     if options.json:
         say_json(result)
-    else:
-        width = min(max((len(item["name"]) for item in result["items"]), default=0), 40)
-        say("\n".join(one_line(f"{item['name']:{width}}  ", item["description"]) for item in result["items"]))
+        return 0
+    width = min(max((len(item["name"]) for item in result["items"]), default=0), MAX_NAME_COLUMN)
+    for item in result["items"]:
+        say(one_line(f"{item['name']:{width}}  ", item["description"]))
+    if not result["items"]:
+        warn("every skill is hidden from the model; to see them, add --all" if has_skills else NO_SKILLS)
     return 0
 
 

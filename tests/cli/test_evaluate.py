@@ -1,0 +1,112 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from skillsearch.evaluation.cases import ordinary_turns
+
+
+@pytest.fixture
+def project(tmp_path, write_skill):
+    write_skill(tmp_path / "skills", "tea", "Brew green tea.")
+    write_skill(tmp_path / "skills", "café", "Brew strong coffee.")
+    return tmp_path / "skills"
+
+
+def test_reads_both_shapes_of_a_skills_own_file(cli, project):
+    tea = {"evals": [{"prompt": "green tea"}, {"prompt": "brew strong coffee"}]}
+    coffee = [{"query": "coffee", "should_trigger": True}, {"query": "strong coffee", "should_trigger": "False"}]
+    for name, content in (("tea", tea), ("café", coffee)):
+        write_evals(project, name, content)
+    result = json.loads(cli("eval", "--json", root=project)[1])
+    assert (result["queries"], result["hit@1"], result["false_triggers"]) == (3, 2 / 3, 1)
+    assert result["confused"] == [{"skills": ["café", "tea"], "count": 1}]
+    assert [cli("eval", "--min-hit", gate, root=project)[0] for gate in ("0.6", "66%", "0.7", "70")] == [0, 0, 1, 1]
+    assert "got café" in cli("eval", root=project)[1]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_reads_json_lines_as_people_save_them(cli, project, tmp_path, encoding):
+    lines = (
+        '{"query": "un café très fort, strong coffee", "relevant": ["café"]}\r\n\r\n{"query": "tea", "relevant": "tea"}'
+    )
+    (tmp_path / "cases.jsonl").write_bytes(lines.encode(encoding))
+    result = json.loads(cli("eval", tmp_path / "cases.jsonl", "--json", root=project)[1])
+    assert (result["queries"], result["hit@1"], result["hit@5"], result["mrr"]) == (2, 1, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('{"query": "tea", "relevant": ["tee"]}', ":2: a model sees no skill named 'tee'"),
+        ('{"query": "", "relevant": ["tea"]}', ':2: it needs a "query"'),
+        ('{"query": "tea"}', ":2: each line must be like"),
+        ("{'query': 'tea'}", ":2: this is not JSON"),
+        ("// mine", "but found '// mine'"),
+        ('[{"query": "tea", "relevant": "tea"},\n{"query": "tea"}]', ": entry 2: each line must be like"),
+        ("", "no query should find a skill"),
+    ],
+)
+def test_names_the_line_that_it_cannot_use(cli, project, tmp_path, line, message):
+    (tmp_path / "cases.jsonl").write_text(f"\n{line}\n")
+    status, _, error = cli("eval", tmp_path / "cases.jsonl", root=project)
+    assert status == 1
+    assert message in error
+
+
+def write_evals(project, name, content):
+    (project / name / "evals").mkdir(exist_ok=True)
+    (project / name / "evals" / "evals.json").write_text(content if isinstance(content, str) else json.dumps(content))
+
+
+@pytest.mark.parametrize(
+    "content", [{"cases": []}, {"evals": [{"input": "x"}, 7]}, "{oops", "", '"text"', "\0\1\2" * 9]
+)
+def test_an_unfamiliar_file_is_skipped_with_a_warning(cli, project, content):
+    write_evals(project, "tea", {"evals": [{"task": "green tea"}]})
+    write_evals(project, "café", content)
+    status, out, error = cli("eval", "--json", root=project)
+    assert (status, json.loads(out)["queries"], json.loads(out)["hit@1"], error.count("\n")) == (0, 1, 1, 1)
+    assert f"skipped {project / 'café' / 'evals' / 'evals.json'}" in error
+
+
+def test_an_unusable_entry_does_not_cost_the_others(cli, project):
+    write_evals(project, "tea", [{"query": "tea", "should_trigger": "maybe"}, {"query": None, "prompt": "green tea"}])
+    status, out, error = cli("eval", root=project)
+    assert (status, "(1 queries" in out, "entry 1: should_trigger" in error) == (0, True, True)
+
+
+def test_fails_without_the_model(cli, project):
+    write_evals(project, "tea", {"evals": [{"prompt": "green tea"}]})
+    missing = ["--embedder", f"sentence-transformers:{project / 'no-model'}"]
+    assert cli("eval", *missing, root=project, hybrid=True)[:2] == (1, "")
+    assert cli("eval", *missing, root=project)[0] == 0
+
+
+def test_false_triggers_are_what_would_be_offered(cli, sample_services, tmp_path):
+    service, file = sample_services["keyword"], tmp_path / "cases.jsonl"
+    queries = ["use the code-review skill", "why do cats purr", "which table is that?", "what a day"]
+    file.write_text("".join(json.dumps({"query": query, "relevant": []}) + "\n" for query in queries))
+    offered = sum(bool(service.offer(query)["results"]) for query in queries)
+    status, out, _ = cli("eval", file, "--max-false", f"{offered * 25}%", "--json")
+    assert (status, json.loads(out)["false_triggers"], 0 < offered < 4) == (0, offered, True)
+    status, _, error = cli("eval", file, "--max-false", "2%")
+    assert (status, "over 2.0%" in error) == (1, True)
+    with pytest.raises(SystemExit):
+        cli("eval", file, "--max-false", "1")
+
+
+def test_reports_how_often_ordinary_turns_get_a_skill(cli, project, write_skill):
+    write_skill(project, "sort-imports", "Sort those imports. Use when asked to sort imports.")
+    status, out, error = cli("eval", "--max-false", "0", root=project)
+    assert (status, "built-in ordinary turns" in error) == (1, True)
+    assert re.fullmatch(r"ordinary turns that would be offered a skill: [1-9]\d* of 100 .*sort-imports.*\n", out)
+    assert cli("eval", "--max-false", "50%", root=project)[0] == 0
+
+
+def test_the_ordinary_turns_are_not_among_the_rankers_fitting_queries():
+    files = list((Path(__file__).parents[2] / "benchmarks" / "queries").glob("*.jsonl"))
+    fitted = {json.loads(line).get("query", "").lower() for file in files for line in file.read_bytes().splitlines()}
+    assert len(fitted) > 100
+    assert fitted.isdisjoint(map(str.lower, ordinary_turns()))
