@@ -19,7 +19,7 @@ from tests.stores.chroma_server import ChromaServer
 
 PROCESSES = multiprocessing.get_context("forkserver" if "fork" in multiprocessing.get_all_start_methods() else "spawn")
 PROCESSES.set_forkserver_preload(
-    ["filelock", "skillsearch.service", "skillsearch.index.vectors", "skillsearch.index.manifest", "httpx", "pytest"]
+    ["filelock", "skillsearch.service", "skillsearch.index.vectors", "skillsearch.index.update", "httpx", "pytest"]
 )
 PASSING = "---\nname: passing-{0}\ndescription: Herds zebras across the savanna, number {0}.\n---\nWalk slowly.\n"
 

@@ -1,11 +1,11 @@
-"""`SkillsService`: the one path that every interface uses."""
+"""`SkillsService`: the entry point of the library, which every other interface goes through."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from skillsearch._util.paths import StrPath, cache_folder
-from skillsearch.errors import SkillSearchError
+from skillsearch.errors import InputError
 from skillsearch.index.live import WARMUP_TIMEOUT_S, LiveIndex
 from skillsearch.index.snapshot import SkillMap
 from skillsearch.loading.provider import FolderProvider
@@ -19,7 +19,29 @@ if TYPE_CHECKING:
 
 
 class SkillsService(SkillView):
-    """Loads and indexes skills, and is itself the default view of them: all that a model may see. Thread-safe."""
+    """Loads and indexes skills, and is itself the default view of them: all that a model may see.
+
+    It is thread-safe, and follows edits by itself. Use it in `with` or `async with`, or call `close`. A process may
+    fork once `load()` has returned. `aload`, `awarmup` and `aclose` are async forms.
+
+    Args:
+        roots: A folder of skills, or several. None means the hosts' usual folders for `scopes`.
+        cache_dir: Where to keep the index and the model. The default is `$SKILLSEARCH_CACHE_DIR`, or the user's cache.
+        embedder: "default", "sentence-transformers:MODEL", "openai:MODEL", an `Embedder`, or None for keywords alone.
+        store: Where to keep vectors: "local", "chroma", "chroma:URL" or a `VectorStore`.
+        scopes: Any of "project", "user" and "plugin".
+        host: See the skills as this host does, such as "claude-code": its folders, its settings and its winner of a
+            name clash. None reads every host's folders.
+        providers: Further sources of skills. The folders win a name clash.
+        require_hybrid: Never fall back to keywords. A search waits for the vectors, and raises if they cannot be had.
+        watch: Index edits in the background as they are saved, so that no call has to scan for them.
+        progress: Called with a stage ("download", "read" or "embed"), the amount done and the total.
+        cwd: Where to look for the project. The default is the working folder.
+
+    Raises:
+        InputError: A root does not exist, or another argument cannot be used.
+        MissingExtraError: The store needs an extra that is not installed.
+    """
 
     def __init__(
         self,
@@ -29,43 +51,68 @@ class SkillsService(SkillView):
         store: "str | VectorStore" = "local",
         *,
         scopes: str | Iterable[str] = ("project",),
+        host: str | None = None,
         providers: Iterable[SkillProvider] = (),
+        require_hybrid: bool = False,
         watch: bool = False,
         progress: Progress | None = None,
         cwd: StrPath | None = None,
     ) -> None:
         self.cache_dir = cache_folder(cache_dir)
-        self.cwd = Path(cwd or ".").absolute()
-        self.folders = FolderProvider(roots, scopes, cwd)
+        self.folders = FolderProvider(roots, scopes, cwd, host)
         progress = progress or no_progress
         vectors = None
         if embedder is not None:
             from skillsearch.index.vectors import VectorIndex
 
-            vectors = VectorIndex(embedder, store, self.cache_dir, progress)
-        super().__init__(LiveIndex([self.folders, *providers], self.cache_dir, vectors, progress, watch))
+            vectors = VectorIndex(embedder, store, self.cache_dir, progress, require_hybrid)
+        elif require_hybrid:
+            raise InputError("require_hybrid needs an embedder; leave out embedder=None")
+        index = LiveIndex([self.folders, *providers], self.cache_dir, vectors, progress, watch)
+        super().__init__(index, Path(cwd or ".").absolute())
 
     def load(self, timeout: float | None = None, *, embed: bool = True) -> LoadReport:
-        """Pick up every change, then wait up to `timeout` seconds for vectors, which go on filling in behind.
+        """Index every change now. Calling it is optional, since the first call of any other method loads.
 
-        With `embed=False`, stored vectors are used but nothing is downloaded and no skill is embedded.
+        Args:
+            timeout: The most seconds to wait for the model and the vectors, which go on in the background. None waits
+                until they are done.
+            embed: If false, stored vectors are used, but nothing is downloaded and no skill is embedded.
+
+        Returns:
+            What was loaded, and what is wrong with any file.
+
+        Raises:
+            InputError: A root no longer exists.
+            EmbedderError: An embedder that you named failed, or any did with `require_hybrid`.
+            StoreError: The vector store refused, or was down with `require_hybrid`.
         """
-        update = self._index.load(timeout, embed)
-        return LoadReport(len(update.snapshot), update.parsed, self.status()["mode"], update.problems, update.warnings)
+        result = self._index.load(timeout, embed)
+        return LoadReport(len(result.snapshot), result.parsed, self.status()["mode"], result.problems, result.warnings)
 
     def warmup(self, timeout: float | None = WARMUP_TIMEOUT_S) -> LoadReport:
-        """Load, and prime the encoder so that the first search is as quick as the rest."""
+        """Load, and prime the encoder so that the first search is as quick as the rest.
+
+        Args:
+            timeout: As for `load`.
+
+        Returns:
+            What `load` returns.
+
+        Raises:
+            SkillSearchError: As for `load`.
+        """
         report = self.load(timeout)
-        snapshot = self._index.current()
-        if self._index.vectors and (meanings := self._index.meanings(snapshot)):
-            try:
-                meanings.embed_query("warm up")
-            except SkillSearchError as error:
-                self._index.vectors.fail(snapshot, error)
+        self._index.warm_up()
         return report
 
-    aload = awaitable(load)
-    awarmup = awaitable(warmup)
+    def status(self) -> Status:
+        """Tell how far indexing has come, without loading or waiting.
+
+        Returns:
+            The mode, the number of skills, and how many have a vector.
+        """
+        return self._index.status()
 
     @property
     def skills(self) -> Mapping[str, Skill]:
@@ -74,37 +121,63 @@ class SkillsService(SkillView):
 
     @property
     def index_folder(self) -> Path:
-        """Where in the cache this catalog's index is kept."""
-        return self._index.stored.folder
+        """Where in the cache the index is kept."""
+        return self._index.folder
 
     def view(
         self, filter: SkillFilter | None = None, include_hidden: bool = False, session_id: str | None = None
     ) -> SkillView:
-        """The three functions over the skills that pass `filter`. A view with `include_hidden` is not for a model."""
-        return SkillView(self._index, filter, include_hidden, session_id)
+        """Make a view of some of the skills. It shares this service's index and needs no closing.
+
+        Args:
+            filter: Returns whether a skill is visible. It is asked once for each skill after each change.
+            include_hidden: Show hidden skills and the bodies of fork-only ones. Never give such a view to a model.
+            session_id: Also show the skills that belong to this session.
+
+        Returns:
+            The view.
+        """
+        return SkillView(self._index, self.cwd, filter, include_hidden, session_id)
 
     def add_provider(self, provider: SkillProvider) -> None:
-        """Search another supply of skills from the next call on. One with the same key is not added twice."""
+        """Search another source of skills from the next call on.
+
+        Args:
+            provider: The source. It is ignored if the service has one with the same key.
+        """
         self._index.add_provider(provider)
 
-    def status(self) -> Status:
-        """How far indexing has come. It never loads or waits."""
-        loaded, vectors = self._index.loaded, self._index.vectors
-        count = len(loaded.snapshot) if loaded else 0
-        if loaded and vectors and vectors.is_ready(loaded.snapshot):
-            return {"mode": "hybrid", "skills": count, "embedded": count}
-        return {"mode": "keyword", "skills": count, "embedded": min(vectors.embedded, count) if vectors else 0}
-
     def prune_vectors(self) -> int:
-        """Load, then remove this embedder's other vectors from the store, those of projects that share it too."""
+        """Load, then remove this embedder's other vectors from the store, even those of projects that share it.
+
+        Returns:
+            How many were removed.
+
+        Raises:
+            InputError: The service has no embedder.
+            StoreError: The store cannot prune, there is no skill, or some skill has no vector.
+        """
         return self._index.prune_vectors()
 
     def close(self) -> None:
-        """Stop background work and free the model. A later call loads again."""
+        """Stop background work and free the model. A later call loads again.
+
+        An embedder or a store that was passed in as an object stays open.
+        """
         self._index.close()
+
+    aload = awaitable(load)
+    awarmup = awaitable(warmup)
+    aclose = awaitable(close)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()

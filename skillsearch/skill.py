@@ -1,9 +1,16 @@
-"""The `Skill` record, and the protocol of anything that supplies skills."""
+"""The `Skill` record, and the protocols of anything that supplies skills.
+
+Three kinds of mark tell that something changed, from the cheapest to the surest:
+
+- A provider's *change token* is asked before each call. A new one causes a scan.
+- A location's *stat key* comes from a scan. A new one causes the location to be read.
+- A skill's *content hash* comes from reading it. A new one causes it to be parsed and indexed.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 Progress = Callable[[str, int, int], None]
 """Called with a stage ("download" in bytes; "read" or "embed" in skills), the amount done and the total."""
@@ -13,7 +20,7 @@ def no_progress(stage: str, done: int, total: int) -> None:
     """The default callback."""
 
 
-class _OnDemand:
+class _LazyText:
     """A text field that also takes a function, so that a stored skill's body is read only when asked for."""
 
     def __get__(self, skill: "Skill | None", owner: type | None = None) -> str:
@@ -26,26 +33,46 @@ class _OnDemand:
 
 @dataclass(frozen=True)
 class Skill:
-    """One skill. `path` is its SKILL.md, or None when it has no file."""
+    """One skill. It never changes, and a pickled or copied one holds only its own text.
+
+    Attributes:
+        name: Unique within a service.
+        description: What it does and when to use it.
+        body: The instructions, without the frontmatter.
+        keywords: Further words to find it by.
+        path: Its SKILL.md, or None if it has no file.
+        scope: Where it comes from, such as "project", "user" or "plugin".
+        version: The version that its author gave it, if any.
+        digest: The SHA-256 of its file, in hexadecimal.
+        frontmatter: Every field of the frontmatter, JSON-ready.
+        when_to_use: The field of that name, which is searched with the description.
+        hidden: A model never sees it, though the program may.
+        fork: It runs only in a child agent, so a model can find it but never gets its body.
+        requires_tools: The tools without which it is not offered.
+        session_id: If set, only that session sees it.
+    """
 
     name: str
     description: str
-    body: _OnDemand = _OnDemand()
+    body: _LazyText = _LazyText()
     keywords: tuple[str, ...] = ()
     path: Path | None = None
     scope: str = "project"
     version: str | None = None
-    digest: str = ""  # SHA-256 of the file, in hex
-    frontmatter: Mapping[str, Any] = field(default_factory=dict, hash=False)  # all of it, JSON-ready
+    digest: str = ""
+    frontmatter: Mapping[str, Any] = field(default_factory=dict, hash=False)
     when_to_use: str = ""
-    hidden: bool = False  # from the model, not from the program
-    fork: bool = False  # runs only in a child agent; a model never gets its body
+    hidden: bool = False
+    fork: bool = False
     requires_tools: tuple[str, ...] = ()
-    session_id: str | None = None  # when set, only that session sees it
+    session_id: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", self.name.strip())
         object.__setattr__(self, "description", self.description.strip())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"body": self.body}  # the function that reads it refers to the whole index
 
 
 class Notice(NamedTuple):
@@ -59,8 +86,11 @@ class Notice(NamedTuple):
 class Scan(NamedTuple):
     """What a provider holds now, found without reading it.
 
-    `stamps` maps each skill's location, earliest winning a name clash, to text that changes whenever the skill
-    may have. An empty stamp means "cannot tell": the location is read on every load.
+    Attributes:
+        stat_keys: For each skill's location, text that changes whenever the skill may have. Empty text means "cannot
+            tell", and the location is read at every scan. On a name clash the earlier location wins.
+        problems: What could not be used.
+        warnings: What was used, but should be mended.
     """
 
     stat_keys: Mapping[str, str]
@@ -73,25 +103,65 @@ class Scan(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """A skill as read. `revision` changes exactly when something in `skill` or `warnings` does."""
+    """A skill as read.
+
+    Attributes:
+        skill: The skill.
+        content_hash: Text that changes exactly when something in `skill` or `warnings` does.
+        warnings: What was repaired, or should be.
+    """
 
     skill: Skill
-    revision: str
+    content_hash: str
     warnings: Sequence[Notice] = ()
+
+    @property
+    def revision(self) -> str:
+        return self.content_hash
 
 
 class SkillProvider(Protocol):
-    """A supply of skills: folders, Python classes, promoted learnings."""
+    """A source of skills, such as folders, Python classes or a database. Any thread may call it."""
 
     @property
     def key(self) -> str:
-        """Names this supply, the same in every process. Services share an index when their keys are equal."""
+        """Names this provider, the same in every process. Services whose providers have equal keys share an index."""
 
     def scan(self) -> Scan:
-        """List the locations."""
+        """List the locations. It is called at each load, and every second or two while a service is in use.
+
+        Returns:
+            Each location with its stat key.
+        """
 
     def read(self, location: str, unless: str | None = None) -> Reading | None:
-        """Read one skill, or return None without parsing if its revision is `unless`. Raises `SkillFileError`."""
+        """Read one skill. It is also called to check each skill that a call is about to return.
+
+        Args:
+            location: One from the last scan.
+            unless: The content hash that the skill had when it was last read.
+
+        Returns:
+            The skill, or None if its content hash is still `unless`.
+
+        Raises:
+            SkillFileError: The skill is gone or cannot be used.
+        """
 
     def change_token(self) -> object:
-        """A value that differs after skills were added or removed. Asked before each call, so it takes microseconds."""
+        """Tell of a change without a scan. It is asked before each call, so it should take microseconds.
+
+        Returns:
+            Any value. One that differs from the last causes a scan at once.
+        """
+
+
+@runtime_checkable
+class FileProvider(SkillProvider, Protocol):
+    """The optional members of a provider whose skills are files."""
+
+    def stat_key(self, location: str) -> str:
+        """The stat key that a scan would give one location now. While it is unchanged, no check reads the skill."""
+
+    def watch_paths(self) -> list[Path]:
+        """The folders to follow with `watch=True`, whether they exist or not."""

@@ -1,19 +1,23 @@
-"""The one gate: what a caller may see of a catalog, and the three functions over it."""
+"""`SkillView`: the one place that decides which skills a caller sees, with search, get and list over them."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from functools import partial, wraps
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
 from skillsearch._util.text import check_text, near_names
-from skillsearch.errors import InputError, SkillSearchError
+from skillsearch.errors import InputError
 from skillsearch.index.live import LiveIndex
 from skillsearch.index.snapshot import SkillMap, Snapshot
+from skillsearch.loading.hosts import project_root
 from skillsearch.ranking.conversation import offer_in_conversation
 from skillsearch.ranking.passages import snippet
 from skillsearch.ranking.ranker import Match, rank
+from skillsearch.ranking.semantic import SemanticIndex
+from skillsearch.render import fill_folders
 from skillsearch.results import GetResult, ListResult, SearchHit, SearchResult, SkillFound, SkillItem
 from skillsearch.skill import Skill
 
@@ -24,11 +28,11 @@ SkillFilter = Callable[[Skill], bool]
 MAX_QUERY_CHARS = 100_000
 DEFAULT_TOP_K = 5
 PAGE_SIZE = 200
-FORK_ONLY = "This skill runs only in a child agent, so its instructions are not shown."
+WITHHELD_BODY = "This skill runs only in a child agent, so its instructions are not shown."
 
 
 def fit_query(text: str) -> str:
-    """A user's message, cut to the longest query. A request stands before or after what was pasted."""
+    """A user's message, cut to the longest query. The middle goes, since a request comes before or after a paste."""
     half = MAX_QUERY_CHARS // 2
     return text if len(text) <= MAX_QUERY_CHARS else f"{text[: half - 1]} {text[-half:]}"
 
@@ -46,34 +50,79 @@ def awaitable(method: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
 
 
 class SkillView:
-    """The skills that pass a filter, which is asked once for each skill after each change to the catalog."""
+    """The skills of a service that pass a filter. `SkillsService.view` makes one.
+
+    The first call loads the service. Every skill that a call returns has just been checked against its file.
+    `askill_search`, `askill_get`, `askill_list` and `aoffer` are the async forms, which never block the event loop.
+    """
 
     def __init__(
         self,
         index: LiveIndex,
+        cwd: Path,
         filter: SkillFilter | None = None,
         include_hidden: bool = False,
         session_id: str | None = None,
     ) -> None:
-        self._index = index
+        self._index, self.cwd = index, cwd
         self._filter, self._include_hidden, self._session_id = filter, include_hidden, session_id
-        self._seen: SkillMap | None = None
 
     @property
     def visible(self) -> Mapping[str, Skill]:
-        """Name to skill, in order of name. The same object until the catalog changes."""
+        """Name to skill, in order of name. It is the same object until a skill changes."""
         return self._see(self._index.current())
 
     def find(self, name: str) -> Skill | None:
-        """A visible skill as it is now, for the program: the body of a fork-only one is not withheld."""
-        return self._see(self._index.current_for(check_text("name", name))).get(name)
+        """Look a visible skill up for the program, so the body of a fork-only one is not withheld.
+
+        Args:
+            name: Its exact name.
+
+        Returns:
+            The skill as it is now, or None.
+
+        Raises:
+            InputError: The name is empty or not text.
+        """
+        check_text("name", name)
+        # A skill that was hidden is checked too, since it may not be any longer.
+        snapshot, rows = self._index.select(lambda snapshot: _rows(snapshot, [name]), int)
+        return self._see(snapshot).get(name) if rows else None
+
+    def near_names(self, name: str) -> list[str]:
+        """Suggest names for a mistyped one.
+
+        Args:
+            name: What was typed.
+
+        Returns:
+            Up to five visible names, nearest first.
+        """
+        snapshot, rows = self._index.select(
+            lambda snapshot: _rows(snapshot, near_names(name, self._see(snapshot))), int
+        )
+        return [snapshot.names[row] for row in rows]
 
     def skill_search(
         self, query: str, top_k: int = DEFAULT_TOP_K, min_score: float | None = None, explain: bool = False
     ) -> SearchResult:
-        """The skills that fit `query`, best first; none if nothing scores `min_score` or the default floor."""
-        check_text("query", query, MAX_QUERY_CHARS)
-        return self._answer(rank, query, top_k, min_score, explain)
+        """Find skills for somebody who is looking for one.
+
+        Args:
+            query: A task, some keywords or a skill's name, of up to 100,000 characters.
+            top_k: The most skills to return.
+            min_score: The lowest score to return, from 0 to 1. The default drops only what is far from the query.
+            explain: Add to each hit why it scored as it did.
+
+        Returns:
+            The hits, best first.
+
+        Raises:
+            InputError: An argument cannot be used.
+            EmbedderError: An embedder that you named failed, or any did with `require_hybrid`.
+            StoreError: The vector store refused, or was down with `require_hybrid`.
+        """
+        return self._answer(rank, check_text("query", query, MAX_QUERY_CHARS), top_k, min_score, explain)
 
     def offer(
         self,
@@ -83,48 +132,62 @@ class SkillView:
         min_score: float | None = None,
         explain: bool = False,
     ) -> SearchResult:
-        """The skills to offer unasked for a user's message. `history` holds their earlier ones, oldest first."""
-        earlier = [fit_query(text) for text in history]
-        return self._answer(
-            partial(offer_in_conversation, history=earlier), fit_query(message), top_k, min_score, explain
-        )
+        """Choose the skills to offer unasked for a turn of a conversation. For most turns there are none.
 
-    def _answer(
-        self, ranker: Callable[..., list[Match]], query: str, top_k: int, min_score: float | None, explain: bool
-    ) -> SearchResult:
-        _at_least("top_k", top_k, 1)
-        if min_score is not None and not (isinstance(min_score, int | float) and 0 <= min_score <= 1):
-            raise InputError(f"min_score must be between 0 and 1, not {min_score!r}")
-        snapshot = self._index.current()
-        settings = (self._see(snapshot).visible, top_k, min_score, explain)
-        meanings = self._index.meanings(snapshot)
-        try:
-            matches = ranker(query, snapshot.lexicon, meanings, *settings)
-        except SkillSearchError as error:
-            if self._index.vectors:
-                self._index.vectors.fail(snapshot, error)
-            meanings, matches = None, ranker(query, snapshot.lexicon, None, *settings)
-        hits = [self._hit(snapshot, match) for match in matches]
-        return {"query": query, "mode": "hybrid" if meanings else "keyword", "count": len(hits), "results": hits}
+        Args:
+            message: The user's message, of any length. It may be empty.
+            history: The user's earlier messages, oldest first.
+            top_k: The most skills to return.
+            min_score: The lowest score to offer, from 0 to 1. By default a skill must probably fit.
+            explain: Add to each hit why it scored as it did.
+
+        Returns:
+            The hits, best first.
+
+        Raises:
+            InputError: An argument cannot be used.
+            EmbedderError: As for `skill_search`.
+            StoreError: As for `skill_search`.
+        """
+        if isinstance(history, str):
+            raise InputError("the history must be a list of the user's earlier messages, not one text")
+        earlier = [fit_query(check_text("history's message", text, may_be_empty=True)) for text in history]
+        message = fit_query(check_text("message", message, may_be_empty=True))
+        return self._answer(partial(offer_in_conversation, history=earlier), message, top_k, min_score, explain)
 
     def skill_get(self, name: str, file: str | None = None, offset: int = 0, max_chars: int | None = None) -> GetResult:
-        """A skill's instructions, or the text of a `file` that it bundles; near names if there is no such skill."""
+        """Read a skill's instructions, with placeholders such as `${CLAUDE_SKILL_DIR}` filled in, or one of its files.
+
+        Args:
+            name: The skill's exact name.
+            file: One of the result's `files`, to get its text as the body.
+            offset: The character to start at: an earlier result's `next_offset`.
+            max_chars: The most characters of the body to return.
+
+        Returns:
+            The skill, or `found: False` with the nearest names.
+
+        Raises:
+            InputError: An argument cannot be used, or the file may not be read or is not text.
+            NotFoundError: The skill has no such file.
+        """
         from skillsearch.loading.bundled import list_files, read_bundled
 
-        _at_least("offset", offset, 0)
+        _check_at_least("offset", offset, 0)
         if max_chars is not None:
-            _at_least("max_chars", max_chars, 1)
+            _check_at_least("max_chars", max_chars, 1)
         skill = self.find(name)
         if skill is None:
             return {"found": False, "name": name, "candidates": self.near_names(name)}
         withheld = skill.fork and not self._include_hidden
         path = None if withheld else skill.path
         if file is None:
-            text = FORK_ONLY if withheld else skill.body
+            text = WITHHELD_BODY if withheld else skill.body
+            text = fill_folders(text, skill, project_root(self.cwd) if "PROJECT_DIR" in text else None)
         elif path:
             text = read_bundled(path, check_text("file", file))
         else:
-            raise InputError(FORK_ONLY if withheld else f"the skill {name!r} has no folder, so it has no files")
+            raise InputError(WITHHELD_BODY if withheld else f"the skill {name!r} has no folder, so it has no files")
         end = len(text) if max_chars is None else offset + max_chars
         found: SkillFound = {
             "found": True,
@@ -133,6 +196,7 @@ class SkillView:
             "keywords": list(skill.keywords),
             "body": text[offset:end],
             "path": str(skill.path) if skill.path else None,
+            "folder": str(path.parent) if path else None,
             "files": list_files(path) if path else [],
         }
         if file is not None:
@@ -142,34 +206,59 @@ class SkillView:
         return found
 
     def skill_list(self, cursor: str | None = None, limit: int = PAGE_SIZE) -> ListResult:
-        """One page of skills, in order of name. Pass a page's `next_cursor` to get the next."""
-        _at_least("limit", limit, 1)
-        seen = self._see(self._index.current())
-        # The cursor is the last name shown, so paging neither skips nor repeats when the catalog changes.
-        start = (
-            int(seen.rows.searchsorted(bisect_right(seen.snapshot.names, check_text("cursor", cursor))))
-            if cursor
-            else 0
-        )
-        items = [_item(seen.snapshot, row) for row in seen.rows[start : start + limit].tolist()]
-        more = start + limit < len(seen)
-        return {"count": len(seen), "items": items, "next_cursor": items[-1]["name"] if more else None}
+        """List skills in order of name, a page at a time. Pages neither skip nor repeat when skills change.
+
+        Args:
+            cursor: The `next_cursor` of the page before.
+            limit: The most skills on the page.
+
+        Returns:
+            The page.
+
+        Raises:
+            InputError: An argument cannot be used.
+        """
+        _check_at_least("limit", limit, 1)
+        last_name = check_text("cursor", cursor) if cursor else None
+
+        def page_and_next(snapshot: Snapshot) -> list[int]:
+            rows = self._see(snapshot).rows
+            start = 0 if last_name is None else int(rows.searchsorted(bisect_right(snapshot.names, last_name)))
+            return list(rows[start : start + limit + 1].tolist())
+
+        snapshot, rows = self._index.select(page_and_next, int)
+        items = [_item(snapshot, row) for row in rows[:limit]]
+        next_cursor = items[-1]["name"] if len(rows) > limit else None
+        return {"count": len(self._see(snapshot)), "items": items, "next_cursor": next_cursor}
 
     askill_search = awaitable(skill_search)
+    aoffer = awaitable(offer)
     askill_get = awaitable(skill_get)
     askill_list = awaitable(skill_list)
 
-    def near_names(self, name: str) -> list[str]:
-        """The visible names that `name` may have been meant for."""
-        return near_names(name, self.visible)
+    def _answer(
+        self, ranker: Callable[..., list[Match]], query: str, top_k: int, min_score: float | None, explain: bool
+    ) -> SearchResult:
+        _check_at_least("top_k", top_k, 1)
+        if min_score is not None and not (isinstance(min_score, int | float) and 0 <= min_score <= 1):
+            raise InputError(f"min_score must be between 0 and 1, not {min_score!r}")
+
+        def rank_visible(snapshot: Snapshot, semantic: SemanticIndex | None) -> list[Match]:
+            seen = self._see(snapshot)
+            return ranker(query, snapshot.lexicon, semantic, seen.visible, top_k, min_score, explain) if seen else []
+
+        snapshot, matches, mode = self._index.search(rank_visible)
+        hits = [self._hit(snapshot, match) for match in matches]
+        return {"query": query, "mode": mode, "count": len(hits), "results": hits}
 
     def _see(self, snapshot: Snapshot) -> SkillMap:
-        seen = self._seen
+        views = self._index.views
+        seen = views.get(self)
         if seen is None or seen.snapshot is not snapshot:
             visible = ~snapshot.restricted
             for row in range(len(snapshot)) if self._filter else np.flatnonzero(snapshot.restricted).tolist():
                 visible[row] = self._allows(snapshot.skill(row))
-            self._seen = seen = SkillMap(snapshot, None if visible.all() else visible)
+            views[self] = seen = SkillMap(snapshot, None if visible.all() else visible)
         return seen
 
     def _allows(self, skill: Skill) -> bool:
@@ -194,11 +283,15 @@ class SkillView:
         return hit
 
 
+def _rows(snapshot: Snapshot, names: list[str]) -> list[int]:
+    return [row for row in map(snapshot.row, names) if row is not None]
+
+
 def _item(snapshot: Snapshot, row: int) -> SkillItem:
     description, keywords, path = snapshot.card(row)
     return {"name": snapshot.names[row], "description": description, "keywords": keywords, "path": path}
 
 
-def _at_least(name: str, value: int, least: int) -> None:
+def _check_at_least(name: str, value: int, least: int) -> None:
     if not isinstance(value, int) or value < least:
         raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}")

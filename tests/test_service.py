@@ -48,7 +48,7 @@ def test_the_shapes_of_the_three_functions(sample_services):
     assert set(search) == {"query", "mode", "count", "results"}
     assert set(search["results"][0]) == {"name", "score", "description", "keywords", "snippet", "path"}
     assert search["results"][0]["keywords"] == ["code review", "代码审查", "PR", "pull request", "review"]
-    assert set(got) == {"found", "name", "description", "keywords", "body", "path", "files"}
+    assert set(got) == {"found", "name", "description", "keywords", "body", "path", "folder", "files"}
     assert (listed["count"], listed["next_cursor"]) == (12, None)
     assert set(listed["items"][0]) == {"name", "description", "keywords", "path"}
     assert service.skill_get("code-reveiw") == {"found": False, "name": "code-reveiw", "candidates": ["code-review"]}

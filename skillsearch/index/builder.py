@@ -1,81 +1,42 @@
-"""Makes the arrays of the next snapshot from the rows kept from the last one and the skills read anew."""
+"""Makes the arrays of segments: a run from one batch of parsed skills, and a segment by merging runs and segments."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from skillsearch._util.arrays import Array, Pieces
+from skillsearch._util.arrays import Array, ArrayFile, Pieces, UnmappedFile
 from skillsearch.index.documents import document_text, searchable_parts, vector_key
-from skillsearch.index.snapshot import CARD_SEPARATOR, TEXT_COLUMNS, Snapshot, TextColumn
+from skillsearch.index.segment import CARD_SEPARATOR, FIXED_COLUMNS, RAGGED_COLUMNS, TEXT_COLUMNS
+from skillsearch.index.terms import TermCounter, run_starts
 from skillsearch.ranking.analyzer import encode, squash, term_id, text_terms
 from skillsearch.ranking.passages import MAX_PASSAGES, passage_bounds
-from skillsearch.ranking.postings import Segment, SegmentBuilder, merge
-from skillsearch.skill import Skill
+from skillsearch.ranking.postings import FULL, ID_BITS, IN_HEAD, SLOT_SHIFT
+from skillsearch.skill import Reading
 
-BATCH_SKILLS = 512  # bounds the memory that counting takes
 DETAILS = ("scope", "version", "digest", "when_to_use", "hidden", "fork", "requires_tools", "session_id")
+MERGE_STEP = 400_000  # the values that a merge holds in memory at a time
 
 
-class ParsedSkill(NamedTuple):
-    skill: Skill
-    origin: tuple[int, str, str]
-    version: int  # stands for the location and the revision
+class MergeSource(NamedTuple):
+    """A run or segment to merge."""
+
+    file: ArrayFile | UnmappedFile
+    first_slot: int  # the slot that its term vectors give its first skill
+    live: NDArray[np.bool_]  # for each of its skills, whether to keep it
 
 
-def build_arrays(rows: Sequence[int | ParsedSkill], previous: Snapshot | None) -> dict[str, Pieces]:
-    """Each of `rows`, in order of name, is a row of `previous` or a skill to index."""
-    old_rows = np.array([row if isinstance(row, int) else -1 for row in rows], np.int64)
-    kept, added = np.flatnonzero(old_rows >= 0), np.flatnonzero(old_rows < 0).astype(np.int32)
-    fresh = [row for row in rows if isinstance(row, ParsedSkill)]
-    skills = [row.skill for row in fresh]
-    texts = [_texts(row) for row in fresh]
-    bounds = [passage_bounds(row["body"]) for row in texts]
-
-    arrays: dict[str, Pieces] = {}
-    for name, values in _fixed_columns(fresh, bounds).items():
-        arrays[name] = column = np.empty((len(rows), *values.shape[1:]), values.dtype)
-        column[added] = values
-        if previous:
-            column[kept] = previous.file.arrays[name][old_rows[kept]]
-    for name in TEXT_COLUMNS:
-        arrays |= _text_column(name, old_rows, previous.columns[name] if previous else None, [t[name] for t in texts])
-
-    segments = []
-    if previous:
-        new_rows = np.full(len(previous), -1, np.int32)
-        new_rows[old_rows[kept]] = kept
-        old = previous.lexicon.postings
-        segments.append(Segment(old.terms, old.starts, new_rows.take(old.rows), old.evidence))
-    builder = SegmentBuilder()
-    for start in range(0, len(fresh), BATCH_SKILLS):
-        batch = slice(start, start + BATCH_SKILLS)
-        searchable = map(searchable_parts, skills[batch], (row["body"] for row in texts[batch]), bounds[batch])
-        segments += builder.build(searchable, added[batch])
-    return arrays | merge(segments)._asdict()
-
-
-def _texts(row: ParsedSkill) -> dict[str, bytes]:
-    skill = row.skill
-    details = {name: getattr(skill, name) for name in DETAILS} | {"frontmatter": dict(skill.frontmatter)}
-    card = [str(skill.path or ""), *(keyword.replace(CARD_SEPARATOR, " ") for keyword in skill.keywords)]
-    return {
-        "name": encode(skill.name),
-        "origin": json.dumps(row.origin).encode(),
-        "description": encode(skill.description),
-        "card": CARD_SEPARATOR.join(card).encode("utf-8", "surrogatepass"),  # a path may not be valid Unicode
-        "details": json.dumps(details, default=str).encode(),
-        "body": encode(skill.body),
-    }
-
-
-def _fixed_columns(fresh: list[ParsedSkill], bounds: list[list[int]]) -> dict[str, Array]:
-    skills = [row.skill for row in fresh]
+def build_run(readings: Sequence[Reading], counter: TermCounter) -> dict[str, Array]:
+    """The arrays of a run, which is a small segment that is only ever merged."""
+    skills, texts = [reading.skill for reading in readings], [*map(_texts, readings)]
+    bodies = [text["body"] for text in texts]
+    bounds = [*map(passage_bounds, bodies)]
     padded = [offsets + offsets[-1:] * (MAX_PASSAGES + 1 - len(offsets)) for offsets in bounds]
-    return {
-        "versions": np.array([row.version for row in fresh], np.uint64),
+    arrays: dict[str, Array] = {
         "name_ids": np.array([term_id(squash(skill.name)) for skill in skills], np.uint64),
         "name_terms": np.array([min(len(set(text_terms(skill.name))), 255) for skill in skills], np.uint8),
         "restricted": np.array([skill.hidden or skill.session_id is not None for skill in skills], np.bool_),
@@ -83,21 +44,99 @@ def _fixed_columns(fresh: list[ParsedSkill], bounds: list[list[int]]) -> dict[st
         "vector_keys": np.array([vector_key(document_text(skill)) for skill in skills], "S32"),
         "passage_bounds": np.array(padded, np.uint32).reshape(-1, MAX_PASSAGES + 1),
     }
+    for name in TEXT_COLUMNS:
+        arrays[name] = np.frombuffer(b"".join(text[name] for text in texts), np.uint8)
+        arrays[f"{name}_offsets"] = np.cumsum([0, *(len(text[name]) for text in texts)], dtype=np.int64)
+    return arrays | counter.count(map(searchable_parts, skills, bodies, bounds))
 
 
-def _text_column(name: str, old_rows: Array, old: TextColumn | None, new: list[bytes]) -> dict[str, Pieces]:
-    """Runs of kept rows are passed on as slices of the old file, so nothing is copied before it is written."""
-    sizes = np.zeros(len(old_rows), np.int64)
-    sizes[old_rows < 0] = [len(text) for text in new]
-    if old:
-        sizes[old_rows >= 0] = np.diff(old.offsets)[old_rows[old_rows >= 0]]
-    continues = np.where(old_rows[:-1] < 0, old_rows[1:] < 0, np.diff(old_rows) == 1)
-    cuts = [0, *(np.flatnonzero(~continues) + 1).tolist(), len(old_rows)]
-    pieces, taken = [], 0
-    for start, end in pairwise(cuts):
-        if old and start < end and old_rows[start] >= 0:
-            pieces.append(old.data[old.offsets[old_rows[start]] : old.offsets[old_rows[end - 1] + 1]])
-        else:
-            pieces.append(np.frombuffer(b"".join(new[taken : taken + end - start]), np.uint8))
-            taken += end - start
-    return {name: pieces, f"{name}_offsets": np.append(0, sizes.cumsum())}
+def merge(sources: Sequence[MergeSource], first_slot: int) -> dict[str, Pieces]:
+    """The arrays of a segment with the sources' live skills. The large ones are made as they are written."""
+    arrays: dict[str, Pieces] = {}
+    for name in FIXED_COLUMNS:
+        arrays[name] = [source.file.slice(name)[source.live] for source in sources]
+    for name in RAGGED_COLUMNS:
+        sizes = [np.diff(source.file.slice(f"{name}_offsets"))[source.live] for source in sources]
+        arrays[f"{name}_offsets"] = np.concatenate([[0], *sizes]).cumsum(dtype=np.int64)
+    for name in RAGGED_COLUMNS:
+        arrays[name] = partial(_copy_ragged, name, sources, first_slot)
+    lists = _PostingLists(sources)
+    return arrays | {
+        "postings": lists.merge,  # first, since it also finds the three below
+        "terms": lambda: lists.terms,
+        "statistics": lambda: lists.statistics,
+        "starts": lists.starts,
+    }
+
+
+def _texts(reading: Reading) -> dict[str, bytes]:
+    skill = reading.skill
+    details = {name: getattr(skill, name) for name in DETAILS} | {"frontmatter": dict(skill.frontmatter)}
+    card = [str(skill.path or ""), *(keyword.replace(CARD_SEPARATOR, " ") for keyword in skill.keywords)]
+    return {
+        "name": encode(skill.name),
+        "description": encode(skill.description),
+        "card": CARD_SEPARATOR.join(card).encode("utf-8", "surrogatepass"),  # a path may not be valid Unicode
+        "content_hash": reading.content_hash.encode("utf-8", "surrogatepass"),
+        "details": json.dumps(details, default=str).encode(),
+        "body": encode(skill.body),
+    }
+
+
+def _copy_ragged(name: str, sources: Sequence[MergeSource], slot: int) -> Iterator[Array]:
+    yield sources[0].file.slice(name, 0, 0)  # gives the type, should nothing follow
+    for file, first_slot, live in sources:
+        offsets = file.slice(f"{name}_offsets")
+        for first, last in np.flatnonzero(np.diff(live, prepend=False, append=False)).reshape(-1, 2).tolist():
+            renumber = np.array([(slot - first_slot - first << ID_BITS) % 2**64, 0], np.uint64)
+            for start in range(offsets[first], offsets[last], MERGE_STEP):
+                piece = file.slice(name, start, min(start + MERGE_STEP, offsets.item(last)))
+                yield piece + renumber if name == "term_vectors" else piece
+            slot += last - first
+
+
+class _PostingLists:
+    """Merges posting lists one range of terms at a time. Term ids are hashes, so equal ranges hold about as many."""
+
+    def __init__(self, sources: Sequence[MergeSource]) -> None:
+        self._sources = sources
+        self.terms: list[Array] = []
+        self.statistics: list[Array] = []
+
+    def merge(self) -> Iterator[Array]:
+        self.terms, self.statistics = [], []
+        total = sum(source.file.slice("term_vectors_offsets").item(-1) for source in self._sources)
+        ranges = total // MERGE_STEP + 1
+        limits = np.array([(number << ID_BITS) // ranges for number in range(ranges + 1)], np.uint64)
+        readers, kept = [], 0
+        for source in self._sources:
+            readers.append(_read_ranges(source, kept, limits))
+            kept += int(source.live.sum())
+        for parts in zip(*readers, strict=True):
+            terms, sizes, postings = map(np.concatenate, zip(*parts, strict=True))
+            terms, ranks = np.unique(terms, return_inverse=True)
+            keys = np.repeat(ranks << 32, sizes) | postings
+            keys.sort()
+            keys = keys[keys.searchsorted(0) :]
+            starts = run_starts(keys >> 32)
+            df, head_df = np.diff(starts, append=len(keys)), np.add.reduceat(keys & IN_HEAD, starts) // IN_HEAD
+            self.terms.append(terms[keys[starts] >> 32])
+            self.statistics.append(np.stack([df, head_df, np.maximum.reduceat(keys & FULL, starts)], 1, dtype=np.int32))
+            yield keys.astype(np.uint32)
+
+    def starts(self) -> Iterator[Array]:
+        ends = np.zeros(1, np.int64)
+        yield ends
+        for statistics in filter(len, self.statistics):
+            ends = ends[-1] + statistics[:, 0].cumsum(dtype=np.int64)
+            yield ends
+
+
+def _read_ranges(source: MergeSource, first_slot: int, limits: Array) -> Iterator[tuple[Array, Array, Array]]:
+    """For each range: the terms, their numbers of postings, and the postings renumbered, negative if deleted."""
+    slots = np.where(source.live, first_slot + source.live.cumsum() - 1, -1) << SLOT_SHIFT
+    for first, end in pairwise(source.file.slice("terms").searchsorted(limits).tolist()):
+        starts = source.file.slice("starts", first, end + 1)
+        postings = source.file.slice("postings", starts.item(0), starts.item(-1))
+        renumbered = slots.take(postings >> SLOT_SHIFT) | postings & (1 << SLOT_SHIFT) - 1
+        yield source.file.slice("terms", first, end), starts[1:] - starts[:-1], renumbered

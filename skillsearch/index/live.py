@@ -1,18 +1,27 @@
-"""The index of a running service: which snapshot is current, and when it is loaded again."""
+"""The index of a running service: which snapshot answers a call, and when the providers are scanned again.
+
+Three things keep answers fresh. Each call asks the providers for their change tokens. Each skill that a call returns is
+checked against its provider. And a call scans everything again if the last scan is too old; a large or watched index
+does that in the background.
+"""
 
 import logging
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, TypeVar
+from weakref import WeakKeyDictionary
 
 from skillsearch._util.process import PerProcess
-from skillsearch.errors import InputError, SkillFileError, SkillSearchError
-from skillsearch.index import forking  # noqa: F401  # for its fork hook
-from skillsearch.index.cache import IndexCache, Update
-from skillsearch.index.snapshot import Snapshot
+from skillsearch.errors import InputError, SkillSearchError
+from skillsearch.index.cache import IndexCache, LoadResult
+from skillsearch.index.snapshot import SkillMap, Snapshot
+from skillsearch.ranking.ranker import Match
 from skillsearch.ranking.semantic import SemanticIndex
-from skillsearch.skill import Notice, Progress, SkillProvider
+from skillsearch.results import Mode, Status
+from skillsearch.skill import FileProvider, Notice, Progress, SkillProvider
 
 if TYPE_CHECKING:
     from skillsearch.index.vectors import VectorIndex
@@ -20,17 +29,26 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 WARMUP_TIMEOUT_S = 10.0
-CATCH_UP_TIMEOUT_S = 1.0  # for the vectors of the few skills that appeared since the last call
+RESCAN_AFTER_S = 1.5
+MAX_SKILLS_SCANNED_IN_A_CALL = 5000
+MAX_SCAN_SHARE = 0.05  # of the time, for a larger index
+RELOAD_WAIT_S = 1.0  # calls wait this long for another thread's reload, then answer from the snapshot before
 
 
-class _Loaded(NamedTuple):
-    snapshot: Snapshot
-    stored: IndexCache
-    tokens: list[object]
+@dataclass
+class _State:
+    result: LoadResult
+    tokens: list[object]  # the providers' change tokens, from before the scan
+    rescan_at: float
+    failure: str | None = None  # of the last reload
 
 
 class LiveIndex:
+    """The newest snapshot of some providers, and its vectors. Thread-safe."""
+
     def __init__(
         self,
         providers: Sequence[SkillProvider],
@@ -39,107 +57,193 @@ class LiveIndex:
         progress: Progress,
         watch: bool,
     ) -> None:
-        self.vectors = vectors
-        self._cache_dir, self._progress = cache_dir, progress
-        self.stored = IndexCache(providers, cache_dir, progress)
-        self.loaded: _Loaded | None = None
+        self._vectors, self._cache_dir = vectors, cache_dir
+        self._cache = IndexCache(providers, cache_dir, progress)
+        self._state: _State | None = None
         self._embed = True
         self._closings = 0
-        self._loading = PerProcess(threading.RLock)
+        self._lock = PerProcess(threading.RLock)
+        self._reload_started = 0.0
         self._watcher = PerProcess(self._start_watching) if watch else None
         self._logged: set[Notice] = set()
+        # What each view sees. It is kept here so that an idle view holds no old snapshot.
+        self.views: WeakKeyDictionary[object, SkillMap] = WeakKeyDictionary()
+
+    @property
+    def folder(self) -> Path:
+        return self._cache.folder
 
     def add_provider(self, provider: SkillProvider) -> None:
-        with self._loading.get():
-            if all(known.key != provider.key for known in self.stored.providers):
-                self.stored = IndexCache([*self.stored.providers, provider], self._cache_dir, self._progress)
+        with self._lock.get():
+            if all(known.key != provider.key for known in self._cache.providers):
+                self._cache.providers = [*self._cache.providers, provider]
 
-    def load(self, timeout: float | None, embed: bool = True) -> Update:
-        self._embed = embed
-        update = self._reload()
-        if self._watcher:
+    def load(self, timeout: float | None, embed: bool = True) -> LoadResult:
+        """Scan and update now, then wait up to `timeout` seconds for the vectors."""
+        self._embed, closings = embed, self._closings
+        if self._vectors and self._state is None:
+            self._vectors.preload()
+        with self._lock.get():
+            before, result = self._state, self._reload().result
+            if self._vectors and self._state and before and before.result.snapshot is result.snapshot:
+                self._vectors.follow(result.snapshot, result.key, embed)  # tries again after a failure
+        if self._watcher and closings == self._closings:
             self._watcher.get()
-        if self.vectors:
-            self.vectors.wait(timeout)
-        return update
+        if self._vectors:
+            self._vectors.wait(timeout)
+        return result
+
+    def warm_up(self) -> None:
+        if self._vectors and (state := self._state):
+            self._vectors.warm_up(state.result.snapshot)
+
+    def status(self) -> Status:
+        state, vectors = self._state, self._vectors
+        count = len(state.result.snapshot) if state else 0
+        if state and vectors and vectors.is_ready(state.result.snapshot):
+            return {"mode": "hybrid", "skills": count, "embedded": count}
+        return {"mode": "keyword", "skills": count, "embedded": min(vectors.embedded, count) if vectors else 0}
 
     def current(self) -> Snapshot:
-        """The snapshot to answer from. While another thread loads, that is the one before."""
-        loaded = self.loaded
-        if loaded is None:
-            return self.load(WARMUP_TIMEOUT_S).snapshot
-        if self._watcher:
-            self._watcher.get()  # a forked worker starts its own
-        if loaded.tokens == self._tokens() or not self._loading.get().acquire(blocking=False):
-            return loaded.snapshot
-        try:
-            was_hybrid = self.vectors and self.vectors.is_ready(loaded.snapshot)
-            snapshot = self._reload().snapshot
-        except SkillSearchError as error:
-            logger.warning("answering from the last good index: %s", error)
-            self.loaded = loaded._replace(tokens=self._tokens())
-            return loaded.snapshot
-        finally:
-            self._loading.get().release()
-        if self.vectors and was_hybrid:
-            self.vectors.wait(CATCH_UP_TIMEOUT_S)
-        return snapshot
+        """The snapshot to answer from."""
+        return self._current().result.snapshot
 
-    def current_for(self, name: str) -> Snapshot:
-        """A snapshot in which that skill, if there is one, is as its provider has it now."""
-        self.current()
-        if loaded := self.loaded:
-            row = loaded.snapshot.row(name)
-            if row is None:
-                return loaded.snapshot
-            provider, location, revision = loaded.snapshot.origin(row)
-            try:
-                if loaded.stored.providers[provider].read(location, revision) is None:
-                    return loaded.snapshot
-            except SkillFileError:
-                pass
-        return self._reload().snapshot
+    def select(self, choose: Callable[[Snapshot], list[T]], row: Callable[[T], int]) -> tuple[Snapshot, list[T]]:
+        """What `choose` picks from the snapshot. If a picked skill has changed, it picks again after a reload."""
+        while True:
+            state = self._current()
+            result, chosen = state.result, choose(state.result.snapshot)
+            stale = {row(item) for item in chosen if not result.is_current(row(item))}
+            if not stale:
+                return result.snapshot, chosen
+            with self._lock.get():
+                if state is not self._state:
+                    continue
+                if not state.failure:
+                    state = self._refresh(state, [*map(result.location, stale)])
+            if state.failure:
+                return result.snapshot, [item for item in chosen if row(item) not in stale]
+            return state.result.snapshot, choose(state.result.snapshot)
 
-    def meanings(self, snapshot: Snapshot) -> SemanticIndex | None:
-        return self.vectors.meanings(snapshot) if self.vectors else None
+    def search(
+        self, rank: Callable[[Snapshot, SemanticIndex | None], list[Match]]
+    ) -> tuple[Snapshot, list[Match], Mode]:
+        """As `select`, for a ranker. It gets the vectors if they are ready, and is run without if they fail."""
+        vectors, is_hybrid = self._vectors, False
+
+        def choose(snapshot: Snapshot) -> list[Match]:
+            nonlocal is_hybrid
+            if vectors and (semantic := vectors.semantic(snapshot)):
+                try:
+                    matches, is_hybrid = rank(snapshot, semantic), True
+                    return matches
+                except SkillSearchError as error:
+                    vectors.fail(snapshot, error)
+            is_hybrid = bool(vectors and vectors.required and not len(snapshot))
+            return rank(snapshot, None) if len(snapshot) else []
+
+        snapshot, matches = self.select(choose, lambda match: match.row)
+        while vectors and vectors.required and not is_hybrid:  # a reload replaced the snapshot during the wait
+            snapshot, matches = self.select(choose, lambda match: match.row)
+        return snapshot, matches, "hybrid" if is_hybrid else "keyword"
+
+    def semantic(self, snapshot: Snapshot) -> SemanticIndex | None:
+        """The vectors of `snapshot`, if they are ready."""
+        return self._vectors.semantic(snapshot) if self._vectors else None
 
     def prune_vectors(self) -> int:
-        if self.vectors is None:
+        if self._vectors is None:
             raise InputError("a keyword-only index has no vectors to prune; use an embedder")
-        return self.vectors.prune(self.load(None).snapshot)
+        return self._vectors.prune(self.load(None).snapshot)
 
     def close(self) -> None:
         self._closings += 1
+        self._state, self.views = None, WeakKeyDictionary()
         if self._watcher and (watcher := self._watcher.take()):
             watcher.close()
-        self.loaded = None
-        if self.vectors:
-            self.vectors.close()
+        if self._vectors:
+            self._vectors.close()
 
-    def _reload(self) -> Update:
-        with self._loading.get():
-            closings, tokens = self._closings, self._tokens()  # first, so that a change during the scan is met again
-            update = self.stored.update()
-            if closings != self._closings:  # closed meanwhile, so nothing may start
-                return update
-            if self.vectors:
-                self.vectors.follow(update.snapshot, self.stored.key, self._embed)
-            self.loaded = _Loaded(update.snapshot, self.stored, tokens)
-            # With no skill at all, the warnings say why.
-            notices = update.problems if len(update.snapshot) else [*update.problems, *update.warnings]
-            for notice in notices:
-                if notice not in self._logged:
-                    logger.warning("%s: %s", notice.path, notice.message)
-            self._logged = set(notices)
-            return update
+    def _current(self) -> _State:
+        state = self._state
+        if state is None:
+            result = self.load(WARMUP_TIMEOUT_S)
+            return self._state or _State(result, [], 0)  # closed meanwhile
+        is_watched = bool(self._watcher and self._watcher.get().is_watching)  # a forked worker starts its own
+        if state.tokens == self._tokens():
+            if time.monotonic() < state.rescan_at:
+                return state
+            if is_watched or _is_large(state.result):
+                state.rescan_at = time.monotonic() + _rescan_interval(state.result)
+                threading.Thread(target=self._refresh_in_background, name="skillsearch-scan", daemon=True).start()
+                return state
+        lock = self._lock.get()
+        if not lock.acquire(timeout=max(self._reload_started + RELOAD_WAIT_S - time.monotonic(), 0)):
+            return state
+        try:
+            latest = self._state or state
+            if latest is self._state and (time.monotonic() >= latest.rescan_at or latest.tokens != self._tokens()):
+                return self._refresh(latest)
+            return latest
+        finally:
+            lock.release()
+
+    def _refresh_in_background(self) -> None:
+        with self._lock.get():
+            if state := self._state:
+                self._refresh(state)
+
+    def _refresh(self, state: _State, suspects: Collection[str] = ()) -> _State:
+        """Reload for a caller who did not ask to, so a failure is logged and the last good snapshot stays."""
+        closings = self._closings
+        try:
+            return self._reload(suspects)
+        except Exception as error:
+            failure = str(error) if isinstance(error, SkillSearchError) else repr(error)
+            if failure != state.failure:
+                logger.warning("cannot reload the skills, so answering from the last good index: %s", failure)
+            state = _State(state.result, self._tokens(), time.monotonic() + _rescan_interval(state.result), failure)
+            if closings == self._closings:
+                self._state = state
+            return state
+
+    def _reload(self, suspects: Collection[str] = ()) -> _State:
+        """The caller holds the lock."""
+        self._reload_started = started = time.monotonic()
+        closings, tokens = self._closings, self._tokens()  # first, so that a change during the scan is noticed later
+        result = self._cache.load(suspects)
+        state = _State(result, tokens, started + _rescan_interval(result))
+        if closings != self._closings:  # closed meanwhile, so nothing may start
+            return state
+        if self._state is None or self._state.result.snapshot is not result.snapshot:
+            self.views = WeakKeyDictionary()
+            if self._vectors:
+                self._vectors.follow(result.snapshot, result.key, self._embed)
+        self._state = state
+        # With no skill at all, the warnings say why.
+        notices = result.problems if len(result.snapshot) else [*result.problems, *result.warnings]
+        for notice in notices:
+            if notice not in self._logged:
+                logger.warning("%s: %s", notice.path, notice.message)
+        self._logged = set(notices)
+        return state
 
     def _tokens(self) -> list[object]:
-        return [provider.change_token() for provider in self.stored.providers]
+        return [provider.change_token() for provider in self._cache.providers]
 
     def _start_watching(self) -> "Watcher":
         from skillsearch.index.watcher import Watcher
 
-        return Watcher(self._watch_paths, self._reload, self._cache_dir)
+        return Watcher(self._watch_paths, self._refresh_in_background, self._cache_dir)
 
     def _watch_paths(self) -> list[Path]:
-        return [path for provider in self.stored.providers for path in getattr(provider, "watch_paths", list)()]
+        watchable = [provider for provider in self._cache.providers if isinstance(provider, FileProvider)]
+        return [path for provider in watchable for path in provider.watch_paths()]
+
+
+def _is_large(result: LoadResult) -> bool:
+    return len(result.snapshot) > MAX_SKILLS_SCANNED_IN_A_CALL
+
+
+def _rescan_interval(result: LoadResult) -> float:
+    return max(RESCAN_AFTER_S, result.scan_seconds / MAX_SCAN_SHARE) if _is_large(result) else RESCAN_AFTER_S

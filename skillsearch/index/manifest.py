@@ -1,95 +1,113 @@
-"""What is known of every location, shadowed and broken ones too, so that only what changed is read again."""
+"""The manifest: which segments make up an index, and what is known of each location, so that only changes are read."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import chain, repeat
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from skillsearch._util.arrays import Array, ArrayFile
-from skillsearch.errors import SkillFileError
-from skillsearch.index.builder import ParsedSkill
+from skillsearch._util.arrays import ArrayFile, open_arrays
+from skillsearch.index.segment import FORMAT_VERSION, Segment
 from skillsearch.index.snapshot import Snapshot
-from skillsearch.loading.discovery import settle_clashes
-from skillsearch.skill import Notice, Progress, Scan, SkillProvider
+from skillsearch.ranking.postings import Corrections
+from skillsearch.skill import Notice, Scan, SkillProvider
+
+MANIFEST, SEGMENTS = "manifest", "segments"  # folders
+UNKNOWN = 0  # in place of a hash: it equals no other, not even itself
 
 StoredNotice = tuple[str, str, int]
 
 
+def hash_texts(texts: Iterable[str]) -> NDArray[np.uint64]:
+    return np.fromiter(map(xxh3_64_intdigest, map(str.encode, texts, repeat("utf-8"), repeat("surrogatepass"))), "u8")
+
+
+class Listing:
+    """The locations that the providers hold now. A position is a place in this list; the earlier wins a name clash."""
+
+    def __init__(self, providers: Sequence[SkillProvider], scans: Sequence[Scan]) -> None:
+        self.providers = providers
+        self.locations = [*chain.from_iterable(scan.stat_keys for scan in scans)]
+        self.stat_keys = [*chain.from_iterable(scan.stat_keys.values() for scan in scans)]
+        self.owners = np.repeat(np.arange(len(scans)), [len(scan.stat_keys) for scan in scans])  # provider numbers
+        self.stat_ids = hash_texts(map("\0".join, zip(self.locations, self.stat_keys, strict=True)))
+        self.stat_ids += self.owners.astype(np.uint64)
+        self.stat_ids[~np.fromiter(map(bool, self.stat_keys), np.bool_)] = UNKNOWN
+
+
 class Entry(NamedTuple):
-    provider: int
-    stamp: str
-    revision: str | None  # None: the file cannot be used, and `notices` says why
+    """What reading a location gave."""
+
+    content_hash: str | None  # None: it cannot be used, and `notices` says why
     name: str
     digest: str
     notices: Sequence[StoredNotice]
+    may_pass: bool = False  # the fault may go with no change to the file
 
 
 class Manifest:
-    def __init__(self, providers: Sequence[SkillProvider], stored: ArrayFile | None) -> None:
-        self._providers = providers
-        rows = json.loads(stored.arrays["entries"].tobytes()) if stored else {}
-        self._entries = {location: Entry(*row) for location, row in rows.items()}
-        self.fresh: dict[str, ParsedSkill] = {}
-        self.is_settled = True  # the same stamps would give the same entries
+    """A stored manifest with its segments.
 
-    def follow(self, scans: Sequence[Scan], progress: Progress) -> None:
-        """Read what the scans show to be new or changed."""
-        found: dict[str, tuple[int, str]] = {}
-        for provider, scan in enumerate(scans):
-            for location, stamp in scan.stamps.items():
-                found.setdefault(location, (provider, stamp))
-        before, self._entries = self._entries, {}
-        for done, (location, (provider, stamp)) in enumerate(found.items()):
-            known = before.get(location)
-            if known and stamp and known.stamp == stamp and known.revision:
-                self._entries[location] = known
-            else:
-                progress("read", done, len(found))
-                self._read(location, provider, stamp, known)
-        progress("read", len(found), len(found))
+    Its arrays, by position: `stat_ids`, `location_ids`, `name_ids` and `slots` (-1 if not in a segment). By row:
+    `positions`. Its meta: the segments' names, and the entries that have notices, clash or are not in a segment.
+    """
 
-    def choose_rows(self, previous: Snapshot | None) -> tuple[list[int | ParsedSkill], dict[str, list[StoredNotice]]]:
-        """The skills that win their names, in order, as rows of `previous` where it has them; and what to report."""
-        indexed = {version: row for row, version in enumerate(previous.versions.tolist())} if previous else {}
-        while True:
-            usable = [(at, entry.name, entry.digest) for at, entry in self._entries.items() if entry.revision]
-            winners, shadowed = settle_clashes(usable)
-            winners.sort(key=lambda location: self._entries[location].name)
-            rows = [indexed.get(_version(at, self._entries[at].revision), self.fresh.get(at)) for at in winners]
-            if None not in rows:
-                break
-            for location, row in zip(winners, rows, strict=True):
-                if row is None:  # it was shadowed, or the snapshot was lost
-                    self._read(location, self._entries[location].provider, self._entries[location].stamp)
-        problems = [notice for entry in self._entries.values() if not entry.revision for notice in entry.notices]
-        warnings = [notice for location in winners for notice in self._entries[location].notices]
-        notices = {"problems": problems, "warnings": warnings + _stored(shadowed)}
-        return [row for row in rows if row is not None], notices
+    def __init__(self, file: ArrayFile, segments: list[Segment], before: "Manifest | None") -> None:
+        self.file, self.segments = file, segments
+        self.positions: NDArray[np.int32] = file.arrays["positions"]
+        self.corrections = Corrections(file.arrays["corrected_terms"], file.arrays["corrected_statistics"])
+        slots = file.arrays["slots"].take(self.positions)
+        if before and before.segments == segments and np.array_equal(before.snapshot.slots, slots):
+            self.snapshot: Snapshot = before.snapshot
+        else:
+            self.snapshot = Snapshot(segments, slots, self.corrections)
 
-    def arrays(self) -> dict[str, Array]:
-        return {"entries": np.frombuffer(json.dumps(self._entries).encode(), np.uint8)}
+    def describes(self, listing: Listing) -> bool:
+        """Whether the stat keys alone show that nothing has changed."""
+        return np.array_equal(self.file.arrays["stat_ids"], listing.stat_ids) and bool(listing.stat_ids.all())
 
-    def _read(self, location: str, provider: int, stamp: str, known: Entry | None = None) -> None:
-        try:
-            reading = self._providers[provider].read(location, known.revision if known else None)
-        except SkillFileError as error:
-            if isinstance(error.__cause__, OSError):  # it may pass with no change to the file
-                self.is_settled = False
-            self._entries[location] = Entry(provider, stamp, None, "", "", [(location, str(error), error.line)])
-            return
-        if reading:
-            skill, revision, warnings = reading
-            self.fresh[location] = ParsedSkill(skill, (provider, location, revision), _version(location, revision))
-            self._entries[location] = Entry(provider, stamp, revision, skill.name, skill.digest, _stored(warnings))
-        elif known:
-            self._entries[location] = known._replace(stamp=stamp)
+    @cached_property
+    def entries(self) -> Mapping[int, Entry]:
+        return {position: Entry(*entry) for position, entry in self.file.meta["entries"]}
+
+    @cached_property
+    def problems(self) -> list[Notice]:
+        return _notices(
+            notice for entry in self.entries.values() if entry.content_hash is None for notice in entry.notices
+        )
+
+    @cached_property
+    def warnings(self) -> list[Notice]:
+        slots = self.file.arrays["slots"]
+        own = (notice for at, entry in self.entries.items() if slots[at] >= 0 for notice in entry.notices)
+        return _notices(chain(own, self.file.meta["shadowed"]))
 
 
-def _version(location: str, revision: str | None) -> int:
-    return xxh3_64_intdigest(f"{location}\0{revision}".encode(errors="surrogatepass"))
+def open_manifest(folder: Path, known: Manifest | None) -> Manifest | None:
+    """The index in `folder`, reusing what it shares with `known`; None if any of it is missing or damaged."""
+    file = known.file if known else None
+    opened = {segment.name: segment for segment in known.segments} if known else {}
+    failed = None
+    # A writer removes old segments after it has published a new manifest, so a miss calls for another look.
+    while (file := open_arrays(folder / MANIFEST, FORMAT_VERSION, file)) and file is not failed:
+        segments = [_open_segment(folder, name, opened.get(name)) for name in file.meta["segments"]]
+        if None not in segments:
+            is_known = known and file is known.file and segments == known.segments
+            return known if is_known else Manifest(file, [*filter(None, segments)], known)
+        failed = file
+    return None
 
 
-def _stored(notices: Sequence[Notice]) -> list[StoredNotice]:
-    return [(str(path), message, line) for path, message, line in notices]
+def _open_segment(folder: Path, name: str, known: Segment | None) -> Segment | None:
+    file = open_arrays(folder / SEGMENTS / name, FORMAT_VERSION, known.file if known else None)
+    if file is None:
+        return None
+    return known if known and file is known.file else Segment(name, file)
+
+
+def _notices(stored: Iterable[StoredNotice]) -> list[Notice]:
+    return [Notice(Path(path), message, line) for path, message, line in stored]

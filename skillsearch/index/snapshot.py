@@ -1,94 +1,93 @@
-"""One state of a catalog, read straight from mapped arrays. Rows are in order of name."""
+"""The skills of an index at one moment. A row is a skill's position in order of name."""
 
-import json
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
-from functools import cached_property, partial
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skillsearch._util.arrays import ArrayFile
+from skillsearch._util.arrays import Array
+from skillsearch.index.segment import Segment, read_passages
 from skillsearch.ranking.lexical import LexicalIndex
-from skillsearch.ranking.passages import MAX_PASSAGES
-from skillsearch.ranking.postings import Postings
+from skillsearch.ranking.postings import Corrections, Postings
 from skillsearch.skill import Skill
 
-TEXT_COLUMNS = ("name", "description", "origin", "card", "details", "body")
-CARD_SEPARATOR = "\0"  # between a path and keywords; splitting is several times quicker than JSON
+
+class _Locator:
+    """Finds the segment that stores a row, and the row's slot within it."""
+
+    def __init__(self, segments: Sequence[Segment], slots: NDArray[np.int32]) -> None:
+        self._base, self._delta, self._base_size, self.slots = segments[0], segments[-1], segments[0].size, slots.data
+
+    def locate(self, row: int) -> tuple[Segment, int]:
+        slot = self.slots[row]
+        return (self._base, slot) if slot < self._base_size else (self._delta, slot - self._base_size)
 
 
 class TextColumn:
-    """A list of texts kept as one array of UTF-8 and one of offsets."""
+    """One text for each row."""
 
-    def __init__(self, file: ArrayFile, name: str) -> None:
-        self.data, self.offsets = file.arrays[name], file.arrays[f"{name}_offsets"]
-        self._data, self._offsets = self.data.data, self.offsets.data  # plain views index faster than numpy
+    def __init__(self, locator: _Locator, name: str) -> None:
+        self._locator, self._name = locator, name
 
     def __len__(self) -> int:
-        return len(self._offsets) - 1
+        return len(self._locator.slots)
 
     def __getitem__(self, row: int) -> str:
-        return str(self._data[self._offsets[row] : self._offsets[row + 1]], "utf-8", "surrogatepass")
+        segment, slot = self._locator.locate(row)
+        return segment.text(slot, self._name)
 
 
 class Snapshot:
-    def __init__(self, file: ArrayFile) -> None:
-        self.file = file
-        self.columns = {name: TextColumn(file, name) for name in TEXT_COLUMNS}
-        self.names = self.columns["name"]
-        postings = Postings(*(file.arrays[name] for name in Postings._fields))
-        body_bytes = file.arrays["passage_bounds"][:, -1]
-        names, descriptions = self.names.__getitem__, self.columns["description"].__getitem__
+    """The skills at `slots` of a base segment and perhaps a delta segment, whose slots follow the base's."""
+
+    def __init__(self, segments: Sequence[Segment], slots: NDArray[np.int32], corrections: Corrections) -> None:
+        self.segments, self.slots = segments, slots
+        locator = _Locator(segments, slots)
+        self._locate = locator.locate
+        self.names, self.content_hashes = TextColumn(locator, "name"), TextColumn(locator, "content_hash")
+        body_bytes = np.concatenate([np.diff(segment.file.arrays["body_offsets"]) for segment in segments])
         self.lexicon = LexicalIndex(
-            postings, names, descriptions, file.arrays["name_ids"], file.arrays["name_terms"], body_bytes
+            Postings([segment.file for segment in segments], slots, corrections),
+            self.names.__getitem__,
+            TextColumn(locator, "description").__getitem__,
+            self.column("name_ids"),
+            self.column("name_terms"),
+            body_bytes.astype(np.uint32).take(slots),
         )
-        self.versions: NDArray[np.uint64] = file.arrays["versions"]
-        self.restricted: NDArray[np.bool_] = file.arrays["restricted"]  # hidden, or one session's
-        self.fork: NDArray[np.bool_] = file.arrays["fork"]
-        self._skills: dict[int, Skill] = {}
+        self.restricted: NDArray[np.bool_] = self.column("restricted")  # hidden, or one session's
+        self.fork: NDArray[np.bool_] = self.column("fork")
 
     def __len__(self) -> int:
-        return len(self.names)
+        return len(self.slots)
+
+    def column(self, name: str) -> Array:
+        """A fixed column of the segments, by row."""
+        values: Array = np.concatenate([segment.file.arrays[name] for segment in self.segments]).take(self.slots)
+        return values
 
     def row(self, name: str) -> int | None:
         row = bisect_left(self.names, name)
         return row if row < len(self) and self.names[row] == name else None
 
-    def origin(self, row: int) -> tuple[int, str, str]:
-        """The provider's number, the location and the revision."""
-        provider, location, revision = json.loads(self.columns["origin"][row])
-        return provider, location, revision
-
     def card(self, row: int) -> tuple[str, list[str], str | None]:
         """The description, keywords and path: all that a search result or a listing needs."""
-        path, *keywords = self.columns["card"][row].split(CARD_SEPARATOR)
-        return self.columns["description"][row], keywords, path or None
+        segment, slot = self._locate(row)
+        return segment.card(slot)
 
     def skill(self, row: int) -> Skill:
-        if row not in self._skills:
-            description, keywords, path = self.card(row)
-            details = json.loads(self.columns["details"][row])
-            details["requires_tools"] = tuple(details["requires_tools"])
-            body = partial(_read_body, self.file, row, 0, MAX_PASSAGES)
-            file = Path(path) if path else None
-            self._skills[row] = Skill(self.names[row], description, body, tuple(keywords), file, **details)
-        return self._skills[row]
+        segment, slot = self._locate(row)
+        return segment.skill(slot)
+
+    def read_skill(self, row: int) -> Skill:
+        """As `skill`, but not kept for the next call."""
+        segment, slot = self._locate(row)
+        return segment.read_skill(slot)
 
     def passage(self, row: int, number: int) -> str:
-        return _read_body(self.file, row, number, number + 1)
-
-    @cached_property
-    def vector_keys(self) -> list[str]:
-        keys: list[str] = self.file.arrays["vector_keys"].astype(str).tolist()
-        return keys
-
-
-def _read_body(file: ArrayFile, row: int, first: int, last: int) -> str:
-    """From the start of one passage to the start of another."""
-    base, bounds = file.arrays["body_offsets"].item(row), file.arrays["passage_bounds"]
-    return file.read("body", base + bounds.item(row, first), base + bounds.item(row, last)).decode()
+        segment, slot = self._locate(row)
+        return read_passages(segment.file, slot, number, number + 1)
 
 
 class SkillMap(Mapping[str, Skill]):
@@ -118,7 +117,7 @@ class SkillMap(Mapping[str, Skill]):
         return iter(self.names)
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.snapshot if self.visible is None else self.rows)
 
     def __repr__(self) -> str:
         return f"<{len(self)} skills>"

@@ -1,69 +1,157 @@
-"""The vector side of a service: its background work, and what happens when the embedder or the store fails."""
+"""The vectors of a service's skills: embedding them in the background, and falling back to keywords on a failure."""
 
 import atexit
 import logging
 import math
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from weakref import WeakSet
 
+import numpy as np
+
+from skillsearch._util.files import cache_lock
 from skillsearch._util.process import PerProcess
-from skillsearch.embedding.base import Embedder
-from skillsearch.embedding.factory import check_spec, default_is_ready, open_embedder
+from skillsearch.embedding.base import Closeable, Embedder, Warmable
+from skillsearch.embedding.factory import check_spec, default_is_ready, open_embedder, preload
 from skillsearch.errors import EmbedderError, SkillSearchError, StoreError, StoreUnavailableError
-from skillsearch.index.filling import SMALL_TALK_KEYS, VectorBuilder
+from skillsearch.index.documents import document_text, vector_key
 from skillsearch.index.snapshot import Snapshot
-from skillsearch.ranking.semantic import SemanticIndex
+from skillsearch.ranking.semantic import SMALL_TALK, SemanticIndex
 from skillsearch.skill import Progress
-from skillsearch.stores.base import VectorStore
+from skillsearch.stores.base import Keys, Prunable, Vectors, VectorStore, batches
 from skillsearch.stores.factory import open_store
 
 logger = logging.getLogger(__name__)
 
+SAMPLE_KEYS = [vector_key(f"query\0{text}") for text in SMALL_TALK]
+# Batches grow while they are quick, and stay short enough that closing never waits long for one.
+FIRST_BATCH, LARGEST_BATCH, QUICK_BATCH_S = 16, 256, 0.25
+KEYS_PER_LOOKUP = 2000
+CATCH_UP_S = 1.0  # how long after an edit a search waits for the new vectors
 RETRY_AFTER_S = 1.0
 CLOSE_WAIT_S = 1.2
 
 
-class _Job:
-    """One try at the vectors of one snapshot."""
+class VectorBuilder:
+    """Gives every skill of a snapshot a vector, embedding only what no process has embedded before."""
 
-    def __init__(self, snapshot: Snapshot, catalog: str, embed: bool) -> None:
-        self.snapshot, self.catalog, self.embed = snapshot, catalog, embed
-        self.meanings: SemanticIndex | None = None
+    def __init__(self, embedder: Embedder, store: VectorStore, cache_dir: Path, progress: Progress) -> None:
+        self.embedder, self.space = embedder, embedder.fingerprint
+        self._store, self._progress = store, progress
+        self._lock_path = cache_dir / "locks" / f"embed-{vector_key(self.space)}.lock"
+
+    def select(self, snapshot: Snapshot, index_key: str) -> SemanticIndex | None:
+        """What the ranker needs, if every vector is in the store."""
+        vectors = self._store.select(self.space, Keys(snapshot.column("vector_keys")), index_key)
+        samples = None if vectors is None else self._store.select(self.space, SAMPLE_KEYS, f"samples {self.space}")
+        if vectors is None or samples is None:
+            return None
+        return SemanticIndex(self.embed_query, vectors, samples.vectors(np.arange(len(SAMPLE_KEYS))))
+
+    def build(self, snapshot: Snapshot, index_key: str, stop: threading.Event) -> SemanticIndex | None:
+        """Embed what is missing, then select. Each batch is stored as it is made, so an interrupted build resumes."""
+        if missing := self._missing(SAMPLE_KEYS):
+            texts = dict(zip(SAMPLE_KEYS, SMALL_TALK, strict=True))
+            vectors = [self.embed_query(texts[key]) for key in missing if not stop.is_set()]
+            if not stop.is_set():
+                self._store.put(self.space, missing, np.array(vectors))
+        # After an edit only the delta segment lacks vectors, so the store need not be asked about the others.
+        in_delta = np.flatnonzero(snapshot.slots >= snapshot.segments[0].size)
+        for rows in filter(len, (in_delta, np.arange(len(snapshot)))):
+            self._embed_missing(snapshot, rows.tolist(), stop)
+            if stop.is_set():
+                return None
+            if semantic := self.select(snapshot, index_key):
+                self._progress("embed", len(snapshot), len(snapshot))
+                return semantic
+        raise StoreUnavailableError("the vector store lost vectors that it was just given")
+
+    def embed_query(self, text: str) -> Vectors:
+        vector: Vectors = _unit_vectors(partial(self.embedder.embed_query, text), 1)[0]
+        return vector
+
+    def _embed_missing(self, snapshot: Snapshot, rows: list[int], stop: threading.Event) -> None:
+        row_of = dict(zip(Keys(snapshot.column("vector_keys")[rows]), rows, strict=True))
+        missing, done, size = self._missing([*row_of]), 0, FIRST_BATCH
+        while done < len(missing) and not stop.is_set():
+            self._progress("embed", len(snapshot) - len(missing) + done, len(snapshot))
+            batch, done = missing[done : done + size], done + size
+            with cache_lock(self._lock_path):
+                started = time.monotonic()
+                if not stop.is_set() and (keys := self._missing(batch)):  # another process may have done these
+                    texts = [document_text(snapshot.read_skill(row_of[key])) for key in keys]
+                    vectors = _unit_vectors(partial(self.embedder.embed_documents, texts), len(keys))
+                    self._store.put(self.space, keys, vectors)
+                    if time.monotonic() - started < QUICK_BATCH_S * len(keys) / size:
+                        size = min(2 * size, LARGEST_BATCH)
+
+    def _missing(self, keys: Sequence[str]) -> list[str]:
+        missing = []
+        for batch in batches(keys, KEYS_PER_LOOKUP):
+            present = self._store.get(self.space, batch)
+            missing += [key for key in batch if key not in present]
+        return missing
+
+
+class _Job:
+    """One attempt at the vectors of one snapshot."""
+
+    def __init__(self, snapshot: Snapshot, index_key: str, embed: bool, catch_up_until: float) -> None:
+        self.snapshot, self.index_key, self.embed, self.catch_up_until = snapshot, index_key, embed, catch_up_until
+        self.semantic: SemanticIndex | None = None
         self.error: Exception | None = None
         self.retry_at = math.inf
         self.stop = threading.Event()
         self.thread: threading.Thread | None = None
 
+    @property
+    def is_running(self) -> bool:
+        return self.thread is not None and self.thread.is_alive()
+
 
 class VectorIndex:
-    def __init__(self, embedder: str | Embedder, store: str | VectorStore, cache_dir: Path, progress: Progress) -> None:
+    """Keeps the vectors of the newest snapshot ready, with one background job at a time.
+
+    A failure of the default embedder, or a store that is down, means keyword search, unless vectors are `required`.
+    Any other failure is raised to the caller.
+    """
+
+    def __init__(
+        self, embedder: str | Embedder, store: str | VectorStore, cache_dir: Path, progress: Progress, required: bool
+    ) -> None:
         if isinstance(embedder, str):
             check_spec(embedder)
-        self._embedder, self._cache_dir, self._progress = embedder, cache_dir, progress
-        self.store = open_store(store, cache_dir) if isinstance(store, str) else store
-        self._owns_store = isinstance(store, str)
-        self.filler: VectorBuilder | None = None
+        self.required = required
         self.embedded = 0
+        self._embedder, self._cache_dir, self._progress = embedder, cache_dir, progress
+        self._is_default = isinstance(embedder, str) and embedder == "default"
+        self._store = open_store(store, cache_dir) if isinstance(store, str) else store
+        self._owns_store = isinstance(store, str)
+        self._builder: VectorBuilder | None = None
         self._job: _Job | None = None
-        self._starting = PerProcess(threading.RLock)
-        self._opening = PerProcess(threading.Lock)
-        self._logged: str | None = None
+        self._job_lock = PerProcess(threading.RLock)
+        self._logged: type[Exception] | None = None
         self._thread: threading.Thread | None = None  # the last one started, which ends after all the others
         _indexes.add(self)
 
-    def follow(self, snapshot: Snapshot, catalog: str, embed: bool) -> None:
+    def preload(self) -> None:
+        """Start the model in the background, if that costs no download."""
+        preload(self._embedder, self._cache_dir)
+
+    def follow(self, snapshot: Snapshot, index_key: str, embed: bool) -> None:
         """Start on the vectors of `snapshot`, unless they are ready or under way."""
-        with self._starting.get():
-            last = self._job
-            if last and last.snapshot is snapshot and (last.meanings or (last.embed >= embed and _is_running(last))):
+        with self._job_lock.get():
+            last, now = self._job, time.monotonic()
+            if last and last.snapshot is snapshot and (last.semantic or (last.embed >= embed and last.is_running)):
                 return
             if last:
                 last.stop.set()
-            self._job = job = _Job(snapshot, catalog, embed)
-            if len(snapshot):
+            catch_up_until = now + CATCH_UP_S if last and (last.semantic or now < last.catch_up_until) else now
+            self._job = job = _Job(snapshot, index_key, embed, catch_up_until)
+            if len(snapshot) or self.required:
                 job.thread = threading.Thread(
                     target=self._run, args=(job, self._thread), name="skillsearch-vectors", daemon=True
                 )
@@ -71,48 +159,62 @@ class VectorIndex:
                 self._thread = job.thread
 
     def wait(self, timeout: float | None) -> None:
-        """Wait for the work in hand. Raises if something that the user named cannot work."""
-        deadline = None if timeout is None else time.monotonic() + timeout
+        """Wait for the current job and any that replaces it. Raises its error, unless that means keyword search."""
+        deadline = math.inf if timeout is None else time.monotonic() + timeout
         while (job := self._started_job()) and job.thread:
-            job.thread.join(None if deadline is None else max(deadline - time.monotonic(), 0))
-            if job is self._job or (deadline is not None and time.monotonic() >= deadline):
+            job.thread.join(None if deadline == math.inf else max(deadline - time.monotonic(), 0))
+            if job is self._job or time.monotonic() >= deadline:
                 self._raise_unless_fallback(job.error)
                 return
 
     def is_ready(self, snapshot: Snapshot) -> bool:
         job = self._job
-        return job is not None and job.snapshot is snapshot and job.meanings is not None
-
-    def meanings(self, snapshot: Snapshot) -> SemanticIndex | None:
-        job = self._job
         if job is None or job.snapshot is not snapshot:
-            return None
-        if job.meanings is None:
-            with self._starting.get():
-                if job is self._job and not _is_running(job) and job.meanings is None:
-                    lost_in_fork = job.embed and job.thread and not job.error
+            return False
+        return job.semantic is not None or (self.required and not (len(snapshot) or job.error or job.is_running))
+
+    def semantic(self, snapshot: Snapshot) -> SemanticIndex | None:
+        """The vectors of `snapshot` for a search, or None. Starts a failed job again when that is due."""
+        job = self._job
+        if job and job.snapshot is snapshot and job.semantic is None:
+            with self._job_lock.get():
+                if job is self._job and len(snapshot) and not job.is_running and job.semantic is None:
+                    lost_in_fork = job.embed and not job.error
                     if lost_in_fork or time.monotonic() >= job.retry_at:
-                        self.follow(snapshot, job.catalog, job.embed)
-                    self._raise_unless_fallback(job.error)
-        return job.meanings
+                        self.follow(snapshot, job.index_key, job.embed)
+                    if not self.required:
+                        self._raise_unless_fallback(job.error)
+            self.wait(None if self.required else job.catch_up_until - time.monotonic())
+            job = self._job
+        return job.semantic if job and job.snapshot is snapshot else None
+
+    def warm_up(self, snapshot: Snapshot) -> None:
+        """Do now what would slow down the first query."""
+        if self.is_ready(snapshot) and (builder := self._builder):
+            try:
+                if isinstance(builder.embedder, Warmable):
+                    builder.embedder.warm_up()
+                else:
+                    builder.embed_query("warm up")
+            except SkillSearchError as error:
+                self.fail(snapshot, error)
 
     def fail(self, snapshot: Snapshot, error: SkillSearchError) -> None:
-        """Take a failure met in a search. Returns if searching by keyword is the remedy."""
-        self._raise_unless_fallback(error)
-        if (job := self._job) and job.snapshot is snapshot:
+        """Record a failure met in a search, and raise it unless it means keyword search."""
+        if self._is_recoverable(error) and (job := self._job) and job.snapshot is snapshot:
             self._record(job, error)
+        self._raise_unless_fallback(error)
 
     def prune(self, snapshot: Snapshot) -> int:
         """Remove this embedder's vectors from the store, except those of `snapshot`."""
-        filler, prune = self.filler, getattr(self.store, "prune", None)
-        if prune is None:
-            raise StoreError(f"{type(self.store).__name__} has no prune(space, keep) method")
-        if filler is None or not self.is_ready(snapshot):
+        if not isinstance(self._store, Prunable):
+            raise StoreError(f"{type(self._store).__name__} has no prune(space, keep) method")
+        if not ((builder := self._builder) and len(snapshot) and self.is_ready(snapshot)):
             raise StoreError("nothing was pruned: that needs at least one skill, and a vector for every skill")
-        return int(prune(filler.space, [*snapshot.vector_keys, *SMALL_TALK_KEYS]))
+        return int(self._store.prune(builder.space, [*Keys(snapshot.column("vector_keys")), *SAMPLE_KEYS]))
 
     def close(self, wait: float = CLOSE_WAIT_S) -> None:
-        with self._starting.get():
+        with self._job_lock.get():
             job, self._job, thread = self._job, None, self._thread
         if job:
             job.stop.set()
@@ -122,74 +224,75 @@ class VectorIndex:
             self._release()
 
     def _started_job(self) -> _Job | None:
-        with self._starting.get():  # a thread cannot be joined until `follow` has started it
+        with self._job_lock.get():  # a thread cannot be joined until `follow` has started it
             return self._job
 
     def _release(self) -> None:
-        filler, self.filler = self.filler, None
-        if filler and isinstance(self._embedder, str) and hasattr(filler.embedder, "close"):
-            filler.embedder.close()
+        builder, self._builder = self._builder, None
+        if builder and isinstance(self._embedder, str) and isinstance(builder.embedder, Closeable):
+            builder.embedder.close()
         if self._owns_store:
-            self.store.close()
+            self._store.close()
 
     def _run(self, job: _Job, before: threading.Thread | None) -> None:
         if before:
-            before.join()  # so that an older catalog's matrix never replaces a newer one
+            before.join()  # so that the store never ends up with an older snapshot's selection
         try:
-            if not job.stop.is_set() and (filler := self._open(job.embed)):
-                job.meanings = filler.meanings(job.snapshot, job.catalog)
-                if job.meanings is None and job.embed:
-                    job.meanings = _fill(filler, job)
-            if job.meanings:
-                self._logged = None  # the next outage is news again
+            if not job.stop.is_set() and (builder := self._open(job.embed)) and len(job.snapshot):
+                job.semantic = builder.select(job.snapshot, job.index_key)
+                if job.semantic is None and job.embed:
+                    job.semantic = builder.build(job.snapshot, job.index_key, job.stop)
+            if job.semantic:
+                self._logged = None  # so that the next failure is logged again
+            elif self.required and len(job.snapshot) and not job.embed:
+                raise EmbedderError("some skills have no stored vector; run `skillsearch index`, or call load()")
         except Exception as error:
             self._record(job, error)
         if self._job is None:  # closed while this batch was running
             self._release()
 
     def _open(self, download: bool) -> VectorBuilder | None:
-        with self._opening.get():
-            if self.filler is None:
-                embedder = self._embedder
-                if embedder == "default" and not download and not default_is_ready(self._cache_dir):
-                    return None
-                if isinstance(embedder, str):
-                    embedder = open_embedder(embedder, self._cache_dir, self._progress, download=download)
-                self.filler = VectorBuilder(embedder, self.store, self._cache_dir, self._report)
-            return self.filler
+        if self._builder is None and (download or not self._is_default or default_is_ready(self._cache_dir)):
+            embedder = self._embedder
+            if isinstance(embedder, str):
+                embedder = open_embedder(embedder, self._cache_dir, self._progress, download=download)
+            self._builder = VectorBuilder(embedder, self._store, self._cache_dir, self._report)
+        return self._builder
 
     def _report(self, stage: str, done: int, total: int) -> None:
         self.embedded = done
         self._progress(stage, done, total)
 
     def _record(self, job: _Job, error: Exception) -> None:
-        job.error, job.meanings = error, None
-        if self._embedder == "default" and isinstance(error, EmbedderError):
-            self.filler = None  # the next load opens it anew, which mends a damaged file
+        job.error, job.semantic, job.catch_up_until = error, None, 0
+        if self._is_default and isinstance(error, EmbedderError):
+            self._builder = None  # the next load opens it anew, which rebuilds a damaged model
         else:
             job.retry_at = time.monotonic() + RETRY_AFTER_S
-        if self._falls_back(error) and self._logged != type(error).__name__:
-            self._logged = type(error).__name__
+        if self._is_recoverable(error) and not self.required and self._logged is not type(error):
+            self._logged = type(error)
             logger.warning("searching by keyword only: %s", error)
 
-    def _falls_back(self, error: Exception) -> bool:
-        is_default = self._embedder == "default"
-        return isinstance(error, StoreUnavailableError) or (is_default and isinstance(error, EmbedderError))
+    def _is_recoverable(self, error: Exception) -> bool:
+        return isinstance(error, StoreUnavailableError) or (self._is_default and isinstance(error, EmbedderError))
 
     def _raise_unless_fallback(self, error: Exception | None) -> None:
-        if error and not self._falls_back(error):
+        if error and (self.required or not self._is_recoverable(error)):
             raise error.with_traceback(None)
 
 
-def _fill(filler: VectorBuilder, job: _Job) -> SemanticIndex | None:
-    """Twice if need be: a store that finds itself damaged halfway drops the vectors that it had reported."""
-    with suppress(StoreUnavailableError):
-        return filler.fill(job.snapshot, job.catalog, job.stop)
-    return filler.fill(job.snapshot, job.catalog, job.stop)
-
-
-def _is_running(job: _Job) -> bool:
-    return job.thread is not None and job.thread.is_alive()
+def _unit_vectors(embed: Callable[[], Vectors], count: int) -> Vectors:
+    """Check what an embedder gives, since it may be the user's own."""
+    try:
+        vectors = np.atleast_2d(np.asarray(embed(), np.float32))
+    except SkillSearchError:
+        raise
+    except Exception as error:
+        raise EmbedderError(f"the embedder failed: {error!r}. Mend it, or pass embedder=None.") from error
+    if vectors.ndim != 2 or len(vectors) != count or not np.isfinite(vectors).all():
+        raise EmbedderError(f"the embedder must give one vector of finite numbers for each of {count} texts")
+    unit: Vectors = vectors / np.maximum(np.sqrt((vectors * vectors).sum(axis=1, keepdims=True)), np.float32(1e-12))
+    return unit
 
 
 _indexes: WeakSet[VectorIndex] = WeakSet()

@@ -12,12 +12,15 @@ import watchfiles
 logger = logging.getLogger(__name__)
 
 SETTLE_MS, LONGEST_BURST_MS, LOOK_AROUND_MS = 50, 400, 300
-CLOSE_WAIT_S, RETRY_S = 0.6, 1
+CLOSE_WAIT_S = 0.6
 
 
 class Watcher:
+    """A thread that calls `reload`, which must not raise, after each burst of changes outside the cache."""
+
     def __init__(self, paths: Callable[[], Iterable[Path]], reload: Callable[[], object], cache_dir: Path) -> None:
         self._paths, self._reload, self._cache_dir = paths, reload, cache_dir.resolve()
+        self.is_watching = True
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name="skillsearch-watch", daemon=True)
         self._thread.start()
@@ -30,17 +33,15 @@ class Watcher:
             self._thread.join(CLOSE_WAIT_S)
 
     def _run(self) -> None:
-        logged: set[type[Exception]] = set()
-        while not self._stop.is_set():
-            try:
-                self._watch(self._present())
-            except Exception as error:
-                if type(error) not in logged:
-                    logger.warning("cannot follow edits as they happen, so looking for them each second: %s", error)
-                logged.add(type(error))
-                if not self._stop.wait(RETRY_S):
-                    with suppress(Exception):  # the last good index keeps answering, and this thread must live on
-                        self._reload()
+        try:
+            while not self._stop.is_set():
+                try:
+                    self._watch(self._present())
+                except FileNotFoundError:  # a folder went while the watch was being set up
+                    self._stop.wait(LOOK_AROUND_MS / 1000)
+        except Exception as error:
+            self.is_watching = False
+            logger.warning("cannot follow edits as they happen, so calls will scan for them: %s", error)
 
     def _watch(self, present: dict[Path, int]) -> None:
         """Until a folder appears, goes or is replaced. Watching a missing folder's parent could mean all of a home."""
@@ -63,7 +64,7 @@ class Watcher:
         for number, changes in enumerate(bursts):
             if changes or number == 0:  # the first time, for what changed before the watch began
                 self._reload()
-            # A folder made in place of a removed one may get its inode, but not its watch.
+            # A folder made in place of a removed one may get the same inode, but is not watched.
             removed = {Path(path) for change, path in changes if change is watchfiles.Change.deleted}
             if self._present() != present or not removed.isdisjoint(present):
                 return

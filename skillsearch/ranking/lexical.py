@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from skillsearch.ranking.bm25 import Floats, idf
 from skillsearch.ranking.passages import MAX_PASSAGES
-from skillsearch.ranking.postings import EVIDENCE, FULL, Postings
+from skillsearch.ranking.postings import FULL, Postings
 from skillsearch.ranking.query import Query
 from skillsearch.stores.base import Rows
 
@@ -39,56 +39,47 @@ class LexicalQuery:
 
     def __init__(self, query: Query, lexicon: LexicalIndex) -> None:
         self.lexicon, postings, skills = lexicon, lexicon.postings, len(lexicon.name_ids)
-        slots, found = postings.find([*(term.id for term in query.terms), *query.pairs])
-        known = found.tolist()
+        ids = [*(term.id for term in query.terms), *query.pairs]
+        df, head_df, max_tf = (values.tolist() for values in postings.statistics(ids))
+        known = [*map(bool, df)]
         self.terms = [*compress(query.terms, known)]
         self.unknown = [term for term, is_known in zip(query.terms, known, strict=False) if not is_known]
         count = len(self.terms)
-        slots = slots[found]
-        self._starts = postings.starts.take(slots)
-        starts, ends = self._starts.tolist(), postings.starts[1:].take(slots).tolist()
         # There are few terms, so plain Python is quicker than arrays here.
-        emphases = compress([*(term.emphasis for term in query.terms), *query.pairs.values()], known)
-        headed = postings.headed.take(slots).tolist()
+        emphases = [*(term.emphasis for term in query.terms), *query.pairs.values()]
         weights = [
-            emphasis * idf((end - start) ** (1 - HEAD_RARITY) * (heads + 0.5) ** HEAD_RARITY, skills)
-            for emphasis, start, end, heads in zip(emphases, starts, ends, headed, strict=True)
+            emphasis * idf(holders ** (1 - HEAD_RARITY) * (heads + 0.5) ** HEAD_RARITY, skills)
+            for emphasis, holders, heads in zip(emphases, df, head_df, strict=True)
+            if holders
         ]
-        self._spans = [*zip(starts, ends, weights, strict=True)]
+        self._ids = [*compress(ids, known)]
+        self._lists = [*zip(self._ids[:count], filter(None, df), weights, strict=False)]
         self.weights = np.array(weights) / (math.hypot(*weights[:count]) + 1)  # so that long and short queries compare
         self.opens = count > 0 and known[0]
         self.is_foreign = query.is_foreign
         # How far the query's words are ones that some skill is about, from 0 to 1. Low, and meaning must lead.
-        self.term_strength: float = sum(postings.peaks.take(slots[:count]).tolist()) / FULL / max(len(query.terms), 1)
+        self.term_strength: float = sum(max_tf[: len(query.terms)]) / FULL / max(len(query.terms), 1)
 
     def shortlist(self, count: int, visible: NDArray[np.bool_] | None) -> Rows:
         """The best `count` rows by BM25F."""
         postings, budget = self.lexicon.postings, float(POSTINGS_BUDGET)
         if visible is not None:  # a narrow view may hold none of the skills that have the rare terms
             budget *= len(visible) / max(int(np.count_nonzero(visible)), 1)
-        rows, strengths = [], []
-        cheapest_first = sorted(self._spans[: len(self.terms)], key=lambda span: (span[1] - span[0]) / span[2])
-        for start, end, weight in cheapest_first:
-            rows.append(postings.rows[start:end])
-            strengths.append(postings.wholes[start:end] * weight)
-            if (budget := budget - (end - start)) < 0:
+        ids, weights = [], []
+        for id_, df, weight in sorted(self._lists, key=lambda term: term[1] / term[2]):  # the cheapest first
+            ids.append(id_)
+            weights.append(weight)
+            if (budget := budget - df) < 0:
                 break
-        if not rows:
+        if not ids:
             return np.empty(0, np.intp)
-        holders, strength = np.concatenate(rows, dtype=np.intp), np.concatenate(strengths)
-        if visible is not None:
-            strength *= visible.take(holders)
-        return _highest(np.bincount(holders, strength), count)
+        scores = postings.scores(ids, weights, len(self.lexicon.name_ids))
+        return _highest(scores if visible is None else scores * visible, count)
 
     def examine(self, rows: Rows) -> "LexicalFeatures":
         """Look each term and pair up in these rows."""
-        postings, wanted = self.lexicon.postings, rows.astype(np.int32)
-        # Searching all but a term's last posting gives a place inside it even for a row that it lacks.
-        offsets = [postings.rows[start : end - 1].searchsorted(wanted) for start, end, _ in self._spans]
-        places = np.array(offsets, np.intp).reshape(len(offsets), len(rows)) + self._starts[:, None]
-        held = postings.rows.take(places) == wanted
-        evidence = (postings.evidence.take(places[: len(self.terms)]) * held[: len(self.terms)]).view(EVIDENCE)
-        return LexicalFeatures(self, rows, held, evidence)
+        evidence = self.lexicon.postings.examine(self._ids, rows)
+        return LexicalFeatures(self, rows, evidence["tf"] > 0, evidence[: len(self.terms)])
 
 
 class LexicalFeatures:

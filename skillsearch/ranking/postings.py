@@ -1,29 +1,34 @@
-"""The inverted index: for each term, the skills that hold it and how strongly."""
+"""Looking terms up in the index, whichever segments hold them. A term is a stem, or two adjacent stems of a head field.
 
-from array import array
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from itertools import chain, count, islice
+Each segment stores its terms twice. The posting lists (term to skills) pick candidates. The term vectors (skill to
+terms) hold the full evidence, so scoring a candidate is one small read however large the index is.
+
+Callers count skills by row, in order of name. Segments store them by slot, in the order in which they were added.
+"""
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skillsearch.ranking import bm25
-from skillsearch.ranking.analyzer import pair_id, split_words, term_id, word_terms
+from skillsearch._util.arrays import Array, ArrayFile
 
-HEAD_FIELDS = (bm25.NAME, bm25.DESCRIPTION, bm25.KEYWORDS)
-PART_BITS = 6  # a part is a head field or a passage
-PART_MASK = (1 << PART_BITS) - 1
 FULL = 255
-PROSE_GLUE = 0.12  # the least share of function words in sentences; a list of keywords has next to none
-REPEATS, VARIETY = 4, 4  # real text of n terms has some 10 √n distinct ones; text pasted over and over has far fewer
-# What a posting says of one term in one skill: saturated frequencies out of FULL, whether it is in the
-# name, whether it is in a head field or a passage that reads as sentences, and a bit for each passage.
+# One term in one skill: its saturated BM25F frequency out of FULL in all fields and in the head fields (name,
+# description, keywords); whether it is in the name; whether it is in a head field or in a passage that reads as
+# sentences; and a bit for each passage that holds it.
 EVIDENCE = np.dtype([("tf", "u1"), ("head_tf", "u1"), ("in_name", "u1"), ("in_prose", "u1"), ("passages", "<u4")])
 
+# An entry of a term vector is two 64-bit numbers: `slot << ID_BITS | id`, then the evidence.
+ID_BITS = 42
+ID_MASK = (1 << ID_BITS) - 1
+ENTRY_BYTES = 16
+# A posting is one 32-bit number: `slot within the segment << SLOT_SHIFT | IN_HEAD | tf`.
+IN_HEAD, SLOT_SHIFT = 1 << 8, 9
+POSTING_BYTES = 4
+
 Ids = NDArray[np.uint64]
-Numbers = NDArray[np.int64]
 
 
 class TermStatistics(NamedTuple):
@@ -34,174 +39,110 @@ class TermStatistics(NamedTuple):
     max_tf: NDArray[np.integer]  # its highest `tf` in any skill
 
 
-class Postings(NamedTuple):
-    """A term is a stem, or two stems side by side in a head field."""
+class Corrections(NamedTuple):
+    """The statistics of the terms for which the first segment's are out of date."""
 
     terms: Ids  # ascending
-    starts: Numbers  # where each term's postings begin, and the end
-    rows: NDArray[np.int32]  # ascending within a term
-    evidence: Ids  # EVIDENCE records, which numpy moves faster as integers
-    wholes: NDArray[np.uint8]  # that field again, packed, since picking candidates reads nothing else
-    headed: NDArray[np.int32]  # for each term, the skills that have it in a head field
-    peaks: NDArray[np.uint8]  # for each term, its greatest strength in any skill
+    statistics: NDArray[np.int32]  # the fields of `TermStatistics` for each
 
-    def find(self, ids: list[int]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
-        """A slot in `terms` for each id, and whether the id is really there."""
-        wanted = np.array(ids, np.uint64)
-        slots = self.terms[:-1].searchsorted(wanted)
-        return slots, self.terms[slots] == wanted if len(self.terms) else np.zeros(len(ids), np.bool_)
+
+NO_CORRECTIONS = Corrections(np.empty(0, np.uint64), np.empty((0, 3), np.int32))
+
+
+class Postings:
+    """The terms of the skills at `slots`, which has one entry for each row. Other slots hold deleted skills."""
+
+    def __init__(self, segments: Sequence[ArrayFile], slots: NDArray[np.int32], corrections: Corrections) -> None:
+        self._segments, self._slots, self._corrections = segments, slots, corrections
+        self._offsets = [segment.arrays["term_vectors_offsets"].data for segment in segments]
+        self._first_slots = [0, *np.cumsum([len(offsets) - 1 for offsets in self._offsets]).tolist()]
+        self._rows = np.full(self._first_slots[-1], len(slots), np.intp)  # past the last row, if deleted
+        self._rows[slots] = np.arange(len(slots))
 
     def statistics(self, ids: list[int]) -> TermStatistics:
         """How common each term is."""
-        if not len(self.terms):
-            return TermStatistics(*np.zeros((3, len(ids)), np.int64))
-        slots, found = self.find(ids)
-        df = self.starts[1:].take(slots) - self.starts.take(slots)
-        return TermStatistics(df * found, self.headed.take(slots) * found, self.peaks.take(slots) * found)
+        return TermStatistics(*self._statistics(_shorten(ids)).T)
 
     def scores(self, ids: list[int], weights: Sequence[float], size: int) -> NDArray[np.float64]:
-        """For each of the index's `size` rows, the sum of weight times `tf` over the terms, which must be known."""
-        spans = self._spans(ids)
-        rows = np.concatenate([np.empty(0, np.intp), *(self.rows[start:end] for start, end in spans)])
-        parts = (self.wholes[start:end] * float(weight) for (start, end), weight in zip(spans, weights, strict=True))
-        return np.bincount(rows, np.concatenate([np.empty(0), *parts]), size).astype(np.float64, copy=False)
+        """For each of the index's `size` rows, the sum of weight times `tf` over the terms."""
+        rows, frequencies, sizes = self._postings(_shorten(ids))
+        strengths = np.array([*weights] * len(self._segments), np.float64).repeat(sizes)
+        strengths *= frequencies
+        return np.bincount(rows, strengths, size)[:size].astype(np.float64, copy=False)
 
     def examine(self, ids: list[int], rows: NDArray[np.intp]) -> NDArray[np.void]:
-        """An EVIDENCE record for each known term (first axis) in each row; all zero where the row lacks the term."""
-        spans, wanted = self._spans(ids), rows.astype(np.int32)
-        offsets = [self.rows[start : end - 1].searchsorted(wanted) for start, end in spans]
-        starts = np.array([start for start, _ in spans], np.intp)
-        places = np.array(offsets, np.intp).reshape(len(ids), len(rows)) + starts[:, None]
-        evidence: NDArray[np.void] = (self.evidence.take(places) * (self.rows.take(places) == wanted)).view(EVIDENCE)
+        """An EVIDENCE record for each term (first axis) in each row; all zero where the row lacks the term."""
+        slots = self._slots.take(rows)
+        entries = self._term_vectors(sorted(set(slots.tolist())))
+        if not len(entries):
+            return np.zeros((len(ids), len(rows)), EVIDENCE)
+        wanted = _shorten(ids)[:, None] | slots.astype(np.uint64) << ID_BITS
+        found = entries.take(entries[:-1, 0].searchsorted(wanted), axis=0)
+        evidence: NDArray[np.void] = (found[..., 1] * (found[..., 0] == wanted)).view(EVIDENCE)
         return evidence
 
-    def _spans(self, ids: list[int]) -> list[tuple[int, int]]:
-        slots, _ = self.find(ids)
-        return [*zip(self.starts.take(slots).tolist(), self.starts[1:].take(slots).tolist(), strict=True)]
+    def corrections_after(self, previous: "Postings", removed: list[int], added: list[int]) -> Corrections:
+        """The corrections for this index: `previous` without its slots `removed`, and with the slots `added`."""
+        lost, gained = previous._term_vectors(removed), self._term_vectors(added)
+        terms = np.union1d(lost[:, 0] & ID_MASK, gained[:, 0] & ID_MASK)
+        before, lost, gained = previous._statistics(terms), _summarize(lost, terms), _summarize(gained, terms)
+        after = before - lost + gained
+        after[:, 2] = np.maximum(before[:, 2], gained[:, 2]) * (after[:, 0] > 0)
+        # Where a removed skill had a term's highest frequency, only the term's postings tell the new highest.
+        for place in np.flatnonzero((lost[:, 2] == after[:, 2]) & (lost[:, 2] > gained[:, 2])).tolist():
+            rows, frequencies, _ = self._postings(terms[place : place + 1])
+            after[place, 2] = frequencies[rows < len(self._slots)].max()
+        older = previous._corrections
+        terms, newest = np.unique(np.concatenate([terms, older.terms]), return_index=True)
+        return Corrections(terms, np.concatenate([after, older.statistics])[newest])
+
+    def _statistics(self, terms: Ids) -> NDArray[np.int32]:
+        first = self._segments[0].arrays
+        statistics = np.zeros((len(terms), 3), np.int32)
+        for known, values in ((first["terms"], first["statistics"]), self._corrections):
+            if len(known):
+                places = known[:-1].searchsorted(terms)
+                np.copyto(statistics, values.take(places, axis=0), where=(known.take(places) == terms)[:, None])
+        return statistics
+
+    def _postings(self, terms: Ids) -> tuple[NDArray[np.intp], NDArray[np.uint8], list[int]]:
+        """The rows and frequencies of the terms' postings, and how many each term has, segment after segment."""
+        rows, frequencies, sizes = [], [], []
+        for segment, first_slot in zip(self._segments, self._first_slots, strict=False):
+            known, starts = segment.arrays["terms"], segment.arrays["starts"]
+            spans = (starts.take(known.searchsorted(terms, side)).tolist() for side in ("left", "right"))
+            lists = [
+                segment.read("postings", start * POSTING_BYTES, end * POSTING_BYTES)
+                for start, end in zip(*spans, strict=True)
+            ]
+            postings = np.frombuffer(b"".join(lists), np.uint32)
+            rows.append(self._rows[first_slot:].take(postings >> SLOT_SHIFT))
+            frequencies.append(postings.astype(np.uint8))
+            sizes += [len(found) // POSTING_BYTES for found in lists]
+        return np.concatenate(rows), np.concatenate(frequencies), sizes
+
+    def _term_vectors(self, slots: list[int]) -> Array:
+        """The entries of these slots, end to end. They are in ascending order if the slots are."""
+        vectors = [
+            segment.read("term_vectors", offsets[slot - first] * ENTRY_BYTES, offsets[slot - first + 1] * ENTRY_BYTES)
+            for segment, offsets, first, end in zip(
+                self._segments, self._offsets, self._first_slots, self._first_slots[1:], strict=False
+            )
+            for slot in slots
+            if first <= slot < end
+        ]
+        return np.frombuffer(b"".join(vectors), np.uint64).reshape(-1, 2)
 
 
-class Segment(NamedTuple):
-    """The postings of some skills, on their way into an index."""
-
-    terms: Ids
-    starts: Numbers
-    rows: NDArray[np.int32]  # -1 for a posting to leave out
-    evidence: Ids
+def _shorten(ids: list[int]) -> Ids:
+    return np.array(ids, np.uint64) & ID_MASK
 
 
-class SegmentBuilder:
-    """Indexes batches of skills, analysing each distinct word once."""
-
-    def __init__(self) -> None:
-        self._numbers: dict[bytes, int] = defaultdict(count().__next__)
-        self._term_ids = np.empty(0, np.uint64)
-        self._word_starts = np.zeros(1, np.int64)
-        self._is_glue = np.empty(0, np.bool_)
-
-    def build(self, skills: Iterable[Sequence[bytes]], rows: NDArray[np.int32]) -> list[Segment]:
-        """Each skill is its head fields, then its passages."""
-        words = array("i")
-        ends, places = [0], []
-        number = self._numbers.__getitem__
-        for position, parts in enumerate(skills):
-            for place, part in enumerate(parts, position << PART_BITS):
-                words.fromlist([*map(number, split_words(part))])
-                ends.append(len(words))
-                places.append(place)
-        self._analyse_new_words()
-
-        numbers = np.asarray(words, np.intp)
-        sizes = np.diff(self._word_starts)[numbers]
-        analysed = _spans(self._word_starts[numbers], sizes)
-        word_places = np.repeat(np.array(places, np.int64), np.diff(ends))
-        glue = np.bincount(word_places, self._is_glue[numbers], len(rows) << PART_BITS)
-        is_prose = glue >= PROSE_GLUE * np.bincount(word_places, minlength=len(glue))
-        where = np.repeat(word_places, sizes)
-        slots = np.bincount(analysed)
-        used = slots.nonzero()[0]  # this batch's part of a vocabulary that keeps growing
-        terms, slots[used] = np.unique(self._term_ids[used], return_inverse=True)
-        left = np.flatnonzero((where[:-1] == where[1:]) & (where[1:] & PART_MASK < len(HEAD_FIELDS)))
-        pair_ids = pair_id(self._term_ids[analysed[left]], self._term_ids[analysed[left + 1]])
-        pairs, pair_slots = np.unique(pair_ids, return_inverse=True)
-        occurrences = ((terms, slots[analysed] << 32 | where), (pairs, pair_slots << 32 | where[left]))
-        return [_count(ids, np.sort(found), rows, is_prose) for ids, found in occurrences if len(found)]
-
-    def _analyse_new_words(self) -> None:
-        words = [*islice(self._numbers, len(self._is_glue), None)]
-        analysed = [*map(word_terms, words)]
-        # Only English function words are known, so text in another script always passes for prose.
-        is_glue = [not terms or not word.isascii() for word, terms in zip(words, analysed, strict=True)]
-        self._is_glue = np.append(self._is_glue, np.array(is_glue, np.bool_))
-        ids = np.fromiter(map(term_id, chain.from_iterable(analysed)), np.uint64)
-        ends = self._word_starts[-1] + np.cumsum(np.fromiter(map(len, analysed), np.int64))
-        self._term_ids = np.concatenate([self._term_ids, ids])
-        self._word_starts = np.concatenate([self._word_starts, ends])
-
-
-def merge(segments: Sequence[Segment]) -> Postings:
-    """Each segment is in order already, which the stable sort makes use of."""
-    terms = np.concatenate([np.empty(0, np.uint64), *(segment.terms for segment in segments)])
-    terms.sort(kind="stable")
-    terms = terms[_run_starts(terms)]
-    keys = [np.repeat(terms.searchsorted(part.terms) << 32, np.diff(part.starts)) | part.rows for part in segments]
-    key = np.concatenate([np.empty(0, np.int64), *keys])
-    order = key.argsort(kind="stable")[np.count_nonzero(key < 0) :]
-    key = key[order]
-    evidence = np.concatenate([np.empty(0, np.uint64), *(segment.evidence for segment in segments)])[order]
-    starts = _run_starts(key >> 32)
-    fields = evidence.view(EVIDENCE)
-    headed = np.add.reduceat(fields["head_tf"] > 0, starts, dtype=np.int32)
-    wholes = fields["tf"].copy()
-    peaks = np.maximum.reduceat(wholes, starts)
-    return Postings(
-        terms[key[starts] >> 32], np.append(starts, len(key)), key.astype(np.int32), evidence, wholes, headed, peaks
-    )
-
-
-def _spans(starts: Numbers, sizes: Numbers) -> Numbers:
-    """The ranges from each start, of each size, end to end."""
-    positions = np.repeat(starts - sizes.cumsum() + sizes, sizes)
-    positions += np.arange(len(positions))
-    return positions
-
-
-def _run_starts(values: NDArray[np.integer]) -> NDArray[np.intp]:
-    differs = np.ones(len(values), np.bool_)
-    differs[1:] = values[1:] != values[:-1]
-    return np.flatnonzero(differs)
-
-
-def _count(terms: Ids, occurrences: Numbers, rows: NDArray[np.int32], is_prose: NDArray[np.bool_]) -> Segment:
-    """From sorted (term, skill, part) numbers to one posting for each term and skill."""
-    firsts = _run_starts(occurrences >> PART_BITS)
-    postings = occurrences[firsts]
-    skills = (postings & 0xFFFFFFFF) >> PART_BITS
-    parts = occurrences & PART_MASK
-
-    def frequency(field: bm25.Field, counts: bm25.Floats, among: Numbers) -> bm25.Floats:
-        return field.frequency(counts, np.bincount(among, counts)[among])
-
-    # Few postings touch the head fields, so those are counted apart.
-    in_head = np.flatnonzero(parts < len(HEAD_FIELDS))
-    headed, owner = np.unique(np.searchsorted(firsts, in_head, "right") - 1, return_inverse=True)
-    counts = np.zeros((len(HEAD_FIELDS), len(headed)))
-    np.add.at(counts, (parts[in_head], owner), 1)
-    head = np.sum([frequency(field, n, skills[headed]) for field, n in zip(HEAD_FIELDS, counts, strict=True)], axis=0)
-    body_counts = np.diff(firsts, append=len(occurrences)).astype(np.float64)
-    body_counts[headed] -= counts.sum(axis=0)
-    whole = bm25.BODY_CEILING * bm25.saturate(frequency(bm25.BODY, body_counts, skills), bm25.BODY_CEILING)
-    whole[headed] += head
-
-    evidence = np.zeros(len(firsts), EVIDENCE)
-    evidence["tf"] = np.ceil(FULL * bm25.saturate(whole))
-    evidence["head_tf"][headed] = np.ceil(FULL * bm25.saturate(head))
-    evidence["in_name"][headed] = counts[0] > 0
-    evidence["in_prose"] = np.logical_or.reduceat(is_prose[occurrences & 0xFFFFFFFF], firsts)
-    distinct, total = np.bincount(skills), np.bincount(skills, body_counts)
-    evidence["in_prose"] &= (total <= np.maximum(REPEATS * distinct, (distinct / VARIETY) ** 2))[skills]
-    evidence["in_prose"][headed] = True
-    evidence["passages"] = np.bitwise_or.reduceat(1 << parts, firsts) >> len(HEAD_FIELDS)
-    starts = _run_starts(postings >> 32)
-    return Segment(
-        terms[postings[starts] >> 32], np.append(starts, len(firsts)), rows[skills], evidence.view(np.uint64)
-    )
+def _summarize(entries: Array, terms: Ids) -> NDArray[np.int32]:
+    """The statistics of `terms` among these entries of term vectors."""
+    places, evidence = terms.searchsorted(entries[:, 0] & ID_MASK), entries[:, 1].copy().view(EVIDENCE)
+    statistics = np.zeros((3, len(terms)), np.int32)
+    statistics[0] = np.bincount(places, minlength=len(terms))
+    statistics[1] = np.bincount(places[evidence["head_tf"] > 0], minlength=len(terms))
+    np.maximum.at(statistics[2], places, evidence["tf"].astype(np.int32))
+    return statistics.T

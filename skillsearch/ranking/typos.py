@@ -17,11 +17,8 @@ def correct_word(word: bytes, postings: Postings) -> str | None:
         return None
     # One other letter in the shortest words mostly makes another real word: tides, times.
     spellings = _edits(word.decode().lower(), ascii_lowercase, replace=len(word) > SHORTEST_WORD)
-    slots, found = postings.find([term_id(stem(spelling)) for spelling in spellings])
-    if not found.any():
-        return None
-    headed = postings.headed[slots] * found
-    return spellings[headed.argmax()] if headed.any() else None
+    head_df = postings.statistics([term_id(stem(spelling)) for spelling in spellings]).head_df
+    return spellings[head_df.argmax()] if head_df.any() else None
 
 
 def near_name_rows(squashed: str, name_ids: NDArray[np.uint64]) -> NDArray[np.intp]:

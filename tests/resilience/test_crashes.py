@@ -41,7 +41,7 @@ def test_an_interrupted_index_resumes(skills, root, cache):
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-@pytest.mark.parametrize("files", ["*", "snapshot/*", "ledger/*", "*.sqlite", "catalogs/*/*"])
+@pytest.mark.parametrize("files", ["*", "segments/*/*", "manifest/*", "*.sqlite", "catalogs/*/*"])
 def test_a_damaged_cache_is_rebuilt_silently(root, cache, queries, damage, files, caplog):
     expected = clean_answers(root, cache, queries[::20])
     damaged = [path for path in files_under(cache) if path.match(files)]

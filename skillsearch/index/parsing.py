@@ -1,0 +1,179 @@
+"""Reads skills into runs, a batch at a time, with the help of worker processes when there are many.
+
+A worker is a new interpreter that imports only this module, so the host program is neither forked nor run again. Each
+process claims a batch by making its folder, and leaves the result there. The parent never waits for a worker: it reads
+any batch without a result itself.
+"""
+
+import json
+import os
+import pickle
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from skillsearch._util.arrays import Array, ArrayFile, UnmappedFile, arrays_in_memory, write_arrays
+from skillsearch._util.files import write_atomically
+from skillsearch._util.paths import make_private
+from skillsearch._util.process import usable_cores
+from skillsearch.errors import SkillFileError
+from skillsearch.index.builder import build_run
+from skillsearch.index.manifest import Entry
+from skillsearch.index.segment import FORMAT_VERSION
+from skillsearch.index.terms import TermCounter
+from skillsearch.loading.provider import FolderProvider
+from skillsearch.skill import Reading, SkillProvider
+
+BATCH_SKILLS = 200
+MAX_RUN_CHARS = 4_000_000  # a batch of large skills makes several runs
+MAX_HELD_BYTES = 16 << 20  # further runs go to the disk
+SKILLS_PER_WORKER = 1000  # fewer would be read before it had started
+MAX_WORKERS = 3  # each takes about 120 MB
+
+
+class Task(NamedTuple):
+    """A location to read."""
+
+    position: int  # in the scan
+    location: str
+    unless: str | None  # its content hash when it was last read
+
+
+class Run(NamedTuple):
+    """What was new or changed among some tasks."""
+
+    entries: list[tuple[int, Entry]]  # by position
+    indexed: list[int]  # the position of each skill in `file`
+    file: ArrayFile | UnmappedFile | None
+
+
+class SkillReader:
+    """Reads for one update of an index. `scratch` is a new folder, which the caller removes."""
+
+    def __init__(self, scratch: Path) -> None:
+        self._scratch = scratch
+        self._counter = TermCounter()
+        self._held_bytes = 0
+
+    def read(self, provider: SkillProvider, tasks: Sequence[Task], report: Callable[[int], None]) -> list[Run]:
+        """Read the tasks, and call `report` with the number done."""
+        batches = [tasks[start : start + BATCH_SKILLS] for start in range(0, len(tasks), BATCH_SKILLS)]
+        folder = self._scratch / os.urandom(4).hex()
+        first_with_name: dict[str, int] = {}
+        results: dict[int, list[Run]] = {}
+        with ExitStack() as stack:
+            has_workers = _start_workers(provider, batches, folder, stack)
+            for number, batch in enumerate(batches):
+                report(number * BATCH_SKILLS)
+                if not has_workers or _claim(folder / str(number)):
+                    results[number] = self._read_batch(provider, batch, first_with_name)
+            for number, batch in enumerate(batches):
+                if number not in results:
+                    found = _worker_result(folder / str(number))
+                    results[number] = found or self._read_batch(provider, batch, first_with_name)
+        return [run for number in sorted(results) for run in results[number]]
+
+    def _read_batch(self, provider: SkillProvider, tasks: Sequence[Task], first_with_name: dict[str, int]) -> list[Run]:
+        return [
+            Run(entries, [*readings], self._store(build_run([*readings.values()], self._counter)) if readings else None)
+            for entries, readings in _parse(provider, tasks, first_with_name)
+        ]
+
+    def _store(self, arrays: dict[str, Array]) -> ArrayFile | UnmappedFile:
+        self._held_bytes += sum(array.nbytes for array in arrays.values())
+        if self._held_bytes > MAX_HELD_BYTES:
+            with suppress(OSError):
+                write_arrays(path := self._scratch / os.urandom(8).hex(), FORMAT_VERSION, arrays, {})
+                return UnmappedFile(path)
+        return arrays_in_memory(FORMAT_VERSION, arrays, {})
+
+
+def _parse(
+    provider: SkillProvider, tasks: Sequence[Task], first_with_name: dict[str, int]
+) -> Iterator[tuple[list[tuple[int, Entry]], dict[int, Reading]]]:
+    """For each run, its entries and the skills to index. One that an earlier skill shadows is not indexed."""
+    entries: list[tuple[int, Entry]] = []
+    readings: dict[int, Reading] = {}
+    chars = 0
+    for position, location, unless in tasks:
+        try:
+            reading = provider.read(location, unless)
+        except SkillFileError as error:
+            may_pass = isinstance(error.__cause__, OSError)
+            entries.append((position, Entry(None, "", "", [(location, str(error), error.line)], may_pass)))
+            continue
+        if reading is None or reading.content_hash == unless:
+            continue
+        skill, notices = reading.skill, [(str(path), message, line) for path, message, line in reading.warnings]
+        entries.append((position, Entry(reading.content_hash, skill.name, skill.digest, notices)))
+        if first_with_name.setdefault(skill.name, position) >= position:
+            readings[position] = reading
+            chars += len(skill.body) + len(skill.description)
+        if chars > MAX_RUN_CHARS:
+            yield entries, readings
+            entries, readings, chars = [], {}, 0
+    yield entries, readings
+
+
+def _start_workers(provider: SkillProvider, batches: list[Sequence[Task]], folder: Path, stack: ExitStack) -> bool:
+    """Start as many as will help, to be ended by `stack`. Returns whether there are any."""
+    count = min(usable_cores() - 1, MAX_WORKERS, sum(map(len, batches)) // SKILLS_PER_WORKER)
+    # In a frozen or embedded interpreter, `sys.executable` is the host program. A user's provider may be defined in it.
+    is_python = Path(sys.executable or "").name.lower().startswith("python") and not hasattr(sys, "frozen")
+    if count < 1 or not is_python or type(provider) is not FolderProvider:
+        return False
+    import subprocess
+
+    try:
+        job = make_private(folder) / "job"
+        job.write_bytes(pickle.dumps((FORMAT_VERSION, provider, batches, folder)))
+        for _ in range(count):
+            with job.open("rb") as stdin:
+                worker = subprocess.Popen(
+                    [sys.executable, "-P", "-c", f"from {__name__} import work; work()"],
+                    stdin=stdin,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
+                    creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+                )
+            stack.enter_context(worker)
+            stack.callback(worker.kill)
+    except (OSError, pickle.PicklingError, AttributeError, TypeError):  # pickle raises the last two as well
+        return False
+    return True
+
+
+def _claim(folder: Path) -> bool:
+    try:
+        folder.mkdir(mode=0o700)
+    except OSError:
+        return False
+    return True
+
+
+def _worker_result(folder: Path) -> list[Run] | None:
+    try:
+        return [
+            Run([(at, Entry(*entry)) for at, entry in entries], indexed, UnmappedFile(folder / str(number)))
+            for number, (entries, indexed) in enumerate(json.loads((folder / "result").read_bytes()))
+        ]
+    except OSError:
+        return None
+
+
+def work() -> None:
+    """The main function of a worker, which gets its job on stdin."""
+    version, provider, batches, folder = pickle.load(sys.stdin.buffer)
+    counter, first_with_name, parent = TermCounter(), dict[str, int](), os.getppid()
+    for number, batch in enumerate(batches):
+        if version != FORMAT_VERSION or os.getppid() != parent:  # the package was upgraded, or the parent killed
+            return
+        if _claim(claimed := folder / str(number)):
+            result = []
+            for entries, readings in _parse(provider, batch, first_with_name):
+                write_arrays(claimed / str(len(result)), version, build_run([*readings.values()], counter), {})
+                result.append((entries, [*readings]))
+            write_atomically(claimed / "result", [json.dumps(result).encode()], private=True, durable=False)

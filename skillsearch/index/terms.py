@@ -1,0 +1,143 @@
+"""Counts the terms of a batch of skills into posting lists and term vectors, in the formats of `ranking.postings`."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import chain, count, islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skillsearch._util.arrays import Array
+from skillsearch.ranking import bm25
+from skillsearch.ranking.analyzer import pair_id, split_words, term_id, word_terms
+from skillsearch.ranking.postings import EVIDENCE, FULL, ID_BITS, ID_MASK, IN_HEAD, SLOT_SHIFT, Ids
+
+HEAD_FIELDS = (bm25.NAME, bm25.DESCRIPTION, bm25.KEYWORDS)
+PART_BITS = 6  # a part of a skill is a head field or a passage
+PART_MASK = (1 << PART_BITS) - 1
+MAX_CACHED_WORDS = 300_000
+MIN_STOPWORD_RATIO = 0.12  # in a passage that reads as sentences; a list of keywords has next to none
+# Real text of n terms has about 10 √n distinct ones. A body counts as repeated text if it has under
+# MIN_VARIETY √n, and uses each more than MAX_REPEATS times on average.
+MIN_VARIETY, MAX_REPEATS = 4, 4
+
+Numbers = NDArray[np.int64]
+
+
+class TermCounter:
+    """Counts batch after batch, and remembers each distinct word's terms so that it is analysed once."""
+
+    def __init__(self) -> None:
+        self._forget_words()
+
+    def count(self, skills: Iterable[Sequence[bytes]]) -> dict[str, Array]:
+        """The term arrays of a segment of up to 8,192 skills. Each skill is its head fields, then its passages."""
+        if len(self._is_stopword) > MAX_CACHED_WORDS:
+            self._forget_words()
+        words = array("i")
+        ends, parts, size = [0], [], 0
+        number = self._numbers.__getitem__
+        for texts in skills:
+            for part, text in enumerate(texts, size << PART_BITS):
+                words.fromlist([*map(number, split_words(text))])
+                ends.append(len(words))
+                parts.append(part)
+            size += 1
+        self._analyse_new_words()
+
+        numbers = np.asarray(words, np.intp)
+        word_parts = np.repeat(np.array(parts, np.int64), np.diff(ends))
+        stopwords = np.bincount(word_parts, self._is_stopword[numbers], size << PART_BITS)
+        is_prose = stopwords >= MIN_STOPWORD_RATIO * np.bincount(word_parts, minlength=len(stopwords))
+
+        starts = self._word_starts[numbers]
+        sizes = self._word_starts[1:][numbers] - starts
+        ids, term_parts = self._term_ids[_ranges(starts, sizes)], np.repeat(word_parts, sizes).astype(np.uint64)
+        in_head = term_parts[1:] & PART_MASK < len(HEAD_FIELDS)
+        left = np.flatnonzero((term_parts[:-1] == term_parts[1:]) & in_head)
+        occurrences = ((ids, term_parts), (pair_id(ids[left], ids[left + 1]), term_parts[left]))
+        entries = [_term_vectors(*found, is_prose) for found in occurrences if len(found[0])]
+        return _term_arrays(np.concatenate([np.empty((0, 2), np.uint64), *entries]), size)
+
+    def _forget_words(self) -> None:
+        self._numbers: dict[bytes, int] = defaultdict(count().__next__)
+        self._is_stopword = np.empty(0, np.bool_)  # by a word's number
+        self._word_starts = np.zeros(1, np.int64)  # where its terms are in `_term_ids`
+        self._term_ids = np.empty(0, np.uint64)
+
+    def _analyse_new_words(self) -> None:
+        words = [*islice(self._numbers, len(self._is_stopword), None)]
+        analysed = [*map(word_terms, words)]
+        # Only English stop words are known, so text in another script always passes for prose.
+        is_stopword = [not terms or not word.isascii() for word, terms in zip(words, analysed, strict=True)]
+        self._is_stopword = np.append(self._is_stopword, np.array(is_stopword, np.bool_))
+        ids = np.fromiter(map(term_id, chain.from_iterable(analysed)), np.uint64)
+        ends = self._word_starts[-1] + np.cumsum(np.fromiter(map(len, analysed), np.int64))
+        self._term_ids = np.concatenate([self._term_ids, ids])
+        self._word_starts = np.concatenate([self._word_starts, ends])
+
+
+def run_starts(values: NDArray[np.integer]) -> NDArray[np.intp]:
+    """Where each run of equal values begins."""
+    differs = np.ones(len(values), np.bool_)
+    differs[1:] = values[1:] != values[:-1]
+    return np.flatnonzero(differs)
+
+
+def _ranges(starts: Numbers, sizes: Numbers) -> Numbers:
+    """The ranges from each start, of each size, end to end."""
+    positions = np.repeat(starts - sizes.cumsum() + sizes, sizes)
+    positions += np.arange(len(positions))
+    return positions
+
+
+def _term_vectors(ids: Ids, skill_parts: Ids, is_prose: NDArray[np.bool_]) -> Array:
+    """From every occurrence of a term, with its `skill << PART_BITS | part`, to one entry for each skill and term."""
+    packed = (skill_parts >> PART_BITS << ID_BITS | ids & ID_MASK) << PART_BITS | skill_parts & PART_MASK
+    occurrences = np.sort(packed).view(np.int64)
+    firsts = run_starts(occurrences >> PART_BITS)
+    keys = occurrences[firsts] >> PART_BITS
+    skills, parts = keys >> ID_BITS, occurrences & PART_MASK
+
+    def frequency(field: bm25.Field, counts: bm25.Floats, among: Numbers) -> bm25.Floats:
+        return field.frequency(counts, np.bincount(among, counts)[among])
+
+    # Few entries touch the head fields, so those are counted apart.
+    in_head = np.flatnonzero(parts < len(HEAD_FIELDS))
+    heads, owner = np.unique(np.searchsorted(firsts, in_head, "right") - 1, return_inverse=True)
+    counts = np.zeros((len(HEAD_FIELDS), len(heads)))
+    np.add.at(counts, (parts[in_head], owner), 1)
+    head_tf = np.sum([frequency(field, n, skills[heads]) for field, n in zip(HEAD_FIELDS, counts, strict=True)], axis=0)
+    body_counts = np.diff(firsts, append=len(occurrences)).astype(np.float64)
+    body_counts[heads] -= counts.sum(axis=0)
+    tf = bm25.BODY_CEILING * bm25.saturate(frequency(bm25.BODY, body_counts, skills), bm25.BODY_CEILING)
+    tf[heads] += head_tf
+
+    evidence = np.zeros(len(firsts), EVIDENCE)
+    evidence["tf"] = np.ceil(FULL * bm25.saturate(tf))
+    evidence["head_tf"][heads] = np.ceil(FULL * bm25.saturate(head_tf))
+    evidence["in_name"][heads] = counts[0] > 0
+    in_prose = is_prose[occurrences >> (ID_BITS + PART_BITS) << PART_BITS | parts]
+    distinct, total = np.bincount(skills), np.bincount(skills, body_counts)
+    is_varied = total <= np.maximum(MAX_REPEATS * distinct, (distinct / MIN_VARIETY) ** 2)
+    evidence["in_prose"] = np.logical_or.reduceat(in_prose, firsts) & is_varied[skills]
+    evidence["in_prose"][heads] = True
+    evidence["passages"] = np.bitwise_or.reduceat(1 << parts, firsts) >> len(HEAD_FIELDS)
+    return np.stack([keys.view(np.uint64), evidence.view(np.uint64)], axis=1)
+
+
+def _term_arrays(entries: Array, size: int) -> dict[str, Array]:
+    entries = entries.take(entries[:, 0].argsort(kind="stable"), axis=0)
+    slots, evidence = entries[:, 0] >> ID_BITS, entries[:, 1].copy().view(EVIDENCE)
+    postings = slots << SLOT_SHIFT | (evidence["head_tf"] > 0) * np.uint64(IN_HEAD) | evidence["tf"]
+    posting_bits = 64 - ID_BITS
+    by_term = np.sort(entries[:, 0] << posting_bits | postings)
+    starts = run_starts(by_term >> posting_bits)
+    return {
+        "term_vectors": entries,
+        "term_vectors_offsets": slots.searchsorted(np.arange(size + 1, dtype=np.uint64)).astype(np.int64),
+        "terms": by_term[starts] >> posting_bits,
+        "starts": np.append(starts, len(by_term)),
+        "postings": (by_term & (1 << posting_bits) - 1).astype(np.uint32),
+    }
