@@ -56,9 +56,15 @@ class ArrayFile(NamedTuple):
 
     def read(self, name: str, start: int, end: int) -> bytes:
         """A range of an array's bytes. Reading it through the map could make megabytes around it resident."""
-        if self.descriptor is None:
-            return self.arrays[name].reshape(-1).view(np.uint8)[start:end].tobytes()
-        return os.pread(self.descriptor, end - start, self.offsets[name] + start)
+        return self.read_many(name, [(start, end)])[0]
+
+    def read_many(self, name: str, ranges: Iterable[tuple[int, int]]) -> list[bytes]:
+        """As `read`, for several ranges."""
+        descriptor, offset = self.descriptor, self.offsets[name]
+        if descriptor is None:
+            data = self.arrays[name].reshape(-1).view(np.uint8).data
+            return [bytes(data[start:end]) for start, end in ranges]
+        return [os.pread(descriptor, end - start, offset + start) for start, end in ranges]
 
     def slice(self, name: str, start: int = 0, end: int | None = None) -> Array:
         """`arrays[name][start:end]`, read in the same way."""

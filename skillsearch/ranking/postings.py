@@ -6,7 +6,9 @@ terms) hold the full evidence, so scoring a candidate is one small read however 
 Callers count skills by row, in order of name. Segments store them by slot, in the order in which they were added.
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -49,26 +51,60 @@ class Corrections(NamedTuple):
 NO_CORRECTIONS = Corrections(np.empty(0, np.uint64), np.empty((0, 3), np.int32))
 
 
+class _SegmentTerms:
+    """Reads the terms of one segment. A search asks for few, so plain memory views are quicker than numpy."""
+
+    def __init__(self, file: ArrayFile, first_slot: int) -> None:
+        self._file, self._terms, self._starts = file, file.arrays["terms"].data, file.arrays["starts"].data
+        self._offsets = file.arrays["term_vectors_offsets"].data
+        self.slots = range(first_slot, first_slot + len(self._offsets) - 1)
+
+    def posting_lists(self, terms: list[int]) -> list[bytes]:
+        known, starts, ranges = self._terms, self._starts, []
+        for term in terms:
+            place = bisect_left(known, term)
+            is_held = place < len(known) and known[place] == term
+            ranges.append((starts[place] * POSTING_BYTES, starts[place + is_held] * POSTING_BYTES))
+        return self._file.read_many("postings", ranges)
+
+    def term_vectors(self, slots: list[int]) -> list[bytes]:
+        offsets, first, end = self._offsets, self.slots.start, self.slots.stop
+        ranges = [
+            (offsets[slot - first] * ENTRY_BYTES, offsets[slot - first + 1] * ENTRY_BYTES)
+            for slot in slots
+            if first <= slot < end
+        ]
+        return self._file.read_many("term_vectors", ranges)
+
+
 class Postings:
     """The terms of the skills at `slots`, which has one entry for each row. Other slots hold deleted skills."""
 
-    def __init__(self, segments: Sequence[ArrayFile], slots: NDArray[np.int32], corrections: Corrections) -> None:
-        self._segments, self._slots, self._corrections = segments, slots, corrections
-        self._offsets = [segment.arrays["term_vectors_offsets"].data for segment in segments]
-        self._first_slots = [0, *np.cumsum([len(offsets) - 1 for offsets in self._offsets]).tolist()]
-        self._rows = np.full(self._first_slots[-1], len(slots), np.intp)  # past the last row, if deleted
+    def __init__(self, files: Sequence[ArrayFile], slots: NDArray[np.int32], corrections: Corrections) -> None:
+        self._segments: list[_SegmentTerms] = []
+        end = 0
+        for file in files:
+            self._segments.append(_SegmentTerms(file, end))
+            end = self._segments[-1].slots.stop
+        self._slots, self._corrections = slots.astype(np.uint64), corrections
+        self._base = Corrections(files[0].arrays["terms"], files[0].arrays["statistics"])
+        self._rows = np.full(end, len(slots), np.intp)  # past the last row, if deleted
         self._rows[slots] = np.arange(len(slots))
 
     def statistics(self, ids: list[int]) -> TermStatistics:
         """How common each term is."""
-        return TermStatistics(*self._statistics(_shorten(ids)).T)
+        statistics = self._statistics(_shorten(ids))
+        return TermStatistics(statistics[:, 0], statistics[:, 1], statistics[:, 2])
 
     def scores(self, ids: list[int], weights: Sequence[float], size: int) -> NDArray[np.float64]:
         """For each of the index's `size` rows, the sum of weight times `tf` over the terms."""
-        rows, frequencies, sizes = self._postings(_shorten(ids))
-        strengths = np.array([*weights] * len(self._segments), np.float64).repeat(sizes)
-        strengths *= frequencies
-        return np.bincount(rows, strengths, size)[:size].astype(np.float64, copy=False)
+        terms, totals = [id_ & ID_MASK for id_ in ids], []
+        for segment in self._segments:
+            rows, frequencies, sizes = self._postings(segment, terms)
+            strengths = np.array(weights, np.float64).repeat(sizes)
+            strengths *= frequencies
+            totals.append(np.bincount(rows, strengths, size)[:size])
+        return reduce(np.add, totals).astype(np.float64, copy=False)
 
     def examine(self, ids: list[int], rows: NDArray[np.intp]) -> NDArray[np.void]:
         """An EVIDENCE record for each term (first axis) in each row; all zero where the row lacks the term."""
@@ -76,7 +112,7 @@ class Postings:
         entries = self._term_vectors(sorted(set(slots.tolist())))
         if not len(entries):
             return np.zeros((len(ids), len(rows)), EVIDENCE)
-        wanted = _shorten(ids)[:, None] | slots.astype(np.uint64) << ID_BITS
+        wanted = _shorten(ids)[:, None] | slots << ID_BITS
         found = entries.take(entries[:-1, 0].searchsorted(wanted), axis=0)
         evidence: NDArray[np.void] = (found[..., 1] * (found[..., 0] == wanted)).view(EVIDENCE)
         return evidence
@@ -90,52 +126,35 @@ class Postings:
         after[:, 2] = np.maximum(before[:, 2], gained[:, 2]) * (after[:, 0] > 0)
         # Where a removed skill had a term's highest frequency, only the term's postings tell the new highest.
         for place in np.flatnonzero((lost[:, 2] == after[:, 2]) & (lost[:, 2] > gained[:, 2])).tolist():
-            rows, frequencies, _ = self._postings(terms[place : place + 1])
-            after[place, 2] = frequencies[rows < len(self._slots)].max()
+            found = (self._postings(segment, [terms.item(place)]) for segment in self._segments)
+            after[place, 2] = max(tf[rows < len(self._slots)].max(initial=0) for rows, tf, _ in found)
         older = previous._corrections
         terms, newest = np.unique(np.concatenate([terms, older.terms]), return_index=True)
         return Corrections(terms, np.concatenate([after, older.statistics])[newest])
 
     def _statistics(self, terms: Ids) -> NDArray[np.int32]:
-        first = self._segments[0].arrays
-        statistics = np.zeros((len(terms), 3), np.int32)
-        for known, values in ((first["terms"], first["statistics"]), self._corrections):
+        statistics: NDArray[np.int32] = np.zeros((len(terms), 3), np.int32)
+        for known, values in (self._base, self._corrections):
             if len(known):
                 places = known[:-1].searchsorted(terms)
                 np.copyto(statistics, values.take(places, axis=0), where=(known.take(places) == terms)[:, None])
         return statistics
 
-    def _postings(self, terms: Ids) -> tuple[NDArray[np.intp], NDArray[np.uint8], list[int]]:
-        """The rows and frequencies of the terms' postings, and how many each term has, segment after segment."""
-        rows, frequencies, sizes = [], [], []
-        for segment, first_slot in zip(self._segments, self._first_slots, strict=False):
-            known, starts = segment.arrays["terms"], segment.arrays["starts"]
-            spans = (starts.take(known.searchsorted(terms, side)).tolist() for side in ("left", "right"))
-            lists = [
-                segment.read("postings", start * POSTING_BYTES, end * POSTING_BYTES)
-                for start, end in zip(*spans, strict=True)
-            ]
-            postings = np.frombuffer(b"".join(lists), np.uint32)
-            rows.append(self._rows[first_slot:].take(postings >> SLOT_SHIFT))
-            frequencies.append(postings.astype(np.uint8))
-            sizes += [len(found) // POSTING_BYTES for found in lists]
-        return np.concatenate(rows), np.concatenate(frequencies), sizes
+    def _postings(self, segment: _SegmentTerms, terms: list[int]) -> tuple[Array, NDArray[np.uint8], list[int]]:
+        """The rows and the frequencies of the terms' postings in one segment, and how many each term has."""
+        lists = segment.posting_lists(terms)
+        postings = np.frombuffer(b"".join(lists), np.uint32)
+        rows = self._rows[segment.slots.start :].take(postings >> SLOT_SHIFT)
+        return rows, postings.astype(np.uint8), [len(found) // POSTING_BYTES for found in lists]
 
     def _term_vectors(self, slots: list[int]) -> Array:
         """The entries of these slots, end to end. They are in ascending order if the slots are."""
-        vectors = [
-            segment.read("term_vectors", offsets[slot - first] * ENTRY_BYTES, offsets[slot - first + 1] * ENTRY_BYTES)
-            for segment, offsets, first, end in zip(
-                self._segments, self._offsets, self._first_slots, self._first_slots[1:], strict=False
-            )
-            for slot in slots
-            if first <= slot < end
-        ]
+        vectors = [vector for segment in self._segments for vector in segment.term_vectors(slots)]
         return np.frombuffer(b"".join(vectors), np.uint64).reshape(-1, 2)
 
 
 def _shorten(ids: list[int]) -> Ids:
-    return np.array(ids, np.uint64) & ID_MASK
+    return np.array([id_ & ID_MASK for id_ in ids], np.uint64)
 
 
 def _summarize(entries: Array, terms: Ids) -> NDArray[np.int32]:
