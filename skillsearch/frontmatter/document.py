@@ -1,4 +1,4 @@
-"""Splitting a SKILL.md into its fields and its body."""
+"""Splits a SKILL.md into its fields and its body, at the `---` lines that fence the frontmatter."""
 
 import re
 from collections import Counter
@@ -10,98 +10,29 @@ from typing import Any, NamedTuple
 
 from skillsearch.errors import SkillFileError
 from skillsearch.frontmatter.fields import KNOWN_KEY
-from skillsearch.frontmatter.yaml import MAX_FRONTMATTER_BYTES, QUOTED, InvalidYamlError, Scanner, matched
+from skillsearch.frontmatter.yaml import MAX_FRONTMATTER_BYTES, QUOTED, InvalidYamlError, Scanner, require_match
 
 MAX_PREAMBLE_LINES = 10
-HTML_COMMENT = r"<!--(?:[^-]++|-(?!->))*+-->"
+_HTML_COMMENT = r"<!--(?:[^-]++|-(?!->))*+-->"
 
 _RULE = r"-{3,}+|[—–][-—–]*+"  # editors turn three hyphens into a dash
 _OPENING = re.compile(rf"( *+)(?:{_RULE})[^\S\n]*+(?:ya?ml|#.*+)?(?:\n|\Z)")
 _CLOSING = re.compile(rf"\n( *+)(?:\.\.\.\n---|(?<=\n)\.\.\.|{_RULE})[^\S\n]*+(?:#.*+)?(?:\n|\Z)")
 _EXACT_CLOSING = re.compile(r"\n(?:\.\.\.\n)?---(?!\S)")
 _QUOTED_VALUE = re.compile(rf"^[\w-]++: ++(?:{QUOTED}) *+$", re.MULTILINE)
-_COMMENTS = re.compile(rf"(?:[\s\ufeff\u200b]*+{HTML_COMMENT})*+(?:[ \t\xa0\ufeff\u200b]*+\n)*+[\ufeff\u200b]*+")
+_COMMENTS = re.compile(rf"(?:[\s\ufeff\u200b]*+{_HTML_COMMENT})*+(?:[ \t\xa0\ufeff\u200b]*+\n)*+[\ufeff\u200b]*+")
 _FIELD = re.compile(rf"(?:{KNOWN_KEY}):")
 _UNOPENED = re.compile(rf"(?:```ya?ml\n)?((?={_FIELD.pattern})(?:(?!---|```).++(?:\n|\Z))++)(?:\n*+(?:---|```).*+\n?)?")
-# A title or a pasted header above the fence; or a chat's code block around the file, but not around an example in it.
+# Above the opening fence: a title or a pasted header, or the start of a code block around the whole file.
 _PREAMBLE = re.compile(rf"```\w*+\n|(?:(?! *+(?:```|~~~|---\s)).*+\n){{1,{MAX_PREAMBLE_LINES}}}+")
-# A heading and then prose. Between the fences, it means that the real one is missing and a rule stood in.
+# A heading and then prose. Between the fences, it means the closing one is missing and we found a rule in the body.
 _SECTION = re.compile(r"\n\n#{1,6} .*+\n++(?![\w-]++:|[\s#]|\Z)")
-
-
-class Fences(NamedTuple):
-    """Offsets: the text above `above` and from `below` on is the body, and `start` to `end` is the frontmatter."""
-
-    above: int
-    start: int
-    end: int
-    below: int
-    fault: str = ""
-
-
-def find_fences(text: str) -> Fences | None:
-    """Raises `SkillFileError` when the frontmatter is never closed."""
-    if opening := _OPENING.match(text):
-        return _close(text, opening, 0, "")
-    first = matched(_COMMENTS, text, 0).end()
-    late = "other tools see no frontmatter unless '---' is the first line; move what is above it into the body"
-    if opening := _OPENING.match(text, first):
-        return _close(text, opening, 0, late)
-    if fields := _UNOPENED.match(text, first):
-        return Fences(0, *fields.span(1), fields.end(), "a '---' is missing; put one above and one below the fields")
-    preamble = _PREAMBLE.match(text, first)
-    if preamble and (opening := _OPENING.match(text, preamble.end())) and _FIELD.match(text, opening.end()):
-        return _close(text, opening, 0 if text.startswith("```", first) else preamble.end(), late)
-    return None
-
-
-def _require_no_body(source: str, line: int) -> None:
-    """Refuse frontmatter, already known not to be YAML, that runs on into the body."""
-    if _SECTION.search(source) and not _FIELD.match(source.rstrip().rpartition("\n")[2]):
-        raise _unclosed(line)
-
-
-def _close(text: str, opening: re.Match[str], above: int, fault: str) -> Fences:
-    closings = _closings(text, opening)
-    closing = next(closings, None)
-    if closing is None:
-        raise _unclosed(text.count("\n", 0, opening.start()) + 1)
-    if not _EXACT_CLOSING.match(closing[0]):  # the line may be part of a value
-        exact = next((later for later in closings if _EXACT_CLOSING.match(later[0])), None)
-        if exact and _is_in_value(text[opening.end() : exact.start() + 1], closing.start() - opening.end()):
-            closing = exact
-    if not fault and (opening[0].rstrip() != "---" or not closing[0].rstrip().endswith(("\n---", "..."))):
-        fault = "write each fence as exactly '---'"
-    return Fences(above, opening.end(), closing.start() + 1, closing.end(), fault)
-
-
-def _closings(text: str, opening: re.Match[str]) -> Iterator[re.Match[str]]:
-    at = opening.end() - 1
-    while closing := _CLOSING.search(text, at):
-        if len(closing[1]) <= len(opening[1]) + 1:  # a rule further in is part of a value
-            yield closing
-        at = closing.start() + 1
-
-
-def _is_in_value(source: str, offset: int) -> bool:
-    """Whether `source` is frontmatter as a whole: it is valid YAML, or `offset` lies between a value's quotes."""
-    if len(source) > MAX_FRONTMATTER_BYTES:
-        return False
-    with suppress(InvalidYamlError, SkillFileError):
-        return isinstance(Scanner(source).document(), dict)
-    return any(value.start() < offset < value.end() - 1 for value in _QUOTED_VALUE.finditer(source))
-
-
-def _unclosed(line: int) -> SkillFileError:
-    return SkillFileError("its frontmatter is never closed; add a line of '---' after the last field", line)
-
-
 _KEY_AND_COLON = re.compile(r"\A[^:：=]*+.")
 
 
 @dataclass
 class Frontmatter:
-    """Lines count from 1, in the whole file."""
+    """A parsed SKILL.md. Lines count from 1, in the whole file."""
 
     fields: dict[str, Any]
     body: str
@@ -125,10 +56,11 @@ class Frontmatter:
         return spans
 
     def line_of(self, key: str) -> int:
+        """The line of a top-level key, or 1 if it is missing."""
         return self.spans.get(key, (1, 1))[0]
 
     def typed(self, key: str) -> str:
-        """The source of a top-level key's value."""
+        """A top-level key's value as it was typed, with its quotes and comments."""
         start, end = self._extents.get(key, (0, 0))
         return _KEY_AND_COLON.sub("", self.source[start:end], 1).strip()
 
@@ -139,8 +71,18 @@ class Frontmatter:
 
 
 def parse_frontmatter(text: str) -> Frontmatter:
-    """`text` has LF line ends. Raises `SkillFileError` when the frontmatter is unclosed or past a limit."""
-    fences = find_fences(text)
+    """Read the frontmatter as YAML if it is valid, and repair it if it is not.
+
+    Args:
+        text: A whole SKILL.md, with LF line ends.
+
+    Returns:
+        The fields and the body. Without frontmatter, all of the text is the body.
+
+    Raises:
+        SkillFileError: The frontmatter is never closed, or is past a limit.
+    """
+    fences = _find_fences(text)
     if fences is None:
         return Frontmatter({}, text)
     source = text[fences.start : fences.end].removesuffix("\n") + "\n"
@@ -160,6 +102,73 @@ def parse_frontmatter(text: str) -> Frontmatter:
     if fences.fault:
         document.repairs.insert(0, (max(opening, 1), fences.fault))
     return document
+
+
+class _Fences(NamedTuple):
+    """Offsets: the text above `above` and from `below` on is the body, and `start` to `end` is the frontmatter."""
+
+    above: int
+    start: int
+    end: int
+    below: int
+    fault: str = ""
+
+
+def _find_fences(text: str) -> _Fences | None:
+    """Where the frontmatter is, if there is any. Raises `SkillFileError` if it is never closed."""
+    if opening := _OPENING.match(text):
+        return _close(text, opening, 0, "")
+    first = require_match(_COMMENTS, text, 0).end()
+    late = "other tools see no frontmatter unless '---' is the first line; move what is above it into the body"
+    if opening := _OPENING.match(text, first):
+        return _close(text, opening, 0, late)
+    if fields := _UNOPENED.match(text, first):
+        return _Fences(0, *fields.span(1), fields.end(), "a '---' is missing; put one above and one below the fields")
+    preamble = _PREAMBLE.match(text, first)
+    if preamble and (opening := _OPENING.match(text, preamble.end())) and _FIELD.match(text, opening.end()):
+        return _close(text, opening, 0 if text.startswith("```", first) else preamble.end(), late)
+    return None
+
+
+def _require_no_body(source: str, line: int) -> None:
+    """Refuse frontmatter, already known not to be YAML, that runs on into the body."""
+    if _SECTION.search(source) and not _FIELD.match(source.rstrip().rpartition("\n")[2]):
+        raise _unclosed(line)
+
+
+def _close(text: str, opening: re.Match[str], above: int, fault: str) -> _Fences:
+    closings = _closings(text, opening)
+    closing = next(closings, None)
+    if closing is None:
+        raise _unclosed(text.count("\n", 0, opening.start()) + 1)
+    if not _EXACT_CLOSING.match(closing[0]):  # the line may be part of a value
+        exact = next((later for later in closings if _EXACT_CLOSING.match(later[0])), None)
+        if exact and _is_in_value(text[opening.end() : exact.start() + 1], closing.start() - opening.end()):
+            closing = exact
+    if not fault and (opening[0].rstrip() != "---" or not closing[0].rstrip().endswith(("\n---", "..."))):
+        fault = "write each fence as exactly '---'"
+    return _Fences(above, opening.end(), closing.start() + 1, closing.end(), fault)
+
+
+def _closings(text: str, opening: re.Match[str]) -> Iterator[re.Match[str]]:
+    at = opening.end() - 1
+    while closing := _CLOSING.search(text, at):
+        if len(closing[1]) <= len(opening[1]) + 1:  # an indented rule is part of a value
+            yield closing
+        at = closing.start() + 1
+
+
+def _is_in_value(source: str, offset: int) -> bool:
+    """Whether `source` is frontmatter as a whole: it is valid YAML, or `offset` lies between a value's quotes."""
+    if len(source) > MAX_FRONTMATTER_BYTES:
+        return False
+    with suppress(InvalidYamlError, SkillFileError):
+        return isinstance(Scanner(source).document(), dict)
+    return any(value.start() < offset < value.end() - 1 for value in _QUOTED_VALUE.finditer(source))
+
+
+def _unclosed(line: int) -> SkillFileError:
+    return SkillFileError("its frontmatter is never closed; add a line of '---' after the last field", line)
 
 
 def _scan(document: Frontmatter) -> None:

@@ -1,4 +1,4 @@
-"""A reader of valid YAML maps, in which every scalar stays the text that was typed."""
+"""Reads valid YAML. Every scalar stays the text that was typed, so `007`, `no` and `1.10` keep their spelling."""
 
 import re
 from functools import lru_cache
@@ -6,7 +6,30 @@ from typing import Any
 
 from skillsearch.errors import SkillFileError
 
-_BREAKS = "\n\x85\u2028\u2029"  # only the first is ever folded
+MAX_NESTING = 32
+MAX_FRONTMATTER_BYTES = 256 * 1024
+
+_PLAIN_START = r"""(?![ \t\n,\[\]{}#&*!|>'"%@`]|[-?:][ \t\n])"""
+_PLAIN_LINE = r"(?:[^\n:#]++|:(?![ \t\n])|(?<![ \t])#)*+"
+QUOTED = r""""(?:[^"\\]++|\\[\s\S])*+"|'(?:[^']++|'')*+'"""
+_LINE_END = r"[ \t]*+(?:#.*+)?\n(?:[ \t]*+(?:#.*+)?\n)*+( *+)"
+_PROPERTY = r"(?:&[\w-]++|!(?:!(?:str|int|float|bool|null|seq|map|timestamp))?)(?=[ \n]) *+"
+
+KEY = re.compile(rf"(?:{_PROPERTY})*+({_PLAIN_START}{_PLAIN_LINE}|(?:{QUOTED})[ \t]*+):(?=[ \t\n])[ \t]*+")
+_PLAIN = re.compile(rf"{_PLAIN_START}({_PLAIN_LINE}){_LINE_END}")
+# Nearly every line is one of these two. One match for the whole line is much quicker than node by node.
+_SIMPLE_SCALAR = r"""(?:(\w(?:[^\n:#]++|:(?=\S))*+)(?<![ \t])|"([^"\\\n\x85\u2028\u2029]*+)")\n( *+)(?=[^\s#]|\Z)"""
+_SIMPLE_ENTRY = re.compile(rf"(\w[\w-]*+): {_SIMPLE_SCALAR}")
+_SIMPLE_ITEM = re.compile(rf"- {_SIMPLE_SCALAR}")
+_WRAPPED = re.compile(rf"({_PLAIN_LINE}){_LINE_END}")
+_NEXT_LINE = re.compile(_LINE_END)
+_BLANKS = re.compile(r"(?:[ \t]*+(?:#.*+)?\n)*+( *+)")
+_INDICATOR = re.compile(r"[-?:](?=[ \n]) *+")
+_PROPERTIES = re.compile(rf"(?=(?:!\S* +)?&([\w-]+)|!)(?:{_PROPERTY}){{1,2}}")
+_ALIAS = re.compile(r"\*([\w-]+)")
+_FLOW_TEXT = r"(?:[^:#,\[\]{}]++|:(?![ \t\n,\[\]{}])|(?<![ \t\n])#)++"
+
+_BREAKS = "\n\x85\u2028\u2029"  # YAML's line breaks. Only a line feed is folded into a space
 _GAP = rf"(?<![ \t])[ \t]*+[{_BREAKS}][ \t{_BREAKS}]*+"
 _LINE_GAP = re.compile(_GAP)
 _ESCAPE_OR_GAP = re.compile(
@@ -20,97 +43,7 @@ _FOLDABLE = re.compile(rf"(?<![^{_BREAKS}])([^ \t{_BREAKS}][^{_BREAKS}]*+)\n([{_
 
 
 class InvalidYamlError(ValueError):
-    """Text that is not YAML. It never leaves this package: the text is mended instead."""
-
-
-def fold(text: str) -> str:
-    """Join wrapped lines with a space. Each blank line leaves one line break."""
-    return text if text.isascii() and "\n" not in text else _LINE_GAP.sub(_fold_gap, text)
-
-
-def unescape(text: str) -> str:
-    """The value of what stands between double quotes."""
-    if "\\" not in text:
-        return fold(text)
-    # Escapes can spell half of a surrogate pair, which no encoder takes.
-    return _ESCAPE_OR_GAP.sub(_unescape_one, text).encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
-
-
-def read_block(source: str, start: int, parent_indent: int) -> tuple[str, int]:
-    """The value of the `|` or `>` scalar at `start`, and where it ends."""
-    header = _BLOCK_HEADER.match(source, start)
-    if not header:
-        raise InvalidYamlError
-    if width := header[2] or header[5]:
-        indent = parent_indent + int(width)
-    else:
-        indent = max(parent_indent + 1, *map(len, matched(_BLANK_LINES, source, header.end())[0].splitlines()), 0)
-    lines, margin = _block_patterns(indent)
-    block = matched(lines, source, header.end())
-    text = margin.sub("", block[0])
-    if header[1] == ">":
-        text = _FOLDABLE.sub(lambda line: line[1] + (line[2] or " "), text)
-    chomping = header[3] or header[4]
-    if chomping != "+":
-        content = len(text.rstrip(_BREAKS))
-        text = text[: content + 1] if content and not chomping else text[:content]
-    return text, block.end()
-
-
-def matched(pattern: re.Pattern[str], source: str, start: int) -> re.Match[str]:
-    if match := pattern.match(source, start):
-        return match
-    raise InvalidYamlError
-
-
-@lru_cache(maxsize=64)
-def _block_patterns(indent: int) -> tuple[re.Pattern[str], re.Pattern[str]]:
-    return (
-        re.compile(rf"(?:(?: {{{indent}}}[^{_BREAKS}]*+| *+)[{_BREAKS}])*+"),
-        re.compile(rf" (?<![^{_BREAKS}] ) {{0,{indent - 1}}}"),
-    )
-
-
-def _fold_gap(gap: re.Match[str]) -> str:
-    breaks = gap[0].replace(" ", "").replace("\t", "")
-    return breaks.removeprefix("\n") or " "
-
-
-def _unescape_one(match: re.Match[str]) -> str:
-    if match[0][0] != "\\":
-        return _fold_gap(match)
-    escape = match[0][1:]
-    if escape[0] == "\n":
-        return "\n" * (escape.count("\n") - 1)
-    if escape[1:]:
-        return chr(int(escape[1:], 16))
-    if escape not in _ESCAPES:
-        raise InvalidYamlError
-    return _ESCAPES[escape]
-
-
-MAX_NESTING = 32
-MAX_FRONTMATTER_BYTES = 256 * 1024
-
-_PLAIN_START = r"""(?![ \t\n,\[\]{}#&*!|>'"%@`]|[-?:][ \t\n])"""
-_PLAIN_LINE = r"(?:[^\n:#]++|:(?![ \t\n])|(?<![ \t])#)*+"
-QUOTED = r""""(?:[^"\\]++|\\[\s\S])*+"|'(?:[^']++|'')*+'"""
-_LINE_END = r"[ \t]*+(?:#.*+)?\n(?:[ \t]*+(?:#.*+)?\n)*+( *+)"
-_PROPERTY = r"(?:&[\w-]++|!(?:!(?:str|int|float|bool|null|seq|map|timestamp))?)(?=[ \n]) *+"
-
-KEY = re.compile(rf"(?:{_PROPERTY})*+({_PLAIN_START}{_PLAIN_LINE}|(?:{QUOTED})[ \t]*+):(?=[ \t\n])[ \t]*+")
-_PLAIN = re.compile(rf"{_PLAIN_START}({_PLAIN_LINE}){_LINE_END}")
-# Nearly every line is one of these two. One match for the whole line halves the time of reading it node by node.
-_SIMPLE_SCALAR = r"""(?:(\w(?:[^\n:#]++|:(?=\S))*+)(?<![ \t])|"([^"\\\n\x85\u2028\u2029]*+)")\n( *+)(?=[^\s#]|\Z)"""
-_SIMPLE_ENTRY = re.compile(rf"(\w[\w-]*+): {_SIMPLE_SCALAR}")
-_SIMPLE_ITEM = re.compile(rf"- {_SIMPLE_SCALAR}")
-_WRAPPED = re.compile(rf"({_PLAIN_LINE}){_LINE_END}")
-_NEXT_LINE = re.compile(_LINE_END)
-_BLANKS = re.compile(r"(?:[ \t]*+(?:#.*+)?\n)*+( *+)")
-_INDICATOR = re.compile(r"[-?:](?=[ \n]) *+")
-_PROPERTIES = re.compile(rf"(?=(?:!\S* +)?&([\w-]+)|!)(?:{_PROPERTY}){{1,2}}")
-_ALIAS = re.compile(r"\*([\w-]+)")
-_FLOW_TEXT = r"(?:[^:#,\[\]{}]++|:(?![ \t\n,\[\]{}])|(?<![ \t\n])#)++"
+    """Text that is not YAML. It never leaves this package: the text is repaired instead."""
 
 
 class Scanner:
@@ -119,6 +52,7 @@ class Scanner:
     After each block node, `at` is the next content and `column` is its indent, or -1 at the end.
     """
 
+    # The repairer subclasses the scanner, and loosens these and the three hooks after `_brackets`.
     flow_plain = re.compile(_PLAIN_START + _FLOW_TEXT)
     flow_quoted = re.compile(QUOTED)
     flow_gap = re.compile(r"(?:[ \t\n]++|#.*+)*+")
@@ -131,14 +65,15 @@ class Scanner:
         self._alias_budget = MAX_FRONTMATTER_BYTES
 
     def document(self, depth: int = 0) -> Any:
-        """Raises `InvalidYamlError`, or `SkillFileError` past a limit."""
-        self._advance(matched(_BLANKS, self.source, 0))
+        """The value of the whole source. Raises `InvalidYamlError`, or `SkillFileError` past a limit."""
+        self._advance(require_match(_BLANKS, self.source, 0))
         value = {} if self.column < 0 else self._block(-1, depth)
         if self.column >= 0:
             raise InvalidYamlError
         return value
 
     def _advance(self, line_end: re.Match[str]) -> None:
+        """Move past a match whose last group is the next line's indent."""
         self.at = at = line_end.end()
         self.column = at - line_end.start(line_end.re.groups) if at < len(self.source) else -1
 
@@ -190,7 +125,7 @@ class Scanner:
 
     def _entry(self, indicator: str, indent: int, depth: int) -> Any:
         """What follows `-`, `?` or `:`, where a nested map or list may begin on the same line."""
-        match = matched(_INDICATOR, self.source, self.at)
+        match = require_match(_INDICATOR, self.source, self.at)
         if match[0][0] != indicator:
             raise InvalidYamlError
         self.column += match.end() - self.at
@@ -208,17 +143,17 @@ class Scanner:
         anchor, value = self._properties(), None
         first = source[self.at]
         if first in "\n#":
-            self._advance(matched(_NEXT_LINE, source, self.at))
+            self._advance(require_match(_NEXT_LINE, source, self.at))
             if self.column > indent and (anchor is None or source[self.at] not in "&!"):
                 value = self._block(indent, depth)
             elif self.column == indent and not in_list:
                 value = self._list(indent, depth) or None
         elif first in "|>":
-            value, end = read_block(source, self.at, max(indent, 0))
-            self._advance(matched(_BLANKS, source, end))
+            value, end = _read_block(source, self.at, max(indent, 0))
+            self._advance(require_match(_BLANKS, source, end))
         elif first in "\"'[{*":
             value = self.flow(depth)
-            self._advance(matched(_NEXT_LINE, source, self.at))
+            self._advance(require_match(_NEXT_LINE, source, self.at))
         elif anchor is not None and first not in "&!":
             value = self._value(indent, depth)
         else:
@@ -226,14 +161,15 @@ class Scanner:
         return self._remember(anchor, "" if value is None else value)
 
     def _wrapped(self, line: re.Match[str], indent: int) -> str:
+        """A plain scalar that goes on below its first line."""
         start = line.start(1)
         while self.column > indent and "#" not in self.source[line.end(1) : self.at]:
-            line = matched(_WRAPPED, self.source, self.at)
+            line = require_match(_WRAPPED, self.source, self.at)
             self._advance(line)
         return fold(self.source[start : line.end(1)].rstrip(" \t"))
 
     def flow(self, depth: int) -> Any:
-        """A node as it may stand between brackets."""
+        """A node in flow style: a scalar, an alias, `[...]` or `{...}`."""
         source, value = self.source, None
         if text := self.flow_plain.match(source, self.at):
             self.at = text.end()
@@ -287,11 +223,11 @@ class Scanner:
         raise InvalidYamlError
 
     def _peek(self) -> str:
-        self.at = matched(self.flow_gap, self.source, self.at).end()
+        self.at = require_match(self.flow_gap, self.source, self.at).end()
         return self.source[self.at : self.at + 1]
 
     def _properties(self) -> str | None:
-        """Pass a node's anchor and tag. The anchor's name, "" for a tag alone, None for neither."""
+        """Skip a node's anchor and tag. Returns the anchor's name, "" for a tag alone, or None for neither."""
         if not (match := _PROPERTIES.match(self.source, self.at)):
             return None
         self.at = match.end()
@@ -303,7 +239,7 @@ class Scanner:
         return value
 
     def _copy(self, value: Any, depth: int) -> Any:
-        """Expand an alias, within the limits: a few lines of them can stand for gigabytes."""
+        """Expand an alias, within the limits: a few lines of aliases can expand to gigabytes."""
         self._alias_budget -= len(value) + 1
         if self._alias_budget < 0:
             raise SkillFileError(f"its aliases make the frontmatter over {MAX_FRONTMATTER_BYTES >> 10} KB; use fewer")
@@ -315,7 +251,75 @@ class Scanner:
         return {self._copy(key, depth): self._copy(item, depth + 1) for key, item in value.items()}
 
 
+def fold(text: str) -> str:
+    """Join wrapped lines with a space. Each blank line leaves one line break."""
+    return text if text.isascii() and "\n" not in text else _LINE_GAP.sub(_fold_gap, text)
+
+
+def unescape(text: str) -> str:
+    """The value of what stands between double quotes."""
+    if "\\" not in text:
+        return fold(text)
+    # Escapes can spell half of a surrogate pair, which no encoder takes.
+    return _ESCAPE_OR_GAP.sub(_unescape_one, text).encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
+def _read_block(source: str, start: int, parent_indent: int) -> tuple[str, int]:
+    """The value of the `|` or `>` scalar at `start`, and where it ends."""
+    header = _BLOCK_HEADER.match(source, start)
+    if not header:
+        raise InvalidYamlError
+    if width := header[2] or header[5]:
+        indent = parent_indent + int(width)
+    else:
+        indent = max(parent_indent + 1, *map(len, require_match(_BLANK_LINES, source, header.end())[0].splitlines()), 0)
+    lines, margin = _block_patterns(indent)
+    block = require_match(lines, source, header.end())
+    text = margin.sub("", block[0])
+    if header[1] == ">":
+        text = _FOLDABLE.sub(lambda line: line[1] + (line[2] or " "), text)
+    chomping = header[3] or header[4]
+    if chomping != "+":
+        content = len(text.rstrip(_BREAKS))
+        text = text[: content + 1] if content and not chomping else text[:content]
+    return text, block.end()
+
+
+def require_match(pattern: re.Pattern[str], source: str, start: int) -> re.Match[str]:
+    """The match at `start`. Raises `InvalidYamlError` if there is none."""
+    if match := pattern.match(source, start):
+        return match
+    raise InvalidYamlError
+
+
+@lru_cache(maxsize=64)
+def _block_patterns(indent: int) -> tuple[re.Pattern[str], re.Pattern[str]]:
+    return (
+        re.compile(rf"(?:(?: {{{indent}}}[^{_BREAKS}]*+| *+)[{_BREAKS}])*+"),
+        re.compile(rf" (?<![^{_BREAKS}] ) {{0,{indent - 1}}}"),
+    )
+
+
+def _fold_gap(gap: re.Match[str]) -> str:
+    breaks = gap[0].replace(" ", "").replace("\t", "")
+    return breaks.removeprefix("\n") or " "
+
+
+def _unescape_one(match: re.Match[str]) -> str:
+    if match[0][0] != "\\":
+        return _fold_gap(match)
+    escape = match[0][1:]
+    if escape[0] == "\n":
+        return "\n" * (escape.count("\n") - 1)
+    if escape[1:]:
+        return chr(int(escape[1:], 16))
+    if escape not in _ESCAPES:
+        raise InvalidYamlError
+    return _ESCAPES[escape]
+
+
 def require_shallow(depth: int) -> None:
+    """Raise `SkillFileError` past the limit on nesting."""
     if depth > MAX_NESTING:
         raise SkillFileError(f"its frontmatter is nested over {MAX_NESTING} levels deep; flatten it")
 

@@ -3,7 +3,6 @@
 import hashlib
 import re
 import unicodedata
-from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -41,9 +40,7 @@ _FLAG_ENDING_A_LINE = re.compile(rf"""^[^\S\n]*+#.*+|\b{_FLAG}["',;]*+[^\S\n]*+$
 _Faults = list[tuple[int, str]]  # a line, and what is wrong there
 
 
-def parse_skill(
-    data: bytes, path: Path, scope: str = "project", plugin: str = "", hidden_names: Container[str] = ()
-) -> Reading:
+def parse_skill(data: bytes, path: Path, scope: str = "project", plugin: str = "") -> Reading:
     """Read one skill.
 
     Args:
@@ -80,7 +77,7 @@ def parse_skill(
         digest=digest,
         frontmatter=document.fields,
         when_to_use=when_to_use.strip() if isinstance(when_to_use, str) else "; ".join(as_items(when_to_use)),
-        hidden="hidden" in flags or name in hidden_names,
+        hidden="hidden" in flags,
         fork="fork" in flags,
         requires_tools=tuple(as_tools(metadata.get("requires-tools", ""))),
     )
