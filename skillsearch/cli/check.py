@@ -24,7 +24,7 @@ def check_command(parser: argparse.ArgumentParser) -> Run:
     accept_keyword_option(parser)
 
     def run(options: argparse.Namespace) -> int:
-        provider = FolderProvider(options.root, chosen_scopes(options))
+        provider = FolderProvider(options.root, chosen_scopes(options), host=options.for_host)
         report = check_paths(options.paths, provider) if options.paths else check_skills(provider)
         findings = {"problems": report.problems, "warnings": report.warnings, "notes": report.notes}
         if options.json:

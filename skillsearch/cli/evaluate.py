@@ -67,9 +67,8 @@ def _evaluate(options: argparse.Namespace) -> int:
             raise InputError(NO_SKILLS)
         cases, warnings = (cases_of_file(options.file, skills), []) if options.file else cases_of_skills(skills)
     warn(*warnings)
-    with open_service(options) as service:
-        if service.load().mode != "hybrid" and not options.keyword:
-            raise InputError("the model is not available; to score keyword search, add --keyword")
+    with open_service(options, require_hybrid=not options.keyword) as service:
+        service.load()
         evaluation = evaluate(service, cases)
     if options.json:
         say_json({**evaluation, "warnings": warnings})

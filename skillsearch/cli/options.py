@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from skillsearch.cli.output import ProgressBars
+from skillsearch.loading.hosts import HOSTS
 
 if TYPE_CHECKING:
     from skillsearch.service import SkillsService
@@ -28,12 +29,20 @@ def add_force_option(
 
 
 def add_folder_options(parser: argparse.ArgumentParser, scopes: Sequence[str]) -> None:
+    """Add the options that choose the skills. `scopes` is the command's default."""
     parser.add_argument("--root", action="append", metavar="DIR", help="use this folder, not the defaults; repeatable")
     parser.add_argument(
         "--scope",
         action="append",
         choices=EVERY_SCOPE,
         help=f"where to look; repeatable (default: {', '.join(scopes)})",
+    )
+    parser.add_argument(
+        "--for",
+        dest="for_host",
+        choices=HOSTS,
+        metavar="HOST",
+        help="see the skills as this host does: its folders, settings and precedence",
     )
     parser.set_defaults(default_scopes=scopes)
 
@@ -68,11 +77,13 @@ def chosen_scopes(options: argparse.Namespace) -> Sequence[str]:
 
 
 def model_settings(options: argparse.Namespace) -> dict[str, Any]:
+    """The `embedder` and `store` arguments that the options of `add_model_options` describe."""
     return {"embedder": None if options.keyword else options.embedder, "store": options.store}
 
 
 def open_service(options: argparse.Namespace, **overrides: Any) -> "SkillsService":
+    """The service that the options of `add_service_options` describe. `overrides` are arguments of its own."""
     from skillsearch.service import SkillsService
 
-    settings = {"roots": options.root, "scopes": chosen_scopes(options), "progress": ProgressBars()}
-    return SkillsService(**settings | model_settings(options) | overrides)
+    settings = {"roots": options.root, "scopes": chosen_scopes(options), "host": options.for_host}
+    return SkillsService(**settings | {"progress": ProgressBars()} | model_settings(options) | overrides)

@@ -38,9 +38,8 @@ def cases_of_skills(skills: Iterable[Skill]) -> tuple[list[Case], list[str]]:
             except (InputError, OSError) as error:
                 found, faults = [], [str(error)]
             cases += found
-            warnings += (
-                [f"skipped {faults[0]}" + f" (and {len(faults) - 1} more)" * (len(faults) > 1)] if faults else []
-            )
+            if faults:
+                warnings.append(f"skipped {faults[0]}" + f" (and {len(faults) - 1} more)" * (len(faults) > 1))
     return cases, warnings
 
 

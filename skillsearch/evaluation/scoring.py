@@ -70,9 +70,8 @@ def evaluate(view: SkillView, cases: Sequence[Case]) -> Evaluation:
             names = _names(view.skill_search(query, DEPTH))
             ranks.append(rank := next((rank for rank, name in enumerate(names, 1) if name in relevant), None))
             if rank != 1:
-                misses.append(
-                    {"query": query, "expected": list(relevant), "won": next(iter(names), None), "rank": rank}
-                )
+                won = names[0] if names else None
+                misses.append({"query": query, "expected": list(relevant), "won": won, "rank": rank})
         elif wrong := [name for name in _names(view.offer(query)) if unwanted in (name, None)]:
             misses.append({"query": query, "expected": [], "won": wrong[0], "rank": None})
     pairs = Counter(

@@ -63,7 +63,7 @@ def dead_links_on_disk(skill_md: Path, project: Path) -> list[Link]:
     folder = skill_md.parent
 
     def exists(path: str) -> bool:
-        return any(map(os.path.exists, (folder / path, os.path.normpath(folder / path), project / path)))
+        return any(map(os.path.exists, (f"{folder}/{path}", os.path.normpath(folder / path), f"{project}/{path}")))
 
     return _follow(skill_md.name, lambda file: read_regular_file(str(folder / file)), exists)
 
