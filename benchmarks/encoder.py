@@ -42,8 +42,7 @@ def open_sentence_transformers(name: str, query_tokens: int, document_tokens: in
 
 
 def open_original(job: dict):
-    from skillsearch.embedding.granite.encoder import DOCUMENT_TOKENS, QUERY_PROMPT, QUERY_TOKENS
-    from skillsearch.embedding.granite.pinned import MODEL
+    from skillsearch.embedding.granite.pinned import DOCUMENT_TOKENS, MODEL, QUERY_PROMPT, QUERY_TOKENS
 
     return open_sentence_transformers(MODEL, QUERY_TOKENS, DOCUMENT_TOKENS, QUERY_PROMPT)
 

@@ -1,9 +1,9 @@
-"""From the name of an embedder to a working one."""
+"""Opening an embedder by its name."""
 
 from pathlib import Path
 
 from skillsearch.embedding.base import Embedder
-from skillsearch.embedding.granite.encoder import DefaultEncoder, default_is_ready
+from skillsearch.embedding.granite.encoder import DefaultEncoder, default_is_ready, preload_default
 from skillsearch.errors import InputError
 from skillsearch.skill import Progress, no_progress
 
@@ -20,16 +20,16 @@ def check_spec(spec: str) -> None:
 
 
 def open_embedder(spec: str, cache_dir: Path, progress: Progress = no_progress, *, download: bool = True) -> Embedder:
-    """Blocks for any download and build. Raises EmbedderError or MissingExtraError.
+    """The embedder that `spec` names, after any download and build.
 
-    Without `download`, the default encoder opens only if it is already built.
+    Raises EmbedderError or MissingExtraError. Without `download`, the default encoder opens only if it is built.
     """
     check_spec(spec)
     kind, _, model = spec.partition(":")
     if kind == "sentence-transformers":
         from skillsearch.embedding.sentence_transformers import SentenceTransformerEmbedder
 
-        return SentenceTransformerEmbedder(model.strip(), progress)
+        return SentenceTransformerEmbedder(model.strip())
     if kind == "openai":
         from skillsearch.embedding.openai import OpenAIEmbedder
 
@@ -39,3 +39,5 @@ def open_embedder(spec: str, cache_dir: Path, progress: Progress = no_progress, 
 
 def preload(spec: object, cache_dir: Path) -> None:
     """Start the default encoder in the background, if `spec` names it and it is built. Never waits or raises."""
+    if spec == "default":
+        preload_default(cache_dir)

@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Sequence
+from typing import Any
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -20,13 +22,14 @@ MAX_BYTES = 8000  # a token is at least a byte, so this is within OpenAI's 8,192
 BATCH = 32  # and this within its 300,000 a request
 SHORTEST_CUT = 64  # characters; an input refused at this length is refused for another reason
 REFUSED_AS_TOO_LARGE = (400, 413, 422)
+SAYS_TOO_LARGE = re.compile(rb"too (large|long)|exceed|(batch|context) (size|length)", re.IGNORECASE)
 RETRIES = 2
 QUERY_TIMEOUT_S = 10.0
 DOCUMENTS_TIMEOUT_S = 60.0
 
 
 class OpenAIEmbedder:
-    """Reads OPENAI_BASE_URL and OPENAI_API_KEY. Sends nothing until it is asked for a vector."""
+    """A `Closeable` `Embedder`. It reads OPENAI_BASE_URL and OPENAI_API_KEY, and sends nothing until it is used."""
 
     def __init__(self, model: str) -> None:
         url, key = os.environ.get("OPENAI_BASE_URL") or DEFAULT_URL, os.environ.get("OPENAI_API_KEY", "").strip()
@@ -40,7 +43,7 @@ class OpenAIEmbedder:
             raise EmbedderError("OPENAI_BASE_URL must be an address such as http://localhost:11434/v1") from None
         self._model, self._key, self._prompts = model, key, prompts_by_name(model)
         self._server = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
-        self._client = PerProcess(lambda: openai.OpenAI(base_url=url, api_key=key or "none", max_retries=RETRIES))
+        self._client = PerProcess(lambda: _connect(url, key))
         identity = repr((self._server, parts.path.rstrip("/"), tuple(self._prompts), MAX_BYTES))
         self.fingerprint = f"openai:{model}:{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
 
@@ -95,3 +98,13 @@ class OpenAIEmbedder:
             f"{self._server} did not embed with {self._model} ({problem.strip()[:300]}). "
             "Check that the server is up, the model's name, OPENAI_BASE_URL and OPENAI_API_KEY"
         )
+
+
+def _connect(url: str, key: str) -> openai.OpenAI:
+    def correct_status(response: Any) -> None:
+        """llama.cpp and Ollama refuse a long text with 500, which the client would only try again."""
+        if response.status_code == 500 and SAYS_TOO_LARGE.search(response.read()):
+            response.status_code = 413
+
+    http_client = openai.DefaultHttpxClient(event_hooks={"response": [correct_status]})
+    return openai.OpenAI(base_url=url, api_key=key or "none", max_retries=RETRIES, http_client=http_client)

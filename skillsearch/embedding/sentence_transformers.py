@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,24 +13,22 @@ import xxhash
 from numpy.typing import NDArray
 
 from skillsearch._util.process import PerProcess, map_on_threads, native_call
-from skillsearch.embedding import hub
 from skillsearch.embedding.base import CHARS_PER_TOKEN, Prompts, cut, prompts_by_name
 from skillsearch.errors import EmbedderError, needs_extra
-from skillsearch.skill import Progress, no_progress
 
 MAX_TOKENS = 512
-CPU_BATCH = 4  # an exit waits for one batch
+CPU_BATCH = 4  # small, because the interpreter's exit waits for one batch
 GPU_BATCH = 64
 MODULES = "modules.json"  # without it a model loads, but may pool wrongly
-SETTINGS_SUFFIXES = (".json", ".txt", ".model", ".jinja")
-EXPORT_FOLDERS = {"onnx", "openvino", "coreml"}
 
 _loading = PerProcess(threading.Lock)
 
 
 class SentenceTransformerEmbedder:
-    def __init__(self, model: str, progress: Progress = no_progress) -> None:
-        self._name, self._model = model, _open(model, progress)
+    """An `Embedder`. It downloads and loads the model at once, and raises EmbedderError if it cannot."""
+
+    def __init__(self, model: str) -> None:
+        self._name, self._model = model, _open(model)
         self._model.max_seq_length = self._max_tokens = min(self._model.max_seq_length or MAX_TOKENS, MAX_TOKENS)
         declared = self._model.prompts
         default = declared.get(self._model.default_prompt_name) or ""
@@ -61,13 +59,13 @@ class SentenceTransformerEmbedder:
 
         batch = [cut(text, self._max_tokens * CHARS_PER_TOKEN) for text in texts]
         try:
-            # In a child, the thread that forked still counts on its parent's OpenMP threads. A new one starts its own.
+            # After a fork, the child's main thread would wait for its parent's OpenMP threads. A new thread would not.
             return encode(batch) if os.getpid() == self._parent else map_on_threads(encode, [batch], 1)[0]
         except (RuntimeError, ValueError) as error:
             raise EmbedderError(f"{self._name} failed ({error}). Try a smaller model, or another device") from error
 
     def _digest(self) -> str:
-        """Of what the model is, not where it came from, so that machines agree on it."""
+        """A hash of the weights and settings, and not of the model's name or folder, so that machines agree on it."""
         import torch
 
         vocabulary = sorted(self._model.tokenizer.get_vocab().items())
@@ -80,7 +78,7 @@ class SentenceTransformerEmbedder:
         return digest.hexdigest()
 
 
-def _open(model: str, progress: Progress) -> Any:
+def _open(model: str) -> Any:
     folder = Path(model).expanduser()
     if not folder.is_dir() and (folder.is_absolute() or model.startswith(".") or model.count("/") > 1):
         raise EmbedderError(
@@ -88,36 +86,18 @@ def _open(model: str, progress: Progress) -> Any:
         )
     with needs_extra("sentence-transformers"):
         import sentence_transformers  # noqa: F401
+    from huggingface_hub import try_to_load_from_cache
 
     if folder.is_dir():
-        return _load(folder)
+        return _load(str(folder), download=False)
     model = model if "/" in model else f"sentence-transformers/{model}"
-    if cached := hub.cached_snapshot(model, MODULES):
-        with suppress(EmbedderError):
-            return _load(cached)
-    return _download_and_load(model, progress)
+    with suppress(EmbedderError, ValueError):  # a cached model needs no network
+        if try_to_load_from_cache(model, MODULES) is not None:
+            return _load(model, download=False)
+    return _load(model, download=True)
 
 
-def _download_and_load(model: str, progress: Progress) -> Any:
-    revision, names = hub.list_newest(model)
-    names = [name for name in names if EXPORT_FOLDERS.isdisjoint(PurePosixPath(name).parts)]
-    weights = [name for name in names if name.endswith(".safetensors")]
-    converted = {PurePosixPath(name).parent for name in weights}
-    weights += [name for name in names if name.endswith(".bin") and PurePosixPath(name).parent not in converted]
-    settings = [name for name in names if name.endswith(SETTINGS_SUFFIXES)]
-    paths = [hub.fetch_file(model, revision, name, progress) for name in settings + weights]
-    try:
-        loaded = _load(hub.repository_folder(model) / "snapshots" / revision)
-    except EmbedderError as error:
-        if type(error.__cause__).__name__ in ("SafetensorError", "JSONDecodeError"):
-            for path in paths:
-                hub.discard_file(path)
-        raise
-    hub.mark_newest(model, revision, MODULES)
-    return loaded
-
-
-def _load(folder: Path) -> Any:
+def _load(model: str, *, download: bool) -> Any:
     from sentence_transformers import SentenceTransformer
     from transformers.utils import logging as transformers_logging
 
@@ -127,10 +107,11 @@ def _load(folder: Path) -> Any:
     with _loading.get(), native_call():
         previous = transformers_logging.set_tqdm_hook(no_bar)
         try:
-            return SentenceTransformer(str(folder), local_files_only=True, model_kwargs={"dtype": "float32"})
-        except Exception as error:  # from torch, transformers, safetensors or tokenizers
+            return SentenceTransformer(model, local_files_only=not download, model_kwargs={"dtype": "float32"})
+        except Exception as error:  # from the hub, torch, transformers, safetensors or tokenizers
             raise EmbedderError(
-                f"cannot load the model in {folder} ({error}). Check that it is a whole text embedding model"
+                f"cannot load the model {model} ({error}). Check that it is a whole text embedding model, and for a "
+                "download the network (HF_ENDPOINT, HF_TOKEN, HF_HUB_OFFLINE)"
             ) from error
         finally:
             transformers_logging.set_tqdm_hook(previous)

@@ -10,7 +10,7 @@ import pytest
 from huggingface_hub import constants
 
 from skillsearch.embedding.factory import open_embedder
-from skillsearch.embedding.granite import adapter, pinned
+from skillsearch.embedding.granite import pinned
 from tests.embedding.servers import Embeddings, Hub, serve
 
 TINY_CONFIG = {
@@ -20,7 +20,7 @@ TINY_CONFIG = {
     "num_attention_heads": 4,
     "num_hidden_layers": 6,
     "global_attn_every_n_layers": 3,
-    "local_attention": 16,
+    "local_attention": 128,
     "global_rope_theta": 10000.0,
     "local_rope_theta": 50.0,
     "hidden_activation": "silu",
@@ -98,8 +98,9 @@ def point_hub_at(monkeypatch, tmp_path):
 
 @pytest.fixture
 def hub(tiny_model, tiny_adapter, point_hub_at, monkeypatch):
-    """A hub on which every model, the default included, is the tiny one."""
-    monkeypatch.setattr(adapter, "ADAPTER", tiny_adapter)
+    """A hub on which the default model is the tiny one."""
+    monkeypatch.setattr(pinned, "ADAPTER", tiny_adapter)
+    monkeypatch.setattr(pinned, "OUTLIERS", {1: [7], 4: [3, 500]})
     for name in pinned.DIGESTS:
         monkeypatch.setitem(pinned.DIGESTS, name, hashlib.sha256((tiny_model / name).read_bytes()).hexdigest())
     with serve(Hub, folder=tiny_model, fault=None) as server:
@@ -109,7 +110,7 @@ def hub(tiny_model, tiny_adapter, point_hub_at, monkeypatch):
 
 @pytest.fixture
 def endpoint(monkeypatch):
-    with serve(Embeddings, script=[], max_texts=2048, max_chars=8192) as server:
+    with serve(Embeddings, script=[], max_texts=2048, max_chars=8192, refusal=400) as server:
         monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
         monkeypatch.delenv("OPENAI_API_KEY", raising=False)
         yield server

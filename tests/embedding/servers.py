@@ -1,9 +1,10 @@
 """Loopback stand-ins for the model hub and for an embeddings endpoint."""
 
+import hashlib
 import json
 import threading
 import zlib
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
@@ -26,30 +27,23 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Hub(Handler):
-    """Serves `server.folder`. `server.fault` says what goes wrong, and only with the weights."""
+    """Serves `server.folder` as every model. `server.fault` says what goes wrong."""
+
+    def do_HEAD(self):
+        server = self.server
+        server.requests.append(self.path)
+        revision, name = self.path.split("/resolve/")[1].split("/", 1)
+        if server.fault == "newest only" and revision not in ("main", "a" * 40):
+            self.begin(404, 0)
+            return b""
+        body = (server.folder / name).read_bytes()
+        body = body[::-1] if server.fault == "other weights" and name == "model.safetensors" else body
+        commit = "a" * 40 if revision == "main" else revision
+        self.begin(200, len(body), ETag=hashlib.sha256(body).hexdigest(), **{"X-Repo-Commit": commit})
+        return body
 
     def do_GET(self):
-        server = self.server
-        server.requests.append((self.path, self.headers.get("Range")))
-        if self.path.startswith("/api/models/"):
-            files = [path.relative_to(server.folder).as_posix() for path in server.folder.rglob("*") if path.is_file()]
-            return self.answer(200, {"sha": "a" * 40, "siblings": [{"rfilename": name} for name in files]})
-        revision, name = self.path.split("/resolve/")[1].split("/", 1)
-        if server.fault == "newest only" and revision != "main":
-            return self.answer(404, {})
-        fault = server.fault if name == "model.safetensors" else None
-        start = 0 if fault == "no ranges" else int(self.headers.get("Range", "bytes=0-")[6:-1])
-        body = (server.folder / name).read_bytes()[start:]
-        if fault == "silence":
-            return server.stopping.wait()
-        self.begin(206 if start else 200, len(body))
-        with suppress(ConnectionError):
-            self.wfile.write(body[: len(body) // 2] if fault in ("stall", "hang-up", "trickle") else b"")
-            while fault in ("stall", "trickle") and not server.stopping.wait(0.05):
-                self.wfile.write(b"\0" if fault == "trickle" else b"")
-            if fault in (None, "newest only", "no ranges", "noise"):
-                self.wfile.write(body[::-1] if fault == "noise" else body)
-        return None
+        self.wfile.write(self.do_HEAD())
 
 
 class Embeddings(Handler):
@@ -64,7 +58,7 @@ class Embeddings(Handler):
             answer = server.script.pop(0)
             return server.stopping.wait() if answer == "silence" else self.answer(*answer)
         if len(texts) > server.max_texts or not all(0 < len(text) <= server.max_chars for text in texts):
-            return self.answer(400, {"error": {"message": "too long"}})
+            return self.answer(server.refusal, {"error": {"message": "input is too large to process"}})
         data = [{"index": index, "embedding": count_words(text).tolist()} for index, text in enumerate(texts)]
         return self.answer(200, {"data": data[::-1]})
 

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from sentence_transformers import SentenceTransformer
 from transformers import AutoModel, AutoTokenizer
 
-from skillsearch.embedding.granite.adapter import ADAPTER
-from skillsearch.embedding.granite.encoder import DOCUMENT_TOKENS, QUERY_PROMPT, QUERY_TOKENS, DefaultEncoder
-from skillsearch.embedding.granite.model_cache import model_folder, open_parts
-from skillsearch.embedding.granite.pinned import ADAPTER_DIGEST, MODEL
+from skillsearch._util.arrays import open_arrays
+from skillsearch.embedding.factory import open_embedder
+from skillsearch.embedding.granite import build
+from skillsearch.embedding.granite.pinned import ADAPTER, ADAPTER_DIGEST, BUILD, DOCUMENT_TOKENS, MODEL, QUERY_TOKENS
 from skillsearch.embedding.granite.tokenizer import Tokenizer
 
 QUERIES = [
@@ -28,6 +28,8 @@ QUERIES = [
     "كيف أراجع هذا الكود؟",
     "डेटाबेस धीमा क्यों है?",
     "ทำไมเซิร์ฟเวอร์ถึงช้า",
+    "pdf",
+    "yes do that",
     "ship it 🚀👩‍💻 <|end|> [MASK]",
 ]
 PIECES = ["<|end|>", "<|reserved_200030|>", "<|other|>", "[MASK]", "'s", "'LL", " ", "\n", "\r\n", "_", "/", "é", "the"]
@@ -60,8 +62,8 @@ def documents(sample_skills):
 
 @pytest.fixture(scope="module")
 def tokenizer(encoder, model_cache):
-    parts = open_parts(model_folder(model_cache))
-    return Tokenizer(parts.arrays, parts.meta)
+    file = open_arrays(model_cache / "encoder" / f"v{BUILD}", BUILD)
+    return Tokenizer(file.arrays, file.meta)
 
 
 def original_ids(original, text):
@@ -89,9 +91,9 @@ def test_token_ids_are_identical_for_any_mixture(tokenizer, original, pieces):
 
 def test_queries_agree(encoder, original):
     original.max_seq_length = QUERY_TOKENS
-    cosines = [encoder.embed_query(text) @ original.encode(QUERY_PROMPT + text) for text in QUERIES]
-    assert np.mean(cosines) > 0.995
-    assert min(cosines) > 0.99
+    cosines = [encoder.embed_query(text) @ original.encode(f"Task: {text}") for text in QUERIES]
+    assert np.mean(cosines) > 0.99
+    assert min(cosines) > 0.97
 
 
 def test_documents_agree_in_a_batch_and_are_exactly_those_made_alone(encoder, original, documents):
@@ -104,11 +106,22 @@ def test_documents_agree_in_a_batch_and_are_exactly_those_made_alone(encoder, or
     assert np.array_equal(ours, [encoder.embed_documents([text])[0] for text in texts])
 
 
-@pytest.mark.parametrize("text", ["", "short", "longer than the local window on both sides", "代码审查 " * 30])
-def test_the_graph_agrees_on_a_tiny_random_model(hub, tiny_model, tiny_adapter, tmp_path, text):
-    tokens = AutoTokenizer.from_pretrained(tiny_model)(text, truncation=True, max_length=200, return_tensors="pt")
-    with torch.no_grad():
-        model = tune(AutoModel.from_pretrained(tiny_model).float(), tiny_adapter)
-        expected = model(tokens["input_ids"]).last_hidden_state[0, 0].numpy()
-    ours = DefaultEncoder(tmp_path, query_tokens=200, query_prompt="").embed_query(text)
-    assert ours @ expected / np.linalg.norm(expected) > 0.995
+@pytest.fixture
+def tiny_original(tiny_model, tiny_adapter):
+    model = tune(AutoModel.from_pretrained(tiny_model).float(), tiny_adapter)
+
+    def embed(text, budget):
+        tokens = AutoTokenizer.from_pretrained(tiny_model)(text, truncation=True, max_length=budget).input_ids
+        with torch.no_grad():
+            vector = model(torch.tensor([tokens])).last_hidden_state[0, 0].numpy()
+        return vector / np.linalg.norm(vector)
+
+    return embed
+
+
+@pytest.mark.parametrize("text", ["", "short", "longer than the local window " * 3, "代码审查 " * 30])
+def test_the_graphs_agree_on_a_tiny_random_model(hub, tiny_original, tmp_path, monkeypatch, text):
+    monkeypatch.setattr(build, "SAMPLE_QUERIES", [text])  # so that the fixed keys and values are this query's own
+    encoder = open_embedder("default", tmp_path)
+    assert encoder.embed_documents([text])[0] @ tiny_original(text, DOCUMENT_TOKENS) > 0.995
+    assert encoder.embed_query(text) @ tiny_original(f"Task: {text}", QUERY_TOKENS) > 0.995

@@ -1,99 +1,102 @@
-"""The default encoder: a small multilingual ModernBERT, quantised, on ONNX Runtime."""
+"""The default `Embedder`: it finds or builds the model in the cache, and shares one running copy in a process."""
 
-import logging
-from collections.abc import Sequence, Set
+import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
+from skillsearch._util.arrays import SUFFIX, ArrayFile, open_arrays, publish_or_keep
+from skillsearch._util.files import cache_lock, evict_unused
 from skillsearch._util.process import PerProcess
-from skillsearch.embedding.granite.model_cache import (
-    MAX_TOKENS,
-    DamagedModelError,
-    ModelFiles,
-    build_once,
-    builds_in,
-    model_folder,
-    open_parts,
-)
-from skillsearch.embedding.granite.pinned import ADAPTER_DIGEST, DIGESTS, MODEL, VECTORS
-from skillsearch.embedding.granite.session import Runtime
-from skillsearch.errors import EmbedderError, InputError
+from skillsearch.embedding.granite import pinned
+from skillsearch.embedding.granite.runtime import Runtime
+from skillsearch.errors import EmbedderError
 from skillsearch.skill import Progress, no_progress
 
-logger = logging.getLogger(__name__)
+_runtimes: WeakValueDictionary[str, Runtime] = WeakValueDictionary()  # by the built file's checksum
+_runtimes_lock = PerProcess(threading.Lock)
+_preloaded: list[Runtime] = []  # keeps a runtime alive until an encoder takes it
 
-DOCUMENT_TOKENS = 96
-QUERY_TOKENS = 64
-QUERY_PROMPT = "Task: "  # helps a request in everyday words to find its skill
+
+class DefaultEncoder:
+    """An `Embedder` that is `Warmable` and `Closeable`, and gives unit vectors.
+
+    Args:
+        cache_dir: The skillsearch cache.
+        progress: Told how far a download has come.
+        download: Whether to download and build the model if the cache lacks it.
+
+    Raises:
+        EmbedderError: The model is not in the cache, and cannot or may not be downloaded.
+    """
+
+    def __init__(self, cache_dir: Path, progress: Progress = no_progress, *, download: bool = True) -> None:
+        weights = f"{pinned.MODEL}@{pinned.DIGESTS['model.safetensors'][:16]}:{pinned.ADAPTER_DIGEST}"
+        reading = f"{pinned.DOCUMENT_TOKENS}:{pinned.QUERY_TOKENS}:{pinned.QUERY_PROMPT}"
+        self.fingerprint = f"{weights}:{pinned.VECTORS}:{reading}"
+        self._folder, self._progress, self._download = _model_folder(cache_dir), progress, download
+        self._runtime: Runtime | None = None
+        self._open()
+
+    def embed_documents(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        return self._open().embed_documents(texts)
+
+    def embed_query(self, text: str) -> NDArray[np.float32]:
+        return self._open().embed_query(text)
+
+    def warm_up(self) -> None:
+        self._open().embed_query("warm up", packed=True)
+
+    def close(self) -> None:
+        self._runtime = None  # the last encoder to let go frees it
+
+    def _open(self) -> Runtime:
+        if (runtime := self._runtime) is None:
+            runtime = self._runtime = _shared_runtime(open_arrays(self._folder, pinned.BUILD) or self._build())
+            _preloaded.clear()
+        return runtime
+
+    def _build(self) -> ArrayFile:
+        if not self._download:
+            raise EmbedderError(f"the default model in {self._folder} is missing or damaged. Run: skillsearch index")
+        with cache_lock(self._folder.with_suffix(".lock")):
+            if file := open_arrays(self._folder, pinned.BUILD):  # another process has just built it
+                return file
+            from skillsearch.embedding.granite.build import build_model
+            from skillsearch.embedding.granite.download import download_model
+
+            evict_unused(self._folder.parent)  # the builds of earlier releases
+            return publish_or_keep(self._folder, pinned.BUILD, *build_model(download_model(self._progress)))
 
 
 def default_is_ready(cache_dir: Path) -> bool:
     """Whether the built model is in the cache."""
-    return bool(builds_in(model_folder(cache_dir)))
+    try:
+        return any(path.suffix == SUFFIX for path in _model_folder(cache_dir).iterdir())
+    except OSError:
+        return False
 
 
-class DefaultEncoder:
-    """Downloads and builds the model unless it is in the cache, and starts it on first use. Gives unit vectors."""
+def preload_default(cache_dir: Path) -> None:
+    """Start the model in the background, if it is built and not yet running."""
 
-    def __init__(
-        self,
-        cache_dir: Path,
-        progress: Progress = no_progress,
-        *,
-        download: bool = True,
-        document_tokens: int = DOCUMENT_TOKENS,
-        query_tokens: int = QUERY_TOKENS,
-        query_prompt: str = QUERY_PROMPT,
-    ) -> None:
-        if not all(2 < budget <= MAX_TOKENS for budget in (document_tokens, query_tokens)):
-            raise InputError(f"token budgets must be from 3 to {MAX_TOKENS}, not {document_tokens} and {query_tokens}")
-        settings = f"{ADAPTER_DIGEST}:{VECTORS}:{document_tokens}:{query_tokens}:{query_prompt}"
-        self.fingerprint = f"{MODEL}@{DIGESTS['model.safetensors'][:16]}:{settings}"
-        self._document_tokens, self._query_tokens, self._query_prompt = document_tokens, query_tokens, query_prompt
-        self._folder, self._may_build = model_folder(cache_dir), download
-        self._unstored: ModelFiles | None = None
-        self._runtime = PerProcess(self._start)
-        if not default_is_ready(cache_dir):
-            if not download:
-                raise EmbedderError(f"the default model is not in {cache_dir} yet. Run: skillsearch index")
-            self._build(progress, download=True)
+    def start(runtime: Runtime) -> None:
+        with suppress(EmbedderError):  # the first query meets the same error, and reports it
+            runtime.start()
 
-    def embed_documents(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        return self._embed(texts, self._document_tokens)
+    if not _runtimes and (file := open_arrays(_model_folder(cache_dir), pinned.BUILD)):
+        _preloaded.append(runtime := _shared_runtime(file))
+        threading.Thread(target=start, args=[runtime], name="skillsearch-preload", daemon=True).start()
 
-    def embed_query(self, text: str) -> NDArray[np.float32]:
-        return self._embed([self._query_prompt + text], self._query_tokens).reshape(-1)
 
-    def close(self) -> None:
-        """Free the sessions. A later call starts them again."""
-        self._runtime.take()
+def _model_folder(cache_dir: Path) -> Path:
+    return cache_dir / "encoder" / f"v{pinned.BUILD}"
 
-    def _start(self) -> Runtime:
-        return Runtime(self._unstored or open_parts(self._folder))
 
-    def _build(self, progress: Progress, *, download: bool, damaged: Set[Path] = frozenset()) -> None:
-        def make() -> ModelFiles:
-            from skillsearch.embedding.granite.convert import convert, fetch_default
-
-            return self._unstored or convert(fetch_default(progress, download=download))
-
-        self._unstored = build_once(self._folder, make, damaged)
-
-    def _embed(self, texts: Sequence[str], budget: int) -> NDArray[np.float32]:
-        """A damaged build is replaced on the spot if that needs no download, and is otherwise left to the next open."""
-        try:
-            return self._runtime.get().embed(texts, budget)
-        except DamagedModelError as error:
-            self.close()
-            for build in error.builds:
-                with suppress(OSError):
-                    build.unlink()
-            if not self._may_build:
-                raise
-            logger.info("Rebuilding the damaged model in %s.", self._folder)
-            self._build(no_progress, download=False, damaged=error.builds)
-        self.close()  # another thread may have opened the old files meanwhile
-        return self._runtime.get().embed(texts, budget)
+def _shared_runtime(file: ArrayFile) -> Runtime:
+    with _runtimes_lock.get():
+        return _runtimes.setdefault(file.checksum, Runtime(file))

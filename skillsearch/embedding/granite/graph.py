@@ -1,125 +1,151 @@
 """ModernBERT as a quantised ONNX graph: the token rows of one text in, its first position's unit vector out.
 
-One text a run, because activations are quantised over the whole input: a batch would change its members' vectors.
+A run takes one text, because activations are quantised over the whole input: a batch would change its members' vectors.
 """
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import xxhash
 from onnx import NodeProto, StringStringEntryProto, TensorProto, helper, numpy_helper
 
-from skillsearch._util.arrays import Array
-from skillsearch.embedding.granite.model_cache import MAX_TOKENS, WEIGHTS
+from skillsearch._util.arrays import ALIGNMENT, Array
+from skillsearch.embedding.granite.pinned import DOCUMENT_TOKENS
+from skillsearch.embedding.granite.runtime import WEIGHTS_FILE
 
-BLOCK = 128
-EXTERNAL_FROM = 1 << 16  # bytes; the runtime maps each such constant in turn, so it never holds them all twice
-PAGE = 1 << 12
+MIN_EXTERNAL_BYTES = 1 << 16  # the runtime maps a larger constant from the file, where it would copy one in the graph
 CONTRIB = "com.microsoft"
 MASKED = -1e4
+OUTLIER_SCALE = 256
 
 
 def quantise(values: Array, top: int) -> tuple[Array, Array]:
-    """Whole numbers within ±`top`, and the scale of each run along the last axis."""
+    """Each row as whole numbers within ±`top`, and its scale."""
     scales = np.maximum(np.abs(values).max(axis=-1) / top, np.float32(1e-12))
     return np.rint(values / scales[..., None]).astype(np.int8), scales
 
 
-def build_graph(
-    config: Mapping[str, Any], weight: Callable[[str], Array], layers: Sequence[int], spiky: Container[int]
-) -> tuple[bytes, bytes]:
-    """The graph and its file of weights. `spiky` layers have a few huge activations, which need the slower kernel."""
-    graph = _Graph(config, weight)
-    start = graph.constant(np.array([0]))
-    rotations = {kind: graph.rotation(config[f"{kind}_rope_theta"]) for kind in ("global", "local")}
-    window = graph.window("levels", config["local_attention"] // 2)
-    heads = dict.fromkeys(["q_num_heads", "kv_num_heads"], config["num_attention_heads"])
+class GraphBuilder:
+    """Builds graphs that share one file of `weights`. Each private method adds nodes and names their result."""
 
-    hidden = graph.norm(graph.op("Mul", graph.op("Cast", "levels", to=TensorProto.FLOAT), "scales"), "embeddings.norm")
-    for number in layers:
-        layer = f"layers.{number}"
-        kind = "local" if number % config["global_attn_every_n_layers"] else "global"
-        asking = normed = graph.norm(hidden, f"{layer}.attn_norm") if number else hidden
-        if number == layers[-1]:  # from here on only the first position matters
-            hidden, asking = (graph.op("Gather", part, start, axis=1) for part in (hidden, normed))
-            window = graph.op("Gather", window, start, axis=0)
-        query, key, value = map(graph.linear, (asking, normed, normed), np.split(weight(f"{layer}.attn.Wqkv"), 3))
-        query, key = (
-            graph.op("RotaryEmbedding", part, start, *rotations[kind], domain=CONTRIB) for part in (query, key)
-        )
-        attended = graph.op("Attention", query, key, value, window if kind == "local" else "", **heads)
-        hidden = graph.op("Add", hidden, graph.linear(attended, weight(f"{layer}.attn.Wo")))
-
-        normed = graph.norm(hidden, f"{layer}.mlp_norm")
-        signal, gate = (graph.linear(normed, part) for part in np.split(weight(f"{layer}.mlp.Wi"), 2))
-        gated = graph.op("Mul", graph.op("QuickGelu", signal, domain=CONTRIB, alpha=1.0), gate)  # at 1 this is SiLU
-        project = graph.blockwise_linear if number in spiky else graph.linear
-        hidden = graph.op("Add", hidden, project(gated, weight(f"{layer}.mlp.Wo")))
-    vector = graph.norm(hidden, "final_norm")
-    return graph.finish(graph.op("Div", vector, graph.op("ReduceL2", vector)))
-
-
-class _Graph:
-    """Each method adds nodes or constants, and returns the name of its result."""
-
-    def __init__(self, config: Mapping[str, Any], weight: Callable[[str], Array]) -> None:
-        self._config, self._weight = config, weight
+    def __init__(
+        self,
+        config: Mapping[str, Any],
+        weight: Callable[[str], Array],
+        layers: Sequence[int],
+        outliers: Mapping[int, list[int]],
+    ) -> None:
+        self._config, self._weight, self._layers, self._outliers = config, weight, layers, outliers
+        self.weights = bytearray()
+        self._offsets: dict[str, int] = {}
         self._nodes: list[NodeProto] = []
-        self._constants: list[TensorProto] = []
-        self._external = bytearray()
+        self._constants: dict[str, TensorProto] = {}
 
-    def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
+    def build(self, fixed: Array | None = None, *, probe: bool = False) -> bytes:
+        """A serialised graph.
+
+        With `probe`, it gives each layer's attention keys and values, in turn, in place of the vector.
+
+        `fixed` holds those of a query's fixed prompt and end mark. The graph then takes the text without these tokens,
+        which is a sixth less work for a short query. It has no local window, so it is for texts that fit within one.
+        """
+        self._nodes, self._constants = [], {}
+        heads, first = self._config["num_attention_heads"], self._constant(np.array([0]))
+        # The fixed prompt's keys go in front of the first token's, though it comes before them in the text.
+        prompt = 0 if fixed is None else fixed.shape[2] - 1
+        positions = np.r_[1 : prompt + 1, 0, prompt + 1 : DOCUMENT_TOKENS]
+        window = self._window() if fixed is None else ""
+        keys_and_values: list[str] = []
+
+        hidden = self._norm(self._op("Cast", "tokens", to=TensorProto.FLOAT), "embeddings.norm")
+        for number in self._layers:
+            layer = f"layers.{number}"
+            kind = "local" if number % self._config["global_attn_every_n_layers"] else "global"
+            normed = self._norm(hidden, f"{layer}.attn_norm") if number else hidden
+            query, key, value = self._split(self._linear(normed, self._weight(f"{layer}.attn.Wqkv")), 3)
+            if number == self._layers[-1]:  # from here on only the first position matters
+                hidden, query = (self._op("Gather", part, first, axis=1) for part in (hidden, query))
+                window = window and self._op("Gather", window, first, axis=0)
+            if fixed is not None:
+                key, value = map(self._between, (key, value), fixed[len(keys_and_values) :])
+            keys_and_values += [key, value]
+            query, key = self._rotate(query, positions[prompt:], kind), self._rotate(key, positions, kind)
+            mask = window if kind == "local" else ""
+            attended = self._op("Attention", query, key, value, mask, q_num_heads=heads, kv_num_heads=heads)
+            hidden = self._op("Add", hidden, self._linear(attended, self._weight(f"{layer}.attn.Wo")))
+            hidden = self._op("Add", hidden, self._feed_forward(self._norm(hidden, f"{layer}.mlp_norm"), number))
+        vector = self._op("LpNormalization", self._norm(hidden, "final_norm"))
+        return self._serialise(keys_and_values if probe else [vector])
+
+    def _feed_forward(self, source: str, number: int) -> str:
+        signal, gate = np.split(self._weight(f"layers.{number}.mlp.Wi"), 2)
+        output, outliers = self._weight(f"layers.{number}.mlp.Wo"), self._outliers.get(number, [])
+        # An outlier would leave the other neurons a few of the 256 levels. So it is scaled down and projected apart.
+        gate[outliers] /= OUTLIER_SCALE
+        outlier_output, output[:, outliers] = output[:, outliers].T * OUTLIER_SCALE, 0
+        silu = self._op("QuickGelu", self._linear(source, signal), domain=CONTRIB, alpha=1.0)
+        gated = self._op("Mul", silu, self._linear(source, gate))
+        result = self._linear(gated, output)
+        if not outliers:
+            return result
+        apart = self._op("Gather", gated, self._constant(np.array(outliers)), axis=2)
+        return self._op("Add", result, self._op("MatMul", apart, self._constant(outlier_output)))
+
+    def _linear(self, source: str, matrix: Array) -> str:
+        levels, scales = quantise(matrix, 63)  # with 8 bits, sums saturate on CPUs that lack VNNI
+        constants = self._constant(levels.T), self._constant(scales)
+        return self._op("DynamicQuantizeMatMul", source, *constants, domain=CONTRIB)
+
+    def _norm(self, source: str, name: str) -> str:
+        gain = self._constant(self._weight(name))
+        return self._op("LayerNormalization", source, gain, epsilon=self._config["norm_eps"])
+
+    def _between(self, source: str, fixed: Array) -> str:
+        return self._op("Concat", self._constant(fixed[:, :-1]), source, self._constant(fixed[:, -1:]), axis=1)
+
+    def _rotate(self, source: str, positions: Array, kind: str) -> str:
+        size = self._config["hidden_size"] // self._config["num_attention_heads"]
+        angles = np.outer(positions, self._config[f"{kind}_rope_theta"] ** -(np.arange(0, size, 2) / size))
+        tables = [self._constant(function(angles).astype(np.float32)) for function in (np.cos, np.sin)]
+        return self._op("RotaryEmbedding", source, self._constant(np.array([0])), *tables, domain=CONTRIB)
+
+    def _window(self) -> str:
+        """The mask of a local layer, which lets each token see half a window either side."""
+        positions = np.arange(DOCUMENT_TOKENS)
+        is_far = abs(positions[:, None] - positions) > self._config["local_attention"] // 2
+        whole = self._constant(np.where(is_far, np.float32(MASKED), np.float32(0)))
+        count = self._op("Shape", "tokens", start=1, end=2)
+        return self._op("Slice", whole, self._constant(np.array([0, 0])), self._op("Concat", count, count, axis=0))
+
+    def _split(self, source: str, count: int) -> list[str]:
+        outputs = [f"n{len(self._nodes)}.{part}" for part in range(count)]
+        self._nodes.append(helper.make_node("Split", [source], outputs, axis=2, num_outputs=count))
+        return outputs
+
+    def _op(self, kind: str, *inputs: str, **attributes: Any) -> str:
         output = f"n{len(self._nodes)}"
         self._nodes.append(helper.make_node(kind, inputs, [output], **attributes))
         return output
 
-    def constant(self, value: Array) -> str:
-        tensor = numpy_helper.from_array(value, f"c{len(self._constants)}")
-        if value.nbytes >= EXTERNAL_FROM:
-            place = {"location": WEIGHTS, "offset": len(self._external), "length": value.nbytes}
-            self._external += tensor.raw_data + bytes(-value.nbytes % PAGE)
+    def _constant(self, value: Array) -> str:
+        name = xxhash.xxh3_64_hexdigest(repr(value.shape).encode() + value.tobytes())  # equal values are stored once
+        tensor = self._constants[name] = numpy_helper.from_array(value, name)
+        if value.nbytes >= MIN_EXTERNAL_BYTES:
+            offset = self._offsets.setdefault(name, len(self.weights))
+            if offset == len(self.weights):
+                self.weights += tensor.raw_data + bytes(-value.nbytes % ALIGNMENT)
             tensor.ClearField("raw_data")
             tensor.data_location = TensorProto.EXTERNAL
+            place = {"location": WEIGHTS_FILE, "offset": offset, "length": value.nbytes}
             tensor.external_data.extend(StringStringEntryProto(key=key, value=str(at)) for key, at in place.items())
-        self._constants.append(tensor)
-        return tensor.name
+        return name
 
-    def norm(self, source: str, name: str) -> str:
-        return self.op(
-            "LayerNormalization", source, self.constant(self._weight(name)), epsilon=self._config["norm_eps"]
-        )
-
-    def rotation(self, theta: float) -> list[str]:
-        size = self._config["hidden_size"] // self._config["num_attention_heads"]
-        angles = np.outer(np.arange(MAX_TOKENS), theta ** -(np.arange(0, size, 2) / size))
-        return [self.constant(turn(angles).astype(np.float32)) for turn in (np.cos, np.sin)]
-
-    def window(self, tokens: str, reach: int) -> str:
-        """The mask that lets each token see `reach` tokens either side."""
-        positions = np.arange(MAX_TOKENS)
-        whole = np.where(abs(positions[:, None] - positions) > reach, np.float32(MASKED), np.float32(0))
-        count = self.op("Shape", tokens, start=1, end=2)
-        corner = self.op("Concat", count, count, axis=0)
-        return self.op("Slice", self.constant(whole), self.constant(np.array([0, 0])), corner)
-
-    def linear(self, source: str, matrix: Array) -> str:
-        levels, scales = quantise(matrix, 63)  # with 8 bits, sums saturate on CPUs that lack VNNI
-        return self.op("DynamicQuantizeMatMul", source, self.constant(levels.T), self.constant(scales), domain=CONTRIB)
-
-    def blockwise_linear(self, source: str, matrix: Array) -> str:
-        outputs, inputs = matrix.shape
-        levels, scales = quantise(matrix.reshape(outputs, -1, BLOCK), 127)
-        constants = self.constant(levels.view(np.uint8) ^ 128), self.constant(scales)
-        shape = {"K": inputs, "N": outputs, "bits": 8, "block_size": BLOCK}
-        return self.op("MatMulNBits", source, *constants, domain=CONTRIB, accuracy_level=4, **shape)
-
-    def finish(self, output: str) -> tuple[bytes, bytes]:
+    def _serialise(self, outputs: list[str]) -> bytes:
         describe, width = helper.make_tensor_value_info, self._config["hidden_size"]
-        inputs = [
-            describe("levels", TensorProto.INT8, [1, "tokens", width]),
-            describe("scales", TensorProto.FLOAT, ["tokens", 1]),
-        ]
-        outputs = [describe(output, TensorProto.FLOAT, [1, 1, width])]
-        graph = helper.make_graph(self._nodes, "encoder", inputs, outputs, self._constants)
+        inputs = [describe("tokens", TensorProto.INT8, [1, "length", width])]
+        results = [describe(name, TensorProto.FLOAT, [1, None, width]) for name in outputs]
+        graph = helper.make_graph(self._nodes, "encoder", inputs, results, [*self._constants.values()])
         opsets = [helper.make_opsetid("", 23), helper.make_opsetid(CONTRIB, 1)]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=11).SerializeToString(), bytes(self._external)
+        serialised: bytes = helper.make_model(graph, opset_imports=opsets, ir_version=11).SerializeToString()
+        return serialised

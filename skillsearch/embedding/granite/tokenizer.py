@@ -23,9 +23,9 @@ def compile_tokenizer(source: bytes) -> tuple[dict[str, Array], dict[str, Any]]:
     """The arrays and settings that `Tokenizer` needs, from a tokenizer.json whose ids are its merge ranks."""
     spec = json.loads(source[: source.rindex(b'"merges":')] + b'"merges": []}}')  # most of the file, and implied
     printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
-    stand_ins = dict(enumerate(sorted(set(range(256)) - set(printable)), start=256))
+    byte_of_character = dict(enumerate(sorted(set(range(256)) - set(printable)), start=256))
     vocabulary = spec["model"]["vocab"]
-    tokens = [token.translate(stand_ins).encode("latin-1") for token in sorted(vocabulary, key=vocabulary.get)]
+    tokens = [token.translate(byte_of_character).encode("latin-1") for token in sorted(vocabulary, key=vocabulary.get)]
     slots = [EMPTY] * (2 * len(tokens) + 1)
     for rank, token in enumerate(tokens):
         slot = hash_bytes(token) % len(slots)
@@ -35,7 +35,7 @@ def compile_tokenizer(source: bytes) -> tuple[dict[str, Array], dict[str, Any]]:
     arrays: dict[str, Array] = {
         "slots": np.array(slots, np.int32),
         "offsets": np.cumsum([0, *map(len, tokens)], dtype=np.int32),
-        "spellings": np.frombuffer(b"".join(tokens), np.uint8),
+        "token_bytes": np.frombuffer(b"".join(tokens), np.uint8),
     }
     added = {token["content"]: [token["id"], token["single_word"]] for token in spec["added_tokens"]}
     first, _, last = spec["post_processor"]["single"]
@@ -47,8 +47,12 @@ def compile_tokenizer(source: bytes) -> tuple[dict[str, Array], dict[str, Any]]:
 
 
 class Tokenizer:
+    """Gives the same ids as the `tokenizers` library does with the model's tokenizer.json."""
+
     def __init__(self, arrays: Mapping[str, Array], settings: Mapping[str, Any]) -> None:
-        self._slots, self._offsets, self._spellings = (arrays[name].data for name in ("slots", "offsets", "spellings"))
+        self._slots, self._offsets, self._token_bytes = (
+            arrays[name].data for name in ("slots", "offsets", "token_bytes")
+        )
         self._settings = settings
 
     def encode(self, text: str, budget: int) -> list[int]:
@@ -57,6 +61,7 @@ class Tokenizer:
         return [first, *islice(self.ids(text[: budget * CHARS_PER_TOKEN]), budget - 2), last]
 
     def ids(self, text: str) -> Iterator[int]:
+        """The ids of the whole text, without marks."""
         done = 0
         for match in ADDED_TOKEN.finditer(text):
             token, single_word = self._settings["added"].get(match[0], (None, False))
@@ -93,7 +98,7 @@ class Tokenizer:
     def _rank(self, token: bytes) -> int:
         slots, offsets = self._slots, self._offsets
         slot = hash_bytes(token) % len(slots)
-        while (rank := slots[slot]) != EMPTY and self._spellings[offsets[rank] : offsets[rank + 1]] != token:
+        while (rank := slots[slot]) != EMPTY and self._token_bytes[offsets[rank] : offsets[rank + 1]] != token:
             slot = (slot + 1) % len(slots)
         return rank
 
@@ -103,21 +108,21 @@ class Tokenizer:
         end_of, start_before = list(range(1, size + 1)), list(range(-1, size))
         pairs: list[tuple[int, int, int]] = []
 
-        def offer(start: int) -> None:
+        def push_pair(start: int) -> None:
             if start >= 0 and end_of[start] < size:
                 end = end_of[end_of[start]]
                 if (rank := self._rank(word[start:end])) != EMPTY:
                     heapq.heappush(pairs, (rank, start, end))
 
         for start in range(size):
-            offer(start)
+            push_pair(start)
         while pairs:
             _, start, end = heapq.heappop(pairs)
             middle = end_of[start]
             if middle < size and end_of[middle] == end:  # otherwise an earlier join took one of its halves
                 end_of[start], end_of[middle], start_before[end] = end, size, start
-                offer(start_before[start])
-                offer(start)
+                push_pair(start_before[start])
+                push_pair(start)
         start = 0
         while start < size:
             yield self._rank(word[start : end_of[start]])

@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pytest
+from huggingface_hub import get_session
 from sentence_transformers import SentenceTransformer
 
 from skillsearch.embedding.base import prompts_by_name
@@ -10,6 +11,14 @@ from skillsearch.embedding.factory import open_embedder
 from skillsearch.errors import EmbedderError, MissingExtraError
 
 TEXT = "why is the database slow?"
+
+
+@pytest.fixture
+def hub_requests():
+    requests, hooks = [], get_session().event_hooks["request"]
+    hooks.append(requests.append)
+    yield requests
+    hooks.remove(requests.append)
 
 
 def open_model(model):
@@ -50,10 +59,17 @@ def test_the_fingerprint_follows_the_weights_and_not_the_folder(tiny_model, tmp_
 
 
 def test_a_folder_that_holds_no_model_is_named(tmp_path):
-    with pytest.raises(EmbedderError, match="cannot load the model in"):
+    with pytest.raises(EmbedderError, match="cannot load the model"):
         open_model(tmp_path)
     with pytest.raises(EmbedderError, match="no model folder"):
         open_model(tmp_path / "absent")
+
+
+def test_a_cached_model_needs_no_request(hub_requests):
+    before = open_model("all-MiniLM-L6-v2").fingerprint
+    hub_requests.clear()
+    assert open_model("all-MiniLM-L6-v2").fingerprint == before
+    assert hub_requests == []
 
 
 def test_a_missing_extra_names_its_install_command(monkeypatch):

@@ -26,11 +26,14 @@ def test_sends_batches_and_keeps_their_order(endpoint, embedder):
     ]
 
 
-def test_fits_a_servers_limits_and_cuts_only_the_text_that_is_too_long(endpoint, embedder):
-    endpoint.max_texts, endpoint.max_chars = 5, 500
+@pytest.mark.parametrize("status", [400, 413, 500])  # llama.cpp answers 500
+def test_fits_a_servers_limits_and_cuts_only_the_text_that_is_too_long(endpoint, embedder, status):
+    endpoint.max_texts, endpoint.max_chars, endpoint.refusal = 5, 500, status
     texts = [*TEXTS[:20], "long " * 400, "fits " * 90]
     vectors = embedder.embed_documents(texts)
     assert np.array_equal(vectors, [count_words(text[:500]) for text in texts])
+    sent = [tuple(request["input"]) for request in endpoint.requests]
+    assert len(set(sent)) == len(sent)
 
 
 @pytest.mark.parametrize("status", [429, 500, 503])

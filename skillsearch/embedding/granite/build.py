@@ -1,0 +1,88 @@
+"""From the published files and the adapter to the arrays that `Runtime` runs.
+
+The adapter is an .npz file, made by training/. `layers` lists the layers to keep. `NAME:B @ NAME:A` is added to the
+matrix NAME, and the array `NAME` to the norm of that name.
+"""
+
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from skillsearch._util.arrays import Array, Pieces
+from skillsearch._util.process import native_call
+from skillsearch.embedding.granite import pinned
+from skillsearch.embedding.granite.runtime import start_session
+from skillsearch.embedding.granite.tokenizer import Tokenizer, compile_tokenizer
+
+with native_call():
+    from skillsearch.embedding.granite.graph import GraphBuilder, quantise
+
+TOKEN_TABLE = "embeddings.tok_embeddings"
+ROWS_AT_ONCE = 2048
+# The attention keys and values of the fixed prompt and of the end mark are averaged over these.
+SAMPLE_QUERIES = (
+    "resize images",
+    "unit tests for a parser",
+    "set up alerts on disk usage",
+    "write a cover letter for this job",
+    "our customers keep leaving after the first month, what can we do?",
+    "Move the billing service to the new queue, keep the old one running for a week, and update the runbook.",
+    "帮我整理这份会议记录",
+    "¿Cómo comparo dos hojas de cálculo?",
+)
+
+
+def build_model(files: Mapping[str, Path]) -> tuple[dict[str, Pieces], dict[str, Any]]:
+    """The arrays and settings of the built model, from a ModernBERT's published files."""
+    tables, settings = compile_tokenizer(files["tokenizer.json"].read_bytes())
+    config, published = json.loads(files["config.json"].read_bytes()), _Safetensors(files["model.safetensors"])
+    with np.load(pinned.ADAPTER) as file:
+        adapter = dict(file)
+
+    def tuned(name: str) -> Array:
+        if name in adapter:
+            return published.read(name) + adapter[name].astype(np.float32)
+        return published.read(name) + adapter[f"{name}:B"].astype(np.float32) @ adapter[f"{name}:A"].astype(np.float32)
+
+    def token_rows(first: int, count: int) -> Array:
+        return quantise(published.read(TOKEN_TABLE, first, count), 127)[0]  # a norm follows, so no scale is needed
+
+    tokenizer = Tokenizer(tables, settings)
+    prompt = len(list(tokenizer.ids(pinned.FIXED_PROMPT)))
+    samples = [tokenizer.encode(pinned.QUERY_PROMPT + text, pinned.QUERY_TOKENS) for text in SAMPLE_QUERIES]
+    with native_call():
+        builder = GraphBuilder(config, tuned, adapter["layers"].tolist(), pinned.OUTLIERS)
+        probe = start_session(builder.build(probe=True), np.frombuffer(bytes(builder.weights), np.uint8))
+        runs = [probe.run(None, {"tokens": np.stack([token_rows(id, 1) for id in ids], axis=1)}) for ids in samples]
+        fixed = np.mean([np.array(run)[:, :, [*range(1, 1 + prompt), -1]] for run in runs], axis=0)
+        graphs = {"document": builder.build(), "query": builder.build(fixed)}
+
+    arrays: dict[str, Pieces] = {
+        "weights": np.frombuffer(builder.weights, np.uint8),  # first: the graphs give offsets from the file's start
+        "tokens": lambda: (token_rows(first, ROWS_AT_ONCE) for first in range(0, config["vocab_size"], ROWS_AT_ONCE)),
+        **{name: np.frombuffer(graph, np.uint8) for name, graph in graphs.items()},
+        **tables,
+    }
+    return arrays, settings | {"fixed_tokens": prompt}
+
+
+class _Safetensors:
+    """A file of bfloat16 tensors. It is read by hand because the safetensors library gives numpy no bfloat16."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with path.open("rb") as file:
+            self._header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+            self._start = file.tell()
+
+    def read(self, name: str, first: int = 0, count: int | None = None) -> Array:
+        """Up to `count` rows of a weight, as float32."""
+        entry = self._header[f"{name}.weight"]
+        rows, *rest = entry["shape"]
+        offset = self._start + entry["data_offsets"][0] + 2 * first * math.prod(rest)
+        halves = np.fromfile(self._path, "<u2", min(count or rows, rows - first) * math.prod(rest), offset=offset)
+        return (halves.astype(np.uint32) << 16).view(np.float32).reshape(-1, *rest)
