@@ -1,18 +1,26 @@
-"""Time and memory against catalog size, each size in fresh processes. Writes scale.json and a plot.
+"""Time and memory against the number of skills, each step in a fresh process. Writes scale.json and a plot.
 
-    python -m benchmarks.scale [--data DIR] [--out DIR] [--sizes N ...]
+    python -m benchmarks.scale [--data DIR] [--out DIR] [--work DIR] [--sizes N ...]
 
-Past the data's own size, skills are copied with a tenth of their words changed, and a copy's vector is its original's
-with noise. Vectors are made beforehand, so "index" is all the work but the encoder's, which is the same for each skill.
+Past the data's own size, skills are copied with a tenth of their words changed. Queries use the real encoder, but the
+skills' vectors are random ones of the same width: "index with vectors" is all the work but the encoder's, which is the
+same for each skill. "The scan" is listing every file with its stat key. Memory is the peak resident size; for indexing,
+that of the worker processes is added.
 """
 
 import argparse
+import logging
 import random
 import re
+import shutil
+import subprocess
+import sys
 import tempfile
+import threading
 import time
 import zlib
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager, suppress
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
@@ -24,35 +32,28 @@ from benchmarks.peers import peak_megabytes
 from benchmarks.timing import RESULTS, markdown_table, milliseconds, save
 from skillsearch import SkillsService
 from skillsearch.embedding.factory import open_embedder
-from skillsearch.index.documents import document_text
 
-CHANGED_WORDS, NOISE, SETTLE_S = 0.1, 0.01, 2.5
-COPY = " copy"
+CHANGED_WORDS = 0.1
+SETTLE_S = 2.5  # a file saved moments ago is hashed at each load
+EDITS, STARTS, QUERIES = 7, 3, 200
+FIRST_ANSWER = """
+import sys
+from skillsearch import SkillsService
+SkillsService(*sys.argv[1:], embedder=None).skill_search("review a pull request")
+"""
 
 
-class PerturbedVectors:
-    """The default encoder for queries, and remembered vectors for skills."""
+class RandomVectors:
+    """The default encoder for queries, and a stand-in for skills."""
 
-    fingerprint = "perturbed"
+    fingerprint = "random"
 
     def __init__(self, work):
         self.embed_query = open_embedder("default", work / "model").embed_query
-        self._path = work / "vectors.npz"
+        self._width = len(self.embed_query("width"))
 
     def embed_documents(self, texts):
-        if not hasattr(self, "_known"):
-            with np.load(self._path) as saved:
-                self._known = dict(zip(saved["titles"].tolist(), saved["vectors"], strict=True))
-        return np.array([self._vector(text) for text in texts])
-
-    def _vector(self, text):
-        original, is_copy, _ = _title(text).partition(COPY)
-        vector = self._known.get(original, next(iter(self._known.values())))
-        return vector + np.random.default_rng(zlib.crc32(text.encode())).normal(0, NOISE * bool(is_copy), len(vector))
-
-
-def _title(text):
-    return text.partition(": ")[0]
+        return np.array([np.random.default_rng(zlib.crc32(text.encode())).normal(size=self._width) for text in texts])
 
 
 def multiply(skills, size):
@@ -71,36 +72,69 @@ def multiply(skills, size):
         yield {"dir": skill["dir"] + suffix, "text": text}
 
 
-def remember_vectors(skills, work):
-    with SkillsService(write_skills(skills, work / "originals"), work / "model", embedder=None) as service:
-        texts = [document_text(skill) for skill in service.skills.values()]
-    vectors = open_embedder("default", work / "model").embed_documents(texts)
-    np.savez(work / "vectors.npz", titles=[*map(_title, texts)], vectors=vectors)
+@contextmanager
+def workers_peaks():
+    """The peak memory of each child process, in MB, as last seen. Linux only."""
+    peaks, done = {}, threading.Event()
+
+    def watch():
+        while not done.wait(0.2):
+            for file in Path("/proc/self/task").glob("*/children"):
+                with suppress(OSError, IndexError):
+                    for child in file.read_text().split():
+                        peaks[child] = (
+                            int(Path(f"/proc/{child}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+                        )
+
+    threading.Thread(target=watch, daemon=True).start()
+    yield peaks
+    done.set()
 
 
-def measure_indexing(root, work):
-    with SkillsService(root, work / f"keyword-{root.name}", embedder=None) as service:
-        figures = {"keyword index, ms": milliseconds(service.load), "peak memory indexing, MB": peak_megabytes()}
-        reloads = []
-        for skill in random.Random(0).choices(list(service.skills.values()), k=5):
-            skill.path.write_bytes(skill.path.read_bytes() + b"\nOne more line.\n")
-            reloads.append(milliseconds(service.load))
-        figures["reload after one edit, ms"] = median(reloads)
-    time.sleep(SETTLE_S)
-    with SkillsService(root, work / f"hybrid-{root.name}", PerturbedVectors(work)) as service:
-        return figures | {"index with vectors, ms": milliseconds(service.load)}
+def measure_keyword_index(root, cache):
+    with SkillsService(root, cache, embedder=None) as service, workers_peaks() as workers:
+        figures = {"keyword index, ms": milliseconds(service.load)}
+    return figures | {"peak memory, keyword index, MB": (peak_megabytes() or 0) + sum(workers.values())}
 
 
-def measure_answering(root, work, sets):
-    with SkillsService(root, work / f"hybrid-{root.name}", PerturbedVectors(work)) as service:
+def measure_index_with_vectors(root, cache, work):
+    with SkillsService(root, cache, RandomVectors(work)) as service, workers_peaks() as workers:
+        figures = {"index with vectors, ms": milliseconds(service.load)}
+    return figures | {"peak memory, index with vectors, MB": (peak_megabytes() or 0) + sum(workers.values())}
+
+
+def measure_answering(root, cache, work, sets):
+    with SkillsService(root, cache, RandomVectors(work)) as service:
         figures = {"load unchanged, ms": milliseconds(service.load)}
         service.warmup()
         for name in ("short", "prompts"):
-            times = [milliseconds(service.skill_search, row["query"]) for row in sets[name]]
-            figures[f"p50 {name}, ms"] = median(times)
+            times = [milliseconds(service.skill_search, row["query"]) for row in sets[name][:QUERIES]]
+            figures |= {f"p50 {name}, ms": median(times), f"p95 {name}, ms": float(np.percentile(times, 95))}
         figures["peak memory answering, MB"] = peak_megabytes()
-        names = random.Random(0).choices(list(service.visible), k=200)
+        names = random.Random(0).choices(list(service.visible), k=QUERIES)
         return figures | {"get, ms": median(milliseconds(service.skill_get, name) for name in names)}
+
+
+def measure_edits(root, cache, work):
+    """Each edit changes a description, so that the skill needs a new vector too."""
+    reloads, beyond = [], []
+    with SkillsService(root, cache, RandomVectors(work)) as service:
+        service.load()
+        for path in random.Random(0).choices(sorted(root.glob("*/SKILL.md")), k=EDITS):
+            text = path.read_bytes()
+            for edited in (text.replace(b" the ", b" a ", 1) + b"\nOne more line.\n", text):
+                path.write_bytes(edited)
+                start = time.perf_counter()
+                scan_seconds = service._index.load(None).scan_seconds
+                reloads.append(1000 * (time.perf_counter() - start))
+                beyond.append(reloads[-1] - 1000 * scan_seconds)
+    return {"reload after one edit, ms": median(reloads), "the same beyond the scan, ms": median(beyond)}
+
+
+def measure_first_answer(root, cache):
+    command = [sys.executable, "-c", FIRST_ANSWER, root, cache]
+    times = [milliseconds(subprocess.run, command, check=True, stderr=subprocess.DEVNULL) for _ in range(STARTS)]
+    return {"process start to a keyword answer, ms": median(times)}
 
 
 def main():
@@ -109,23 +143,35 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, default=FIXTURES)
     parser.add_argument("--out", type=Path, default=RESULTS)
-    parser.add_argument("--sizes", type=int, nargs="+", default=[20, 500, 4591, 50_000])
+    parser.add_argument("--work", type=Path, help="keep the generated skills here, for the next run")
+    parser.add_argument("--sizes", type=int, nargs="+", default=[20, 500, 5000])
     options = parser.parse_args()
     skills, sets, results = read_skills(options.data), read_queries(options.data), {}
     with (
         tempfile.TemporaryDirectory() as folder,
-        ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh,
+        ProcessPoolExecutor(1, get_context("spawn"), logging.disable, max_tasks_per_child=1) as fresh,
     ):
-        work = Path(folder)
-        remember_vectors(skills, work)
+        work, cache = options.work or Path(folder), Path(folder, "cache")
+        fresh.submit(build_model, work).result()
         for size in options.sizes:
-            root = write_skills(multiply(skills, size), work / str(size))
-            time.sleep(SETTLE_S)  # a file saved moments ago is hashed at each load
-            results[size] = fresh.submit(measure_indexing, root, work).result()
-            results[size] |= fresh.submit(measure_answering, root, work, sets).result()
+            root = work / str(size)
+            if not root.exists():
+                write_skills(multiply(skills, size), work / "unfinished").rename(root)
+            time.sleep(SETTLE_S)
+            results[size] = fresh.submit(measure_keyword_index, root, cache).result()
+            results[size] |= measure_first_answer(root, cache)
+            shutil.rmtree(cache)
+            results[size] |= fresh.submit(measure_index_with_vectors, root, cache, work).result()
+            results[size] |= fresh.submit(measure_answering, root, cache, work, sets).result()
+            results[size] |= fresh.submit(measure_edits, root, cache, work).result()
+            shutil.rmtree(cache)
     print(markdown_table(results))
     save(options.out, "scale", results)
     plot_time_against_size(results, options.out / "time-size.png")
+
+
+def build_model(work):
+    RandomVectors(work)
 
 
 if __name__ == "__main__":
