@@ -1,6 +1,10 @@
+import copy
+import inspect
 import json
 import logging
 import os
+import pickle
+import shutil
 import subprocess
 import sys
 
@@ -8,8 +12,11 @@ import pytest
 
 import skillsearch
 from skillsearch import Skill, SkillsService
-from skillsearch.errors import InputError, SkillSearchError
+from skillsearch.errors import EmbedderError, InputError, SkillSearchError, StoreUnavailableError
 from skillsearch.skill import Reading, Scan
+from skillsearch.stores.local import LocalStore
+from skillsearch.view import SkillView
+from tests.resilience.workers import WordHashes
 
 
 @pytest.fixture
@@ -62,6 +69,31 @@ async def test_the_awaitable_forms_give_the_same(sample_services):
     assert await service.askill_list(limit=2) == service.skill_list(limit=2)
 
 
+async def test_the_async_forms_call_a_subclass_s_methods(sample_skills):
+    calls = []
+
+    class Audited(SkillsService):
+        def skill_search(self, query, *arguments, **options):
+            calls.append(query)
+            return super().skill_search(query, *arguments, **options)
+
+        def close(self):
+            calls.append("closed")
+            super().close()
+
+    async with Audited(sample_skills, embedder=None) as service:
+        assert (await service.askill_search("code-review", top_k=1))["count"] == 1
+    assert (calls, service.status()["skills"]) == (["code-review", "closed"], 0)
+
+
+@pytest.mark.parametrize("public", [SkillsService, SkillView])
+def test_help_names_every_argument(public):
+    for name, method in vars(public).items():
+        if inspect.isfunction(method) and (name[0] != "_" or method is SkillsService.__init__):
+            text = (public if name == "__init__" else method).__doc__
+            assert [word for word in inspect.signature(method).parameters if f"{word}: " not in text] == ["self"], name
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -73,7 +105,11 @@ async def test_the_awaitable_forms_give_the_same(sample_services):
         (lambda service: service.skill_get("code-review", offset=-1), "offset"),
         (lambda service: service.skill_get("code-review", max_chars=0), "max_chars"),
         (lambda service: service.skill_list(limit=0), "limit"),
-        (lambda service: SkillsService("no/such/folder", embedder=None).load(), "no.such.folder"),
+        (lambda service: SkillsService("no/such/folder", embedder=None), "no.such.folder"),
+        (lambda service: SkillsService(embedder=None, require_hybrid=True), "needs an embedder"),
+        (lambda service: service.offer(None), "must be text"),
+        (lambda service: service.offer("yes", history="deploy it"), "list"),
+        (lambda service: service.offer("yes", history=[{"role": "user"}]), "must be text"),
         (lambda service: SkillsService(embedder="magic"), "magic"),
     ],
 )
@@ -87,12 +123,69 @@ def test_the_longest_query_is_answered(sample_services):
     assert sample_services["hybrid"].skill_search(query, min_score=0)["results"][0]["name"] == "code-review"
 
 
-def test_no_default_folder_gives_an_empty_catalog_and_says_where_it_looked(tmp_path, caplog):
+def test_no_default_folder_gives_no_skills_and_says_where_it_looked(tmp_path, caplog):
     with SkillsService(cwd=tmp_path) as service:
         (warning,) = service.load().warnings
-        assert service.skill_search("anything")["results"] == service.skill_list()["items"] == []
     assert ".claude" in warning.message
     assert warning.message in caplog.text
+
+
+@pytest.mark.parametrize("embedder", [None, "default"])
+@pytest.mark.parametrize("why", ["never any", "all deleted", "all hidden", "no words"])
+def test_every_function_answers_when_there_is_nothing_to_find(root, write_skill, model_cache, embedder, why):
+    with SkillsService(root, model_cache, embedder) as service:
+        if why == "no words":
+            write_skill(root, "the", "The.", "")
+        elif why != "never any":
+            write_skill(root, "kubernetes", frontmatter="disable-model-invocation: true")
+            service.load()
+        if why == "all deleted":
+            shutil.rmtree(root / "kubernetes")
+        assert service.warmup().skills == service.status()["skills"] == (why in ("all hidden", "no words"))
+        for query in ("kubernetes", "reviw code", "code-review", "查询", "?"):
+            for found in (service.skill_search(query, min_score=0.9), service.offer(query, [query], min_score=0.9)):
+                assert (found["count"], found["results"]) == (0, [])
+        assert service.skill_get("kubernetes") == {"found": False, "name": "kubernetes", "candidates": []}
+        assert service.skill_list("zzz")["items"] == []
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda skill: pickle.loads(pickle.dumps(skill))])
+def test_a_copied_skill_holds_its_own_text_and_no_other(keyword_service, root, write_skill, duplicate):
+    write_skill(root, "small", body="Six ch")
+    write_skill(root, "vault", body="SECRET " * 200_000, frontmatter="disable-model-invocation: true")
+    skill = keyword_service.skills["small"]
+    assert (duplicate(skill), vars(duplicate(skill))["body"]) == (skill, "Six ch")
+    assert len(pickle.dumps(skill)) < 2000
+
+
+def test_a_body_comes_with_its_folder_and_the_placeholders_filled_in(root, write_skill, tmp_path):
+    (tmp_path / ".git").mkdir()
+    folder = write_skill(root, "build", body="Run ${CLAUDE_SKILL_DIR}/b.py in ${CLAUDE_PROJECT_DIR}.").parent
+    (folder / "notes.md").write_text("${CLAUDE_SKILL_DIR}")
+    with SkillsService(root, embedder=None, cwd=root) as service:
+        found = service.view().skill_get("build")
+        assert (found["folder"], found["body"]) == (str(folder), f"Run {folder}/b.py in {tmp_path}.")
+        assert service.skill_get("build", file="notes.md")["body"] == "${CLAUDE_SKILL_DIR}"
+
+
+def test_a_service_that_requires_hybrid_search_waits_for_it_or_raises(root, write_skill, monkeypatch):
+    def refuse(*arguments):
+        raise StoreUnavailableError("it is down")
+
+    write_skill(root, "hedges", "Lay a hedge.")
+    with SkillsService(root, embedder=WordHashes(pause=0.3), require_hybrid=True) as service:
+        with pytest.raises(EmbedderError, match="no stored vector"):
+            service.load(embed=False)
+        service.load(timeout=0)
+        assert service.skill_search("lay a hedge")["mode"] == "hybrid"
+        monkeypatch.setattr("skillsearch.index.vectors.RETRY_AFTER_S", 0)
+        with monkeypatch.context() as patch:
+            patch.setattr(LocalStore, "select", refuse)
+            write_skill(root, "walls", "Build a dry wall.")
+            for call in (service.load, lambda: service.skill_search("wall")):
+                with pytest.raises(StoreUnavailableError):
+                    call()
+        assert service.skill_search("wall")["mode"] == "hybrid"
 
 
 def test_a_body_is_read_on_in_pieces(keyword_service, root, write_skill):
@@ -147,6 +240,7 @@ def test_a_model_never_gets_the_body_or_files_of_a_fork_only_skill(keyword_servi
     shown = [keyword_service.skill_search("audit secret steps", explain=True), keyword_service.skill_get("audit")]
     assert shown[0]["count"] == 1
     assert "SECRET" not in json.dumps(shown)
+    assert shown[1]["folder"] is None
     with pytest.raises(SkillSearchError, match="child agent"):
         keyword_service.skill_get("audit", file="notes.md")
 

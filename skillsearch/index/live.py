@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakKeyDictionary
 
-from skillsearch._util.process import PerProcess
+from skillsearch._util.process import PerProcess, native_call
 from skillsearch.errors import InputError, SkillSearchError
 from skillsearch.index.cache import IndexCache, LoadResult
 from skillsearch.index.snapshot import SkillMap, Snapshot
@@ -189,7 +189,7 @@ class LiveIndex:
             lock.release()
 
     def _refresh_in_background(self) -> None:
-        with self._lock.get():
+        with self._lock.get(), native_call():  # a fork must not copy the locks that an update holds
             if state := self._state:
                 self._refresh(state)
 

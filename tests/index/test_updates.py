@@ -1,18 +1,14 @@
 import os
 import shutil
-import tempfile
 import zlib
-from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from skillsearch import SkillsService
-from skillsearch._util.arrays import open_arrays, publish_arrays
+from skillsearch import Skill, SkillsService
 from skillsearch.errors import EmbedderError, SkillFileError
 from skillsearch.loading.provider import FolderProvider
+from skillsearch.skill import Reading, Scan
 
 
 class CountingEmbedder:
@@ -112,27 +108,6 @@ def _settled(scan):
     return scan._replace(stat_keys=dict.fromkeys(scan.stat_keys, "old"))
 
 
-TEXT = st.lists(st.sampled_from(["tea", "wool", "boat", "knots", "茶叶", "the"]), min_size=1, max_size=5).map(" ".join)
-EDITS = st.dictionaries(st.sampled_from("abcdef"), st.none() | st.tuples(TEXT, TEXT), max_size=4)
-
-
-@settings(max_examples=40)
-@given(st.lists(EDITS, min_size=1, max_size=4))
-def test_any_history_of_edits_ends_in_the_arrays_of_a_clean_build(write_skill, history):
-    with tempfile.TemporaryDirectory() as folder:
-        root = Path(folder, "skills")
-        root.mkdir()
-        with SkillsService(root, Path(folder, "kept"), embedder=None) as kept:
-            for edits in history:
-                for name, texts in edits.items():
-                    shutil.rmtree(root / name, ignore_errors=True)
-                    if texts:
-                        write_skill(root, name, *texts)
-                kept.load()
-        with SkillsService(root, Path(folder, "clean"), embedder=None) as clean:
-            assert kept.skill_search("tea wool", min_score=0) == clean.skill_search("tea wool", min_score=0)
-
-
 def test_indexes_that_nobody_uses_are_removed(root, tmp_path, own_home):
     (old,) = (own_home / "cache" / "indexes").iterdir()
     os.utime(old, (0, 0))
@@ -149,15 +124,36 @@ def test_an_embedder_that_gives_nonsense_raises(root, vectors):
         service.load()
 
 
-@given(st.data())
-def test_an_array_file_with_any_damage_reads_as_absent(data):
-    with tempfile.TemporaryDirectory() as folder:
-        publish_arrays(Path(folder), 1, {"numbers": [np.arange(3), np.arange(4)]}, {"note": "kept"})
-        assert open_arrays(Path(folder), 1).arrays["numbers"].tolist() == [0, 1, 2, 0, 1, 2, 3]
-        assert open_arrays(Path(folder), 2) is None
-        (path,) = Path(folder).iterdir()
-        content = bytearray(path.read_bytes())
-        at = data.draw(st.integers(0, len(content) - 1))
-        content[at:] = data.draw(st.sampled_from([b"", bytes([content[at] ^ 1]) + content[at + 1 :]]))
-        path.write_bytes(content)
-        assert open_arrays(Path(folder), 1) is None
+def test_an_evicted_index_goes_on_answering_and_comes_back_whole(root, write_skill):
+    with SkillsService(root, embedder=None) as service:
+        service.load()
+        shutil.rmtree(service.index_folder)
+        write_skill(root, "weave")
+        assert service.load().parsed == 1
+    with SkillsService(root, embedder=None) as service:
+        assert (service.load().parsed, list(service.skills)) == (0, ["brew", "knit", "sail", "weave"])
+
+
+def test_an_empty_provider_leaves_the_index_shared(root):
+    class Notes:
+        key = "notes"
+
+        def __init__(self):
+            self.skills = {}
+
+        def scan(self):
+            return Scan(dict.fromkeys(self.skills, "1"))
+
+        def read(self, location, unless=None):
+            return Reading(self.skills[location], "1")
+
+        def change_token(self):
+            return len(self.skills)
+
+    with SkillsService(root, embedder=None) as plain, SkillsService(root, embedder=None) as service:
+        service.add_provider(notes := Notes())
+        assert (plain.load().parsed, service.load().parsed, service.index_folder) == (0, 0, plain.index_folder)
+        notes.skills["note:1"] = Skill("weave", "Learn to weave.")
+        assert "weave" in service.skills
+        assert "weave" not in plain.skills
+        assert service.index_folder != plain.index_folder

@@ -1,15 +1,17 @@
+import json
 from contextlib import closing
 
 import pytest
 
-from benchmarks.data import FIXTURES, read_queries, read_skills, write_skills
 from skillsearch.embedding.factory import open_embedder
+from tests.resilience.scenarios import write_skills
 
 
 @pytest.fixture(scope="session")
-def skills():
+def skills(sample_skills):
     """The sample skills, and one more made from each of their paragraphs."""
-    samples = read_skills(FIXTURES)
+    files = sorted(sample_skills.glob("*/SKILL.md"))
+    samples = [{"dir": file.parent.name, "text": file.read_bytes().decode()} for file in files]
     paragraphs = [part for skill in samples for part in skill["text"].split("\n\n")[1:] if not part.startswith("#")]
     template = "---\nname: part-{}\ndescription: >\n  {}\n---\n{}\n"
     return samples + [
@@ -19,10 +21,11 @@ def skills():
 
 
 @pytest.fixture(scope="session")
-def queries():
+def queries(sample_skills):
     """Two hundred: the sample queries, and the openings of the longest."""
-    texts = [row["query"] for rows in read_queries(FIXTURES).values() for row in rows]
-    return texts + [text[:50] for text in sorted(texts, key=len)[len(texts) - 200 :]]
+    files = sorted(sample_skills.with_name("queries").glob("*.jsonl"))
+    texts = [json.loads(line)["query"] for file in files for line in file.read_bytes().splitlines()]
+    return [*texts, *(text[:50] for text in sorted(texts, key=len, reverse=True))][:200]
 
 
 @pytest.fixture

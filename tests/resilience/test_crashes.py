@@ -3,17 +3,17 @@ import stat
 import subprocess
 import sys
 import tempfile
-import time
+import threading
 import weakref
 from pathlib import Path
 
 import pytest
 
-from benchmarks.data import write_skills
-from benchmarks.resilience import PROCESSES, answers, kill_while_indexing
 from skillsearch import SkillsService
+from skillsearch.index.vectors import FIRST_BATCH
 from tests.resilience import workers
-from tests.resilience.workers import WordHashes, eventually, in_another_process
+from tests.resilience.scenarios import PROCESSES, Counting, answers, kill_while_indexing, write_skills
+from tests.resilience.workers import Held, WordHashes, eventually, in_another_process
 from tests.stores.samples import DAMAGE, files_under
 
 
@@ -101,34 +101,41 @@ def test_the_cache_is_private_holds_no_pickle_and_does_not_grow_with_reloads(roo
     assert {path.suffix for path in files_under(cache)} <= {".arrays", ".sqlite", ".lock", ""}
 
 
-def test_closing_during_a_slow_batch_is_quick_and_stops_the_work(skills, root, cache):
-    service = SkillsService(root, cache, WordHashes(pause=0.2), watch=True)
-    service.load(timeout=0.3)
-    start = time.monotonic()
+def test_closing_does_not_wait_for_a_stuck_batch_and_no_other_follows(root, cache):
+    counting = Counting(held := Held())
+    service = SkillsService(root, cache, counting, watch=True)
+    service.load(timeout=0)
+    assert held.inside.wait(60)
     service.close()
-    assert time.monotonic() - start < 2
-    assert service.status()["skills"] == 0
+    assert (service.status()["skills"], held.has_finished) == (0, False)
+    held.go.set()
+    assert eventually(lambda: not any(thread.name.startswith("skillsearch-v") for thread in threading.enumerate()))
+    assert len(counting.texts) == FIRST_BATCH
 
 
 def test_a_service_that_is_dropped_without_closing_is_freed(root, cache):
     embedder = WordHashes()
     SkillsService(root, cache, embedder).load()
     embedder = weakref.ref(embedder)
-    assert eventually(lambda: gc.collect() >= 0 and embedder() is None, 5)
+    assert eventually(lambda: gc.collect() >= 0 and embedder() is None)
 
 
 @pytest.mark.usefixtures("encoder")
-@pytest.mark.parametrize("wait", [0, 0.15, 0.6])
-def test_leaving_the_interpreter_while_the_model_works_is_quick_and_quiet(tmp_path, model_cache, write_skill, wait):
+@pytest.mark.parametrize("embedded", [0, 16])
+def test_leaving_the_interpreter_while_the_model_works_is_quiet_and_leaves_the_rest(
+    tmp_path, model_cache, write_skill, embedded
+):
     for number in range(600):
-        write_skill(tmp_path, f"skill-{number}", f"Number {number} after {wait}. " + "Some more words. " * 40)
-    code = (
-        "import sys; from skillsearch import SkillsService\n"
-        f"print(SkillsService(*sys.argv[1:], watch=True).load(timeout={wait}).mode, flush=True)"
-    )
-    command = [sys.executable, "-c", code, tmp_path, model_cache]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
-        assert process.stdout.readline() == "keyword\n"
-        start = time.monotonic()
-        assert (process.stdout.read(), process.wait()) == ("", 0)
-    assert time.monotonic() - start < 2
+        write_skill(tmp_path, f"skill-{number}", f"Number {number} after {embedded}. " + "Some more words. " * 40)
+    code = f"""
+import sys, time
+from skillsearch import SkillsService
+service = SkillsService(*sys.argv[1:], watch=True)
+service.load(timeout=0)
+while service.status()["embedded"] < {embedded}:
+    time.sleep(0.01)
+"""
+    done = subprocess.run([sys.executable, "-c", code, tmp_path, model_cache], capture_output=True, check=False)
+    assert (done.stdout, done.stderr, done.returncode) == (b"", b"", 0)
+    with SkillsService(tmp_path, model_cache) as service:
+        assert service.load(embed=False).mode == "keyword"

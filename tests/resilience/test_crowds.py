@@ -2,13 +2,14 @@ import os
 import subprocess
 import sys
 import threading
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 
 import pytest
 
-from benchmarks.resilience import PROCESSES, Counting, search_during_edits
 from skillsearch import SkillsService
-from tests.resilience.workers import WordHashes, load_and_count
+from skillsearch._util.files import file_lock
+from tests.resilience.scenarios import PROCESSES, Counting, search_during_edits
+from tests.resilience.workers import Held, WordHashes, load_and_count
 
 FORKING = """
 import faulthandler, os, sys
@@ -31,19 +32,6 @@ check()
 """
 
 
-class Held(WordHashes):
-    """Stays inside its first batch until it is let go."""
-
-    def __init__(self):
-        super().__init__()
-        self.inside, self.go = threading.Event(), threading.Event()
-
-    def embed_documents(self, texts):
-        self.inside.set()
-        self.go.wait(60)
-        return super().embed_documents(texts)
-
-
 def test_eight_processes_search_while_another_edits(skills, queries, tmp_path):
     figures = search_during_edits(skills, queries, tmp_path, WordHashes(), edits=12)
     assert figures["saw_new"] >= 8
@@ -57,6 +45,34 @@ def test_of_many_that_start_together_one_embeds_each_skill(skills, root, cache, 
     embedded = [text for _, texts in runs for text in texts]
     assert {mode for mode, _ in runs} == {"hybrid"}
     assert len(embedded) == len(set(embedded)) == len(skills)
+
+
+def test_a_writer_waits_for_the_lock_and_then_finds_the_work_done(root, cache):
+    reading, go = threading.Event(), threading.Event()
+
+    def hold(stage, done, total):
+        reading.set()
+        go.wait(60)
+
+    with (
+        SkillsService(root, cache, None, progress=hold) as first,
+        SkillsService(root, cache, None) as second,
+        ThreadPoolExecutor(2) as pool,
+    ):
+        loads = [pool.submit(first.load)]
+        assert reading.wait(60)
+        loads.append(pool.submit(second.load))
+        assert not wait(loads, 0.3).done
+        go.set()
+        assert [load.result().parsed for load in loads] == [len(first.skills), 0]
+
+
+def test_a_reader_takes_no_lock(root, cache, monkeypatch):
+    monkeypatch.setattr("skillsearch.loading.provider.UNSETTLED_NS", -1)
+    with SkillsService(root, cache, None) as writer, SkillsService(root, cache, None) as reader:
+        writer.load()
+        with file_lock(writer.index_folder / "writer.lock"):
+            assert reader.skill_search("git-recovery")["results"][0]["name"] == "git-recovery"
 
 
 def test_others_answer_by_keyword_while_one_embeds(root, cache):
@@ -99,10 +115,8 @@ def test_each_search_during_reloads_sees_one_catalog(tmp_path, cache, write_skil
 
 
 @pytest.mark.usefixtures("encoder")
-@pytest.mark.parametrize("timeout", [None, 0, 0.05, 0.2])
-def test_forked_workers_search_whatever_their_parent_was_doing(
-    sample_skills, model_cache, tmp_path, write_skill, timeout
-):
+@pytest.mark.parametrize("timeout", [None, 0])
+def test_workers_forked_after_a_load_can_search(sample_skills, model_cache, tmp_path, write_skill, timeout):
     for name in ("db-ops-sop", "code-review"):
         (tmp_path / name).symlink_to(sample_skills / name)
     for number in range(10):

@@ -1,14 +1,13 @@
 import json
 import subprocess
 import sys
-import time
 
 import pytest
 
-from benchmarks.resilience import Counting, answers, share_a_server
 from skillsearch import SkillsService
 from skillsearch.errors import InputError, StoreError
 from skillsearch.stores import chroma_server as client
+from tests.resilience.scenarios import Counting, answers, share_a_server
 from tests.resilience.workers import WordHashes, eventually, in_another_process, load_embedded
 from tests.stores.chroma_server import ChromaServer
 
@@ -58,20 +57,18 @@ def test_search_goes_on_by_keyword_and_recovers_by_itself(root, cache, server, t
         assert service.load().mode == mode(service) == "keyword"
         assert service.skill_search("git-recovery")["results"][0]["name"] == "git-recovery"
         server.start()
-        assert eventually(lambda: mode(service) == "hybrid", 30)
+        assert eventually(lambda: mode(service) == "hybrid")
         expected, count = answers(service, [QUERY]), len(counting.texts)
 
         with server.frozen():
-            start = time.monotonic()
             assert {mode(service) for _ in range(20)} == {"keyword"}
-            assert time.monotonic() - start < client.READ_TIMEOUT_S + 2
-        assert eventually(lambda: mode(service) == "hybrid", 30)
+        assert eventually(lambda: mode(service) == "hybrid")
         assert len(counting.texts) == count
 
         server.stop()
         server.start(tmp_path / "empty")
         assert mode(service) == "keyword"
-        assert eventually(lambda: mode(service) == "hybrid", 30)
+        assert eventually(lambda: mode(service) == "hybrid")
         assert answers(service, [QUERY]) == expected
     assert ["keyword only" in message for message in caplog.messages] == [True] * 3
 

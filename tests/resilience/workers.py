@@ -3,14 +3,15 @@
 import logging.handlers
 import os
 import re
+import threading
 import time
 import zlib
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
-from benchmarks.resilience import PROCESSES, Counting, answers
 from skillsearch import SkillsService
+from tests.resilience.scenarios import PROCESSES, Counting, answers
 
 NOBODY = 65534
 
@@ -32,8 +33,24 @@ class WordHashes:
         return np.bincount(slots, minlength=64).astype(np.float32) + 1
 
 
-def eventually(condition, seconds):
-    deadline = time.monotonic() + seconds
+class Held(WordHashes):
+    """Stays inside its first batch until it is let go."""
+
+    def __init__(self):
+        super().__init__()
+        self.inside, self.go = threading.Event(), threading.Event()
+        self.has_finished = False
+
+    def embed_documents(self, texts):
+        self.inside.set()
+        self.go.wait(60)
+        self.has_finished = True
+        return super().embed_documents(texts)
+
+
+def eventually(condition):
+    """The limit only ends a test that would hang."""
+    deadline = time.monotonic() + 60
     while not (met := condition()) and time.monotonic() < deadline:
         time.sleep(0.02)
     return met

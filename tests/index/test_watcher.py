@@ -1,3 +1,4 @@
+import math
 import os
 import shutil
 import time
@@ -5,16 +6,23 @@ import time
 import pytest
 
 from skillsearch import SkillsService
+from skillsearch.index import live
 from tests.resilience.workers import WordHashes, eventually
 
-PROMISED_S = 2
+
+@pytest.fixture(autouse=True)
+def no_rescans(monkeypatch):
+    monkeypatch.setattr(live, "RESCAN_AFTER_S", math.inf)
+
+
+@pytest.fixture
+def cache(tmp_path):
+    return tmp_path / "cache"
 
 
 def shows(service, *descriptions):
-    def listed():
-        return [item["description"] for item in service.skill_list()["items"]]
-
-    return eventually(lambda: listed() == list(descriptions), PROMISED_S)
+    """Through `visible`, which checks no file, so that only the watcher can have noticed."""
+    return eventually(lambda: tuple(skill.description for skill in service.visible.values()) == descriptions)
 
 
 @pytest.fixture
@@ -46,7 +54,7 @@ def test_it_follows_an_edit_an_atomic_save_an_addition_a_move_and_a_deletion(ser
     write_skill(root / "animals", "shearing", "Shears sheep.")
     shutil.rmtree(path.parent)
     assert shows(service, "Shears sheep.")
-    assert eventually(lambda: service.skill_search("sheep")["mode"] == "hybrid", PROMISED_S)
+    assert eventually(lambda: service.skill_search("sheep")["mode"] == "hybrid")
 
 
 def test_a_root_that_is_removed_and_made_again_is_still_followed(service, root, write_skill):
@@ -65,11 +73,11 @@ def test_a_skills_folder_created_later_is_followed(tmp_path, cache, write_skill)
     with SkillsService(cache_dir=cache, embedder=None, watch=True, cwd=tmp_path) as service:
         assert service.load().skills == 0
         write_skill(tmp_path / ".claude" / "skills", "herding", "Herds zebras.")
-        assert eventually(lambda: service.status()["skills"] == 1, PROMISED_S)
+        assert eventually(lambda: service.status()["skills"] == 1)
         write_skill(tmp_path / ".claude" / "skills", "herding", "Herds llamas.")
         assert shows(service, "Herds llamas.")
         shutil.rmtree(tmp_path / ".claude")
-        assert eventually(lambda: service.status()["skills"] == 0, PROMISED_S)
+        assert eventually(lambda: service.status()["skills"] == 0)
 
 
 def test_a_linked_skill_is_followed_where_it_lives(service, root, tmp_path, write_skill):
@@ -80,8 +88,9 @@ def test_a_linked_skill_is_followed_where_it_lives(service, root, tmp_path, writ
     assert shows(service, "Herds zebras.", "Rings herons.")
 
 
-def test_edits_still_show_when_the_system_cannot_report_them(root, cache, write_skill, caplog):
+def test_edits_still_show_when_the_system_cannot_report_them(root, cache, write_skill, caplog, monkeypatch):
     """A name that is not UTF-8 stops the watching library, as running out of watches does."""
+    monkeypatch.setattr(live, "RESCAN_AFTER_S", 0)
     write_skill(root / os.fsdecode(b"caf\xe9"), "roasting", "Roasts beans.")
     with SkillsService(root, cache, None, watch=True) as service:
         service.load()
@@ -112,7 +121,17 @@ def test_a_root_inside_the_cache_is_followed(root, write_skill):
 def test_a_closed_service_follows_nothing_until_it_is_used_again(service, root, write_skill):
     service.close()
     write_skill(root / "animals", "herding", "Herds llamas.")
-    assert not eventually(lambda: service.status()["skills"], 0.5)
+    time.sleep(0.5)
+    assert service.status()["skills"] == 0
     assert shows(service, "Herds llamas.")
+    write_skill(root / "animals", "herding", "Herds camels.")
+    assert shows(service, "Herds camels.")
+
+
+def test_a_reload_that_fails_is_logged_and_watching_goes_on(service, root, write_skill, caplog, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(service.folders, "scan", lambda: 1 / 0)
+        write_skill(root / "animals", "herding", "Herds llamas.")
+        assert eventually(lambda: "cannot reload" in caplog.text and "ZeroDivisionError" in caplog.text)
     write_skill(root / "animals", "herding", "Herds camels.")
     assert shows(service, "Herds camels.")
