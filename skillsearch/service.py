@@ -4,8 +4,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+import numpy as np
+
 from skillsearch._util.paths import StrPath, cache_folder
-from skillsearch.errors import InputError
+from skillsearch.errors import EmbedderError, InputError
 from skillsearch.index.live import WARMUP_TIMEOUT_S, LiveIndex
 from skillsearch.index.snapshot import SkillMap
 from skillsearch.loading.provider import FolderProvider
@@ -15,7 +17,7 @@ from skillsearch.view import SkillFilter, SkillView, awaitable
 
 if TYPE_CHECKING:
     from skillsearch.embedding.base import Embedder
-    from skillsearch.stores.base import VectorStore
+    from skillsearch.stores.base import Vectors, VectorStore
 
 
 class SkillsService(SkillView):
@@ -146,6 +148,22 @@ class SkillsService(SkillView):
             provider: The source. It is ignored if the service has one with the same key.
         """
         self._index.add_provider(provider)
+
+    def vectors(self) -> "Vectors":
+        """Load, embedding whatever has no vector yet, and return the skills' vectors.
+
+        Returns:
+            One row of unit length for each of `skills`, in that order.
+
+        Raises:
+            EmbedderError: The service has no embedder, or it searches by keyword because something failed.
+        """
+        snapshot = self._index.load(None).snapshot
+        if semantic := self._index.semantic(snapshot):
+            return semantic.vectors.vectors(np.arange(len(snapshot)))
+        if len(snapshot):
+            raise EmbedderError("the skills have no vectors; use an embedder, and see the log if it has failed")
+        return np.empty((0, 0), np.float32)
 
     def prune_vectors(self) -> int:
         """Load, then remove this embedder's other vectors from the store, even those of projects that share it.

@@ -8,11 +8,13 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import skillsearch
 from skillsearch import Skill, SkillsService
 from skillsearch.errors import EmbedderError, InputError, SkillSearchError, StoreUnavailableError
+from skillsearch.index.documents import document_text
 from skillsearch.skill import Reading, Scan
 from skillsearch.stores.local import LocalStore
 from skillsearch.view import SkillView
@@ -145,7 +147,7 @@ def test_every_function_answers_when_there_is_nothing_to_find(root, write_skill,
         for query in ("kubernetes", "reviw code", "code-review", "查询", "?"):
             for found in (service.skill_search(query, min_score=0.9), service.offer(query, [query], min_score=0.9)):
                 assert (found["count"], found["results"]) == (0, [])
-        assert service.skill_get("kubernetes") == {"found": False, "name": "kubernetes", "candidates": []}
+        assert service.skill_get("kubelab") == {"found": False, "name": "kubelab", "candidates": []}
         assert service.skill_list("zzz")["items"] == []
 
 
@@ -186,6 +188,16 @@ def test_a_service_that_requires_hybrid_search_waits_for_it_or_raises(root, writ
                 with pytest.raises(StoreUnavailableError):
                     call()
         assert service.skill_search("wall")["mode"] == "hybrid"
+
+
+def test_vectors_come_in_the_order_of_the_skills(root, write_skill, keyword_service):
+    for name in ("walls", "hedges", "gates"):
+        write_skill(root, name, f"Mend {name}.")
+    with SkillsService(root, embedder=(embedder := WordHashes())) as service:
+        vectors, plain = service.vectors(), embedder.embed_documents([*map(document_text, service.skills.values())])
+    np.testing.assert_allclose(vectors, plain / np.linalg.norm(plain, axis=1, keepdims=True), atol=0.01)
+    with pytest.raises(EmbedderError, match="no vectors"):
+        keyword_service.vectors()
 
 
 def test_a_body_is_read_on_in_pieces(keyword_service, root, write_skill):

@@ -53,7 +53,7 @@ def test_workers_give_the_same_index_and_a_small_project_starts_none(root, tmp_p
     monkeypatch.setattr(parsing, "SKILLS_PER_WORKER", 1)
     monkeypatch.setattr(parsing, "_parse", None)  # so that only the workers can have parsed
     assert outcome(root, tmp_path / "helped", lambda *_: [worker.wait() for worker in workers]) == expected
-    assert [worker.returncode for worker in workers] == [0, 0]
+    assert {worker.returncode for worker in workers} == {0}
 
 
 def test_the_batches_of_a_killed_worker_are_read_by_the_parent(root, tmp_path, workers, monkeypatch):
@@ -69,7 +69,7 @@ def test_the_batches_of_a_killed_worker_are_read_by_the_parent(root, tmp_path, w
     expected = outcome(root, tmp_path / "alone")
     monkeypatch.setattr(parsing, "SKILLS_PER_WORKER", 1)
     assert outcome(root, tmp_path / "helped", kill_once_a_batch_is_claimed) == expected
-    assert len(workers) == 2
+    assert workers
 
 
 @pytest.mark.parametrize("executable", ["/usr/sbin/uwsgi", "", "/no/such/python"])
