@@ -115,10 +115,6 @@ class Reading(NamedTuple):
     content_hash: str
     warnings: Sequence[Notice] = ()
 
-    @property
-    def revision(self) -> str:
-        return self.content_hash
-
 
 class SkillProvider(Protocol):
     """A source of skills, such as folders, Python classes or a database. Any thread may call it."""

@@ -44,7 +44,8 @@ def awaitable(method: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
     async def call(*args: P.args, **kwargs: P.kwargs) -> T:
         import asyncio
 
-        return await asyncio.to_thread(getattr(args[0], method.__name__), *args[1:], **kwargs)
+        override: Callable[..., T] = getattr(args[0], method.__name__)
+        return await asyncio.to_thread(override, *args[1:], **kwargs)
 
     return call
 

@@ -172,7 +172,7 @@ def work() -> None:
         if version != FORMAT_VERSION or os.getppid() != parent:  # the package was upgraded, or the parent killed
             return
         if _claim(claimed := folder / str(number)):
-            result = []
+            result: list[object] = []
             for entries, readings in _parse(provider, batch, first_with_name):
                 write_arrays(claimed / str(len(result)), version, build_run([*readings.values()], counter), {})
                 result.append((entries, [*readings]))

@@ -133,7 +133,8 @@ class IndexUpdate:
         arrays = _manifest_arrays(self._stat_ids, self._location_ids, self._name_ids, slots, rows, corrections)
         kept = {*clashing, *(at for at, entry in self._entries.items() if entry.notices)}
         entries = [(at, self._entries[at]) for at in sorted(kept)]
-        meta = {"segments": [segment.name for segment in segments], "entries": entries, "shadowed": shadowed}
+        names = [segment.name for segment in segments]
+        meta = {"segments": names, "entries": entries, "shadowed": shadowed}
         file = arrays_in_memory(FORMAT_VERSION, arrays, meta)
         if file.checksum == previous.file.checksum:
             return previous
@@ -142,7 +143,7 @@ class IndexUpdate:
             file = publish_or_keep(self._folder / MANIFEST, FORMAT_VERSION, arrays, meta, quiet=not has_changed)
         if file.stat_key:
             for path in (self._folder / SEGMENTS).glob("*"):
-                if path.name not in meta["segments"]:
+                if path.name not in names:
                     shutil.rmtree(path, ignore_errors=True)
         return Manifest(file, segments, previous)
 
