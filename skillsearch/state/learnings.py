@@ -1,15 +1,17 @@
 """Procedures that agents worked out, and the skills that some were promoted to."""
 
+import json
 import os
 import time
 import uuid
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import groupby
 from typing import Any
 
 from skillsearch._util.paths import StrPath
 from skillsearch.errors import CatalogError, NotFoundError
-from skillsearch.state.database import Database, project_key
+from skillsearch.state.database import Database, project_keys
 
 MIGRATIONS = [
     [
@@ -23,16 +25,19 @@ MIGRATIONS = [
         "CREATE UNIQUE INDEX active_names ON promotions (project, name) WHERE revoked_at IS NULL",
     ]
 ]
-_ACTIVE = """
+_PROJECTS = "(SELECT value FROM json_each(?))"
+_ACTIVE = f"""
     SELECT name, description, text AS body, learning_id, session_id, promoted_at, 'active' AS status
-    FROM promotions JOIN learnings ON id = learning_id WHERE promotions.project = ? AND revoked_at IS NULL"""
+    FROM promotions JOIN learnings ON id = learning_id WHERE promotions.project IN {_PROJECTS} AND revoked_at IS NULL"""
+_NEAREST_FIRST = "length(promotions.project) DESC"
 
 
 class LearningStore:
-    """One project's learnings, whatever their session."""
+    """The learnings of one project and of the folders above it in its repository, whatever their session."""
 
     def __init__(self, project_dir: StrPath | None = None) -> None:
-        self.project = project_key(project_dir)
+        keys = project_keys(project_dir)
+        self.project, self._projects = keys[0], json.dumps(keys)
         self._database = Database("learnings", MIGRATIONS)
         self.path = str(self._database.path)
 
@@ -47,8 +52,9 @@ class LearningStore:
 
     def promote(self, learning_id: str, name: str, description: str) -> dict[str, Any]:
         with self._database.write() as connection:
-            values = (self.project, learning_id, name)
-            if not connection.execute("SELECT 1 FROM learnings WHERE project = ? AND id = ?", values[:2]).fetchone():
+            values = (self._projects, learning_id, name)
+            known = f"SELECT 1 FROM learnings WHERE project IN {_PROJECTS} AND id = ?"
+            if not connection.execute(known, values[:2]).fetchone():
                 raise NotFoundError(f"there is no learning with the id {learning_id!r}; record one first")
             if rival := connection.execute(f"{_ACTIVE} AND (learning_id = ? OR name = ?)", values).fetchone():
                 fault = "the name is taken by" if rival["name"] == name else "this learning is already"
@@ -57,33 +63,36 @@ class LearningStore:
                 "INSERT INTO promotions VALUES (?, ?, ?, ?, ?, NULL)",
                 (learning_id, self.project, name, description, now()),
             )
-            skill = dict(connection.execute(f"{_ACTIVE} AND name = ?", (self.project, name)).fetchone())
+            skill = dict(connection.execute(f"{_ACTIVE} AND name = ?", (self._projects, name)).fetchone())
         self._signal()
         return skill
 
     def revoke(self, name: str) -> None:
         with self._database.write() as connection:
             connection.execute(
-                "UPDATE promotions SET revoked_at = ? WHERE project = ? AND name = ? AND revoked_at IS NULL",
-                (now(), self.project, name),
+                f"""UPDATE promotions SET revoked_at = ? WHERE rowid = (SELECT rowid FROM promotions
+                WHERE project IN {_PROJECTS} AND name = ? AND revoked_at IS NULL ORDER BY {_NEAREST_FIRST})""",
+                (now(), self._projects, name),
             )
         self._signal()
 
     def active(self) -> list[dict[str, Any]]:
-        return [dict(row) for row in self._database.read(f"{_ACTIVE} ORDER BY name", (self.project,))]
+        rows = self._database.read(f"{_ACTIVE} ORDER BY name, {_NEAREST_FIRST}", (self._projects,))
+        return [dict(next(rivals)) for _, rivals in groupby(rows, lambda row: row["name"])]
 
     def find(self, name: str) -> dict[str, Any] | None:
-        return next(map(dict, self._database.read(f"{_ACTIVE} AND name = ?", (self.project, name))), None)
+        rows = self._database.read(f"{_ACTIVE} AND name = ? ORDER BY {_NEAREST_FIRST}", (self._projects, name))
+        return dict(rows[0]) if rows else None
 
     def has_session(self, session_id: str) -> bool:
-        query = "SELECT 1 FROM learnings WHERE project = ? AND session_id = ? LIMIT 1"
-        return bool(self._database.read(query, (self.project, session_id)))
+        query = f"SELECT 1 FROM learnings WHERE project IN {_PROJECTS} AND session_id = ? LIMIT 1"
+        return bool(self._database.read(query, (self._projects, session_id)))
 
     def change_token(self) -> object:
         return os.access(self.path, os.F_OK) and os.stat(self.path).st_mtime_ns  # noqa: PTH116
 
     def _signal(self) -> None:
-        """The file system's own clock may give two quick commits the same time."""
+        """Make `change_token` differ: the file system's own clock may give two quick commits the same time."""
         with suppress(OSError):
             os.utime(self.path, ns=(time.time_ns(),) * 2)
 

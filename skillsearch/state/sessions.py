@@ -5,7 +5,7 @@ import time
 from typing import NamedTuple
 
 from skillsearch._util.paths import StrPath
-from skillsearch.state.database import Database, project_key
+from skillsearch.state.database import Database, project_keys
 
 MIGRATIONS = [
     [
@@ -20,27 +20,33 @@ MIGRATIONS = [
 class StoredSession(NamedTuple):
     agent_name: str | None
     rules: dict[str, list[str]]
+    active_skills: list[str]
 
 
 class SessionStore:
-    def __init__(self, project_dir: StrPath | None = None) -> None:
-        self._database, self._project = Database("sessions", MIGRATIONS), project_key(project_dir)
+    """One session's rows. The project is the folder `project_dir`, or else the repository that holds `cwd`."""
 
-    def get(self, session_id: str) -> StoredSession | None:
-        query = "SELECT agent_name, rules FROM sessions WHERE project = ? AND id = ?"
-        rows = self._database.read(query, (self._project, session_id))
-        return StoredSession(rows[0]["agent_name"], json.loads(rows[0]["rules"])) if rows else None
+    def __init__(self, session_id: str, project_dir: StrPath | None, cwd: StrPath) -> None:
+        self._database, self._id = Database("sessions", MIGRATIONS), session_id
+        self._keys = project_keys(project_dir or cwd)
+        self._project = self._keys[0 if project_dir else -1]
 
-    def save(self, session_id: str, session: StoredSession) -> None:
-        row = (self._project, session_id, session.agent_name, json.dumps(session.rules), time.time())
+    def load(self) -> StoredSession | None:
+        """The session as stored for the nearest folder, and the skills that it has activated in any of them."""
+        where = "WHERE project IN (SELECT value FROM json_each(?)) AND id = ?"
+        values = (json.dumps(self._keys), self._id)
+        rows = self._database.read(f"SELECT * FROM sessions {where} ORDER BY length(project) DESC", values)
+        if not rows:
+            return None
+        self._project = max(self._project, rows[0]["project"], key=len)  # or that row would hide what is saved
+        active = self._database.read(f"SELECT skill FROM active_skills {where} ORDER BY rowid", values)
+        return StoredSession(rows[0]["agent_name"], json.loads(rows[0]["rules"]), [row["skill"] for row in active])
+
+    def save(self, session: StoredSession) -> None:
+        row = (self._project, self._id, session.agent_name, json.dumps(session.rules), time.time())
         with self._database.write() as connection:
             connection.execute("INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?)", row)
 
-    def active_skills(self, session_id: str) -> list[str]:
-        query = "SELECT skill FROM active_skills WHERE project = ? AND id = ? ORDER BY rowid"
-        return [row["skill"] for row in self._database.read(query, (self._project, session_id))]
-
-    def activate(self, session_id: str, skill: str) -> None:
-        row = (self._project, session_id, skill)
+    def activate(self, skill: str) -> None:
         with self._database.write() as connection:
-            connection.execute("INSERT OR IGNORE INTO active_skills VALUES (?, ?, ?)", row)
+            connection.execute("INSERT OR IGNORE INTO active_skills VALUES (?, ?, ?)", (self._project, self._id, skill))

@@ -1,7 +1,12 @@
-"""The usage log: which skills each turn was offered and loaded, and how it ended. It is written behind the turn."""
+"""The usage log: which skills each turn was offered and loaded, and how it ended.
+
+Recent turns are kept as events. Older ones are folded into totals, so the file stays small.
+"""
 
 import json
 import logging
+import os
+import sqlite3
 import threading
 import time
 from collections.abc import Iterable
@@ -17,32 +22,47 @@ logger = logging.getLogger(__name__)
 
 WRITE_DELAY_S = 0.05
 MAX_WAITING = 100_000  # events; while the file is stuck, more are dropped
+MAX_BYTES = 8_000_000  # past this, events are folded until they fill half of it: about the last 10,000 turns
 
 MIGRATIONS = [
     [
         """CREATE TABLE events (
             project TEXT, routing_id TEXT, kind TEXT, skill TEXT, time REAL NOT NULL, details TEXT NOT NULL,
             PRIMARY KEY (project, routing_id, kind, skill)) WITHOUT ROWID"""
-    ]
+    ],
+    [
+        # The row of the skill '' counts a project's turns.
+        """CREATE TABLE totals (
+            project TEXT, skill TEXT, turns INTEGER, offered INTEGER, loaded INTEGER, taken INTEGER,
+            outcomes INTEGER, succeeded INTEGER, PRIMARY KEY (project, skill)) WITHOUT ROWID"""
+    ],
 ]
 # One statement for a whole batch: executemany would contend with the turns for the GIL at every row.
-INSERT = f"""INSERT OR REPLACE INTO events
+_INSERT = f"""INSERT OR REPLACE INTO events
     SELECT {", ".join(f"json_extract(value, '$[{column}]')" for column in range(6))} FROM json_each(?)"""
-COUNTS = """SELECT event.skill,
-        total(event.kind = 'offered') AS offered,
-        total(event.kind = 'loaded') AS loaded,
-        count(offer.skill) AS taken,
-        count(outcome.details) AS outcomes,
-        total(json_extract(outcome.details, '$.success')) AS succeeded
-    FROM events event
-    LEFT JOIN events offer ON event.kind = 'loaded' AND offer.project = :project
-        AND offer.routing_id = event.routing_id AND offer.kind = 'offered' AND offer.skill = event.skill
-    LEFT JOIN events outcome ON event.kind = 'loaded' AND outcome.project = :project
-        AND outcome.routing_id = event.routing_id AND outcome.kind = 'outcome' AND outcome.skill = ''
-    WHERE event.project = :project GROUP BY event.skill ORDER BY loaded DESC, offered DESC, event.skill"""
+# The stored totals plus the events that meet a condition, in the columns of `totals`.
+_TOTALS = """SELECT project, skill, sum(turns) AS turns, sum(offered) AS offered, sum(loaded) AS loaded,
+        sum(taken) AS taken, sum(outcomes) AS outcomes, sum(succeeded) AS succeeded
+    FROM (
+        SELECT * FROM totals UNION ALL
+        SELECT event.project, event.skill, event.kind = 'routed', event.kind = 'offered', event.kind = 'loaded',
+            offer.kind NOT NULL, outcome.kind NOT NULL, coalesce(json_extract(outcome.details, '$.success'), 0)
+        FROM events event
+        LEFT JOIN events offer ON event.kind = 'loaded' AND offer.project = event.project
+            AND offer.routing_id = event.routing_id AND offer.kind = 'offered' AND offer.skill = event.skill
+        LEFT JOIN events outcome ON event.kind = 'loaded' AND outcome.project = event.project
+            AND outcome.routing_id = event.routing_id AND outcome.kind = 'outcome' AND outcome.skill = ''
+        WHERE {}
+    ) GROUP BY project, skill"""
+_STATS = f"""{_TOTALS.format("event.project = :project")}
+    HAVING project = :project ORDER BY loaded DESC, offered DESC, skill"""
+_OLDEST_TURNS = """CREATE TEMP TABLE oldest AS SELECT project, routing_id FROM events GROUP BY project, routing_id
+    ORDER BY max(time) LIMIT (SELECT 1 + CAST(count(DISTINCT routing_id) * ? AS INTEGER) FROM events)"""
 
 
 class SkillUsage(TypedDict):
+    """One skill's figures."""
+
     name: str
     offered: int
     loaded: int
@@ -53,12 +73,35 @@ class SkillUsage(TypedDict):
 
 
 class UsageStats(TypedDict):
+    """A project's figures."""
+
     turns: int
-    skills: list[SkillUsage]
+    skills: list[SkillUsage]  # most loaded first
     never_used: list[str]
 
 
+def switched_off(variable: str) -> bool:
+    """Whether an environment variable says no."""
+    return os.environ.get(variable, "").strip().lower() in ("0", "false", "no", "off")
+
+
+def is_enabled() -> bool:
+    """False if the user has turned the log off. Ask before recording."""
+    return not switched_off("SKILLSEARCH_USAGE_LOG")
+
+
+def new_routing_id() -> str:
+    """A unique id for a turn. Ids sort by time, so that the log is appended to."""
+    return f"{time.time_ns():x}{os.urandom(6).hex()}"
+
+
 class UsageLog:
+    """One repository's usage log. A background thread writes it, so recording never waits or raises.
+
+    Args:
+        project_dir: Any folder of the repository. The default is the working folder.
+    """
+
     def __init__(self, project_dir: StrPath | None = None) -> None:
         self._database, self._project = Database("usage", MIGRATIONS), project_key(project_dir)
 
@@ -69,63 +112,117 @@ class UsageLog:
         skill: str = "",
         **details: object,
     ) -> None:
-        """Never waits or raises. A later event of the same turn, kind and skill replaces an earlier one."""
+        """Log one event. A later one of the same turn, kind and skill replaces it.
+
+        Args:
+            routing_id: The turn.
+            kind: What happened.
+            skill: The skill that was offered or loaded.
+            **details: Stored as JSON. An outcome has `success`.
+        """
         _writer.get().add(self._database.path, (self._project, routing_id, kind, skill, time.time(), details))
 
+    def record_turn(self, offered: Iterable[str], routing_id: str | None = None, **details: object) -> str:
+        """Log a turn and what it was offered.
+
+        Args:
+            offered: The names of the skills.
+            routing_id: The turn's id. The default is a new one.
+            **details: Stored as JSON with the turn.
+
+        Returns:
+            The routing id, for the turn's later events.
+        """
+        routing_id = routing_id or new_routing_id()
+        self.record(routing_id, "routed", "", **details)
+        for name in offered:
+            self.record(routing_id, "offered", name)
+        return routing_id
+
     def flush(self) -> None:
-        """Wait until this process's events are written."""
+        """Write this process's events now. If that fails, they are dropped with one warning."""
         _writer.get().flush()
 
     def stats(self, known_skills: Iterable[str] = ()) -> UsageStats:
-        """The figures of each logged skill, most loaded first, and those of `known_skills` that were never loaded."""
+        """Add up the log.
+
+        Args:
+            known_skills: The names to check for `never_used`.
+
+        Returns:
+            The number of turns, each logged skill's figures, and the known skills that were never loaded.
+
+        Raises:
+            StateError: The log cannot be read.
+        """
         self.flush()
-        skills = [_usage(*row) for row in self._database.read(COUNTS, {"project": self._project}) if row["skill"]]
-        turns = self._database.read(
-            "SELECT count(*) FROM events WHERE project = ? AND kind = 'routed'", [self._project]
-        )
+        rows = self._database.read(_STATS, {"project": self._project})
+        skills = [_usage(row) for row in rows if row["skill"]]
         used = {skill["name"] for skill in skills if skill["loaded"]}
-        return {"turns": turns[0][0] if turns else 0, "skills": skills, "never_used": sorted({*known_skills} - used)}
+        turns = sum(row["turns"] for row in rows)
+        return {"turns": turns, "skills": skills, "never_used": sorted({*known_skills} - used)}
 
 
-def _usage(name: str, offered: float, loaded: float, taken: int, outcomes: int, succeeded: float) -> SkillUsage:
+def _usage(row: sqlite3.Row) -> SkillUsage:
     return {
-        "name": name,
-        "offered": int(offered),
-        "loaded": int(loaded),
-        "load_rate": taken / offered if offered else None,
-        "succeeded": int(succeeded),
-        "failed": outcomes - int(succeeded),
-        "success_rate": succeeded / outcomes if outcomes else None,
+        "name": row["skill"],
+        "offered": row["offered"],
+        "loaded": row["loaded"],
+        "load_rate": row["taken"] / row["offered"] if row["offered"] else None,
+        "succeeded": row["succeeded"],
+        "failed": row["outcomes"] - row["succeeded"],
+        "success_rate": row["succeeded"] / row["outcomes"] if row["outcomes"] else None,
     }
 
 
+def _write(file: Path, events: list[tuple[object, ...]]) -> None:
+    with Database(file.stem, MIGRATIONS, file.parent).write() as connection:
+        connection.execute(_INSERT, [json.dumps(events, default=str)])
+        pages, page_size = (connection.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "page_size"))
+        if (size := pages * page_size) > MAX_BYTES:
+            _fold(connection, 1 - MAX_BYTES / 2 / size)
+
+
+def _fold(connection: sqlite3.Connection, share: float) -> None:
+    """Move the oldest `share` of the turns into the totals, whole and in one transaction. Then shrink the file."""
+    connection.execute(_OLDEST_TURNS, [share])
+    connection.execute(f"REPLACE INTO totals {_TOTALS.format('(event.project, event.routing_id) IN oldest')}")
+    connection.execute("DELETE FROM events WHERE (project, routing_id) IN oldest")
+    connection.commit()
+    connection.execute("VACUUM")
+
+
 class _Writer:
+    """Collects this process's events, and writes them in batches on a timer."""
+
     def __init__(self) -> None:
         self._waiting: dict[Path, list[tuple[object, ...]]] = {}
+        self._timer: threading.Timer | None = None
         self._adding, self._writing = threading.Lock(), threading.Lock()
         self._warned: set[Path] = set()
 
     def add(self, file: Path, event: tuple[object, ...]) -> None:
         with self._adding:
-            first = not self._waiting
             if len(events := self._waiting.setdefault(file, [])) < MAX_WAITING:
                 events.append(event)
-        if first:
-            timer = threading.Timer(WRITE_DELAY_S, self.flush)
-            timer.daemon = False  # so an exit waits for it, even that of a multiprocessing worker, which skips atexit
-            try:
-                timer.start()
-            except RuntimeError:  # the interpreter is shutting down
-                self.flush()
+            if self._timer:
+                return
+            self._timer = timer = threading.Timer(WRITE_DELAY_S, self.flush)
+        timer.daemon = False  # so an exit waits for it, even that of a multiprocessing worker, which skips atexit
+        try:
+            timer.start()
+        except RuntimeError:  # the interpreter is shutting down
+            self.flush()
 
     def flush(self) -> None:
         with self._writing:
             with self._adding:
-                batches, self._waiting = self._waiting, {}
+                if self._timer:
+                    self._timer.cancel()
+                batches, self._waiting, self._timer = self._waiting, {}, None
             for file, events in batches.items():
                 try:
-                    with Database(file.stem, MIGRATIONS, file.parent).write() as connection:
-                        connection.execute(INSERT, [json.dumps(events, default=str)])
+                    _write(file, events)
                 except StateError as error:
                     if file not in self._warned:
                         logger.warning("usage is not being logged: %s", error)

@@ -30,12 +30,24 @@ def test_reading_makes_no_file(own_home):
 
 def test_an_older_file_is_migrated_and_keeps_its_rows():
     add_notes()
+    before = Database("notes", FIRST).path.read_bytes()
     assert notes(SECOND) == [("kept", 3)]
+    assert Database("notes", FIRST).path.read_bytes() == before  # so a read-only file can be read too
+    with Database("notes", SECOND).write() as connection:
+        connection.execute("UPDATE notes SET stars = stars + 1")
+    assert notes(SECOND) == [("kept", 4)]
+
+
+def test_a_folder_that_cannot_be_read_is_a_state_error(own_home):
+    (own_home / "state").symlink_to("state")  # a loop, since permissions do not stop root
+    for use in (notes, add_notes):
+        with pytest.raises(StateError, match="SKILLSEARCH_STATE_DIR"):
+            use()
 
 
 def test_a_newer_file_is_refused_and_untouched():
-    add_notes()
-    notes(SECOND)
+    with Database("notes", SECOND).write():
+        pass
     path = Database("notes", FIRST).path
     before = path.read_bytes()
     for use in (notes, add_notes):
