@@ -8,9 +8,11 @@ from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
+from itertools import permutations
 from typing import Any
 
 from skillsearch.errors import InputError, NotFoundError, SkillSearchError
+from skillsearch.render import escape_tags
 from skillsearch.tools.calling import run_async, run_sync
 from skillsearch.tools.events import aemit, emit
 
@@ -24,7 +26,19 @@ READ_ONLY = {"read_only": True}
 
 @dataclass(frozen=True)
 class ToolSpec:
-    """`handler` is sync or async and takes the arguments by keyword. What is not a dict comes back as `result`."""
+    """One tool.
+
+    Attributes:
+        name: 1 to 64 ASCII letters, digits, `_` and `-`.
+        description: What the model reads to choose it.
+        input_schema: A JSON schema of its arguments.
+        handler: A sync or async function that takes them by keyword. What is not a dict comes back as `result`.
+        metadata: Anything else. `read_only` tells MCP hosts that it changes nothing. A tool whose `excludes` names
+            another's `family` cannot share a registry with it.
+
+    Raises:
+        InputError: The name cannot be used.
+    """
 
     name: str
     description: str
@@ -44,7 +58,15 @@ def object_schema(required: Mapping[str, Any], optional: Mapping[str, Any] | Non
 
 
 class ToolRegistry:
-    """Iterating gives the specs. The tools of `inherits` show through, unless one here has the same name."""
+    """Tools by name. It checks a model's calls and runs them. Iterating gives the specs.
+
+    Args:
+        specs: The first tools.
+        inherits: A registry whose tools, present and future, show here unless one here has the same name.
+
+    Raises:
+        InputError: As `register` does.
+    """
 
     def __init__(self, specs: Iterable[ToolSpec] = (), inherits: "ToolRegistry | None" = None) -> None:
         self._specs: ChainMap[str, ToolSpec] = ChainMap() if inherits is None else inherits._specs.new_child()
@@ -52,19 +74,31 @@ class ToolRegistry:
             self.register(spec)
 
     def register(self, spec: ToolSpec, *, replace: bool = False) -> None:
+        """Add a tool.
+
+        Args:
+            spec: The tool.
+            replace: Let it take the place of one with the same name.
+
+        Raises:
+            InputError: The name is taken, or the tool may not be given together with another here.
+        """
         if spec.name in self._specs.maps[0] and not replace:
             raise InputError(f"there is already a tool named {spec.name!r}; rename yours, or pass replace=True")
-        if {"knowledge", "router"} <= {known.metadata.get("family") for known in (*self, spec)}:
-            raise InputError(
-                f"cannot add {spec.name}: the knowledge tools would bypass the router's limits. "
-                "Give a model either the router's tools or the knowledge tools"
-            )
+        for one, other in (pair for known in self for pair in permutations([spec, known])):
+            if (family := one.metadata.get("excludes")) and family == other.metadata.get("family"):
+                raise InputError(
+                    f"cannot add {spec.name}: {other.name} would bypass the limits of {one.name}. "
+                    f"Give a model either the {one.metadata.get('family')} tools or the {family} tools"
+                )
         self._specs[spec.name] = spec
 
     def get(self, name: str) -> ToolSpec | None:
+        """The tool called `name`, or None."""
         return self._specs.get(name)
 
     def names(self) -> list[str]:
+        """The tools' names, in the order they were added."""
         return list(self._specs)
 
     def __iter__(self) -> Iterator[ToolSpec]:
@@ -77,7 +111,15 @@ class ToolRegistry:
         return name in self._specs
 
     async def call(self, name: str, arguments: Arguments = None) -> dict[str, Any]:
-        """Run a tool with a dict of arguments, or their JSON text. Any failure comes back as `{"error": message}`."""
+        """Check a call against the tool's schema, and run it. A sync handler runs on a worker thread.
+
+        Args:
+            name: The tool.
+            arguments: A dict, or its JSON text.
+
+        Returns:
+            The tool's result. Any failure is `{"error": message}`, worded for the model.
+        """
         try:
             handler, checked = await run_async(self._check, name, arguments)
             result = _as_result(await run_async(handler, **checked))
@@ -97,11 +139,18 @@ class ToolRegistry:
         return result
 
     def to_anthropic(self) -> list[dict[str, Any]]:
-        """The `tools` of the Messages API."""
+        """The definitions to pass as `tools` to Anthropic's Messages API."""
         return [_definition(spec, "input_schema") for spec in self]
 
     def to_openai(self, *, responses: bool = False) -> list[dict[str, Any]]:
-        """The `tools` of Chat Completions, or of the Responses API."""
+        """Describe the tools for OpenAI's APIs.
+
+        Args:
+            responses: Use the format of the Responses API, not that of Chat Completions.
+
+        Returns:
+            The definitions to pass as `tools`.
+        """
         functions = [_definition(spec, "parameters") for spec in self]
         if responses:
             return [{"type": "function", **function, "strict": False} for function in functions]
@@ -147,7 +196,9 @@ def _as_result(value: object) -> dict[str, Any]:
 
 
 def error_result(name: str, error: Exception) -> dict[str, Any]:
-    if isinstance(error, SkillSearchError):
-        return {"error": str(error)[:MAX_ERROR_CHARS]}
-    logger.warning("%s failed", name, exc_info=error)
-    return {"error": f"{name} failed: {type(error).__name__}: {error}"[:MAX_ERROR_CHARS]}
+    """A failure as a tool's result. One that this library did not raise is logged with its traceback too."""
+    message = str(error)
+    if not isinstance(error, SkillSearchError):
+        logger.warning("%s failed", name, exc_info=error)
+        message = f"{name} failed: {type(error).__name__}: {error}"
+    return {"error": escape_tags(message[:MAX_ERROR_CHARS])[:MAX_ERROR_CHARS]}

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from skillsearch import SkillsService, ToolRegistry, ToolSpec
 from skillsearch.errors import InputError
 from skillsearch.tools.builtin.code import CODE_SKILLS
+from skillsearch.tools.output_limits import MAX_RESULT_BYTES
 from skillsearch.tools.registry import object_schema
-from skillsearch.tools.skill_tools import MAX_PAGE_BYTES, MAX_TEXT_CHARS, knowledge_tools
+from skillsearch.tools.skill_tools import MAX_TEXT_CHARS, knowledge_tools
 
 NUMBER = object_schema({"n": {"type": "integer"}})
 
@@ -113,7 +114,7 @@ def test_long_descriptions_make_short_pages(tmp_path, write_skill):
     names, cursor = [], ""
     while cursor is not None:
         page = tools.call_sync("skill_list", {"cursor": cursor})
-        assert len(json.dumps(page, ensure_ascii=False).encode()) < MAX_PAGE_BYTES + 500
+        assert len(json.dumps(page, ensure_ascii=False).encode()) <= MAX_RESULT_BYTES
         names, cursor = names + [item["name"] for item in page["items"]], page["next_cursor"]
     assert names == [f"skill-{number:02}" for number in range(40)]
 
