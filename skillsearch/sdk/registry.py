@@ -24,6 +24,8 @@ _SPACED_LETTER = r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{
 
 @dataclass(frozen=True)
 class PythonSkillDefinition:
+    """The arguments that `@agent` was given, and the class that it decorated."""
+
     name: str
     description: str
     tools: list[str]
@@ -35,6 +37,7 @@ class PythonSkillDefinition:
 
     @cached_property
     def skill(self) -> Skill:
+        """The skill as the index holds it."""
         shown = (self.name, self.description, self.system_prompt, self.trigger_keywords, self.version, self.tools)
         return Skill(
             self.name,
@@ -49,7 +52,7 @@ class PythonSkillDefinition:
 
     @cached_property
     def trigger(self) -> "regex.Pattern[str]":
-        """Finds any keyword, as a whole word or phrase, in folded text."""
+        """Finds any trigger keyword, as a whole word or phrase, in case-folded text."""
         import regex
 
         def whole(word: str) -> str:
@@ -61,7 +64,13 @@ class PythonSkillDefinition:
 
 
 class Registry:
-    """A later definition replaces an earlier one of the same name, as when a notebook's cell runs again."""
+    """What the decorators have defined. A definition replaces one of the same name, as when a notebook's cell reruns.
+
+    Attributes:
+        agents: The `@agent` skills, by name.
+        tools: The `@tool` functions.
+        hooks: The `@hook` functions, by event.
+    """
 
     def __init__(self) -> None:
         self.agents: dict[str, PythonSkillDefinition] = {}  # replaced, never changed, so threads read it without a lock
@@ -69,9 +78,11 @@ class Registry:
         self.hooks = hooks
 
     def get_agent(self, name: str) -> PythonSkillDefinition | None:
+        """The `@agent` skill called `name`, or None."""
         return self.agents.get(name)
 
     def get_tool(self, name: str) -> ToolSpec | None:
+        """The `@tool` function called `name`, or None."""
         return self.tools.get(name)
 
     def triggered(self, query: str) -> list[str]:
@@ -90,6 +101,7 @@ _registry = Registry()
 
 
 def get_registry() -> Registry:
+    """The one registry of this process."""
     return _registry
 
 
@@ -98,7 +110,7 @@ class PythonProvider:
 
     @property
     def key(self) -> str:
-        # An index for each program, or two that share a project would rewrite it in turn.
+        # Each program gets its own index. Two in one project would otherwise keep overwriting each other's.
         return f"{PYTHON_SCOPE}:{os.path.realpath(sys.argv[0])}"
 
     def scan(self) -> Scan:

@@ -48,7 +48,19 @@ MAX_STEM_CHARS = 40
 
 
 def scaffold_agent(name: str, description: str, keywords: str | Iterable[str] | None = None) -> str:
-    """The text of a runnable file that uses `@tool`, `@agent` and `@hook`."""
+    """Write a Python skill to start from.
+
+    Args:
+        name: The skill's name.
+        description: What it does and when to use it.
+        keywords: Its trigger keywords: a list, or text with commas.
+
+    Returns:
+        The text of a runnable file that uses `@tool`, `@agent` and `@hook`.
+
+    Raises:
+        InputError: The name or the description is empty, or the name is not one line.
+    """
     if not (name.strip() and name.isprintable() and description.strip()):
         raise InputError("a skill needs a name on one line, and a description")
     words = re.findall("[a-z0-9]+", name[:MAX_STEM_CHARS].lower())

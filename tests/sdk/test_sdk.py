@@ -1,6 +1,9 @@
 import subprocess
 import sys
-from pathlib import Path
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date
+from enum import Enum
 from typing import Annotated, Literal, NotRequired, TypedDict
 
 import pytest
@@ -41,10 +44,11 @@ def test_a_tool_s_schema_comes_from_its_signature():
 
     schema = get_registry().get_tool("book").input_schema
     assert (schema["required"], schema["additionalProperties"]) == (["who", "nights", "place", "extra"], False)
-    assert schema["properties"].pop("place")["required"] == ["city"]
+    assert schema["$defs"]["Place"]["required"] == ["city"]
     assert schema["properties"] == {
         "who": {"type": "string", "description": "The guest."},
         "nights": {"type": "array", "items": {"type": "integer"}},
+        "place": {"$ref": "#/$defs/Place"},
         "extra": {},
         "bed": {"type": "string", "enum": ["one", "two"], "default": "one"},
         "price": {"anyOf": [{"type": "number"}, {"type": "null"}], "default": None},
@@ -52,12 +56,32 @@ def test_a_tool_s_schema_comes_from_its_signature():
     assert book("Ada", [], {}, None) == "Ada"
 
 
+class Bed(Enum):
+    ONE = "one"
+
+
+@dataclass
+class Guest:
+    name: str
+
+
+async def test_arguments_arrive_as_their_declared_types():
+    @tool()
+    async def book(guest: Guest, day: date, bed: Bed, places: Iterable[Place], json: int = 1, **more):
+        return [guest, day, bed, places, json, more]
+
+    sent = {"guest": {"name": "Ada"}, "day": "2020-02-29", "bed": "one", "places": [{"city": "Oslo"}], "tip": 2}
+    got = (await get_registry().tools.call("book", sent))["result"]
+    assert got == [Guest("Ada"), date(2020, 2, 29), Bed.ONE, [{"city": "Oslo"}], 1, {"tip": 2}]
+    assert "bad argument 'day'" in (await get_registry().tools.call("book", sent | {"day": "soon"}))["error"]
+
+
 def test_mistakes_are_named_where_they_are_made():
-    def read(file: Path):
+    def read(file: subprocess.Popen):
         pass
 
     for mistake, reason in [
-        (lambda: tool()(read), "parameter 'file'"),
+        (lambda: tool()(read), "cannot send the parameters of read.*Popen"),
         (lambda: tool(read), "brackets"),
         (lambda: agent("a", "b")(Place), "on_message"),
         (lambda: agent(" ", "b"), "name"),
