@@ -13,8 +13,8 @@ from statistics import mean, median
 
 from benchmarks.data import FIXTURES, read_queries, read_skills, write_skills
 from benchmarks.timing import milliseconds
-from skillsearch import SkillRouter, SkillsService, ToolRegistry
-from skillsearch.routing.model_tools import load_skill_tool
+from skillsearch import SkillRouter, SkillsService
+from skillsearch.integrations._base import Bridge
 from skillsearch.routing.prompt import estimate_tokens
 from skillsearch.state.usage import UsageLog
 
@@ -49,7 +49,7 @@ def measure_tokens(router: SkillRouter, queries: list[str]) -> dict:
     def count(text: str) -> int:
         return len(get_tokenizer()(text))
 
-    tool = count(json.dumps(ToolRegistry([load_skill_tool(router)]).to_anthropic()))
+    tool = count(json.dumps(Bridge(router, True, False, {}).tools.to_anthropic()))
     menus, bodies = [], []
     for query in queries:
         route = router.smart_route(query)

@@ -1,32 +1,62 @@
-"""`SkillAgent`: a service and its tools, wired together."""
+"""`SkillAgent`: a service and the tools through which a model uses it."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from skillsearch._util.paths import StrPath
 from skillsearch.errors import InputError
 from skillsearch.index.live import WARMUP_TIMEOUT_S
-from skillsearch.loading.hosts import project_root
 from skillsearch.results import LoadReport
-from skillsearch.routing.supplies import attach_supplies
+from skillsearch.routing.router import RouterOptions, SkillRouter
+from skillsearch.routing.session import bind_project
 from skillsearch.sdk.registry import get_registry
 from skillsearch.service import SkillsService
 from skillsearch.tools.builtin.code import CODE_SKILLS
-from skillsearch.tools.registry import ToolRegistry, ToolSpec
+from skillsearch.tools.registry import ToolRegistry
 from skillsearch.tools.skill_tools import knowledge_tools
 from skillsearch.view import awaitable
 
 if TYPE_CHECKING:
     from skillsearch.catalog.catalog import SkillCatalog
-    from skillsearch.routing.router import SkillRouter
+
+SkillDirs = StrPath | Iterable[StrPath] | None
+
+
+def open_service(skill_dirs: SkillDirs, project_dir: StrPath | None) -> SkillsService:
+    """A new service over `skill_dirs`, or the project's skills. A mistyped folder raises now, not at the first turn."""
+    if skill_dirs is None:
+        return SkillsService(cwd=project_dir)
+    many = isinstance(skill_dirs, Iterable) and not isinstance(skill_dirs, str)
+    folders: list[Any] = list(skill_dirs) if many else [skill_dirs]  # type: ignore[arg-type]
+    if wrong := [folder for folder in folders if not isinstance(folder, str | os.PathLike)]:
+        raise InputError(f"expected a SkillsService or folders of skills, not {type(wrong[0]).__name__}")
+    service = SkillsService(folders)
+    service.folders.scan()
+    return service
 
 
 class SkillAgent:
-    """`tools` holds the knowledge tools, the code skills, every `@tool` and, with a `catalog`, the corpus tools."""
+    """The tools for a model that searches for skills by itself. Works with `with` and `async with`.
+
+    Args:
+        service: The service to borrow, or the folders of skills to make one for. The default is the project's skills.
+        catalog: Adds `search_skills` and `list_skill_sources`, over this catalog's git sources.
+        allow_install: Also add `add_skill_source` and `install_skill`. Needs `catalog`.
+        code_skills: Add the calculator and the other built-in tools.
+        project_dir: The project's folder. The default is the repository that holds the service's `cwd`.
+
+    Attributes:
+        service: The service.
+        tools: `skill_search`, `skill_get`, `skill_list`, the tools chosen above, and every `@tool` function.
+
+    Raises:
+        InputError: An argument cannot be used, a folder does not exist, or the service belongs to another project.
+    """
 
     def __init__(
         self,
-        service: SkillsService | None = None,
+        service: SkillsService | SkillDirs = None,
         *,
         catalog: "SkillCatalog | None" = None,
         allow_install: bool = False,
@@ -35,11 +65,12 @@ class SkillAgent:
     ) -> None:
         if allow_install and catalog is None:
             raise InputError("allow_install needs a catalog; pass catalog=SkillCatalog()")
-        self.service = service or SkillsService(cwd=project_dir)
-        self._project = project_root(project_dir or self.service.cwd)
-        attach_supplies(self.service, self._project)
+        self.service = service if isinstance(service, SkillsService) else open_service(service, project_dir)
+        self._owns_service = self.service is not service
+        project = bind_project(self.service, project_dir)
+        self._project_dir = project if project_dir else None
         decorated = get_registry().tools
-        specs = [self._up_to_date(spec) for spec in knowledge_tools(self.service)]
+        specs = knowledge_tools(self.service)
         if code_skills:
             specs += [spec for spec in CODE_SKILLS if spec.name not in decorated]
         if catalog is not None:
@@ -49,21 +80,46 @@ class SkillAgent:
         self.tools = ToolRegistry(specs, inherits=decorated)
 
     def warmup(self, timeout: float | None = WARMUP_TIMEOUT_S) -> LoadReport:
-        """Load, wait up to `timeout` seconds for vectors (None: until done), and prime the encoder."""
-        attach_supplies(self.service, self._project)
+        """Load the skills and prime the encoder, so that the first search is as quick as the rest.
+
+        Args:
+            timeout: Seconds to wait for vectors, or None to wait until they are done.
+
+        Returns:
+            What was loaded, and the search mode.
+
+        Raises:
+            SkillSearchError: As `SkillsService.warmup` does.
+        """
         return self.service.warmup(timeout)
 
     awarmup = awaitable(warmup)
 
-    def router(self, session_id: str | None = None, agent_name: str | None = None, **options: Any) -> "SkillRouter":
-        """A `SkillRouter` on this service, whose Python skills can call the tools registered here."""
-        from skillsearch.routing.router import SkillRouter
+    def router(
+        self, session_id: str | None = None, agent_name: str | None = None, **options: Unpack[RouterOptions]
+    ) -> SkillRouter:
+        """Make a router on this service, whose Python skills can call the tools registered here.
 
-        defaults: dict[str, Any] = {"skill_tools": self.tools, "project_dir": self._project}
+        Args:
+            session_id: Stores the session under this id.
+            agent_name: Names the agent in the usage log and in events.
+            **options: Any keyword argument of `SkillRouter`.
+
+        Returns:
+            The new router.
+
+        Raises:
+            SkillSearchError: As `SkillRouter` does.
+        """
+        defaults: RouterOptions = {"skill_tools": self.tools, "project_dir": self._project_dir}
         return SkillRouter(self.service, session_id, agent_name, **defaults | options)
 
     def close(self) -> None:
-        self.service.close()
+        """Close the service if this agent made it. A borrowed one stays open."""
+        if self._owns_service:
+            self.service.close()
+
+    aclose = awaitable(close)
 
     def __enter__(self) -> Self:
         return self
@@ -71,9 +127,8 @@ class SkillAgent:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _up_to_date(self, spec: ToolSpec) -> ToolSpec:
-        def handler(**arguments: Any) -> object:
-            attach_supplies(self.service, self._project)
-            return spec.handler(**arguments)
+    async def __aenter__(self) -> Self:
+        return self
 
-        return replace(spec, handler=handler)
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()

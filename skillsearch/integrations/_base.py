@@ -1,104 +1,172 @@
-"""What every framework integration shares: route a turn and answer its tool calls, without ever raising."""
+"""What every integration shares: its options, the model's tools, and routing a turn without ever raising."""
 
-import json
 import logging
-import uuid
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+import threading
+import weakref
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
-from skillsearch._util.paths import StrPath
+from skillsearch._util.text import near_names
+from skillsearch.agent import SkillDirs, open_service
 from skillsearch.errors import InputError
-from skillsearch.routing.loader import switched_off
-from skillsearch.routing.model_tools import load_skill_tool, use_skill_tool
-from skillsearch.routing.router import SkillRouter
+from skillsearch.integrations._conversation import Message, Routed, SentMenus, wrap
+from skillsearch.routing.prompt import write_menu
+from skillsearch.routing.router import LOADING_TOOLS, METADATA, Route, RouterOptions, SkillRouter
 from skillsearch.service import SkillsService
-from skillsearch.tools.registry import Arguments, ToolRegistry
+from skillsearch.state.usage import new_routing_id, switched_off
+from skillsearch.tools.output_limits import to_json
+from skillsearch.tools.registry import READ_ONLY, Arguments, ToolRegistry, ToolSpec, object_schema
+from skillsearch.tools.skill_tools import FILE, KNOWLEDGE_TOOLS, OFFSET, QUERY, SKILL_NAME
 
 logger = logging.getLogger(__name__)
 
-SkillDirs = StrPath | Iterable[StrPath] | None
+Skills = SkillDirs | SkillsService | SkillRouter
+SEARCH_TOOL = "skill_search"
+SEARCH_LINE = (
+    "Skills are written procedures for particular tasks. When you come to a task that may have one, even in the middle "
+    f"of your work, and none that fits has been listed, call {SEARCH_TOOL}."
+)
 
 
-class Routed(NamedTuple):
-    routing_id: str | None = None
-    prompt: str = ""
+class InstallOptions(RouterOptions, total=False):
+    """The keyword arguments of every `install`: those of `SkillRouter`, and these.
 
-    def after(self, stable: str | None) -> str:
-        """The menu goes last, so that a provider's cache of the prompt's start stays good."""
-        return "\n\n".join(filter(None, [stable, self.prompt]))
+    Attributes:
+        enable_use_skill: Offer `use_skill`, which runs Python and forked skills. A `runner` implies it.
+        service: Borrow this service, in place of `skill_dirs`.
+        router: Borrow this router, in place of `skill_dirs` and a router's options.
+    """
 
-    def after_blocks(self, stable: str | list[Any] | None) -> str | list[Any]:
-        """A list of content blocks may carry cache marks, so it gets one more block."""
-        return [*stable, {"type": "text", "text": self.prompt}] if isinstance(stable, list) else self.after(stable)
+    enable_use_skill: bool
+    service: SkillsService | None
+    router: SkillRouter | None
+    session_id: str | None
+    agent_name: str | None
 
 
 class Bridge:
-    def __init__(
-        self,
-        skill_dirs: SkillDirs,
-        enable_skill_loader: bool,
-        inject_skill_body: bool,
-        *,
-        enable_use_skill: bool = False,
-        service: SkillsService | None = None,
-        router: SkillRouter | None = None,
-        **router_options: Any,
-    ) -> None:
-        if sum(source is not None for source in (skill_dirs, service, router)) > 1 or (router and router_options):
+    """Connects one installed agent, and all of its users, to a router."""
+
+    def __init__(self, skills: Skills, enable_loader: bool, inject: bool, options: InstallOptions) -> None:
+        rest: dict[str, Any] = {**options}
+        known = [*InstallOptions.__annotations__, "skill_dirs", "enable_skill_loader", "inject_skill_body"]
+        for name in rest.keys() - known:
+            raise InputError(f"install has no option {name!r}; did you mean {(near_names(name, known) or known)[0]!r}?")
+        enable_use_skill = rest.pop("enable_use_skill", False)
+        given = [item for item in (skills, rest.pop("service", None), rest.pop("router", None)) if item is not None]
+        source = given[0] if given else None
+        if len(given) > 1 or (isinstance(source, SkillRouter) and rest):
             raise InputError("pass only one of skill_dirs, service and router; give a router its options yourself")
-        self.router = router or SkillRouter(service or SkillsService(skill_dirs), **router_options)
-        self._inject = inject_skill_body
-        self._makers = []
-        if enable_skill_loader and not switched_off("SKILLSEARCH_LOAD_SKILL_TOOL"):
-            self._makers.append(load_skill_tool)
-        if enable_use_skill or self.router.runner is not None:
-            self._makers.append(use_skill_tool)
-        self.tools = self._tools(None)
+        self._own_service = None
+        if not isinstance(source, SkillRouter | SkillsService):
+            source = self._own_service = open_service(source, rest.get("project_dir"))
+            # Most frameworks' agents have no close(). The collector may run on one of the service's own threads.
+            weakref.finalize(self, threading.Thread(target=source.close, daemon=True).start).atexit = False
+        self.router = source if isinstance(source, SkillRouter) else SkillRouter(source, **rest)
+        self.sent, self._inject = SentMenus(), inject
+        wanted = {
+            "load_skill": enable_loader and not switched_off("SKILLSEARCH_LOAD_SKILL_TOOL"),
+            "use_skill": enable_use_skill or self.router.runner is not None,
+        }
+        self._loaders = [name for name in LOADING_TOOLS if wanted[name]]
+        self.tools = ToolRegistry(_tool_specs(self.router, self._loaders))
+        self.line = SEARCH_LINE if self._loaders else ""
 
     def check_names(self, existing: Iterable[object]) -> None:
         """Refuse an agent whose own tools clash with these."""
         for name in existing:
-            if name in self.tools.names() or name in ("skill_search", "skill_get", "skill_list"):
+            if name in (*self._loaders, *KNOWLEDGE_TOOLS):
                 raise InputError(
                     f"the agent already has the tool {name}; install once, and without the knowledge tools"
                 )
 
-    def route(self, query: str) -> Routed:
-        try:
-            route = self.router.smart_route(query, tools=self.tools.names(), inject=self._inject)
-        except Exception as error:
-            return _without_skills(error)
-        return Routed(route["routing_id"], route["prompt"])
+    def with_line(self, system: Any) -> Any:
+        """A system prompt, as text or as content blocks, followed by the line about searching."""
+        if isinstance(system, list):
+            return [*system, {"type": "text", "text": self.line}] if self.line else system
+        return "\n\n".join(filter(None, [system, self.line])) or system
 
-    async def aroute(self, query: str) -> Routed:
+    def restore(self, messages: list[Message], is_retry: bool = False) -> dict[int, str]:
+        """Put back into `messages` the menus that the caller's own list left out. Returns them, by index."""
+        menus = {}
+        for index, routed in self.sent.recall(messages, is_retry).items():
+            is_next = any(after.menu and after.said is None for after in messages[index + 1 : index + 2])
+            if routed.menu and messages[index].menu is None and not is_next:
+                menus[index], messages[index] = routed.menu, messages[index]._replace(menu=routed.menu)
+        return menus
+
+    def route(self, messages: Sequence[Message]) -> Routed:
+        """Start a turn for the last user message. The menu holds only what `messages` do not."""
         try:
-            route = await self.router.asmart_route(query, tools=self.tools.names(), inject=self._inject)
+            return self._routed(messages, self.router.smart_route(**self._request(messages)))
         except Exception as error:
-            return _without_skills(error)
-        return Routed(route["routing_id"], route["prompt"])
+            return self._routed(messages, _without_skills(error))
+
+    async def aroute(self, messages: Sequence[Message]) -> Routed:
+        try:
+            return self._routed(messages, await self.router.asmart_route(**self._request(messages)))
+        except Exception as error:
+            return self._routed(messages, _without_skills(error))
 
     def call(self, routing_id: str | None, name: str, arguments: Arguments) -> str:
-        return _as_text(self._tools(routing_id).call_sync(name, arguments))
+        return _as_text(self._tools_of(routing_id).call_sync(name, arguments))
 
     async def acall(self, routing_id: str | None, name: str, arguments: Arguments) -> str:
-        return _as_text(await self._tools(routing_id).call(name, arguments))
+        return _as_text(await self._tools_of(routing_id).call(name, arguments))
 
-    def _tools(self, routing_id: str | None) -> ToolRegistry:
-        return ToolRegistry(make(self.router, routing_id) for make in self._makers)
+    def close(self) -> None:
+        """Close the service if it was made here."""
+        if self._own_service is not None:
+            self._own_service.close()
+
+    def _request(self, messages: Sequence[Message]) -> dict[str, Any]:
+        *history, query = [message.said for message in messages if message.said is not None] or [""]
+        context = [text for message in messages for text in (message.menu, message.results) if text]
+        return {"query": query, "history": history, "context": context, "tools": self._loaders, "inject": self._inject}
+
+    def _routed(self, messages: Sequence[Message], route: Route) -> Routed:
+        routed = Routed(route["routing_id"], wrap(route["prompt"]))
+        if messages and messages[-1].said is not None:
+            self.sent.remember(messages, routed)
+        return routed
+
+    def _tools_of(self, routing_id: str | None) -> ToolRegistry:
+        return ToolRegistry(replace(spec, handler=partial(spec.handler, routing_id=routing_id)) for spec in self.tools)
 
 
-def text_of(content: object) -> str:
-    """The text of a message's content: a string, or a list of strings and parts, of which some have a `text`."""
-    if isinstance(content, list | tuple):
-        return "\n".join(filter(None, map(text_of, content)))
-    text = content.get("text") if isinstance(content, Mapping) else content
-    return text if isinstance(text, str) else ""
+def _tool_specs(router: SkillRouter, loaders: list[str]) -> list[ToolSpec]:
+    """The tools that load, then the search. Each handler also takes a `routing_id`."""
+
+    def search(query: str, routing_id: str | None = None) -> str:
+        found: Any = router.list_skills(query) if query.strip() else {"results": []}
+        visible = router.view.visible
+        skills = [visible[hit["name"]] for hit in found["results"] if hit["name"] in visible]
+        skills = [skill for skill in skills if "use_skill" in loaders or not skill.fork]
+        return write_menu(skills, len(skills), router.menu_token_budget, loaders)[0] or "No skill fits. Go on without."
+
+    load_skill = ToolSpec(
+        "load_skill",
+        "Read the instructions of one of the available skills. Each turn may load only a few.",
+        object_schema({"name": SKILL_NAME}, {"file": FILE, "offset": OFFSET}),
+        router.load_skill,
+        METADATA | READ_ONLY,
+    )
+    skill_search = ToolSpec(
+        SEARCH_TOOL,
+        "Search for the skills (written procedures) that fit a task, best first.",
+        object_schema({"query": QUERY}),
+        search,
+        METADATA | READ_ONLY,
+    )
+    return [*(spec for spec in (load_skill, *router.tools) if spec.name in loaders), skill_search] if loaders else []
 
 
-def _without_skills(error: Exception) -> Routed:
+def _without_skills(error: Exception) -> Route:
     logger.warning("routing failed, so this turn has no skills: %s", error, exc_info=error)
-    return Routed(uuid.uuid4().hex)  # a turn of its own, or its loads would spend another run's budget
+    return {"routing_id": new_routing_id(), "skills": [], "prompt": ""}  # with a budget of its own
 
 
 def _as_text(result: dict[str, Any]) -> str:
-    return str(result["result"]) if "result" in result else json.dumps(result, ensure_ascii=False, default=str)
+    return str(result["result"]) if "result" in result else to_json(result)

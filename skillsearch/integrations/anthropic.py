@@ -1,48 +1,109 @@
 """Skills for the Anthropic SDK, as a middleware and tools."""
 
 import inspect
-from collections.abc import Hashable, Mapping, Sequence
+import json
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any, Generic, Self, TypeVar, cast
+from typing import Any, Generic, Self, TypeVar, Unpack
 
 from skillsearch.errors import needs_extra
-from skillsearch.integrations._base import Bridge, Routed, SkillDirs, text_of
-from skillsearch.routing.turns import BoundedDict
+from skillsearch.integrations._base import Bridge, InstallOptions, Skills
+from skillsearch.integrations._conversation import Message, Routed, from_user, text_of
+from skillsearch.state.usage import new_routing_id
 from skillsearch.tools.registry import ToolSpec
 from skillsearch.view import awaitable
 
 with needs_extra("anthropic"):
+    import httpx2
     from anthropic import APIRequest, APIResponse, AsyncAPIResponse, AsyncCallNext, CallNext, Middleware
     from anthropic.lib.tools import BetaAsyncFunctionTool, BetaFunctionTool
 
 C = TypeVar("C")
 
 # The SDK runs a tool in the task or thread that made the request, and tells it nothing else about that request.
-_last_request: ContextVar[tuple[Hashable, Routed]] = ContextVar("last_request", default=(None, Routed()))
+_routing_id: ContextVar[str | None] = ContextVar("routing_id", default=None)
 
 
 def install(
     agent: C,
-    skill_dirs: SkillDirs = None,
+    skill_dirs: Skills = None,
     enable_skill_loader: bool = True,
     inject_skill_body: bool = False,
-    **options: Any,
+    **options: Unpack[InstallOptions],
 ) -> "SkillClient[C]":
-    """A copy of the client `agent` whose requests get a menu and `load_skill`. The original is unchanged."""
-    return SkillClient(agent, Bridge(skill_dirs, enable_skill_loader, inject_skill_body, **options))
+    """Wrap a client, so that each user message gets a menu of the skills that fit, and the model can load them.
+
+    Args:
+        agent: An `Anthropic` or `AsyncAnthropic` client. It is not changed.
+        skill_dirs: Folders of skills, or a service or router to borrow. The default is the project's skills.
+        enable_skill_loader: Give the model `load_skill`, and with it `skill_search`.
+        inject_skill_body: Send the bodies of the skills that fit, with their menu.
+        **options: `service`, `router`, `enable_use_skill`, or any option of `SkillRouter`.
+
+    Returns:
+        A stand-in for the client.
+
+    Raises:
+        InputError: An option cannot be used, or a folder does not exist.
+    """
+    return SkillClient(agent, Bridge(skill_dirs, enable_skill_loader, inject_skill_body, options))
 
 
 class SkillClient(Generic[C]):
-    """Stands in for `client`. Give `tools` to the SDK's tool runner, or call `answer` from a loop of your own."""
+    """Stands in for a client. Give `tools` to the SDK's tool runner, or call `answer` from a loop of your own.
+
+    It never changes your list of messages. It remembers each menu, and adds it again to every later request.
+
+    Attributes:
+        client: The wrapped client, with its own type.
+        tools: The skill tools, for the tool runner.
+    """
 
     def __init__(self, client: Any, bridge: Bridge) -> None:
         self._bridge = bridge
         self.client: C = client.with_middleware(_SkillMiddleware(bridge))
+        self._close = client.close
         is_async = inspect.iscoroutinefunction(client.close)
         self.tools = [self._tool(spec, is_async) for spec in bridge.tools]
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "client"), name)
+
+    def answer(self, block: Any) -> dict[str, Any] | None:
+        """Run a call to a skill tool. Do so before the next request of this thread or task.
+
+        Args:
+            block: A content block of the latest response.
+
+        Returns:
+            Its `tool_result`, or None if it is no call to one of `tools`.
+        """
+        if block.type != "tool_use" or block.name not in self._bridge.tools:
+            return None
+        content = self._bridge.call(_routing_id.get(), block.name, block.input)
+        return {"type": "tool_result", "tool_use_id": block.id, "content": content}
+
+    aanswer = awaitable(answer)
+
+    def with_menus(self, messages: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+        """Copy a conversation as the model got it. Store this, and any process can go on from it.
+
+        Args:
+            messages: Your list, after the reply to its last user message has been added.
+
+        Returns:
+            A new list of plain dicts, in which each user message ends with the menu that was sent with it.
+        """
+        plain = [{**message, "content": _plain(message["content"])} for message in messages]
+        for index, menu in self._bridge.restore([*map(_read, plain)]).items():
+            _add_menu(plain[index], menu)
+        return plain
+
+    def close(self) -> Any:
+        """Close the client, and the service if `install` made it. With an async client, await the result."""
+        self._bridge.close()
+        return self._close()
 
     def __enter__(self) -> Self:
         return self
@@ -56,21 +117,12 @@ class SkillClient(Generic[C]):
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
 
-    def answer(self, block: Any) -> dict[str, Any] | None:
-        """The `tool_result` for a block of the latest response, or None if it is no call to one of `tools`."""
-        if block.type != "tool_use" or block.name not in self._bridge.tools:
-            return None
-        content = self._bridge.call(_routing_id(), block.name, block.input)
-        return {"type": "tool_result", "tool_use_id": block.id, "content": content}
-
-    aanswer = awaitable(answer)
-
     def _tool(self, spec: ToolSpec, is_async: bool) -> Any:
         def call(**arguments: Any) -> str:
-            return self._bridge.call(_routing_id(), spec.name, arguments)
+            return self._bridge.call(_routing_id.get(), spec.name, arguments)
 
         async def acall(**arguments: Any) -> str:
-            return await self._bridge.acall(_routing_id(), spec.name, arguments)
+            return await self._bridge.acall(_routing_id.get(), spec.name, arguments)
 
         about: dict[str, Any] = {"name": spec.name, "description": spec.description, "input_schema": spec.input_schema}
         return BetaAsyncFunctionTool(acall, **about) if is_async else BetaFunctionTool(call, **about)
@@ -79,60 +131,150 @@ class SkillClient(Generic[C]):
 class _SkillMiddleware(Middleware):
     def __init__(self, bridge: Bridge) -> None:
         self._bridge = bridge
-        self._turns: BoundedDict[Routed] = BoundedDict()
 
     def handle(self, request: APIRequest, call_next: CallNext) -> APIResponse[Any]:
-        if not (found := self._find_turn(request)):
+        if not _is_message_request(request):
             return call_next(request)
-        key, query, turn = found
-        return call_next(self._with_skills(request, key, turn or self._bridge.route(query)))
+        exchange = _Exchange(self._bridge, request)
+        if exchange.starts_turn:
+            exchange.start(self._bridge.route(exchange.messages))
+        response = call_next(exchange.request)
+        exchange.finish(response.http_response)
+        return response
 
     async def handle_async(self, request: APIRequest, call_next: AsyncCallNext) -> AsyncAPIResponse[Any]:
-        if not (found := self._find_turn(request)):
+        if not _is_message_request(request):
             return await call_next(request)
-        key, query, turn = found
-        return await call_next(self._with_skills(request, key, turn or await self._bridge.aroute(query)))
-
-    def _find_turn(self, request: APIRequest) -> tuple[Hashable, str, Routed | None] | None:
-        """For a request that needs a menu: its turn's key, the user's words, and the turn if it is under way."""
-        if not (request.path.endswith("/v1/messages") and isinstance(body := request.json, dict)):
-            return None
-        messages: Sequence[Mapping[str, Any]] = body.get("messages") or ()
-        starts = [index for index, message in enumerate(messages) if _starts_turn(message)]
-        if not starts:  # the server holds the turn's start, and its menu
-            return None
-        query = text_of(messages[starts[-1]].get("content"))
-        key = (id(self), len(starts), hash(query))
-        if not request.retries_taken and all(later.get("role") != "assistant" for later in messages[starts[-1] :]):
-            return key, query, None
-        last_key, last_turn = _last_request.get()
-        return key, query, last_turn if last_key == key else self._turns.get(key)
-
-    def _with_skills(self, request: APIRequest, key: Hashable, turn: Routed) -> APIRequest:
-        _last_request.set((key, self._turns.put(key, turn)))
-        request = request.copy()
-        body = cast(dict[str, Any], request.json)
-        if (body.get("thread") or {}).get("type") == "continue":  # a thread's system prompt and tools are fixed
-            _append(next(filter(_starts_turn, reversed(body["messages"]))), "content", turn)
-            return request
-        _append(body, "system", turn)
-        own = list(body.get("tools") or ())
-        names = {tool.get("name") for tool in own}
-        if missing := [tool for tool in self._bridge.tools.to_anthropic() if tool["name"] not in names]:
-            body["tools"] = [*own, *missing]
-        return request
+        exchange = _Exchange(self._bridge, request)
+        if exchange.starts_turn:
+            exchange.start(await self._bridge.aroute(exchange.messages))
+        response = await call_next(exchange.request)
+        exchange.finish(response.http_response)
+        return response
 
 
-def _append(holder: dict[str, Any], field: str, turn: Routed) -> None:
-    if turn.prompt:
-        holder[field] = turn.after_blocks(holder.get(field))
+class _Exchange:
+    """A copy of one request, with the tools, the line about searching and the earlier menus put in."""
+
+    def __init__(self, bridge: Bridge, request: APIRequest) -> None:
+        self._bridge, self.request = bridge, request.copy()
+        body: Any = self.request.json
+        if (body.get("thread") or {}).get("type") != "continue":  # a thread's system prompt and tools are fixed
+            if bridge.line:
+                body["system"] = bridge.with_line(body.get("system"))
+            own = list(body.get("tools") or ())
+            names = {tool.get("name") for tool in own}
+            if missing := [tool for tool in bridge.tools.to_anthropic() if tool["name"] not in names]:
+                body["tools"] = [*own, *missing]
+        self._sent: list[dict[str, Any]] = body.get("messages") or []
+        messages, is_retry = [*map(_read, self._sent)], bool(request.retries_taken)
+        for index, menu in bridge.restore(messages, is_retry).items():
+            _add_menu(self._sent[index], menu)
+        last = max((index for index, message in enumerate(messages) if message.said is not None), default=-1)
+        self.messages = messages[: last + 1]  # none if a thread's server holds the turn's start
+        self._routed = bridge.sent.recall(messages, is_retry).get(last)
+        in_tool_loop = any(message.get("role") == "user" for message in self._sent[last + 1 :])
+        self.starts_turn = bool(self.messages) and not (self._routed or in_tool_loop)
+        if self.messages and not self.starts_turn:
+            if self._routed is None:  # another process began this turn, so its message must not change
+                bridge.sent.remember(self.messages, routed := Routed(new_routing_id()))
+                self._routed = routed
+            _routing_id.set(self._routed.routing_id)
+
+    def start(self, routed: Routed) -> None:
+        self._routed = routed
+        _add_menu(self._sent[len(self.messages) - 1], routed.menu)
+        _routing_id.set(routed.routing_id)
+
+    def finish(self, response: httpx2.Response) -> None:
+        """Tie a new turn to its reply, which tells it from another user's that began with the same words."""
+
+        def note(read: Callable[[], str]) -> None:
+            with suppress(ValueError, LookupError, httpx2.DecodingError):  # the SDK reports a broken body
+                if self._routed:
+                    self._bridge.sent.remember(self.messages, self._routed, _read(_parse_reply(read())).reply)
+
+        if not (self.starts_turn and response.is_success):
+            return
+        if response.is_closed:
+            note(lambda: response.text)
+        else:
+            headers = response.headers
+            response.stream = _Tap(
+                response.stream, lambda data: note(lambda: httpx2.Response(200, headers=headers, content=data).text)
+            )
 
 
-def _starts_turn(message: Mapping[str, Any]) -> bool:
+class _Tap(httpx2.SyncByteStream, httpx2.AsyncByteStream):
+    """Passes a response's bytes on as they come, and reports them all when it is closed."""
+
+    def __init__(self, stream: Any, on_close: Callable[[bytes], None]) -> None:
+        self._stream, self._on_close, self._data = stream, on_close, bytearray()
+
+    def __iter__(self) -> Iterator[bytes]:
+        for chunk in self._stream:
+            self._data += chunk
+            yield chunk
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for chunk in self._stream:
+            self._data += chunk
+            yield chunk
+
+    def close(self) -> None:
+        self._stream.close()
+        self._on_close(bytes(self._data))
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+        self._on_close(bytes(self._data))
+
+
+def _parse_reply(body: str) -> dict[str, Any]:
+    """As much of a response's message as `_read` needs, from its JSON or its stream of events."""
+    if body.lstrip().startswith("{"):
+        return dict(json.loads(body))
+    blocks = []
+    for event in (json.loads(line[5:]) for line in body.split("\n") if line.startswith("data:")):
+        if "content_block" in event:
+            blocks.append(event["content_block"])
+        for field in {"text", "signature"} & event.get("delta", {}).keys():
+            blocks[-1][field] = (blocks[-1].get(field) or "") + event["delta"][field]
+    return {"role": "assistant", "content": blocks}
+
+
+def _is_message_request(request: APIRequest) -> bool:
+    return request.path.endswith("/v1/messages") and isinstance(request.json, dict)
+
+
+def _read(message: Mapping[str, Any]) -> Message:
     content = message.get("content")
-    is_answer = isinstance(content, list) and any(block.get("type") == "tool_result" for block in content)
-    return message.get("role") == "user" and not is_answer
+    blocks = content if isinstance(content, list) else []
+    if message.get("role") == "assistant":
+        marks = [block.get("signature") or block.get("id") or "" for block in blocks]
+        return Message(reply=text_of(content) + "".join(marks))
+    if results := [block.get("content") for block in blocks if block.get("type") == "tool_result"]:
+        return Message(results=text_of(results))
+    return from_user(content) if message.get("role") == "user" else Message()
 
 
-def _routing_id() -> str | None:
-    return _last_request.get()[1].routing_id
+def _add_menu(message: dict[str, Any], menu: str) -> None:
+    """Always as a block of its own: callers switch a message between text and blocks to move their cache mark."""
+    if menu:
+        content = message["content"]
+        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        message["content"] = [*blocks, {"type": "text", "text": menu}]
+
+
+def _plain(content: Any) -> Any:
+    """Content with the SDK's blocks turned into the dicts that it sends for them."""
+    if isinstance(content, str):
+        return content
+    return [
+        block
+        if isinstance(block, Mapping)
+        else block.model_dump(
+            mode="json", exclude_unset=True, by_alias=True, exclude=getattr(block, "__api_exclude__", None)
+        )
+        for block in content
+    ]

@@ -1,44 +1,66 @@
-"""Skills for LangChain, as a middleware for `create_agent`."""
+"""Skills for LangChain, as a middleware for `create_agent`.
 
-from collections.abc import Awaitable, Callable
-from typing import Annotated, Any, NotRequired
+A menu is stored in the `additional_kwargs` of the message that it follows. So it is saved with the conversation, and
+the message's content stays what the user wrote.
+"""
+
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Annotated, Any, NotRequired, Unpack
 
 from skillsearch.errors import InputError, needs_extra
-from skillsearch.integrations._base import Bridge, Routed, SkillDirs
+from skillsearch.integrations._base import Bridge, InstallOptions, Skills
+from skillsearch.integrations._conversation import Message, Routed, from_user
 from skillsearch.tools.registry import ToolSpec
 
 with needs_extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
     from langchain.agents.middleware.types import PrivateStateAttr
     from langchain.tools import ToolRuntime
-    from langchain_core.messages import HumanMessage, SystemMessage
+    from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
     from langchain_core.tools import StructuredTool
+
+MENU_KEY = "skillsearch_menu"
 
 
 class SkillState(AgentState[Any]):
-    """The turn is in the graph's state, so it outlasts a checkpoint."""
+    """The turn's id is in the graph's state, so it outlasts a checkpoint."""
 
-    skill_routing_id: NotRequired[Annotated[str | None, PrivateStateAttr]]
-    skill_menu: NotRequired[Annotated[str, PrivateStateAttr]]
+    skill_routing_id: NotRequired[Annotated[str, PrivateStateAttr]]
 
 
 def install(
     agent: None = None,
-    skill_dirs: SkillDirs = None,
+    skill_dirs: Skills = None,
     enable_skill_loader: bool = True,
     inject_skill_body: bool = False,
-    **options: Any,
+    **options: Unpack[InstallOptions],
 ) -> "SkillMiddleware":
-    """A middleware that adds a menu for each run, and `load_skill`."""
+    """Make a middleware that gives each run a menu of the skills that fit, and lets the model load them.
+
+    Args:
+        agent: Leave it out: a LangChain agent cannot be changed once it is built.
+        skill_dirs: Folders of skills, or a service or router to borrow. The default is the project's skills.
+        enable_skill_loader: Give the model `load_skill`, and with it `skill_search`.
+        inject_skill_body: Send the bodies of the skills that fit, with their menu.
+        **options: `service`, `router`, `enable_use_skill`, or any option of `SkillRouter`.
+
+    Returns:
+        The middleware, for `create_agent(model, middleware=[...])`.
+
+    Raises:
+        InputError: An agent was given, an option cannot be used, or a folder does not exist.
+    """
     if agent is not None:
         raise InputError(
             "a LangChain agent cannot be changed once it is built; "
-            "write create_agent(model, middleware=[install(skill_dirs=[...])])"
+            "write create_agent(model, middleware=[install(skill_dirs=[...])]), or install(service=...)"
         )
-    return SkillMiddleware(Bridge(skill_dirs, enable_skill_loader, inject_skill_body, **options))
+    return SkillMiddleware(Bridge(skill_dirs, enable_skill_loader, inject_skill_body, options))
 
 
 class SkillMiddleware(AgentMiddleware[SkillState, Any]):
+    """What `install` returns."""
+
     state_schema = SkillState
 
     def __init__(self, bridge: Bridge) -> None:
@@ -46,22 +68,34 @@ class SkillMiddleware(AgentMiddleware[SkillState, Any]):
         self.tools = [self._tool(spec) for spec in bridge.tools]
 
     def before_agent(self, state: SkillState, runtime: object) -> dict[str, Any]:
-        routing_id, menu = self._bridge.route(_request(state))
-        return {"skill_routing_id": routing_id, "skill_menu": menu}
+        """Route the run, and store its menu."""
+        self._bridge.restore(messages := [*map(_read, state["messages"])])
+        return _update(state, messages, self._bridge.route(messages))
 
     async def abefore_agent(self, state: SkillState, runtime: object) -> dict[str, Any]:
-        routing_id, menu = await self._bridge.aroute(_request(state))
-        return {"skill_routing_id": routing_id, "skill_menu": menu}
+        """`before_agent`, for async runs."""
+        self._bridge.restore(messages := [*map(_read, state["messages"])])
+        return _update(state, messages, await self._bridge.aroute(messages))
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        return handler(_with_menu(request))
+        """Send the stored menus, and the line about searching."""
+        return handler(self._with_skills(request))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any]:
-        return await handler(_with_menu(request))
+        """`wrap_model_call`, for async runs."""
+        return await handler(self._with_skills(request))
+
+    def _with_skills(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        system = request.system_message
+        if self._bridge.line:
+            system = system or SystemMessage("")
+            system = system.model_copy(update={"content": self._bridge.with_line(system.content)})
+        messages = [sent for message in request.messages for sent in _as_sent(message)]
+        return request.override(system_message=system, messages=messages)
 
     def _tool(self, spec: ToolSpec) -> StructuredTool:
         def call(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str:
@@ -76,13 +110,32 @@ class SkillMiddleware(AgentMiddleware[SkillState, Any]):
         )
 
 
-def _request(state: SkillState) -> str:
-    return next((str(message.text) for message in reversed(state["messages"]) if isinstance(message, HumanMessage)), "")
+def _read(message: AnyMessage) -> Message:
+    text, menu = str(message.text), message.additional_kwargs.get(MENU_KEY)
+    if isinstance(message, HumanMessage):
+        return Message(from_user(text).said, menu=menu)
+    if isinstance(message, AIMessage):
+        return Message(reply=text + "".join(call["id"] or "" for call in message.tool_calls), menu=menu)
+    return Message(results=text if isinstance(message, ToolMessage) else "", menu=menu)
 
 
-def _with_menu(request: ModelRequest[Any]) -> ModelRequest[Any]:
-    if not (menu := request.state.get("skill_menu")):
-        return request
-    system = request.system_message or SystemMessage("")
-    content = Routed(prompt=str(menu)).after_blocks(system.content)
-    return request.override(system_message=system.model_copy(update={"content": content}))
+def _update(state: SkillState, messages: list[Message], routed: Routed) -> dict[str, Any]:
+    """The change to the state. A message that comes back with the same id replaces the stored one."""
+    menus = [message.menu for message in messages]
+    menus[-1:] = ["\n\n".join(filter(None, [*menus[-1:], routed.menu]))]
+    changed = [
+        message.model_copy(update={"additional_kwargs": {**message.additional_kwargs, MENU_KEY: menu}})
+        for message, menu in zip(state["messages"], menus, strict=False)
+        if menu != message.additional_kwargs.get(MENU_KEY)
+    ]
+    return {"skill_routing_id": routed.routing_id, **({"messages": changed} if changed else {})}
+
+
+def _as_sent(message: AnyMessage) -> Iterator[AnyMessage]:
+    extras = dict(message.additional_kwargs)
+    content, menu = message.content, extras.pop(MENU_KEY, None)
+    if menu and isinstance(message, HumanMessage):
+        content = f"{content}\n\n{menu}" if isinstance(content, str) else [*content, {"type": "text", "text": menu}]
+    yield message if menu is None else message.model_copy(update={"content": content, "additional_kwargs": extras})
+    if menu and not isinstance(message, HumanMessage):  # this agent took over in the middle of a turn
+        yield HumanMessage(menu)

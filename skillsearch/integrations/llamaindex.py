@@ -1,12 +1,13 @@
-"""Skills for LlamaIndex's workflow agents."""
+"""Skills for LlamaIndex's workflow agents. A menu is a message of its own in the agent's memory."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
 from skillsearch.errors import needs_extra
-from skillsearch.integrations._base import Bridge, Routed, SkillDirs
+from skillsearch.integrations._base import Bridge, InstallOptions, Skills
+from skillsearch.integrations._conversation import Message, from_user
 from skillsearch.tools.registry import ToolSpec
 
 with needs_extra("llamaindex"):
@@ -20,13 +21,27 @@ A = TypeVar("A", bound=BaseWorkflowAgent | AgentWorkflow)
 
 def install(
     agent: A,
-    skill_dirs: SkillDirs = None,
+    skill_dirs: Skills = None,
     enable_skill_loader: bool = True,
     inject_skill_body: bool = False,
-    **options: Any,
+    **options: Unpack[InstallOptions],
 ) -> A:
-    """Give `agent`, or each agent of a workflow, a menu for each run, and `load_skill`. Returns the same object."""
-    bridge = Bridge(skill_dirs, enable_skill_loader, inject_skill_body, **options)
+    """Give each run of an agent a menu of the skills that fit, and let the model load them.
+
+    Args:
+        agent: An agent, or a workflow, whose agents then share each turn's menu and budgets.
+        skill_dirs: Folders of skills, or a service or router to borrow. The default is the project's skills.
+        enable_skill_loader: Give the model `load_skill`, and with it `skill_search`.
+        inject_skill_body: Send the bodies of the skills that fit, with their menu.
+        **options: `service`, `router`, `enable_use_skill`, or any option of `SkillRouter`.
+
+    Returns:
+        The same object.
+
+    Raises:
+        InputError: An option cannot be used, a folder does not exist, or the agent already has skill tools.
+    """
+    bridge = Bridge(skill_dirs, enable_skill_loader, inject_skill_body, options)
     members: list[Any] = list(agent.agents.values()) if isinstance(agent, AgentWorkflow) else [agent]
     bridge.check_names(tool.metadata.name for member in members for tool in member.tools or ())
     for member in members:
@@ -35,40 +50,65 @@ def install(
 
 
 def _equip(agent: BaseWorkflowAgent, bridge: Bridge, key: str) -> None:
-    """The turn is kept in the run's context under `key`, as the request, the routing id and the menu."""
+    """The run's context holds the user's message and its routing id under `key`."""
     own_step = agent.take_step
 
-    async def routed(ctx: Context, is_new: bool = False) -> Routed:
-        query = await ctx.store.get("user_msg_str", default="")
-        known = await ctx.store.get(key, default=None)
-        if is_new or not known or known[0] != query:
-            await ctx.store.set(key, known := [query, *await bridge.aroute(query)])
-        return Routed(*known[1:])
-
     async def take_step(ctx: Context, llm_input: list[ChatMessage], tools: Sequence[Any], memory: Any) -> AgentOutput:
-        turn = await routed(ctx, is_new=not await ctx.store.get("num_iterations", default=0))
-        return await own_step(ctx, _with_menu(agent, llm_input, turn) if turn.prompt else llm_input, tools, memory)
+        query, known = await ctx.store.get("user_msg_str", default=""), await ctx.store.get(key, default=None)
+        restored = bridge.restore(messages := [*map(_read, llm_input)])
+        sent = []
+        for index, message in enumerate(llm_input):
+            sent += [message, *_menu_message(restored.get(index, ""))]
+        routed = None
+        # After a handoff, another agent of the workflow may have routed this message already.
+        if not (known and known[0] == query and await ctx.store.get("num_iterations", default=0)):
+            routed = await bridge.aroute(messages)
+            await ctx.store.set(key, [query, routed.routing_id])
+            for message in _menu_message(routed.menu):
+                await memory.aput(message)
+                sent.append(message)
+        output = await own_step(ctx, _with_line(agent, sent, bridge.line), tools, memory)
+        if routed:
+            bridge.sent.remember(messages, routed, _read(output.response).reply)
+        return output
 
     def function_tool(spec: ToolSpec) -> FunctionTool:
         async def invoke(ctx: Context, **arguments: Any) -> str:
-            return await bridge.acall((await routed(ctx)).routing_id, spec.name, arguments)
+            _, routing_id = await ctx.store.get(key, default=(None, None))
+            return await bridge.acall(routing_id, spec.name, arguments)
 
         metadata = _Metadata(spec.description, spec.name, fn_schema=None, schema=dict(spec.input_schema))
         return FunctionTool(async_fn=invoke, metadata=metadata)
 
     agent.tools = [*(agent.tools or ()), *map(function_tool, bridge.tools)]
-    # LlamaIndex has no hook before a model call, so this one agent gets a step of its own; its class is untouched.
+    # LlamaIndex has no hook before a model call, so the step is wrapped on this one object, not on its class.
     vars(agent)["take_step"] = take_step
 
 
-def _with_menu(agent: BaseWorkflowAgent, messages: list[ChatMessage], turn: Routed) -> list[ChatMessage]:
+def _read(message: ChatMessage) -> Message:
+    text = message.content or ""
+    if message.role == "user":
+        return from_user(text)
+    if message.role == "assistant":  # a ReAct agent keeps its tools' results in its own messages
+        calls = "".join(getattr(block, "tool_call_id", None) or "" for block in message.blocks)
+        return Message(reply=text + calls, results=text)
+    return Message(results=text if message.role == "tool" else "")
+
+
+def _menu_message(menu: str) -> list[ChatMessage]:
+    return [ChatMessage(role="user", content=menu)] if menu else []
+
+
+def _with_line(agent: BaseWorkflowAgent, messages: list[ChatMessage], line: str) -> list[ChatMessage]:
+    if not line:
+        return messages
     has_system = messages[0].role == "system"
     first = messages[0] if has_system else ChatMessage(role="system", blocks=[])
     if isinstance(agent, FunctionAgent):
-        menu = ChatMessage(role="system", content="\n\n" * has_system + turn.prompt)
-        return [first.model_copy(update={"blocks": [*first.blocks, *menu.blocks]}), *messages[has_system:]]
+        added = ChatMessage(role="system", content="\n\n" * has_system + line)
+        return [first.model_copy(update={"blocks": [*first.blocks, *added.blocks]}), *messages[has_system:]]
     # The other kinds replace the first system message with their own.
-    return [first, ChatMessage(role="system", content=turn.prompt), *messages[has_system:]]
+    return [first, ChatMessage(role="system", content=line), *messages[has_system:]]
 
 
 @dataclass

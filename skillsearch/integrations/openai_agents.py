@@ -1,66 +1,165 @@
-"""Skills for the OpenAI Agents SDK."""
+"""Skills for the OpenAI Agents SDK.
+
+An agent cannot add an item to a run's history. So a menu is stored in the `provider_data` of the reply that it led to,
+which sessions and `to_input_list()` keep and no provider is sent. Each request puts it back in front of that reply.
+"""
 
 import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
 from skillsearch.errors import needs_extra
-from skillsearch.integrations._base import Bridge, Routed, SkillDirs, text_of
+from skillsearch.integrations._base import Bridge, InstallOptions, Skills
+from skillsearch.integrations._conversation import Message, Routed, from_user, text_of
 from skillsearch.routing.subagent import ProfileRunner
 from skillsearch.routing.turns import BoundedDict
 from skillsearch.skill import Skill
+from skillsearch.state.usage import new_routing_id
 from skillsearch.tools.registry import ToolSpec
 
 with needs_extra("openai-agents"):
-    from agents import Agent, FunctionTool, RunContextWrapper, Runner
+    from agents import Agent, AgentHooks, FunctionTool, ModelResponse, RunContextWrapper, Runner
 
 T = TypeVar("T")
+MENU_KEY = "skillsearch_menu"
 
 
 def install(
     agent: Agent[T],
-    skill_dirs: SkillDirs = None,
+    skill_dirs: Skills = None,
     enable_skill_loader: bool = True,
     inject_skill_body: bool = False,
-    **options: Any,
+    **options: Unpack[InstallOptions],
 ) -> Agent[T]:
-    """Give `agent` a menu for each run, and `load_skill`. Returns the same agent."""
-    bridge = Bridge(skill_dirs, enable_skill_loader, inject_skill_body, **options)
-    bridge.check_names(tool.name for tool in agent.tools)
-    # A run's contexts share only their `usage`. It is kept with the turn, so that its id is not given to another's.
-    runs: BoundedDict[tuple[Routed, object]] = BoundedDict()
-    stable = agent.instructions
+    """Give each run of an agent a menu of the skills that fit, and let the model load them.
 
-    async def routed(context: RunContextWrapper[T]) -> Routed:
-        said = (text_of(item.get("content")) for item in reversed(context.turn_input) if item.get("role") == "user")
-        query = next(said, "")
-        key = (id(context.usage), hash(query))
-        return (runs.get(key) or runs.put(key, (await bridge.aroute(query), context.usage)))[0]
+    Args:
+        agent: The agent. Its own instructions, tools and hooks go on working.
+        skill_dirs: Folders of skills, or a service or router to borrow. The default is the project's skills.
+        enable_skill_loader: Give the model `load_skill`, and with it `skill_search`.
+        inject_skill_body: Send the bodies of the skills that fit, with their menu.
+        **options: `service`, `router`, `enable_use_skill`, or any option of `SkillRouter`.
+
+    Returns:
+        The same agent.
+
+    Raises:
+        InputError: An option cannot be used, a folder does not exist, or the agent already has skill tools.
+    """
+    bridge = Bridge(skill_dirs, enable_skill_loader, inject_skill_body, options)
+    bridge.check_names(tool.name for tool in agent.tools)
+    runs: BoundedDict[_Run] = BoundedDict()
+    own_instructions = agent.instructions
 
     def function_tool(spec: ToolSpec) -> FunctionTool:
         async def invoke(context: RunContextWrapper[T], arguments: str) -> str:
-            return await bridge.acall((await routed(context)).routing_id, spec.name, arguments)
+            return await bridge.acall(_run_of(context, runs).routed.routing_id, spec.name, arguments)
 
         return FunctionTool(spec.name, spec.description, dict(spec.input_schema), invoke, strict_json_schema=False)
 
-    async def instructions(context: RunContextWrapper[T], running: Agent[T]) -> str:
-        return (await routed(context)).after(await _resolve(stable, context, running))
+    async def instructions(context: RunContextWrapper[T], running: Agent[T]) -> Any:
+        if not isinstance(running.hooks, _SkillHooks):  # the program has set hooks of its own since
+            running.hooks = _SkillHooks(bridge, runs, running.hooks)
+        return bridge.with_line(await _resolve(own_instructions, context, running))
 
     agent.instructions = instructions
+    agent.hooks = _SkillHooks(bridge, runs, agent.hooks)
     agent.tools = [*agent.tools, *map(function_tool, bridge.tools)]
     return agent
 
 
+@dataclass
+class _Run:
+    usage: object  # kept alive, so that its id is not given to another run's
+    routed: Routed
+    is_routed: bool = False
+    unanswered: Sequence[Message] = ()  # the request that `routed` was made for, until its reply comes
+
+
+def _run_of(context: RunContextWrapper[Any], runs: BoundedDict[_Run]) -> _Run:
+    """A run's contexts share only their `usage`, and an agent that is called as a tool shares its caller's."""
+    said = (text_of(item.get("content")) for item in reversed(context.turn_input) if item.get("role") == "user")
+    key = (id(context.usage), hash(next(said, "")))
+    return runs.get(key) or runs.put(key, _Run(context.usage, Routed(new_routing_id())))
+
+
+class _SkillHooks(AgentHooks[Any]):
+    """Adds the menus to each request, and passes every event on to the agent's own hooks."""
+
+    def __init__(self, bridge: Bridge, runs: BoundedDict[_Run], own: AgentHooks[Any] | None) -> None:
+        self._bridge, self._runs, self._own = bridge, runs, own or AgentHooks()
+
+    def __getattribute__(self, name: str) -> Any:
+        is_here = name.startswith("_") or name in vars(_SkillHooks)
+        return super().__getattribute__(name) if is_here else getattr(self._own, name)
+
+    async def on_llm_start(
+        self, context: RunContextWrapper[Any], agent: Agent[Any], system_prompt: str | None, input_items: list[Any]
+    ) -> None:
+        messages, menus = [*map(_read, input_items)], _stored_menus(input_items)
+        for index, menu in menus.items():
+            messages[index] = messages[index]._replace(menu=menu)
+        menus |= self._bridge.restore(messages)
+        run = _run_of(context, self._runs)
+        if not run.is_routed or (messages and messages[-1].said is not None):
+            run.routed, run.is_routed, run.unanswered = await self._bridge.aroute(messages), True, messages
+            menus[len(messages) - 1] = run.routed.menu
+        # As items of their own: the SDK knows the user's items by their content, and would send a changed one twice.
+        for index in sorted(filter(menus.get, menus), reverse=True):
+            input_items.insert(index + 1, {"role": "user", "content": menus[index]})
+        await self._own.on_llm_start(context, agent, system_prompt, input_items)
+
+    async def on_llm_end(self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse) -> None:
+        run = _run_of(context, self._runs)
+        # Not a reasoning item: the SDK drops one that has provider data.
+        replies: list[Any] = [item for item in response.output if item.type in ("message", "function_call")]
+        for reply in replies[:1] if run.unanswered else ():
+            if run.routed.menu:
+                reply.provider_data = {**(getattr(reply, "provider_data", None) or {}), MENU_KEY: run.routed.menu}
+            if run.unanswered[-1].said is not None:
+                self._bridge.sent.remember(run.unanswered, run.routed, _read(reply.model_dump()).reply)
+        run.unanswered = ()
+        await self._own.on_llm_end(context, agent, response)
+
+
+def _read(item: dict[str, Any]) -> Message:
+    if item.get("role") == "user":
+        return from_user(item.get("content"))
+    if item.get("role") == "assistant" or item.get("type") == "function_call":
+        return Message(reply=text_of(item.get("content")) + (item.get("call_id") or item.get("id") or ""))
+    return Message(results=text_of(item.get("output")))
+
+
+def _stored_menus(items: list[dict[str, Any]]) -> dict[int, str]:
+    """The menus that the replies hold, each by the index of the last item before that reply began."""
+    menus, asked = {}, -1
+    for index, item in enumerate(items):
+        if item.get("role") not in (None, "assistant") or item.get("type", "").endswith("_output"):
+            asked = index
+        elif (menu := (item.get("provider_data") or {}).get(MENU_KEY)) and asked >= 0:
+            menus[asked] = menu
+    return menus
+
+
 class OpenAIAgentsRunner(ProfileRunner[Agent[Any]]):
-    """Runs a forked skill on a clone of the profile's agent. Its tools get the working folder as their context."""
+    """Runs a forked skill on a clone of the profile's agent. Its tools get the working folder as their context.
+
+    Args:
+        agent: The child agent for any skill whose `agent` field names no profile.
+        profiles: Other child agents, by name. Learned skills need one called "verification".
+    """
 
     async def run(self, skill: Skill, arguments: str, profile: str, cwd: Path) -> dict[str, Any]:
+        """See `ChildRunner.run`."""
         parent = self.child(profile)
 
         async def instructions(context: RunContextWrapper[Any], running: Agent[Any]) -> str:
             return "\n\n".join(filter(None, [await _resolve(parent.instructions, context, running), skill.body]))
 
-        result = await Runner.run(parent.clone(instructions=instructions), self.task(arguments, cwd), context=cwd)
+        task = self.task(skill, arguments, cwd)
+        result = await Runner.run(parent.clone(instructions=instructions), task, context=cwd)
         if result.interruptions:
             return {"snapshot": {"status": "needs_approval"}}
         return {"final_output": str(result.final_output)}

@@ -1,11 +1,12 @@
-"""Skills for pydantic-ai."""
+"""Skills for pydantic-ai. A menu is one more part of the user's request, so the run's messages keep it."""
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
 from skillsearch.errors import needs_extra
-from skillsearch.integrations._base import Bridge, Routed, SkillDirs, text_of
+from skillsearch.integrations._base import Bridge, InstallOptions, Skills
+from skillsearch.integrations._conversation import Message, from_user, text_of
 from skillsearch.routing.subagent import ProfileRunner
 from skillsearch.routing.turns import BoundedDict
 from skillsearch.skill import Skill
@@ -13,25 +14,43 @@ from skillsearch.tools.registry import ToolSpec
 
 with needs_extra("pydantic-ai"):
     from pydantic_ai import Agent, DeferredToolRequests, RunContext, ToolDefinition
-    from pydantic_ai.messages import TextContent, UserPromptPart
+    from pydantic_ai.messages import (
+        ModelMessage,
+        ModelRequest,
+        TextContent,
+        TextPart,
+        ToolReturnPart,
+        UserPromptPart,
+    )
 
 A = TypeVar("A", bound=Agent[Any, Any])
 
 
 def install(
     agent: A,
-    skill_dirs: SkillDirs = None,
+    skill_dirs: Skills = None,
     enable_skill_loader: bool = True,
     inject_skill_body: bool = False,
-    **options: Any,
+    **options: Unpack[InstallOptions],
 ) -> A:
-    """Give `agent` a menu for each run, and `load_skill`. Returns the same agent."""
-    bridge = Bridge(skill_dirs, enable_skill_loader, inject_skill_body, **options)
-    bridge.check_names(name for toolset in agent.toolsets for name in getattr(toolset, "tools", ()))
-    runs: BoundedDict[Routed] = BoundedDict()
+    """Give each run of an agent a menu of the skills that fit, and let the model load them.
 
-    async def routed(context: RunContext[Any]) -> Routed:
-        return runs.get(context.run_id) or runs.put(context.run_id, await bridge.aroute(_request(context)))
+    Args:
+        agent: The agent.
+        skill_dirs: Folders of skills, or a service or router to borrow. The default is the project's skills.
+        enable_skill_loader: Give the model `load_skill`, and with it `skill_search`.
+        inject_skill_body: Send the bodies of the skills that fit, with their menu.
+        **options: `service`, `router`, `enable_use_skill`, or any option of `SkillRouter`.
+
+    Returns:
+        The same agent.
+
+    Raises:
+        InputError: An option cannot be used, a folder does not exist, or the agent already has skill tools.
+    """
+    bridge = Bridge(skill_dirs, enable_skill_loader, inject_skill_body, options)
+    bridge.check_names(name for toolset in agent.toolsets for name in getattr(toolset, "tools", ()))
+    routing_ids: BoundedDict[str] = BoundedDict()  # by run
 
     def add_tool(spec: ToolSpec) -> None:
         def with_schema(context: RunContext[Any], definition: ToolDefinition) -> ToolDefinition:
@@ -39,11 +58,20 @@ def install(
 
         @agent.tool(name=spec.name, description=spec.description, prepare=with_schema)
         async def invoke(context: RunContext[Any], /, **arguments: Any) -> str:
-            return await bridge.acall((await routed(context)).routing_id, spec.name, arguments)
+            return await bridge.acall(routing_ids.get(context.run_id) or context.run_id, spec.name, arguments)
 
+    # Of what can be added to a built agent, only instructions run just before each request.
     @agent.instructions
-    async def skill_menu(context: RunContext[Any]) -> str | None:
-        return (await routed(context)).prompt or None
+    async def skills(context: RunContext[Any]) -> str | None:
+        history: list[Any] = context.messages
+        if history and isinstance(request := history[-1], ModelRequest) and not routing_ids.get(context.run_id):
+            for index, menu in bridge.restore(messages := [*map(_read, history)]).items():
+                history[index] = replace(history[index], parts=[*history[index].parts, UserPromptPart(menu)])
+            routed = await bridge.aroute(messages)
+            routing_ids.put(context.run_id, routed.routing_id)
+            if routed.menu:
+                request.parts = [*request.parts, UserPromptPart(routed.menu)]
+        return bridge.line or None
 
     for spec in bridge.tools:
         add_tool(spec)
@@ -51,17 +79,33 @@ def install(
 
 
 class PydanticAIRunner(ProfileRunner[Agent[Any, Any]]):
-    """Runs a forked skill as a new run of the profile's agent. Its tools get the working folder as their `deps`."""
+    """Runs a forked skill as a new run of the profile's agent. Its tools get the working folder as their `deps`.
+
+    Args:
+        agent: The child agent for any skill whose `agent` field names no profile.
+        profiles: Other child agents, by name. Learned skills need one called "verification".
+    """
 
     async def run(self, skill: Skill, arguments: str, profile: str, cwd: Path) -> dict[str, Any]:
-        result = await self.child(profile).run(self.task(arguments, cwd), instructions=lambda: skill.body, deps=cwd)
+        """See `ChildRunner.run`."""
+        task = self.task(skill, arguments, cwd)
+        result = await self.child(profile).run(task, instructions=lambda: skill.body, deps=cwd)
         if isinstance(result.output, DeferredToolRequests):
             return {"launch_run_id": result.run_id, "snapshot": {"status": "needs_approval"}}
         return {"launch_run_id": result.run_id, "final_output": str(result.output)}
 
 
-def _request(context: RunContext[Any]) -> str:
-    parts = (part for message in reversed(context.messages) for part in reversed(message.parts))
-    prompt = context.prompt or next((part.content for part in parts if isinstance(part, UserPromptPart)), "")
-    items = [prompt] if isinstance(prompt, str) else prompt
-    return text_of([item.content if isinstance(item, TextContent) else item for item in items])
+def _read(message: ModelMessage) -> Message:
+    if not isinstance(message, ModelRequest):
+        marks = (
+            part.content if isinstance(part, TextPart) else getattr(part, "tool_call_id", "") for part in message.parts
+        )
+        return Message(reply="".join(marks))
+    prompts = [part.content for part in message.parts if isinstance(part, UserPromptPart)]
+    items = [item for prompt in prompts for item in ([prompt] if isinstance(prompt, str) else prompt)]
+    read = (
+        from_user([item.content if isinstance(item, TextContent) else item for item in items]) if items else Message()
+    )
+    if message.run_id:  # a run made it, so it has whatever menu it was given
+        read = read._replace(menu=read.menu or "")
+    return read._replace(results=text_of([part.content for part in message.parts if isinstance(part, ToolReturnPart)]))

@@ -1,1 +1,1 @@
-"""One session's view of the skills: turns and their budgets, activation and forks."""
+"""Routing: choosing the skills to offer for each turn of a conversation, and loading them within a budget."""

@@ -1,16 +1,32 @@
-"""A skill's text as a model gets it: arguments filled in, and cut to size."""
+"""The text that a router gives a model: menus, and skills' bodies with their placeholders filled in."""
 
 import math
 import re
-from bisect import bisect_right
 from collections.abc import Collection, Iterable
+from pathlib import Path
 
 from skillsearch.errors import InputError
 from skillsearch.loading.bundled import list_files, read_bundled
+from skillsearch.render import escape, fill_folders, reveal, skill_line
 from skillsearch.routing.turns import Budgets
 from skillsearch.skill import Skill
+from skillsearch.tools.output_limits import cut_point, fitting_chars, remaining, sections
 
 ASCII_CHARS_PER_TOKEN = 4
+MIN_PART_CHARS = 8192  # a token budget too small for this much English refuses a long body instead of cutting it
+MAX_LISTED_FILES = 20
+MENU_HEADING = "## Available skills"
+BLOCK_HEADING = "## Skill: "
+MORE = "\n({:,} more are not shown.)"
+
+_MENU = re.compile(rf"{MENU_HEADING}\n(?:If one fits.*\n)?((?:- .*\n?)+)")
+_BLOCK = re.compile(rf"{BLOCK_HEADING}(.{{1,300}}?)(?:\n|\\n\\n)")  # use_skill's block arrives inside JSON
+# Quotes group words. Unlike in a shell, an apostrophe or a backslash is text.
+_ARGUMENT = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")
+# "$5.00" is a price, not the sixth argument.
+_PLACEHOLDER = r"""(?P<slashes>(?<!\\)\\*+)\$(?:ARGUMENTS\[(?P<item>\d{1,3})\]|(?P<all>ARGUMENTS)\b
+    |(?P<index>\d{1,3})\b(?![.,]\d)|(?P<name>NAMES)(?![\w\[])|(?P<price>\d))
+    |(?P<folder>(?<!\\)\$\{CLAUDE_\w+\}|\{baseDir\})"""
 
 
 def estimate_tokens(text: str) -> int:
@@ -19,25 +35,15 @@ def estimate_tokens(text: str) -> int:
     return math.ceil(len(text.encode("ascii", "ignore")) / ASCII_CHARS_PER_TOKEN + extra_bytes / 2)
 
 
-def fitting_chars(text: str, tokens: int) -> int:
-    """The length of the longest start of `text` that takes no more than `tokens`."""
-    return bisect_right(range(1, len(text) + 1), tokens, key=lambda length: estimate_tokens(text[:length]))
-
-
-MAX_DESCRIPTION_CHARS = 1024  # the open standard's limit
-HEADING = "## Available skills"
-MORE = "\n({:,} more are not shown.)"
-
-
 def write_menu(skills: Iterable[Skill], total: int, token_budget: int, tools: Collection[str]) -> tuple[str, int]:
-    """As many of the `total` skills as fit, and how many that is. `tools` are those that the model may have."""
-    lines = [HEADING]
+    """A menu of as many of the `total` skills as fit, and how many that is. `tools` can load them."""
+    lines = [MENU_HEADING]
     if tools:
         lines.append(f"If one fits the request, call {' or '.join(tools)} with its name, and follow it.")
     start = len(lines)
     left = token_budget - estimate_tokens("\n".join(lines) + MORE.format(total))
     for skill in skills:
-        line = _line(skill)
+        line = skill_line(skill.name, skill.description, note="use_skill only" * skill.fork)
         left -= estimate_tokens(f"\n{line}")
         if left < 0:
             break
@@ -46,66 +52,87 @@ def write_menu(skills: Iterable[Skill], total: int, token_budget: int, tools: Co
     return ("\n".join(lines) + (MORE.format(total - shown) if shown < total else "") if shown else ""), shown
 
 
-def _line(skill: Skill) -> str:
-    """One line, whatever the skill holds, so that it cannot pose as another part of the prompt."""
-    description = skill.description
-    if len(description) > MAX_DESCRIPTION_CHARS:
-        description = f"{description[:MAX_DESCRIPTION_CHARS]}…"
-    return " ".join(f"- {skill.name}: {description}{' (use_skill only)' * skill.fork}".split())
+def find_sent(names: Collection[str], context: Iterable[str]) -> tuple[set[str], set[str]]:
+    """Which of `names` the texts of `context` list in a menu, and which they hold the body of."""
+    text = "\n".join(context) if names else ""
+    menus, blocks = "".join(f"\n{menu}" for menu in _MENU.findall(text)), _BLOCK.findall(text)
+    listed = {name for name in names if f"\n- {escape(name)}: " in menus}
+    return listed, {name for name in names if escape(name) in blocks}
 
 
-MAX_LISTED_FILES = 20
-NOTE_TOKENS = 60
+def fill_in(skill: Skill, arguments: str | None, project: Path | None = None) -> str:
+    """The body with its placeholders filled in by Claude Code's rules. Without `arguments`, only the folders are.
 
-# "$5.00" is a price, and "\$1" is escaped.
-_PLACEHOLDER = re.compile(
-    r"(?<!\\)\$(?:(\{CLAUDE_SKILL_DIR\})|ARGUMENTS\[(\d{1,3})\]|(ARGUMENTS)\b|(\d{1,3})\b(?![.,]\d))", re.ASCII
-)
-# Quotes group words. Unlike in a shell, an apostrophe or a backslash is text.
-_ARGUMENT = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")
-
-
-def fill_in(skill: Skill, arguments: str | None) -> str:
-    """The body with its placeholders replaced, in one pass. One that has no value stays as it is."""
-    words = ["".join(groups) for groups in _ARGUMENT.findall(arguments or "")]
+    It takes one pass, so that nothing in an argument or a path is taken for a placeholder.
+    """
+    if arguments is None:
+        return fill_folders(skill.body, skill, project)
+    words = ["".join(groups) for groups in _ARGUMENT.findall(arguments)]
+    declared = skill.frontmatter.get("arguments")
+    names = [*map(str, declared)] if isinstance(declared, list) else re.findall(r"[^\s,]+", str(declared or ""))
     placed = False
 
     def value(match: re.Match[str]) -> str:
         nonlocal placed
-        folder, index, whole, short_index = match.groups()
-        if folder:
-            return str(skill.path.parent) if skill.path else match[0]
-        if arguments is None or (not whole and int(index or short_index) >= len(words)):
+        if match["folder"]:
+            return fill_folders(match[0], skill, project)
+        if match["slashes"] == "\\":
+            return match[0][1:]
+        index = match["item"] or match["index"]
+        if match["price"] or (index and int(index) >= len(words)):
             return match[0]
         placed = True
-        return arguments if whole else words[int(index or short_index)]
+        place = names.index(match["name"]) if match["name"] else int(index or 0)
+        return match["slashes"] + (arguments if match["all"] else "".join(words[place : place + 1]))
 
-    body = _PLACEHOLDER.sub(value, skill.body)
+    choices = "|".join(map(re.escape, sorted(filter(None, names), key=len, reverse=True))) or "(?!)"
+    body = re.sub(_PLACEHOLDER.replace("NAMES", choices), value, skill.body, flags=re.ASCII | re.VERBOSE)
     return f"{body}\n\nARGUMENTS: {arguments}" if words and not placed else body
 
 
 def write_block(
-    skill: Skill, arguments: str | None, file: str | None, offset: int, budgets: Budgets, tool: str | None
+    skill: Skill,
+    project: Path,
+    budgets: Budgets,
+    tool: str | None,
+    arguments: str | None = None,
+    file: str | None = None,
+    offset: int = 0,
 ) -> str:
     """The `## Skill:` block of a body, or of a file that it bundles. `tool` is how the model can read more."""
     if file and not skill.path:
         raise InputError("it has no folder, so it has no files")
-    text = read_bundled(skill.path, file) if file and skill.path else fill_in(skill, arguments)
+    text = read_bundled(skill.path, file) if file and skill.path else fill_in(skill, arguments, project)
     if not (isinstance(offset, int) and 0 <= offset < max(len(text), 1)):
         raise InputError(f"the offset must be from 0 to {max(len(text) - 1, 0)}, not {offset!r}")
-    heading = f"## Skill: {skill.name}" + (f" ({file})" if file else "")
-    listing = ""
-    if tool and skill.path and not (file or offset) and (files := list_files(skill.path)):
-        shown = ", ".join(files[:MAX_LISTED_FILES]) + ", …" * (len(files) > MAX_LISTED_FILES)
-        listing = f"[Bundled files, which {tool} reads with file=: {shown}]"
+    heading = BLOCK_HEADING + escape(f"{skill.name} ({file})" if file else skill.name)
+    footer = "" if file else _footer(skill, None if offset else tool)
     part = text[offset : offset + budgets.per_body_char_limit]
-    room = budgets.body_token_budget - NOTE_TOKENS - estimate_tokens(heading + listing)
-    if len(part) / ASCII_CHARS_PER_TOKEN <= room < estimate_tokens(part):
-        part = part[: fitting_chars(part, room)]  # a full part in Chinese is more than any turn could load
-    note = ""
-    if (end := offset + len(part)) < len(text):
-        same = " and the same arguments" if arguments and not file else ""  # they move the offsets
-        rest = f"The rest is in {skill.path or 'its code'}"
+    block = "\n\n".join(filter(None, [heading, reveal(part), footer]))
+    if offset + len(part) == len(text) and estimate_tokens(block) <= budgets.body_token_budget:
+        return block
+
+    starts = sections(text, file)
+    same = " and the same arguments" if arguments and not file else ""  # they move the offsets
+
+    def cut_block(length: int) -> str:
+        end = cut_point(text, offset, length, starts)
+        rest = f"The rest is in {escape(str(skill.path or 'its code'))}"
         how = f"To read on, call {tool} again with offset={end}{same}" if tool else rest
-        note = f"[Truncated: cut at character {end} of {len(text)}. {how}.]"
-    return "\n\n".join(filter(None, [heading, part, note, listing]))
+        note = f"[Truncated: cut at character {end} of {len(text)}. {remaining(starts, end)}{how}.]"
+        return "\n\n".join(filter(None, [heading, reveal(text[offset:end]), note * (end < len(text)), footer]))
+
+    if min(len(part), MIN_PART_CHARS) > ASCII_CHARS_PER_TOKEN * budgets.body_token_budget:
+        return cut_block(len(part))
+    length = fitting_chars(part, budgets.body_token_budget, lambda start: estimate_tokens(cut_block(len(start))))
+    return cut_block(length or len(part))
+
+
+def _footer(skill: Skill, tool: str | None) -> str:
+    """Where the body's relative paths start, and which files `tool` can read."""
+    if not skill.path:
+        return ""
+    files = list_files(skill.path) if tool else []
+    shown = ", ".join(files[:MAX_LISTED_FILES]) + ", …" * (len(files) > MAX_LISTED_FILES)
+    listing = f"\n[Bundled files, which {tool} reads with file=: {escape(shown)}]" if files else ""
+    return f"[The skill's folder, where its relative paths start: {escape(str(skill.path.parent))}]{listing}"

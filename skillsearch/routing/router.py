@@ -1,42 +1,109 @@
-"""`SkillRouter`: one session's view of the skills."""
+"""`SkillRouter`: offers a session's skills turn by turn, and loads them within each turn's budgets."""
 
 import asyncio
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import partial
-from typing import Any, TypedDict
+from typing import Any, TypedDict, Unpack
 
 from skillsearch._util.paths import StrPath
-from skillsearch.errors import InputError, SkillSearchError
-from skillsearch.loading.hosts import project_root
+from skillsearch._util.text import check_text
+from skillsearch.errors import InputError, NotFoundError, SkillSearchError
+from skillsearch.render import escape, fill_folders
 from skillsearch.results import ListResult, SearchHit, SearchResult
-from skillsearch.routing.loader import Loader
-from skillsearch.routing.matching import match_skills
-from skillsearch.routing.model_tools import list_skills_tool, use_skill_tool
-from skillsearch.routing.prompt import write_menu
+from skillsearch.routing.prompt import estimate_tokens, find_sent, write_block, write_menu
 from skillsearch.routing.session import Names, Session
-from skillsearch.routing.subagent import ChildRunner, is_forked, run_fork
-from skillsearch.routing.supplies import attach_supplies
-from skillsearch.routing.turns import Budgets, Turn, Turns
+from skillsearch.routing.subagent import ChildRunner, run_subagent
+from skillsearch.routing.turns import Budgets, RefusedError, Turn, Turns
 from skillsearch.sdk.registry import PYTHON_SCOPE, get_registry
 from skillsearch.sdk.runtime import run_python_skill
 from skillsearch.service import SkillsService
-from skillsearch.tools.registry import ToolRegistry, ToolSpec
-from skillsearch.tools.skill_tools import knowledge_tools, list_page
-from skillsearch.view import DEFAULT_TOP_K, SkillView, awaitable
+from skillsearch.skill import Skill
+from skillsearch.state import usage
+from skillsearch.tools.events import emit
+from skillsearch.tools.output_limits import limited
+from skillsearch.tools.registry import READ_ONLY, ToolRegistry, ToolSpec, object_schema
+from skillsearch.tools.skill_tools import CURSOR, FILE, OFFSET, SKILL_NAME, knowledge_tools
+from skillsearch.view import DEFAULT_TOP_K, SkillView, awaitable, fit_query
 
-MODEL_TOOLS = ("load_skill", "use_skill")
+LOADING_TOOLS = ("load_skill", "use_skill")
+METADATA = {"family": "router", "excludes": "knowledge"}  # the knowledge tools would bypass the budgets
 LIST_PAGE_SIZE = 50
+MAX_HISTORY = 20  # messages
+MAX_REFUSAL_CHARS = 1000
 
 
 class Route(TypedDict):
+    """The start of a turn."""
+
     routing_id: str
-    skills: list[SearchHit]
-    prompt: str
+    skills: list[SearchHit]  # those that fit, best first, even if the model already has them
+    prompt: str  # what to send with the user's message; often empty
+
+
+class RouteOptions(TypedDict, total=False):
+    """The keyword arguments of `SkillRouter.smart_route`."""
+
+    context: Iterable[str]
+    tools: Collection[str]
+    inject: bool
+
+
+class RouterOptions(TypedDict, total=False):
+    """The keyword arguments of `SkillRouter`."""
+
+    allow: Names
+    deny: Names
+    scopes: Names
+    capabilities: Names
+    top_k: int
+    min_score: float | None
+    menu_token_budget: int
+    max_loaded_bodies: int
+    body_token_budget: int
+    per_body_char_limit: int
+    body_load_deadline_s: float
+    runner: ChildRunner | None
+    skill_tools: Iterable[ToolSpec]
+    usage_log: bool
+    log_queries: bool
+    project_dir: StrPath | None
 
 
 class SkillRouter:
-    """Thread-safe. A call belongs to the turn named by `routing_id`, or else to the latest of its task or thread."""
+    """One session's skills: which to offer for each user message, and how much of them a turn may load.
+
+    It is thread-safe. A call belongs to the turn named by `routing_id`, or else to the latest turn begun in its task
+    or thread, or else to the router's latest. Each rule takes names, or patterns such as `db-*`.
+
+    Args:
+        service: The service that holds the skills. It is borrowed, and never closed.
+        session_id: Stores the session's rules and active skills under this id. Rules that are not given again stay.
+        agent_name: Names the agent in the usage log and in events.
+        allow: Show only the skills with these names.
+        deny: Hide the skills with these names.
+        scopes: Show only the skills of these scopes.
+        capabilities: Show only the skills whose required tools are all among these.
+        top_k: The most skills in a menu or a search.
+        min_score: Offer whatever scores this much, in place of the default decision.
+        menu_token_budget: The most tokens in a menu.
+        max_loaded_bodies: The most skills that a turn may load.
+        body_token_budget: The most tokens that a turn may load.
+        per_body_char_limit: The most characters in one load. A longer body is cut, and can be read on.
+        body_load_deadline_s: The most seconds that a turn may spend loading.
+        runner: Runs `context: fork` skills in a child agent. Without one they are refused.
+        skill_tools: More tools that Python skills may call.
+        usage_log: Log what each turn offers and loads.
+        log_queries: Log the users' messages too.
+        project_dir: The project's folder. The default is the repository that holds the service's `cwd`.
+
+    Attributes:
+        tools: `list_skills` and `use_skill`, for a model.
+
+    Raises:
+        InputError: An argument cannot be used, or the service belongs to another project.
+        StateError: There is a `session_id`, and the state folder cannot be read.
+    """
 
     def __init__(
         self,
@@ -52,8 +119,8 @@ class SkillRouter:
         min_score: float | None = None,
         menu_token_budget: int = 2000,
         max_loaded_bodies: int = 3,
-        body_token_budget: int = 6000,
-        per_body_char_limit: int = 8192,
+        body_token_budget: int = 20_000,
+        per_body_char_limit: int = 32_000,
         body_load_deadline_s: float = 20,
         runner: ChildRunner | None = None,
         skill_tools: Iterable[ToolSpec] = (),
@@ -64,18 +131,17 @@ class SkillRouter:
         self.service, self.runner, self._skill_tools = service, runner, skill_tools
         self.top_k, self.min_score, self.menu_token_budget = top_k, min_score, menu_token_budget
         self.budgets = Budgets(max_loaded_bodies, body_token_budget, per_body_char_limit, body_load_deadline_s)
-        self._project = project_root(project_dir or service.cwd)
         rules = {"allow": allow, "deny": deny, "scopes": scopes, "capabilities": capabilities}
-        self._session = Session(service, self._project, session_id, agent_name, **rules)
+        self._session = Session(service, project_dir, session_id, agent_name, **rules)
         self.session_id, self.agent_name = session_id, self._session.agent_name
         self._turns = Turns(self.budgets)
-        self._loader = Loader(self._session, self.budgets, self._project, usage_log, log_queries)
-        self.tools = ToolRegistry([list_skills_tool(self), use_skill_tool(self)])
+        self._usage = usage.UsageLog(self._session.project) if usage_log and usage.is_enabled() else None
+        self._log_queries = log_queries
+        self.tools = ToolRegistry(self._tool_specs())
 
     @property
     def view(self) -> SkillView:
         """What this session sees."""
-        attach_supplies(self.service, self._project)
         return self._session.view
 
     @property
@@ -84,44 +150,128 @@ class SkillRouter:
         visible = self.view.visible
         return [name for name in list(self._session.active) if name in visible]
 
+    def smart_route(
+        self,
+        query: str,
+        history: Iterable[str] | None = None,
+        *,
+        context: Iterable[str] = (),
+        tools: Collection[str] = LOADING_TOOLS,
+        inject: bool = False,
+    ) -> Route:
+        """Start a turn, and choose the skills to offer. Most messages get none.
+
+        Send the `prompt` after the user's message and keep it in the conversation, so that no request rewrites another.
+
+        Args:
+            query: The user's message.
+            history: Their earlier messages, oldest first. A follow-up keeps the skill in hand.
+            context: The earlier prompts and loaded skills that the model still has. These are not sent again.
+            tools: Which of `load_skill` and `use_skill` the model has.
+            inject: Put the skills' bodies in the prompt too, within the turn's budgets.
+
+        Returns:
+            The turn's `routing_id`, the `skills` that fit, and the `prompt`.
+
+        Raises:
+            InputError: `query` is not text, or `history` or `context` is not a list of texts.
+            SkillSearchError: The skills cannot be loaded.
+        """
+        check_text("query", query, may_be_empty=True)
+        earlier, context = _texts("history", history or ())[-MAX_HISTORY:], _texts("context", context)
+        turn = self._turns.begin()
+        found = self.view.offer(query, earlier, self.top_k, self.min_score)["results"]
+        hits, skills = self._with_triggered(query, found, "use_skill" in tools)
+        listed, loaded = find_sent(skills, context)
+        new = [name for name in skills if name not in listed | loaded]
+        menu, shown = write_menu((skills[name] for name in new), len(new), self.menu_token_budget, tools)
+        hits = [hit for hit in hits if hit["name"] not in new[shown:]]
+        offered = [hit["name"] for hit in hits if hit["name"] not in loaded]
+        self._report_routed(turn, query, offered)
+        parts = [menu]
+        for name in offered if inject else ():
+            with suppress(SkillSearchError):
+                parts.append(self._load(turn, name, next(iter(tools), None)))
+        return {"routing_id": turn.id, "skills": hits, "prompt": "\n\n".join(filter(None, parts))}
+
+    async def asmart_route(
+        self, query: str, history: Iterable[str] | None = None, **options: Unpack[RouteOptions]
+    ) -> Route:
+        """`smart_route`, on a worker thread."""
+        route = await asyncio.to_thread(self.smart_route, query, **{"history": history} if history else {}, **options)
+        self._turns.enter(route["routing_id"])  # the thread had only a copy of this task's context
+        return route
+
     def get_menu(self, token_budget: int | None = None) -> str:
-        """Names and descriptions, in order of name, as many as fit."""
+        """List every skill, whatever the request.
+
+        Args:
+            token_budget: The most tokens to use. The default is `menu_token_budget`.
+
+        Returns:
+            Names and descriptions in order of name, as many as fit, or "" if none does.
+        """
         skills = self.view.visible
         budget = self.menu_token_budget if token_budget is None else token_budget
-        return write_menu(skills.values(), len(skills), budget, MODEL_TOOLS)[0]
+        return write_menu(skills.values(), len(skills), budget, LOADING_TOOLS)[0]
 
-    def smart_route(self, query: str, *, tools: Collection[str] = MODEL_TOOLS, inject: bool = False) -> Route:
-        """Start a turn. `prompt` is a menu of the skills that fit, with their bodies if `inject`, or else empty.
+    def list_skills(self, query: str | None = None, cursor: str | None = None) -> SearchResult | ListResult:
+        """Search for a caller who wants a skill, so less strictly than `smart_route`. Or list them all.
 
-        `tools` says which of load_skill and use_skill the model has.
+        Args:
+            query: The task. Without one, the skills are listed by name.
+            cursor: The `next_cursor` of the page before.
+
+        Returns:
+            What the service's `skill_search` or `skill_list` returns.
+
+        Raises:
+            InputError: An argument is not text.
         """
-        return self._route(self._turns.begin(), query, tools, inject)
-
-    async def asmart_route(self, query: str, *, tools: Collection[str] = MODEL_TOOLS, inject: bool = False) -> Route:
-        return await asyncio.to_thread(self._route, self._turns.begin(), query, tools, inject)
+        if query is None or not check_text("query", query, may_be_empty=True).strip():
+            return self.view.skill_list(cursor, LIST_PAGE_SIZE)
+        found = self.view.skill_search(fit_query(query), self.top_k, self.min_score)
+        hits, _ = self._with_triggered(query, found["results"], with_forks=True)
+        return {**found, "count": len(hits), "results": hits}
 
     def load_skill(self, name: str, routing_id: str | None = None, *, file: str | None = None, offset: int = 0) -> str:
-        """A `## Skill: <name>` block, or a refusal that says why."""
+        """Load a skill for the model, within the turn's budgets.
+
+        Args:
+            name: The skill's exact name.
+            routing_id: The turn.
+            file: A file that the skill bundles, to read instead of its body.
+            offset: Where to read on, after a cut.
+
+        Returns:
+            A `## Skill: <name>` block, or text that starts with `Refused` and says why.
+        """
         try:
-            attach_supplies(self.service, self._project)
-            return self._loader.load(self._turns.find(routing_id), name, "load_skill", None, file, offset)
+            return self._load(self._turns.find(routing_id), name, "load_skill", None, file, offset)
         except SkillSearchError as error:
             return _refusal("load", name, error)
 
     aload_skill = awaitable(load_skill)
 
     def get_skill_body(self, name: str, max_chars: int | None = None) -> str | None:
-        """A body, outside any budget; None if the session has no such skill, or it runs only by fork."""
+        """Read a body for the program, outside any budget.
+
+        Args:
+            name: The skill's exact name.
+            max_chars: Cut the body here.
+
+        Returns:
+            The body, or None if the session has no such skill or it runs only in a child agent.
+
+        Raises:
+            InputError: `name` is empty, or `max_chars` is negative.
+        """
         if max_chars is not None and max_chars < 0:
             raise InputError(f"max_chars must be 0 or more, not {max_chars}")
         skill = self.view.find(name)
-        return None if skill is None or is_forked(skill) else skill.body[:max_chars]
-
-    def list_skills(self, query: str | None = None, cursor: str | None = None) -> SearchResult | ListResult:
-        if not (query and query.strip()):
-            return list_page(self.view, cursor, LIST_PAGE_SIZE)
-        hits = match_skills(self.view, query, self.top_k, self.min_score)
-        return {"query": query, "mode": self.service.status()["mode"], "count": len(hits), "results": hits}
+        if skill is None or skill.fork:
+            return None
+        return fill_folders(skill.body, skill, self._session.project)[:max_chars]
 
     async def use_skill(
         self,
@@ -132,60 +282,145 @@ class SkillRouter:
         file: str | None = None,
         offset: int = 0,
     ) -> dict[str, Any]:
-        """Activate an inline skill, or run a forked or a Python one. A refusal is `{"error": message}`."""
-        # A host that never starts a turn could never renew a budget, so there each use is a turn.
+        """Activate an inline skill, run a Python one, or run a `context: fork` one in a child agent.
+
+        Args:
+            name: The skill's exact name.
+            arguments: What the skill is to work on. They fill its placeholders.
+            routing_id: The turn.
+            file: A file that an inline skill bundles, to read instead of its body.
+            offset: Where to read on, after a cut.
+
+        Returns:
+            `name` and `mode`, with `instructions` if that is "inline", or `final_output` if it is "python" or "fork".
+            A refusal is `{"error": message}`.
+        """
+        # A program that never starts a turn could never renew a budget, so there each use is a turn.
         turn = self._turns.find(routing_id) if routing_id or self._turns.latest else Turn(self.budgets)
-        report = partial(self._loader.report_loaded, turn, name)
-        arguments = "" if arguments is None else arguments
+        report = partial(self._report_loaded, turn, name)
         try:
-            if not isinstance(arguments, str):
-                raise InputError(f"arguments must be text, not {type(arguments).__name__}")
-            await asyncio.to_thread(attach_supplies, self.service, self._project)
-            skill = await asyncio.to_thread(self._loader.find, name)
-            if is_forked(skill):
-                result = await run_fork(self.runner, skill, arguments, self._project, report)
+            arguments = check_text("arguments", "" if arguments is None else arguments, may_be_empty=True)
+            skill = await asyncio.to_thread(self._find, name)
+            if skill.fork:
+                result = await run_subagent(self.runner, skill, arguments, self._session.project, report)
                 return {"name": name, "mode": "fork", **result}
             if skill.scope == PYTHON_SCOPE and (definition := get_registry().get_agent(name)):
                 await asyncio.to_thread(report)
-                tools = [*self._skill_tools, *knowledge_tools(self._session.view)]
+                tools = [*self._skill_tools, *knowledge_tools(self.view)]
                 return {"name": name, "mode": "python", **await run_python_skill(definition, arguments, tools)}
-            block = await asyncio.to_thread(self._loader.load, turn, name, "use_skill", arguments, file, offset)
+            block = await asyncio.to_thread(self._load, turn, name, "use_skill", arguments, file, offset)
             await asyncio.to_thread(self._session.activate, name)
         except SkillSearchError as error:
             return {"error": _refusal("use", name, error)}
         return {"name": name, "mode": "inline", "status": "active", "instructions": block}
 
     def record_outcome(self, routing_id: str, success: bool) -> None:
-        """Log how a turn ended. It counts for each skill that the turn loaded."""
-        if not isinstance(routing_id, str):
-            raise InputError(f"routing_id must be the text that smart_route gave, not {type(routing_id).__name__}")
-        if self._loader.usage:
-            self._loader.usage.record(routing_id, "outcome", success=bool(success))
+        """Log how a turn ended. It counts for each skill that the turn loaded.
+
+        Args:
+            routing_id: The turn, from `smart_route` or `track`.
+            success: Whether the user got what they asked for.
+
+        Raises:
+            InputError: `routing_id` is not text.
+        """
+        check_text("routing_id", routing_id)
+        if self._usage:
+            self._usage.record(routing_id, "outcome", success=bool(success))
 
     def track(self) -> AbstractContextManager[list[str]]:
-        """Collects the routing ids of the turns begun inside the block, as by a framework's run."""
+        """Collect the routing ids of the turns begun inside a `with` block, such as by a framework's run.
+
+        Returns:
+            A context manager that gives the list, which fills as turns begin.
+        """
         return self._turns.track()
 
-    def _route(self, turn: Turn, query: str, tools: Collection[str], inject: bool) -> Route:
-        if not isinstance(query, str):
-            raise InputError(f"query must be text, not {type(query).__name__}")
-        view = self.view
-        hits = match_skills(view, query, self.top_k, self.min_score)
-        visible = view.visible
-        usable = [
-            (hit, skill)
-            for hit in hits
-            if (skill := visible.get(hit["name"])) and ("use_skill" in tools or not is_forked(skill))
-        ]
-        menu, shown = write_menu((skill for _, skill in usable), len(usable), self.menu_token_budget, tools)
-        offered = [hit for hit, _ in usable[:shown]]
-        self._loader.report_routed(turn, query, [hit["name"] for hit in offered])
-        parts = [menu]
-        for hit in offered if inject else ():
-            with suppress(SkillSearchError):
-                parts.append(self._loader.load(turn, hit["name"], next(iter(tools), None)))
-        return {"routing_id": turn.id, "skills": offered, "prompt": "\n\n".join(parts)}
+    def _with_triggered(
+        self, query: str, found: Sequence[SearchHit], with_forks: bool
+    ) -> tuple[list[SearchHit], dict[str, Skill]]:
+        """The Python skills whose trigger keyword is in `query`, then those `found`: as hits, and by name."""
+        triggered = get_registry().triggered(fit_query(query))
+        visible = self.view.visible if triggered or found else {}
+        hits: dict[str, SearchHit] = {}
+        for name in triggered:
+            if (skill := visible.get(name)) and skill.scope == PYTHON_SCOPE:
+                hits[name] = SearchHit(
+                    name=name,
+                    score=1.0,
+                    description=skill.description,
+                    keywords=[*skill.keywords],
+                    snippet="",
+                    path=None,
+                )
+        for hit in found:
+            hits.setdefault(hit["name"], hit)
+        usable = [skill for name in hits if (skill := visible.get(name)) and (with_forks or not skill.fork)]
+        skills = {skill.name: skill for skill in usable[: self.top_k]}
+        return [hits[name] for name in skills], skills
+
+    def _find(self, name: str) -> Skill:
+        """A skill that the session may not see is reported exactly as one that does not exist."""
+        if skill := self.view.find(name):
+            return skill
+        near = self.view.near_names(name)
+        raise NotFoundError("there is no such skill" + (f". Did you mean: {', '.join(near)}" if near else ""))
+
+    def _load(
+        self,
+        turn: Turn,
+        name: str,
+        tool: str | None,
+        arguments: str | None = None,
+        file: str | None = None,
+        offset: int = 0,
+    ) -> str:
+        with turn.loading(name, (file, offset)):
+            skill = self._find(name)
+            if skill.fork:
+                raise RefusedError("it runs only in a child agent (a fork), through use_skill")
+            block = write_block(skill, self._session.project, self.budgets, tool, arguments, file, offset)
+        if turn.charge(name, (file, offset), estimate_tokens(block)):
+            self._report_loaded(turn, name)
+        return block
+
+    def _report_routed(self, turn: Turn, query: str, names: list[str]) -> None:
+        who = {"session_id": self.session_id, "agent_name": self.agent_name}
+        if self._usage:
+            self._usage.record_turn(names, turn.id, **who, **({"query": query} if self._log_queries else {}))
+        emit("routed", routing_id=turn.id, query=query, skills=list(names), **who)
+
+    def _report_loaded(self, turn: Turn, name: str) -> None:
+        if self._usage:
+            self._usage.record(turn.id, "loaded", name)
+        emit("loaded", routing_id=turn.id, name=name, session_id=self.session_id, agent_name=self.agent_name)
+
+    def _tool_specs(self) -> list[ToolSpec]:
+        query = {"type": ["string", "null"], "description": "The task, in plain words."}
+        arguments = {"type": ["string", "null"], "description": "What the skill is to work on."}
+        list_skills = ToolSpec(
+            "list_skills",
+            "Find the skills (written procedures) that fit a query. Without one, list them all, a page at a time.",
+            object_schema({}, {"query": query, "cursor": CURSOR}),
+            self.list_skills,
+            METADATA | READ_ONLY,
+        )
+        use_skill = ToolSpec(
+            "use_skill",
+            "Use a skill. You get either its instructions, to follow, or the output of an agent that ran it for you.",
+            object_schema({"name": SKILL_NAME}, {"arguments": arguments, "file": FILE, "offset": OFFSET}),
+            self.use_skill,
+            METADATA,
+        )
+        return [limited(list_skills), use_skill]
+
+
+def _texts(what: str, texts: Iterable[str]) -> list[str]:
+    if isinstance(texts, str) or not isinstance(texts, Iterable):
+        raise InputError(f"{what} must be a list of texts, not {type(texts).__name__}")
+    return [check_text(f"entries of {what}", text, may_be_empty=True) for text in texts]
 
 
 def _refusal(verb: str, name: str, error: SkillSearchError) -> str:
-    return f"Refused to {verb} {name[:200] if isinstance(name, str) else name!r}: {error}."
+    shown = name[:200] if isinstance(name, str) else name
+    return escape(f"Refused to {verb} {shown!r}: {str(error)[:MAX_REFUSAL_CHARS]}.")

@@ -1,6 +1,7 @@
-"""A session: the rules for what it sees, kept in the state folder when it has an id."""
+"""A session: the project that it belongs to, and the rules for which skills it sees."""
 
 import logging
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
@@ -10,10 +11,11 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary, proxy
 
 from skillsearch._util.paths import StrPath
+from skillsearch._util.process import PerProcess
+from skillsearch.catalog.learned import LearningProvider
 from skillsearch.errors import InputError, NotFoundError, StateError
 from skillsearch.loading.hosts import project_root
-from skillsearch.routing.supplies import attach_supplies
-from skillsearch.sdk.registry import as_list
+from skillsearch.sdk.registry import PythonProvider, as_list
 from skillsearch.service import SkillsService
 from skillsearch.skill import Skill
 from skillsearch.state.sessions import SessionStore, StoredSession
@@ -42,50 +44,106 @@ class Rules(NamedTuple):
         )
 
 
+class _Binding(NamedTuple):
+    project: Path
+    view: Callable[[Rules, str | None], SkillView]  # cached, since a new view runs its filter on every skill
+
+
+_bindings: WeakKeyDictionary[SkillsService, _Binding] = WeakKeyDictionary()
+_binding_lock = PerProcess(threading.Lock)
+
+
+def bind_project(service: SkillsService, project_dir: StrPath | None = None) -> Path:
+    """Add the `@agent` skills and one project's learned skills to `service`, the first time it is called.
+
+    Args:
+        service: The service. It can belong to one project only, since all its views search one index.
+        project_dir: The project's folder. The default is the repository that holds the service's `cwd`.
+
+    Returns:
+        The project's folder.
+
+    Raises:
+        InputError: `service` is not a service, or belongs to another project.
+    """
+    if not isinstance(service, SkillsService):
+        raise InputError(
+            f"expected a SkillsService, not {type(service).__name__}; for a folder, pass SkillsService(folder)"
+        )
+    project = Path(project_dir).expanduser().resolve() if project_dir else project_root(service.cwd)
+    with _binding_lock.get():
+        if service not in _bindings:
+            service.add_provider(PythonProvider())
+            service.add_provider(LearningProvider(project_dir or service.cwd))
+            _bindings[service] = _Binding(project, lru_cache(MAX_CACHED_VIEWS)(partial(_new_view, proxy(service))))
+    if (bound := _bindings[service].project) != project:
+        raise InputError(
+            f"this service belongs to the project {bound}, whose learned skills must not show in {project}. "
+            "Pass that project_dir here too, or give each project a SkillsService of its own"
+        )
+    return project
+
+
 class Session:
+    """A session's view and active skills. One with an id is kept in the state folder."""
+
     def __init__(
-        self, service: SkillsService, project: Path, session_id: str | None, agent_name: str | None, **given: Names
+        self,
+        service: SkillsService,
+        project_dir: StrPath | None,
+        session_id: str | None,
+        agent_name: str | None,
+        **given: Names,
     ) -> None:
         """A stored session keeps each rule that is not given again, so opening it never widens it."""
         if session_id is not None and not (isinstance(session_id, str) and session_id and session_id.isprintable()):
             raise InputError(f"session_id must be printable text and not empty, not {session_id!r}")
-        self.id, self._store = session_id, SessionStore(project)
-        stored = self._store.get(session_id) if session_id else None
+        self.project = bind_project(service, project_dir)
+        self._store = SessionStore(session_id, project_dir, service.cwd) if session_id else None
+        stored = self._store.load() if self._store else None
+        known = stored or StoredSession(None, {}, [])
         rules = {rule: sorted({*map(str.strip, as_list(names))}) for rule, names in given.items() if names is not None}
-        record = StoredSession(agent_name or stored.agent_name, stored.rules | rules) if stored else None
-        record = record or StoredSession(agent_name, rules)
-        if session_id and record != stored:
-            with _unless_unwritable():
-                self._store.save(session_id, record)
+        record = known._replace(agent_name=agent_name or known.agent_name, rules=known.rules | rules)
+        if self._store and record != stored:
+            with _warn_if_unwritable():
+                self._store.save(record)
         self.agent_name = record.agent_name
         self.view = _view(service, record, session_id)
-        self.active = dict.fromkeys(self._store.active_skills(session_id) if session_id and stored else ())
+        self.active = dict.fromkeys(record.active_skills)
 
     def activate(self, name: str) -> None:
-        if self.id and name not in self.active:
-            with _unless_unwritable():
-                self._store.activate(self.id, name)
+        if self._store and name not in self.active:
+            with _warn_if_unwritable():
+                self._store.activate(name)
         self.active[name] = None
 
 
 def session_view(service: SkillsService, session_id: str, project_dir: StrPath | None = None) -> SkillView:
-    """What a stored session sees now. Raises `NotFoundError` if the project has no such session."""
-    project = project_root(project_dir or service.cwd)
-    stored = SessionStore(project).get(session_id) if session_id.isprintable() else None
+    """Look at the skills as a stored session sees them now, from any process.
+
+    Args:
+        service: The service that holds the skills.
+        session_id: The id that the session's `SkillRouter` was given.
+        project_dir: The project's folder. The default is the repository that holds the service's `cwd`.
+
+    Returns:
+        A view that keeps to the session's rules.
+
+    Raises:
+        NotFoundError: The project has no such session.
+        InputError: The service belongs to another project.
+        StateError: The state folder cannot be read.
+    """
+    stored = SessionStore(session_id, project_dir, service.cwd).load() if session_id.isprintable() else None
     if stored is None:
         raise NotFoundError(f"there is no session {session_id!r}; SkillRouter(service, session_id=...) stores one")
-    attach_supplies(service, project)
+    bind_project(service, project_dir)
     return _view(service, stored, session_id)
 
 
-# A new view asks its filter about every skill, so the sessions of a service share theirs.
-_views: WeakKeyDictionary[SkillsService, Callable[[Rules, str | None], SkillView]] = WeakKeyDictionary()
-
-
 def _view(service: SkillsService, session: StoredSession, session_id: str | None) -> SkillView:
-    if service not in _views:
-        _views[service] = lru_cache(MAX_CACHED_VIEWS)(partial(_new_view, proxy(service)))
-    return _views[service](Rules(**{rule: frozenset(names) for rule, names in session.rules.items()}), session_id)
+    rules = Rules(**{rule: frozenset(names) for rule, names in session.rules.items()})
+    return _bindings[service].view(rules, session_id)
 
 
 def _new_view(service: SkillsService, rules: Rules, session_id: str | None) -> SkillView:
@@ -102,7 +160,7 @@ def _patterns(names: frozenset[str]) -> list[str]:
 
 
 @contextmanager
-def _unless_unwritable() -> Iterator[None]:
+def _warn_if_unwritable() -> Iterator[None]:
     try:
         yield
     except StateError as error:

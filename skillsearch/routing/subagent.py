@@ -12,6 +12,8 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from skillsearch.catalog.learned import PROFILE as VERIFICATION
 from skillsearch.catalog.learned import SCOPE as LEARNED_SCOPE
+from skillsearch.loading.bundled import list_files
+from skillsearch.render import escape, reveal
 from skillsearch.routing.prompt import fill_in
 from skillsearch.routing.turns import RefusedError
 from skillsearch.skill import Skill
@@ -24,47 +26,60 @@ ChildResult = str | Mapping[str, Any]
 DEFAULT_PROFILE = "default"
 MAX_DEPTH = 3
 
-_depth = ContextVar("fork_depth", default=0)
+_depth = ContextVar("subagent_depth", default=0)
 
 
 class ChildRunner(Protocol):
-    """To run learned skills, a runner also has a `profiles` collection that holds "verification"."""
+    """Starts child agents. To run learned skills, it also has a `profiles` collection that holds "verification"."""
 
     def run(self, skill: Skill, arguments: str, profile: str, cwd: Path) -> ChildResult | Awaitable[ChildResult]:
-        """Run `skill.body`, whose arguments are filled in, in a new agent that works in `cwd`. Sync or async.
+        """Run a skill in a new agent. The method may be sync or async.
 
-        Returns the final output, or a dict of `final_output` and any of `launch_run_id` and `snapshot`.
+        Args:
+            skill: The skill, with the placeholders in its `body` filled in.
+            arguments: What the skill is to work on.
+            profile: The skill's `agent` field, or "default".
+            cwd: The folder to work in.
+
+        Returns:
+            The final output, or a dict of `final_output` and any of `launch_run_id` and `snapshot`.
         """
 
 
 class ProfileRunner(Generic[A]):
-    """The base of the frameworks' runners: an agent for each profile. A skill's `agent` field names its profile."""
+    """The base of the frameworks' runners.
+
+    Args:
+        agent: The child agent for any skill whose `agent` field names no profile.
+        profiles: Other child agents, by name. Learned skills need one called "verification".
+    """
 
     def __init__(self, agent: A, profiles: Mapping[str, A] | None = None) -> None:
         self.profiles = {DEFAULT_PROFILE: agent, **(profiles or {})}
 
     def child(self, profile: str) -> A:
+        """The profile's agent. Unreviewed skills never fall back to the default one."""
         if profile == VERIFICATION and profile not in self.profiles:
             raise RefusedError(f"the runner has no {VERIFICATION!r} profile")
         return self.profiles.get(profile, self.profiles[DEFAULT_PROFILE])
 
     @staticmethod
-    def task(arguments: str, cwd: Path) -> str:
-        return f"{arguments or 'Carry out your instructions.'}\n\nWorking folder: {cwd}"
+    def task(skill: Skill, arguments: str, cwd: Path) -> str:
+        """The child's first message."""
+        has_files = skill.path and list_files(skill.path)
+        folder = f"\nThe skill's folder: {escape(str(skill.path.parent))}" if skill.path and has_files else ""
+        return f"{arguments or 'Carry out your instructions.'}\n\nWorking folder: {cwd}{folder}"
 
 
-def is_forked(skill: Skill) -> bool:
-    return skill.fork or skill.scope == LEARNED_SCOPE
-
-
-async def run_fork(
+async def run_subagent(
     runner: ChildRunner | None, skill: Skill, arguments: str, project: Path, on_launch: Callable[[], None]
 ) -> dict[str, Any]:
+    """Run a skill through `runner`, or raise `RefusedError`. A learned one gets a git worktree of its own."""
     if runner is None:
         raise RefusedError("it runs only in a child agent (a fork), and this router has no runner")
     if _depth.get() >= MAX_DEPTH:
         raise RefusedError(f"child agents may be nested at most {MAX_DEPTH} deep")
-    skill = replace(skill, body=fill_in(skill, arguments))
+    skill = replace(skill, body=reveal(fill_in(skill, arguments, project)))
 
     async def launch(profile: str, cwd: Path) -> dict[str, Any]:
         await asyncio.to_thread(on_launch)

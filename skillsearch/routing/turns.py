@@ -1,16 +1,20 @@
-"""Which turn a call belongs to."""
+"""Turns: what each has spent of its budgets, and which one a call belongs to."""
 
-import os
 import threading
 import time
 from collections import OrderedDict
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from skillsearch.errors import InputError, SkillSearchError
+from skillsearch.state.usage import new_routing_id
+
+T = TypeVar("T")
+MAX_KEPT_TURNS = 4096
+MAX_TURNS_IN_CONTEXT = 16
 
 
 class RefusedError(SkillSearchError):
@@ -19,6 +23,8 @@ class RefusedError(SkillSearchError):
 
 @dataclass(frozen=True)
 class Budgets:
+    """What one turn may load. `SkillRouter` describes each."""
+
     max_loaded_bodies: int
     body_token_budget: int
     per_body_char_limit: int
@@ -32,8 +38,10 @@ class Budgets:
 
 
 class Turn:
+    """One user message and the work that follows it."""
+
     def __init__(self, budgets: Budgets, routing_id: str | None = None) -> None:
-        self.id = routing_id or f"{time.time_ns():x}{os.urandom(6).hex()}"  # in order of time, which suits the log
+        self.id = routing_id or new_routing_id()
         self._budgets = budgets
         self._lock = threading.Lock()
         self._tokens: dict[str, dict[Hashable, int]] = {}  # by skill, then by the part of it
@@ -41,7 +49,7 @@ class Turn:
 
     @contextmanager
     def loading(self, name: str, part: Hashable) -> Iterator[None]:
-        """Times a load. A part that was loaded before is free."""
+        """Time a load, or refuse it once the deadline has passed. A part that was loaded before is free."""
         if part in self._tokens.get(name, ()):
             yield
             return
@@ -55,7 +63,7 @@ class Turn:
                 self._seconds += time.perf_counter() - start
 
     def charge(self, name: str, part: Hashable, tokens: int) -> bool:
-        """Pay for a part of a skill, or refuse it. True if this is the first part of that skill."""
+        """Count a part of a skill against the budgets, or refuse it. True if this is the first part of that skill."""
         limit, budget = self._budgets.max_loaded_bodies, self._budgets.body_token_budget
         with self._lock:
             parts = self._tokens.get(name, {})
@@ -75,29 +83,26 @@ class Turn:
             return not parts
 
 
-T = TypeVar("T")
-MAX_KEPT_TURNS = 4096
-MAX_TURNS_IN_CONTEXT = 16
-
-
 class BoundedDict(Generic[T]):
-    """The newest values by key. Nothing says when a turn is over, so the oldest is dropped."""
+    """The `size` values that were put last. Nothing says when a turn or a conversation is over."""
 
-    def __init__(self) -> None:
+    def __init__(self, size: int = MAX_KEPT_TURNS) -> None:
+        self._size = size
         self._values: OrderedDict[Hashable, T] = OrderedDict()
 
     def get(self, key: Hashable) -> T | None:
         return self._values.get(key)
 
     def put(self, key: Hashable, value: T) -> T:
-        self._values.pop(key, None)
         self._values[key] = value
-        if len(self._values) > MAX_KEPT_TURNS:
+        with suppress(KeyError):  # another thread may have dropped it
+            self._values.move_to_end(key)
+        if len(self._values) > self._size:
             self._values.popitem(last=False)
         return value
 
 
-# One variable for every router: a context never lets go of a variable, and routers come and go.
+# Shared by all routers: a context keeps its variables for ever, so one for each router would leak.
 _begun_here: ContextVar[tuple[str, ...]] = ContextVar("turns", default=())
 _trackers: ContextVar[tuple[tuple["Turns", list[str]], ...]] = ContextVar("trackers", default=())
 
@@ -115,11 +120,15 @@ class Turns:
     def begin(self) -> Turn:
         turn = Turn(self._budgets)
         self.latest = self._turns.put(turn.id, turn)
-        _begun_here.set((turn.id, *_begun_here.get()[:MAX_TURNS_IN_CONTEXT]))
+        self.enter(turn.id)
         for turns, routing_ids in _trackers.get():
             if turns is self:
                 routing_ids.append(turn.id)
         return turn
+
+    def enter(self, routing_id: str) -> None:
+        """Make a turn the latest of this task or thread."""
+        _begun_here.set((routing_id, *_begun_here.get()[:MAX_TURNS_IN_CONTEXT]))
 
     def find(self, routing_id: str | None) -> Turn:
         """The named turn, perhaps begun in another process; else the latest of this task or thread, or of all."""

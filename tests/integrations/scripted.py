@@ -1,9 +1,16 @@
-"""Each real framework around one scripted model. A builder takes `install`'s options and returns `chat(messages)`."""
+"""Each real framework around one scripted model.
+
+A builder takes a `Script` and `install`'s options, and returns `chat`. `chat()` starts a conversation, and
+`chat(stored)` goes on with one from the JSON text that its `store()` gave.
+"""
 
 import asyncio
+import gzip
+import hashlib
 import json
 import uuid
 from collections import defaultdict
+from collections.abc import Callable
 from typing import NamedTuple
 
 import agents
@@ -14,7 +21,7 @@ import pytest
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 from langchain.agents import create_agent
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, messages_from_dict, messages_to_dict
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -22,7 +29,7 @@ from llama_index.core.agent.workflow import AgentWorkflow, FunctionAgent
 from llama_index.core.base.llms.types import ToolCallBlock
 from llama_index.core.llms import ChatMessage
 from llama_index.core.llms.mock import MockFunctionCallingLLM
-from llama_index.core.workflow import Context
+from llama_index.core.memory import ChatMemoryBuffer
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
 from skillsearch.integrations import anthropic as for_anthropic
@@ -30,7 +37,7 @@ from skillsearch.integrations import langchain as for_langchain
 from skillsearch.integrations import llamaindex as for_llamaindex
 from skillsearch.integrations import openai_agents as for_openai_agents
 from skillsearch.integrations import pydantic_ai as for_pydantic_ai
-from skillsearch.integrations._base import text_of
+from skillsearch.integrations._conversation import text_of
 
 STABLE = "You are terse."
 # LlamaIndex gives these with or without skills.
@@ -41,25 +48,54 @@ LLAMAINDEX_WARNINGS = pytest.mark.filterwarnings(
 )
 
 
+class Conversation(NamedTuple):
+    say: Callable  # async, from the user's message to the answer
+    store: Callable  # async
+
+
 class Request(NamedTuple):
     system: str
     tools: dict  # name to schema
-    results: list  # of this turn's tool calls
+    messages: list  # of (role, text)
+
+    @property
+    def turn(self):
+        """The messages from the user's last on."""
+        own = [role == "user" and not text.startswith("<skills>") for role, text in self.messages]
+        return self.messages[len(own) - 1 - own[::-1].index(True) :]
+
+    @property
+    def query(self):
+        return self.turn[0][1].partition("<skills>")[0].strip()
+
+    @property
+    def menu(self):
+        """What was added in this turn."""
+        return "".join("".join(text for role, text in self.turn if role == "user").partition("<skills>")[1:])
+
+    @property
+    def results(self):
+        return [text for role, text in self.turn if role == "tool"]
+
+    @property
+    def text(self):
+        return "\n".join([self.system, *(text for _, text in self.messages)])
 
 
 class Script:
-    """For each user message, makes the planned `load_skill` calls one by one, then answers."""
+    """For each user message, makes the planned tool calls one by one, then answers.
+
+    A step is the name of a skill to load, or a tool's name and arguments.
+    """
 
     def __init__(self, plans=()):
-        self.plans, self.requests = dict(plans), defaultdict(list)
+        self.plans, self.requests, self.log = dict(plans), defaultdict(list), []
 
-    def __call__(self, system, tools, history):
-        """`history` holds ("user", text) and ("tool", text). Returns the arguments of the next call, or None."""
-        start = max(index for index, (role, _) in enumerate(history) if role == "user")
-        query, results = history[start][1], [text for _, text in history[start + 1 :]]
-        self.requests[query].append(Request(system, tools, results))
-        step = next(iter(self.plans.get(query, [])[len(results) :]), None)
-        return {"name": step} if isinstance(step, str) else step
+    def __call__(self, system, tools, messages):
+        self.log.append(request := Request(system, tools, messages))
+        self.requests[request.query].append(request)
+        step = next(iter(self.plans.get(request.query, [])[len(request.results) :]), None)
+        return ("load_skill", {"name": step}) if isinstance(step, str) else step
 
 
 def call_id():
@@ -68,35 +104,45 @@ def call_id():
 
 def openai_model(script):
     def respond(call):
-        history = [
-            ("tool", item["output"]) if "output" in item else ("user", text_of(item["content"]))
+        messages = [
+            ("tool", item["output"])
+            if "output" in item
+            else (item.get("role", "assistant"), text_of(item.get("content")) or item["arguments"])
             for item in call.input
-            if "output" in item or item.get("role") == "user"
         ]
-        step = script(call.system_instructions, {tool.name: tool.params_json_schema for tool in call.tools}, history)
-        return [
-            function_call("load_skill", step, call_id=call_id())
-            if step
-            else assistant_message("done", item_id=call_id())
-        ]
+        step = script(call.system_instructions, {tool.name: tool.params_json_schema for tool in call.tools}, messages)
+        return [function_call(*step, call_id=call_id()) if step else assistant_message("done", item_id=call_id())]
 
     return ScriptedModel([ModelStep.respond(respond) for _ in range(40)])
 
 
-def openai_agents_chat(script, streamed=False, **options):
+def openai_agents_chat(script, streamed=False, session=False, plain_list=False, **options):
     agent = for_openai_agents.install(agents.Agent("test", instructions=STABLE, model=openai_model(script)), **options)
 
-    async def chat(*messages):
-        history = []
-        for message in messages:
+    async def run(given, **settings):
+        if not streamed:
+            return await agents.Runner.run(agent, given, **settings)
+        async for _ in (result := agents.Runner.run_streamed(agent, given, **settings)).stream_events():
+            pass
+        return result
+
+    def chat(stored="[]"):
+        history = json.loads(stored)
+
+        async def say(message):
+            if session:
+                database = agents.SQLiteSession("chat")
+                await database.add_items(history)
+                result = await run(message, session=database)
+                history[:] = await database.get_items()
+                database.close()
+                return result.final_output
             history.append({"role": "user", "content": message})
-            if streamed:
-                async for _ in (result := agents.Runner.run_streamed(agent, history)).stream_events():
-                    pass
-            else:
-                result = await agents.Runner.run(agent, history)
-            history = result.to_input_list()
-        return result.final_output
+            result = await run(history)
+            history[:] = [*history, {"role": "assistant", "content": "done"}] if plain_list else result.to_input_list()
+            return result.final_output
+
+        return Conversation(say, lambda: asyncio.to_thread(json.dumps, history))
 
     return chat
 
@@ -104,38 +150,49 @@ def openai_agents_chat(script, streamed=False, **options):
 def pydantic_model(script):
     def respond(messages, info):
         roles = {"user-prompt": "user", "tool-return": "tool"}
-        parts = [part for message in messages for part in message.parts if part.part_kind in roles]
-        tools = {tool.name: tool.parameters_json_schema for tool in info.function_tools}
-        step = script(info.instructions, tools, [(roles[part.part_kind], text_of(part.content)) for part in parts])
-        return pydantic_ai.ModelResponse(
-            [pydantic_ai.ToolCallPart("load_skill", step) if step else pydantic_ai.TextPart("done")]
-        )
+        sent = [
+            (roles.get(part.part_kind, "assistant"), text_of(getattr(part, "content", "")))
+            for message in messages
+            for part in message.parts
+        ]
+        step = script(info.instructions, {tool.name: tool.parameters_json_schema for tool in info.function_tools}, sent)
+        return pydantic_ai.ModelResponse([pydantic_ai.ToolCallPart(*step) if step else pydantic_ai.TextPart("done")])
 
     async def stream(messages, info):
         [part] = respond(messages, info).parts
-        yield part.content if part.part_kind == "text" else {0: DeltaToolCall("load_skill", part.args_as_json_str())}
+        yield part.content if part.part_kind == "text" else {0: DeltaToolCall(part.tool_name, part.args_as_json_str())}
 
     return FunctionModel(respond, stream_function=stream)
 
 
-def pydantic_ai_chat(script, streamed=False, **options):
+def pydantic_ai_chat(script, streamed=False, plain_list=False, **options):
     agent = for_pydantic_ai.install(pydantic_ai.Agent(pydantic_model(script), instructions=STABLE), **options)
+    adapter = pydantic_ai.ModelMessagesTypeAdapter
 
-    async def chat(*messages):
-        history = []
-        for message in messages:
+    def chat(stored="[]"):
+        history = adapter.validate_json(stored)
+
+        async def say(message):
+            before = adapter.dump_json(history)
             if streamed:
                 async with agent.run_stream(message, message_history=history) as result:
                     output = await result.get_output()
             else:
                 output = (result := await agent.run(message, message_history=history)).output
-            history = result.all_messages()
-        return output
+            assert adapter.dump_json(history) == before
+            plain = [
+                pydantic_ai.ModelRequest.user_text_prompt(message),
+                pydantic_ai.ModelResponse([pydantic_ai.TextPart(output)]),
+            ]
+            history.extend(plain if plain_list else result.new_messages())
+            return output
+
+        return Conversation(say, lambda: asyncio.to_thread(lambda: adapter.dump_json(history).decode()))
 
     return chat
 
 
-def langchain_chat(script, sync=False, streamed=False, **options):
+def langchain_model(script):
     class Model(BaseChatModel):
         _llm_type = property(lambda self: "scripted")
 
@@ -143,63 +200,100 @@ def langchain_chat(script, sync=False, streamed=False, **options):
             return self.bind(tools=[convert_to_openai_tool(tool)["function"] for tool in tools])
 
         def _generate(self, messages, stop=None, run_manager=None, tools=(), **settings):
-            roles = {"human": "user", "tool": "tool"}
-            history = [(roles[message.type], str(message.text)) for message in messages if message.type in roles]
-            step = script(str(messages[0].text), {tool["name"]: tool["parameters"] for tool in tools}, history)
-            calls = [{"name": "load_skill", "args": step, "id": call_id()}] if step else []
+            assert not any(message.additional_kwargs for message in messages)
+            roles = {"human": "user", "tool": "tool", "ai": "assistant"}
+            sent = [(roles[message.type], str(message.text)) for message in messages[1:]]
+            step = script(str(messages[0].text), {tool["name"]: tool["parameters"] for tool in tools}, sent)
+            calls = [{"name": step[0], "args": step[1], "id": call_id()}] if step else []
             return ChatResult(generations=[ChatGeneration(message=AIMessage("done", tool_calls=calls))])
 
-    middleware = [for_langchain.install(**options)]
-    agent = create_agent(Model(), system_prompt=STABLE, middleware=middleware, checkpointer=InMemorySaver())
+    return Model()
 
-    async def chat(*messages):
-        thread = {"configurable": {"thread_id": call_id()}}
-        for message in messages:
-            given = ({"messages": [("user", message)]}, thread)
+
+def langchain_chat(script, sync=False, streamed=False, checkpoints=False, plain_list=False, **options):
+    middleware, saver = [for_langchain.install(**options)], InMemorySaver() if checkpoints else None
+    agent = create_agent(langchain_model(script), system_prompt=STABLE, middleware=middleware, checkpointer=saver)
+
+    def chat(stored="[]"):
+        history, thread = messages_from_dict(json.loads(stored)), {"configurable": {"thread_id": call_id()}}
+
+        async def say(message):
+            is_saved = checkpoints and (await agent.aget_state(thread)).values
+            given = ({"messages": [*([] if is_saved else history), ("user", message)]}, thread)
             if streamed:
                 state = [state async for state in agent.astream(*given, stream_mode="values")][-1]
             else:
                 state = await (asyncio.to_thread(agent.invoke, *given) if sync else agent.ainvoke(*given))
                 assert list(state) == ["messages"]
-        return state["messages"][-1].text
+            assert not any("<skills>" in said.text for said in state["messages"])
+            history[:] = [*history, ("user", message), ("assistant", "done")] if plain_list else state["messages"]
+            return state["messages"][-1].text
+
+        return Conversation(say, lambda: asyncio.to_thread(json.dumps, messages_to_dict(history)))
 
     return chat
 
 
-def llamaindex_chat(script, workflow=False, streamed=False, **options):
+def llamaindex_chat(script, workflow=False, streamed=False, plain_list=False, **options):
     def respond(messages, tools=(), **settings):
-        history = [(message.role.value, message.content) for message in messages if message.role in ("user", "tool")]
+        sent = [(message.role.value, message.content or "") for message in messages[1:]]
         schemas = {tool.metadata.name: tool.metadata.to_openai_tool()["function"]["parameters"] for tool in tools or ()}
-        step = script("".join(block.text for block in messages[0].blocks), schemas, history)
-        blocks = [ToolCallBlock(tool_call_id=call_id(), tool_name="load_skill", tool_kwargs=step)] if step else "done"
+        step = script("".join(block.text for block in messages[0].blocks), schemas, sent)
+        blocks = [ToolCallBlock(tool_call_id=call_id(), tool_name=step[0], tool_kwargs=step[1])] if step else "done"
         return ChatMessage(blocks, role="assistant")
 
     llm = MockFunctionCallingLLM(response_generator=respond, is_chat_model=True)
     agent = FunctionAgent(llm=llm, system_prompt=STABLE, streaming=streamed)
     agent = for_llamaindex.install(AgentWorkflow([agent]) if workflow else agent, **options)
 
-    async def chat(*messages):
-        context = Context(agent)
-        for message in messages:
-            result = await agent.run(user_msg=message, ctx=context)
-        return str(result)
+    def chat(stored="[]"):
+        history = [ChatMessage.model_validate(message) for message in json.loads(stored)]
+
+        async def say(message):
+            memory = ChatMemoryBuffer.from_defaults([*history], token_limit=10**6, tokenizer_fn=str.split)
+            result = await agent.run(user_msg=message, memory=memory)
+            plain = [*history, ChatMessage(message), ChatMessage("done", role="assistant")]
+            history[:] = plain if plain_list else memory.get_all()
+            return str(result)
+
+        return Conversation(say, lambda: asyncio.to_thread(json.dumps, [said.model_dump() for said in history]))
 
     return chat
 
 
 def anthropic_events(reply):
-    events = {
-        "message_start": {"message": {**reply, "content": []}},
-        "content_block_start": {"index": 0, "content_block": reply["content"][0]},
-        "content_block_stop": {"index": 0},
-        "message_delta": {"delta": {"stop_reason": reply["stop_reason"]}, "usage": reply["usage"]},
-        "message_stop": {},
-    }
-    text = "".join(f"event: {kind}\ndata: {json.dumps({'type': kind, **data})}\n\n" for kind, data in events.items())
-    return httpx2.Response(200, headers={"content-type": "text/event-stream"}, text=text)
+    events = [("message_start", {"message": {**reply, "content": []}})]
+    for index, block in enumerate(reply["content"]):
+        field = next((field for field in ("text", "signature") if field in block), None)
+        events += [("content_block_start", {"index": index, "content_block": {**block, field: ""} if field else block})]
+        if field:
+            events += [
+                ("content_block_delta", {"index": index, "delta": {"type": f"{field}_delta", field: block[field]}})
+            ]
+        events += [("content_block_stop", {"index": index})]
+    events += [("message_delta", {"delta": {"stop_reason": reply["stop_reason"]}, "usage": reply["usage"]})]
+    events += [("message_stop", {})]
+    text = "".join(f"event: {kind}\ndata: {json.dumps({'type': kind, **data})}\n\n" for kind, data in events)
+    headers = {"content-type": "text/event-stream", "content-encoding": "gzip"}
+    return httpx2.Response(200, headers=headers, stream=httpx2.ByteStream(gzip.compress(text.encode())))
 
 
-def anthropic_client(respond, kind=anthropic.Anthropic):
+def blocks_of(message):
+    content = message["content"]
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def signature(body, length):
+    """Like the API's, a thinking block's signature covers all that was sent before it."""
+    fields = ("type", "text", "id", "signature", "content")
+    messages = [
+        [[block.get(field) for field in fields] for block in blocks_of(message)]
+        for message in body["messages"][:length]
+    ]
+    return hashlib.sha256(json.dumps([body.get("system"), body.get("tools"), messages]).encode()).hexdigest()
+
+
+def anthropic_client(respond, kind=anthropic.Anthropic, thinking=False):
     """The real client on a mock transport. `respond` maps a request's body to content blocks, or to a status."""
 
     threads = {}
@@ -209,10 +303,15 @@ def anthropic_client(respond, kind=anthropic.Anthropic):
         if earlier := threads.get(body.get("thread", {}).get("previous_message_id")):
             assert not {"system", "tools"} & set(body), "the API rejects these when a thread continues"
             body = {**earlier, "messages": earlier["messages"] + body["messages"]}
-        content = respond(threads.setdefault(reply_id, body))
+        for index, message in enumerate(body["messages"]):
+            if (first := blocks_of(message)[0])["type"] == "thinking" and first["signature"] != signature(body, index):
+                return httpx2.Response(400, json={"error": {"message": "the prefix of a thinking block has changed"}})
+        content = respond(body)
         if isinstance(content, int):
             return httpx2.Response(content, headers={"retry-after-ms": "1"}, json={})
         reason = "tool_use" if content[0]["type"] == "tool_use" else "end_turn"
+        content = [{"type": "thinking", "thinking": "", "signature": signature(body, None)}] * thinking + content
+        threads[reply_id] = {**body, "messages": [*body["messages"], {"role": "assistant", "content": content}]}
         reply = {"id": reply_id, "type": "message", "role": "assistant", "model": "scripted", "content": content}
         reply |= {"stop_reason": reason, "usage": {"input_tokens": 1, "output_tokens": 1}}
         return anthropic_events(reply) if body.get("stream") else httpx2.Response(200, json=reply)
@@ -221,38 +320,57 @@ def anthropic_client(respond, kind=anthropic.Anthropic):
     return kind(api_key="unused", http_client=http(transport=httpx2.MockTransport(handle)), open_telemetry=False)
 
 
-def anthropic_chat(script, sync=False, own_loop=False, streamed=False, **options):
+def anthropic_chat(script, sync=False, own_loop=False, streamed=False, plain_list=False, **options):
     def respond(body):
-        history = [
-            ("user", content)
-            if isinstance(content := message["content"], str)
-            else ("tool", text_of(content[0]["content"]))
+        sent = [
+            ("tool", text_of(blocks[0]["content"]))
+            if "tool_use_id" in blocks[0]
+            else (message["role"], text_of(blocks))
             for message in body["messages"]
-            if message["role"] == "user"
+            if (blocks := blocks_of(message))
         ]
-        step = script(body["system"], {tool["name"]: tool["input_schema"] for tool in body.get("tools", ())}, history)
-        call = {"type": "tool_use", "id": call_id(), "name": "load_skill", "input": step}
-        return [call if step else {"type": "text", "text": "done"}]
+        step = script(body["system"], {tool["name"]: tool["input_schema"] for tool in body.get("tools", ())}, sent)
+        call = step and {"type": "tool_use", "id": call_id(), "name": step[0], "input": step[1]}
+        return [call or {"type": "text", "text": "done"}]
 
-    client = for_anthropic.install(
-        anthropic_client(respond, anthropic.Anthropic if sync else anthropic.AsyncAnthropic), **options
-    )
+    kind = anthropic.Anthropic if sync else anthropic.AsyncAnthropic
+    client = for_anthropic.install(anthropic_client(respond, kind, thinking=not plain_list), **options)
     settings = {"model": "scripted", "max_tokens": 10, "system": STABLE}
 
-    async def turn(history):
+    def run_sync(history):
+        runner = client.beta.messages.tool_runner(messages=history, tools=client.tools, stream=streamed, **settings)
+        for reply in runner:
+            yield reply.get_final_message() if streamed else reply, runner.generate_tool_call_response()
+
+    async def run(history):
+        """Each reply of the turn, with the message of tool results that followed it."""
+        if sync:
+            return await asyncio.to_thread(list, run_sync([*history]))
+        steps = []
         if not own_loop:
             runner = client.beta.messages.tool_runner(messages=history, tools=client.tools, stream=streamed, **settings)
-            return await (asyncio.to_thread(runner.until_done) if sync else runner.until_done())
+            async for reply in runner:
+                reply = await reply.get_final_message() if streamed else reply
+                steps.append((reply, await runner.generate_tool_call_response()))
+            return steps
         while (reply := await client.messages.create(messages=history, **settings)).stop_reason == "tool_use":
-            results = [await client.aanswer(block) for block in reply.content]
-            history += [{"role": "assistant", "content": reply.content}, {"role": "user", "content": results}]
-        return reply
+            results = {"role": "user", "content": [await client.aanswer(reply.content[-1])]}
+            history = [*history, {"role": "assistant", "content": reply.content}, results]
+            steps.append((reply, results))
+        return [*steps, (reply, None)]
 
-    async def chat(*messages):
-        history = []
-        for message in messages:
+    def chat(stored="[]"):
+        history = json.loads(stored)
+
+        async def say(message):
             history.append({"role": "user", "content": message})
-            history.append({"role": "assistant", "content": (await turn(history)).content[0].text})
-        return history[-1]["content"]
+            before = repr(history)
+            steps = await run(history)
+            assert repr(history) == before
+            for reply, results in steps:
+                history.extend(filter(None, [{"role": "assistant", "content": reply.content}, results]))
+            return reply.content[-1].text
+
+        return Conversation(say, lambda: asyncio.to_thread(json.dumps, client.with_menus(history)))
 
     return chat

@@ -16,6 +16,8 @@ from skillsearch import SkillRouter
 from skillsearch.errors import InputError
 from skillsearch.integrations import anthropic, langchain, llamaindex, openai_agents
 from skillsearch.integrations import pydantic_ai as for_pydantic_ai
+from skillsearch.integrations._base import SEARCH_LINE
+from skillsearch.integrations._conversation import text_of
 from skillsearch.integrations.openai_agents import OpenAIAgentsRunner
 from skillsearch.integrations.pydantic_ai import PydanticAIRunner
 from tests.integrations.scripted import (
@@ -40,7 +42,7 @@ async def test_the_plain_install_with_the_real_model(sample_skills, model_cache,
     parts = [{"type": "input_text", "text": REVIEW}, {"type": "input_image", "file_id": "picture", "detail": "low"}]
     await agents.Runner.run(agent, [{"role": "user", "content": parts}], context="Made for this run.")
     last = script.requests[REVIEW][-1]
-    assert last.system.startswith("Made for this run.\n\n## Available skills")
+    assert (last.system, "- code-review: " in last.menu) == (f"Made for this run.\n\n{SEARCH_LINE}", True)
     assert last.results[0].startswith("## Skill: code-review")
 
 
@@ -58,7 +60,7 @@ def test_a_second_install_is_refused(service):
 async def test_pydantic_ai_routes_a_prompt_in_parts(service):
     agent = for_pydantic_ai.install(pydantic_ai.Agent(pydantic_model(script := Script())), service=service)
     await agent.run([REVIEW, pydantic_ai.BinaryContent(b"", media_type="image/png")])
-    assert "code-review" in script.requests[REVIEW][0].system
+    assert "code-review" in script.requests[REVIEW][0].menu
 
 
 def test_langchain_keeps_cache_marks_and_explains_its_idiom(service):
@@ -72,8 +74,7 @@ def test_langchain_keeps_cache_marks_and_explains_its_idiom(service):
     middleware = [langchain.install(service=service), model]
     agent = create_agent(FakeListChatModel(responses=[]), system_prompt=SystemMessage([CACHED]), middleware=middleware)
     agent.invoke({"messages": [("user", REVIEW)]})
-    [(stable, menu)] = seen
-    assert (stable, "code-review" in menu["text"]) == (CACHED, True)
+    assert seen == [[CACHED, {"type": "text", "text": SEARCH_LINE}]]
     with pytest.raises(InputError, match="middleware="):
         langchain.install(agent, service=service)
 
@@ -111,7 +112,7 @@ def test_anthropic_keeps_cache_marks_retries_in_one_turn_and_leaves_the_client_a
     assert client.is_closed()
     failed, retried, untouched = bodies
     assert (failed, untouched) == (retried, request)
-    assert (retried["system"][0], "code-review" in retried["system"][1]["text"]) == (CACHED, True)
+    assert (retried["system"][0], "code-review" in retried["messages"][0]["content"][1]["text"]) == (CACHED, True)
     assert len(logged("routed")) == 1
 
 
@@ -121,9 +122,9 @@ def test_a_later_turn_of_an_anthropic_thread_gets_its_menu_in_the_message(servic
     thread = anthropic.install(plain, service=service, top_k=1).beta.messages.thread(model="scripted", max_tokens=9)
     for query in (REVIEW, KUBERNETES):
         thread.send({"role": "user", "content": query})
-    assert "- code-review: " in bodies[0]["system"]
-    assert bodies[1]["messages"][-1]["content"].startswith(f"{KUBERNETES}\n\n## Available skills")
-    assert "- kubernetes-debugging: " in bodies[1]["messages"][-1]["content"]
+    first, _, second = (text_of(message["content"]) for message in bodies[1]["messages"])
+    assert (first.startswith(f"{REVIEW}\n<skills>"), "- code-review: " in first) == (True, True)
+    assert (second.startswith(f"{KUBERNETES}\n<skills>"), "- kubernetes-debugging: " in second) == (True, True)
     assert thread.messages[-2]["content"] == KUBERNETES
 
 
@@ -157,6 +158,6 @@ async def test_with_a_runner_the_model_can_fork_and_never_sees_the_body(service,
         agents.Agent("test", model=model), service=service, runner=runner, inject_skill_body=True
     )
     await agents.Runner.run(agent, "audit the ledger")
-    assert "- audit: " in model.first_call.system_instructions
+    assert "- audit: " in model.first_call.input[-1]["content"]
     assert '"final_output": "done"' in model.last_call.input[-1]["output"]
     assert "SECRET" not in f"{model.last_call.system_instructions} {model.last_call.input}"

@@ -114,9 +114,9 @@ def test_an_unknown_name_gets_near_ones(service):
 def test_an_edit_shows_in_the_next_load(service, add_skill):
     path = add_skill("note", body="Old.")
     router = SkillRouter(service)
-    assert router.load_skill("note") == "## Skill: note\n\nOld."
+    assert router.load_skill("note").startswith("## Skill: note\n\nOld.\n")
     path.write_text(path.read_text().replace("Old.", "Newer."))
-    assert router.load_skill("note") == "## Skill: note\n\nNewer."
+    assert router.load_skill("note").startswith("## Skill: note\n\nNewer.\n")
 
 
 def test_bundled_files_are_named_and_can_be_read(service, sample_skills):
@@ -133,7 +133,7 @@ def test_bundled_files_are_named_and_can_be_read(service, sample_skills):
         ("$1 then $ARGUMENTS[0]", 'a "b c"', "b c then a"),
         ("$0|$1", r"don't C:\new\1", r"don't|C:\new\1"),
         ("$0 $1", "$1 $ARGUMENTS", "$1 $ARGUMENTS"),
-        ("$0 costs $1.50 or $100, \\$1", "tea two", "tea costs $1.50 or $100, \\$1"),
+        ("$0 costs $1.50 or $100, \\$1", "tea two", "tea costs $1.50 or $100, $1"),
         ("No slot.", "extra", "No slot.\n\nARGUMENTS: extra"),
         ("Fix $ARGUMENTS.", "", "Fix ."),
         ("Fix $ARGUMENTS $0.", None, "Fix $ARGUMENTS $0."),
@@ -146,7 +146,7 @@ def test_arguments_are_filled_in(body, arguments, filled):
 async def test_an_inline_skill_becomes_active_in_its_session(service, add_skill):
     path = add_skill("greet", body="Greet $0 from ${CLAUDE_SKILL_DIR}.")
     result = await SkillRouter(service, "chat").tools.call("use_skill", {"name": "greet", "arguments": "Ada"})
-    assert result["instructions"] == f"## Skill: greet\n\nGreet Ada from {path.parent}."
+    assert result["instructions"].startswith(f"## Skill: greet\n\nGreet Ada from {path.parent}.\n")
     assert SkillRouter(service, "chat").active_skills == ["greet"]
     assert SkillRouter(service, "other").active_skills == []
 

@@ -3,7 +3,7 @@
 import pytest
 
 from skillsearch import SkillRouter
-from skillsearch.routing.model_tools import load_skill_tool
+from skillsearch.integrations._base import Bridge
 from skillsearch.sdk import agent
 from skillsearch.tools.registry import ToolRegistry
 
@@ -36,12 +36,13 @@ async def test_no_way_in_gives_the_text(service, add_skill, frontmatter, rules, 
             return str([found[0]["results"], found[1]["items"], await self.call_tool("skill_get", name=message)])
 
     router = SkillRouter(service, min_score=0, **rules)
-    tools = ToolRegistry([*router.tools, load_skill_tool(router)])
+    tools = ToolRegistry([*router.tools, *Bridge(router, True, False, {}).tools])
     unasked = [
         router.get_menu(),
         router.smart_route(QUERY, inject=True),
         router.load_skill("vault-kees"),
         await tools.call("list_skills"),
+        await tools.call("skill_search", {"query": QUERY}),
         await tools.call("list_skills", {"query": QUERY}),
         await router.use_skill("reader", "vault-kees"),
         router.active_skills,
