@@ -97,10 +97,6 @@ class Scan(NamedTuple):
     problems: Sequence[Notice] = ()
     warnings: Sequence[Notice] = ()
 
-    @property
-    def stamps(self) -> Mapping[str, str]:
-        return self.stat_keys
-
 
 class Reading(NamedTuple):
     """A skill as read.

@@ -53,14 +53,11 @@ class VectorBuilder:
 
     def build(self, snapshot: Snapshot, index_key: str, stop: threading.Event) -> SemanticIndex | None:
         """Embed what is missing, then select. Each batch is stored as it is made, so an interrupted build resumes."""
-        if missing := self._missing(SAMPLE_KEYS):
-            texts = dict(zip(SAMPLE_KEYS, SMALL_TALK, strict=True))
-            vectors = [self.embed_query(texts[key]) for key in missing if not stop.is_set()]
-            if not stop.is_set():
-                self._store.put(self.space, missing, np.array(vectors))
-        # After an edit only the delta segment lacks vectors, so the store need not be asked about the others.
-        in_delta = np.flatnonzero(snapshot.slots >= snapshot.segments[0].size)
-        for rows in filter(len, (in_delta, np.arange(len(snapshot)))):
+        # After an edit only the delta segment lacks vectors, so the first pass asks the store about no others. The
+        # second also serves a store that found itself damaged during the first, and started afresh.
+        in_delta, every_row = np.flatnonzero(snapshot.slots >= snapshot.segments[0].size), np.arange(len(snapshot))
+        for rows in (in_delta if len(in_delta) else every_row, every_row):
+            self._embed_samples(stop)
             self._embed_missing(snapshot, rows.tolist(), stop)
             if stop.is_set():
                 return None
@@ -72,6 +69,13 @@ class VectorBuilder:
     def embed_query(self, text: str) -> Vectors:
         vector: Vectors = _unit_vectors(partial(self.embedder.embed_query, text), 1)[0]
         return vector
+
+    def _embed_samples(self, stop: threading.Event) -> None:
+        if missing := self._missing(SAMPLE_KEYS):
+            texts = dict(zip(SAMPLE_KEYS, SMALL_TALK, strict=True))
+            vectors = [self.embed_query(texts[key]) for key in missing if not stop.is_set()]
+            if not stop.is_set():
+                self._store.put(self.space, missing, np.array(vectors))
 
     def _embed_missing(self, snapshot: Snapshot, rows: list[int], stop: threading.Event) -> None:
         row_of = dict(zip(Keys(snapshot.column("vector_keys")[rows]), rows, strict=True))

@@ -69,7 +69,8 @@ def test_a_full_disk_answers_from_memory_and_warns(root, cache, queries, largest
     expected = clean_answers(root, cache if warm else cache.with_name("other"), queries[::20])
     found, after, log = in_another_process(workers.answer_with_full_disk, root, cache, queries[::20], largest_file)
     assert (found, after) == (expected, ("hybrid", False))
-    assert 1 <= len(log) == len(set(log)) <= 2
+    assert len(log) == len(set(log)) <= 2
+    assert bool(log) == (not warm or largest_file < 50_000)  # a deletion writes only the small manifest
     assert all("in memory" in line for line in log)
     assert clean_answers(root, cache, queries[::20]) == expected
     assert not list(cache.rglob("*.tmp"))
@@ -92,6 +93,7 @@ def test_a_read_only_cache_answers_from_memory_and_warns(skills, queries, warm):
 def test_the_cache_is_private_holds_no_pickle_and_does_not_grow_with_reloads(root, cache, write_skill):
     counts = set()
     with SkillsService(root, cache, WordHashes()) as service:
+        service.load()
         for number in range(10):
             write_skill(root, "herding", f"Herds {number} zebras.")
             service.load()
