@@ -20,7 +20,7 @@ class Host(NamedTuple):
     user: str  # its folder of the user's skills
     also_reads: tuple[str, ...] = ()  # further folders of skills, in both the project and the home folder
     user_wins: bool = False  # on a name clash; by the open standard the project wins
-    servers_files: tuple[str, str] | None = None  # its MCP servers, the user's and the project's; `setup` needs them
+    servers_files: tuple[str, ...] = ()  # where `setup` registers the MCP server: for the user, then for a project
     servers_key: str = "mcpServers"
     hooks_file: str | None = None  # None if its prompt hook cannot add context
     hook_takes_args: bool = False  # it can start a hook without a shell

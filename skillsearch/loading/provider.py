@@ -56,7 +56,7 @@ class FolderProvider:
             None reads every host's folders, honours every host's settings, and lets the project win.
 
     Raises:
-        InputError: For an unknown scope or host, or an empty root.
+        InputError: For an unknown scope or host, or a root that is not a folder.
     """
 
     def __init__(
@@ -81,7 +81,7 @@ class FolderProvider:
             if "" in named:  # an unset variable, most likely
                 raise InputError("a root is empty text; name a folder that holds skills")
             folders = dict.fromkeys(Path(cwd or "", os.path.expanduser(root)).absolute() for root in named)
-            self._roots = [_Root(str(folder), "project", is_foreign=True) for folder in folders]
+            self._roots = [_Root(_require_folder(str(folder)), "project", is_foreign=True) for folder in folders]
             self._levels += [folder.parents[1] for folder in folders if folder.parent.name in (".claude", ".codex")]
         # Unless we speak for a host, the project alone does not depend on the home folder.
         with_user = bool(host) or (not self._named and bool({"user", "plugin"} & set(chosen)))
@@ -180,8 +180,7 @@ class FolderProvider:
                 root = root._replace(path=os.path.realpath(root.path), switches=both if is_claudes else own)
                 yield root._replace(settings_key=hashlib.sha256(ascii(root[1:]).encode()).hexdigest()[:12])
             elif self._named:
-                fault = "is not a folder" if os.path.exists(root.path) else "does not exist"
-                raise InputError(f"the root {root.path} {fault}; name a folder that holds skills")
+                _require_folder(root.path)
 
     def _stat_key(self, location: str, status: os.stat_result, root: _Root, now: int) -> str:
         modified, changed = status.st_mtime_ns, status.st_ctime_ns
@@ -199,6 +198,13 @@ class FolderProvider:
         """The skill's `agents/openai.yaml`, or "" if it has none or the host does not read it."""
         path = f"{location.rpartition(os.sep)[0]}{os.sep}{CODEX_POLICY_FILE}"
         return path if self._host != CLAUDE_CODE and os.access(path, os.F_OK) else ""
+
+
+def _require_folder(root: str) -> str:
+    if not os.path.isdir(root):
+        fault = "is not a folder" if os.path.exists(root) else "does not exist"
+        raise InputError(f"the root {root} {fault}; name a folder that holds skills")
+    return root
 
 
 def _default_roots(host: str | None, scopes: list[str], levels: list[Path]) -> list[_Root]:

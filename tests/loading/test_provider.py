@@ -69,9 +69,9 @@ def test_bad_arguments(tmp_path, write_skill):
     with pytest.raises(InputError, match="empty"):
         FolderProvider("")
     with pytest.raises(InputError, match="does not exist"):
-        FolderProvider(tmp_path / "gone").scan()
+        FolderProvider(tmp_path / "gone")
     with pytest.raises(InputError, match="not a folder"):
-        FolderProvider(write_skill(tmp_path, "a")).scan()
+        FolderProvider(write_skill(tmp_path, "a"))
 
 
 def test_the_key_follows_the_resolved_roots(repo, write_skill):
