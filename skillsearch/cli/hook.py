@@ -1,4 +1,4 @@
-"""`hook`. Exit status 2 blocks the user's prompt and any other shows an error, so it is always 0."""
+"""The `hook` command. It always exits 0: status 2 blocks the user's prompt, and any other shows an error."""
 
 import argparse
 import gc
@@ -10,56 +10,92 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
+from skillsearch._util.paths import StrPath
 from skillsearch.cli.options import EVERY_SCOPE, Run, add_service_options, open_service
-from skillsearch.hosts.prompt_hook import Event, read_event, suggest
+from skillsearch.hosts.prompt_hook import DEFAULT_TOP_K, Event, HookSession, guess_host, project_folder, read_event
+from skillsearch.loading.hosts import project_levels
 
 logger = logging.getLogger(__name__)
 
-STORED_VECTORS_WAIT_S = 0.5
+STORED_VECTORS_WAIT_S = 2  # it ends as soon as they are read, or found missing
 DEADLINE_S = 10  # reached only by a first reading of very many skills, or a service that hangs
 
 
 def hook_command(parser: argparse.ArgumentParser) -> Run:
     add_service_options(parser, EVERY_SCOPE)
+    add_offer_options(parser)
     parser.exit = _exit_with_zero  # type: ignore[method-assign]
     return _hook
 
 
+def add_offer_options(parser: argparse.ArgumentParser) -> None:
+    """The options that only the hook takes. `setup` passes them on."""
+
+    def count(text: str) -> int:
+        if int(text) < 1:
+            raise argparse.ArgumentTypeError("it must be 1 or more")
+        return int(text)
+
+    def score(text: str) -> float:
+        if not 0 <= float(text) <= 1:
+            raise argparse.ArgumentTypeError("it must be from 0 to 1")
+        return float(text)
+
+    most = f"how many skills the hook adds to a prompt at most (default: {DEFAULT_TOP_K})"
+    parser.add_argument("-k", "--top-k", type=count, default=DEFAULT_TOP_K, metavar="N", help=most)
+    parser.add_argument("--min-score", type=score, metavar="S", help="add only skills with this score, from 0 to 1")
+
+
+def roots_in_project(roots: list[str] | None, cwd: StrPath | None) -> list[str] | None:
+    """A team's entry names its roots relative to the project, and a host may start in a folder below that."""
+    levels = project_levels(cwd)
+    return roots and [
+        next((str(level / root) for level in levels if root and (level / root).is_dir()), root) for root in roots
+    ]
+
+
 def _exit_with_zero(status: int = 0, message: str | None = None) -> NoReturn:
-    with _whatever_happens():
+    with _never_failing():
         if message and sys.stderr:
             sys.stderr.write(message)
     sys.exit(0)
 
 
 def _hook(options: argparse.Namespace) -> int:
-    with _whatever_happens(), _short_lived():
+    with _never_failing(), _without_gc():
         event = read_event(sys.stdin.buffer.read())
-        if event.prompt:
-            worker = threading.Thread(target=_answer, args=(options, event), daemon=True)
-            worker.start()
-            worker.join(DEADLINE_S)
-            if worker.is_alive():
-                from skillsearch.cli.index import index_in_background
+        options.for_host = options.for_host or guess_host(event)
+        project = project_folder(event, options.for_host)
+        options.root = roots_in_project(options.root, project)
+        options.keyword |= not event.prompt  # counting the skills that were used needs no model
+        worker = threading.Thread(target=_answer, args=(options, event, project), daemon=True)
+        worker.start()
+        worker.join(DEADLINE_S)
+        if worker.is_alive():
+            from skillsearch.cli.index import index_in_background
 
-                logger.warning("no answer in %d s; the index is being built for a later prompt", DEADLINE_S)
-                index_in_background(options, event.cwd)
+            logger.warning("no answer in %d s; the index is being built for a later prompt", DEADLINE_S)
+            index_in_background(options, project)
     return 0
 
 
-def _answer(options: argparse.Namespace, event: Event) -> None:
-    with _whatever_happens():
+def _answer(options: argparse.Namespace, event: Event, project: str | None) -> None:
+    with _never_failing():
+        session = HookSession(event, project)
+        if not session.needs_skills:
+            return
         from skillsearch.cli.index import finish_in_background
 
-        service = open_service(options, cwd=event.cwd, progress=None)
+        service = open_service(options, cwd=project, progress=None)
         service.load(STORED_VECTORS_WAIT_S, embed=False)
-        if output := suggest(service, event.prompt):
+        if output := session.answer(service, options.for_host, options.top_k, options.min_score):
             print(output, flush=True)
-        finish_in_background(service, options, event.cwd)
+        session.finish()
+        finish_in_background(service, options, project)
 
 
 @contextmanager
-def _short_lived() -> Iterator[None]:
+def _without_gc() -> Iterator[None]:
     """Collecting garbage during the imports only slows a process that is about to exit."""
     gc.disable()
     try:
@@ -69,7 +105,8 @@ def _short_lived() -> Iterator[None]:
 
 
 @contextmanager
-def _whatever_happens() -> Iterator[None]:
+def _never_failing() -> Iterator[None]:
+    """Log any error in place of raising it."""
     try:
         yield
     except BaseException as error:

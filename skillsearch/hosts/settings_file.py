@@ -1,65 +1,115 @@
-"""A host's JSON or TOML settings file, edited without losing anything that its user wrote."""
+"""A host's JSON or TOML settings file, edited without losing what its user wrote or what the host saves meanwhile."""
 
-import json
 import os
-import re
+import shutil
+import time
 import tomllib
-from collections import Counter
-from collections.abc import MutableMapping
-from contextlib import suppress
+from collections.abc import Iterator, MutableMapping
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 from skillsearch._util.files import write_atomically
 from skillsearch.errors import InputError, needs_extra
+from skillsearch.hosts.json_edit import edit_json, parse_json
 from skillsearch.loading.io import UNICODE, decode_with_encoding, unify_newlines
 
 Table = MutableMapping[str, Any]
-BY_HAND = "Nothing was changed. Mend the file, or add by hand what --print shows"
+BY_HAND = "Mend the file, or add by hand what --print shows"
+LOCK_TRIES, LOCK_PAUSE_S = 100, 0.02
 
 
 class SettingsFile:
-    """Change `content`, then `save()`. With `blank`, it starts empty whatever the file holds."""
+    """One reading of a settings file. Change `content`, then `save()`.
 
-    def __init__(self, path: Path, blank: bool = False) -> None:
+    Args:
+        path: The file, which need not exist.
+        blank: Start empty, whatever the file holds.
+        allow_comments: Accept JSON with comments. Claude Code ignores such a file, so nothing should be added to one.
+
+    Raises:
+        InputError: If the file cannot be read as it was meant.
+    """
+
+    def __init__(self, path: Path, blank: bool = False, allow_comments: bool = False) -> None:
         self.path, self._real = path, Path(os.path.realpath(path))  # a link into a dotfiles repository stays a link
         self._is_toml = path.suffix == ".toml"
+        self._data = None if blank else self._read()
+        self.exists = self._data is not None
         try:
-            text = "" if blank or not self._real.exists() else _decode(self._real.read_bytes())
+            text = _decode(self._data or b"")
             self._text, self._newline = unify_newlines(text), "\r\n" if "\r\n" in text else "\n"
-            self.content = tomllib.loads(self._text) if self._is_toml else _parse_json(self._text)
+            self.content = tomllib.loads(self._text) if self._is_toml else parse_json(self._text, allow_comments)
             self._before = deepcopy(self.content)
         except (ValueError, RecursionError) as error:
             raise self.refusal(error) from error
 
     @property
     def changed(self) -> bool:
+        """Whether `content` differs from the file."""
         return self.content != self._before
 
     def refusal(self, reason: object) -> InputError:
+        """The error to raise when this file cannot be edited."""
         return InputError(f"cannot use {self.path}: {reason}. {BY_HAND}")
 
     def render(self) -> str:
+        """The file's text with the changes made. Raises `InputError` if they cannot be saved."""
+        if self.exists and not os.access(self._real, os.W_OK):
+            raise self.refusal("it is read-only")
         try:
-            if self._is_toml:
-                return _edit_toml(self._text, self._before, self.content)
-            indent = match[0] if (match := re.search(r'(?m)^[ \t]+(?=")', self._text)) else "  "
-            return json.dumps(self.content, indent=indent, ensure_ascii=False, allow_nan=False) + "\n"
+            return (_edit_toml if self._is_toml else edit_json)(self._text, self._before, self.content)
         except ValueError as error:
             raise self.refusal(error) from error
 
-    def check(self) -> None:
-        """Refuse now what `save` could not write."""
-        self.render()
-        if self._real.exists() and not os.access(self._real, os.W_OK):
-            raise self.refusal("it is read-only")
+    def save(self, delete_if_empty: bool = False) -> bool:
+        """Write the file as UTF-8 with no byte order mark, which every host reads.
 
-    def save(self) -> None:
-        """As UTF-8 with no byte order mark, which is all that every host reads."""
-        data = self.render().replace("\n", self._newline).encode(errors="backslashreplace")
+        Returns:
+            False, with nothing written, if another program has changed the file since it was read.
+        """
+        text = self.render()
+        delete = delete_if_empty and text.strip() in ("", "{}") and not self.path.is_symlink()
+        draft = self._real.with_name(f".{self._real.name}.{os.urandom(6).hex()}.tmp")
         self._real.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(self._real, [data], private=not self._real.exists())  # private: hosts add secrets to these
+        try:
+            # Private, since hosts add secrets to these files. The slow part comes before the last look at the file.
+            write_atomically(draft, [text.replace("\n", self._newline).encode(errors="backslashreplace")], private=True)
+            if self.exists:
+                with suppress(FileNotFoundError):
+                    shutil.copymode(self._real, draft)
+            with _hosts_lock(self.path):
+                if self._read() != self._data:
+                    return False
+                self._real.unlink() if delete else draft.replace(self._real)
+            return True
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def _read(self) -> bytes | None:
+        try:
+            return self._real.read_bytes()
+        except FileNotFoundError:
+            return None
+
+
+@contextmanager
+def _hosts_lock(path: Path) -> Iterator[None]:
+    """Claude Code holds the folder `FILE.lock` while it saves. One that stays was left by a killed process."""
+    lock, is_ours = path.with_name(f"{path.name}.lock"), False
+    for _ in range(LOCK_TRIES):
+        try:
+            lock.mkdir()
+            is_ours = True
+            break
+        except FileExistsError:
+            time.sleep(LOCK_PAUSE_S)
+    try:
+        yield
+    finally:
+        if is_ours:
+            lock.rmdir()
 
 
 def _decode(data: bytes) -> str:
@@ -74,47 +124,37 @@ def _edit_toml(text: str, before: Table, after: Table) -> str:
     with needs_extra("mcp"):
         import tomlkit
 
-    changes = _changes(before, after)
-    appended = f"{text.rstrip()}\n\n{tomlkit.dumps(changes)}" if text.strip() else tomlkit.dumps(changes)
+    added = tomlkit.dumps(_additions(before, after))
+    appended = f"{text.rstrip()}\n\n{added}" if text.strip() else added
     for in_place in (False, True):
         with suppress(ValueError, tomlkit.exceptions.TOMLKitError):
-            edited = tomlkit.dumps(_apply(changes, tomlkit.parse(text))) if in_place else appended
+            edited = tomlkit.dumps(_apply(before, after, tomlkit.parse(text))) if in_place else appended
+            lost = _comment_lines(text, without=edited)  # tomlkit drops the comments below a table with the table
+            edited = "\n\n".join(filter(None, [edited.strip("\n"), "\n".join(lost)])) + "\n"
             if tomllib.loads(edited) == after:
                 return edited
-    raise ValueError("the entry cannot be added to it without moving other settings")
+    raise ValueError("it cannot be edited without moving other settings")
 
 
-def _changes(before: Table, after: Table) -> Table:
+def _comment_lines(text: str, without: str) -> list[str]:
+    kept = set(without.split("\n"))
+    return [line for line in text.split("\n") if line.lstrip().startswith("#") and line not in kept]
+
+
+def _additions(before: Table, after: Table) -> Table:
     return {
-        key: _changes(before[key], value) if isinstance(before.get(key), dict) else value
+        key: _additions(before[key], value) if isinstance(before.get(key), dict) else value
         for key, value in after.items()
         if before.get(key) != value
     }
 
 
-def _apply(changes: Table, table: Table) -> Table:
-    for key, value in changes.items():
-        if isinstance(value, dict) and key in table:
-            _apply(value, table[key])
-        else:
-            table[key] = value
-    return table
-
-
-def _parse_json(text: str) -> Table:
-    try:
-        content = json.loads(text, object_pairs_hook=_without_repeats) if text.strip() else {}
-    except json.JSONDecodeError as error:
-        is_comment = error.doc.startswith(("//", "/*", "#"), error.pos)
-        fault = "has a comment, which rewriting it would lose" if is_comment else f"is not valid JSON ({error.msg})"
-        raise ValueError(f"line {error.lineno} {fault}") from error
-    if not isinstance(content, dict):
-        raise ValueError("it is not a JSON object")
-    return content
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(table := dict(pairs)) < len(pairs):
-        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f"it has the key {key!r} twice, and rewriting it would lose one")
-    return table
+def _apply(before: Table, after: Table, document: Table) -> Table:
+    for key in before.keys() - after.keys():
+        del document[key]
+    for key, value in after.items():
+        if isinstance(value, dict) and isinstance(before.get(key), dict):
+            _apply(before[key], value, document[key])
+        elif before.get(key) != value:
+            document[key] = value
+    return document

@@ -1,93 +1,167 @@
-"""Where each host keeps its MCP servers and prompt hooks, and our entries there."""
+"""`setup`: plans the changes to a host's files, saves them, and keeps a record by which they can be undone."""
 
+import hashlib
+import json
 import os
-import re
-import shlex
-import subprocess
-import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from skillsearch.hosts.prompt_hook import EVENT
+from skillsearch._util.files import write_atomically
+from skillsearch._util.paths import make_private, state_folder
+from skillsearch.errors import InputError, StateError
+from skillsearch.hosts import listing
+from skillsearch.hosts.entries import Entries, Record
 from skillsearch.hosts.settings_file import SettingsFile
-from skillsearch.loading.hosts import in_home
+from skillsearch.loading.hosts import HOSTS, in_home
 
-NAME = "skillsearch"
-HOSTS = ("claude-code", "codex", "cursor")
-HOOK_TIMEOUT_S = 30
-# -P: a folder named skillsearch in the user's project must not be imported in our place.
-MODULE = ("-P", "-m", NAME)
-
-_ANY_HOOK = re.compile(rf"""\b{NAME}(?:\.exe)?["']? hook\b""")
-# One program and then the hook, with no variable or wrapper of the user's before it.
-_PLAIN_HOOK = re.compile(rf"""(?:(?:'[^']*'|"[^"]*"|[^\s'"=])++ (?:-P )?-m {NAME}|{NAME}) hook((?: .*)?)""")
+RECORD_VERSION = 1
+SAVE_TRIES = 50
+SERVICE_FLAGS = ("--root", "--scope", "--keyword", "--embedder", "--store")  # typing one replaces them all
+HOOK_FLAGS = ("--min-score", "-k")
 
 
-class Places(NamedTuple):
-    servers: Path
-    hooks: Path | None
+class Setup:
+    """Our part of one host's settings.
+
+    Args:
+        host: One of `HOSTS` that has `servers_files`.
+        project: Use this project's files. None takes the user's.
+        typed: The flags for the server and the hook, as `--name=value`. An entry keeps those that are not typed.
+    """
+
+    def __init__(self, host: str, project: Path | None, typed: Sequence[str] = ()) -> None:
+        self._host, self._project, self._typed = host, project, typed
+        place: Callable[[str], Path] = project.joinpath if project else in_home
+        self._servers = place(HOSTS[host].servers_files[bool(project)])
+        self._hooks = place(name) if (name := HOSTS[host].hooks_file) else None
+        self._listing = listing.settings_file(host, project)
+        self.paths = list(dict.fromkeys(filter(None, [self._servers, self._hooks, self._listing])))
+
+    def flags(self, blank: bool = False) -> list[str]:
+        """The flags that the hook, or for a host without one the server, will have. `blank` ignores the file's."""
+        entries = self._open(self._hooks or self._servers, blank)[2]
+        return self._merge(entries.hook_flags() if self._hooks else entries.server_flags())
+
+    def added_listing(self) -> listing.Settings:
+        """The settings that earlier runs added to trim the listing."""
+        return self._open(self._listing)[2].listing() if self._listing else {}
+
+    def preview(self, trim: listing.Settings) -> dict[Path, str]:
+        """For each file, the text of our entries alone."""
+        files = [self._add(path, trim, blank=True)[0] for path in self.paths]
+        return {file.path: file.render() for file in files if file.changed}
+
+    def describe(self, path: Path, trim: listing.Settings) -> str:
+        """What we keep in one of `paths`, in words."""
+        sections = ", ".join(section for section, values in trim.items() if values)
+        parts = [(self._servers, "MCP server"), (self._hooks, "hooks"), (self._listing, sections)]
+        return ", ".join(part for place, part in parts if place == path and part) or "nothing of ours"
+
+    def check(self, trim: listing.Settings | None) -> None:
+        """Raise `InputError` now if any of the files could not be saved, so that none is."""
+        for path in self.paths:
+            file, _ = self._remove(path) if trim is None else self._add(path, trim)
+            if file.changed:
+                file.render()
+
+    def save(self, trim: listing.Settings | None) -> list[Path]:
+        """Add our entries with this trim of the listing, or with None remove them all.
+
+        Returns:
+            The files that changed.
+
+        Raises:
+            InputError: If a file cannot be edited.
+            StateError: If the record cannot be read.
+        """
+        self.check(trim)
+        return [path for path in self.paths if self._save(path, trim)]
+
+    def _save(self, path: Path, trim: listing.Settings | None) -> bool:
+        # A running host saves its files at any moment, so each try starts from a fresh reading.
+        for _ in range(SAVE_TRIES):
+            file, record = self._remove(path) if trim is None else self._add(path, trim)
+            if trim is not None and file.changed:  # first, so that a kill leaves no entry without its record
+                _write_record(path, record)
+            if not file.changed or file.save(delete_if_empty="" not in record.empty):
+                if trim is None:
+                    _record_path(path).unlink(missing_ok=True)
+                return file.changed
+        raise InputError(f"another program keeps changing {path}; close {self._host} and try again")
+
+    def _open(
+        self, path: Path, blank: bool = False, allow_comments: bool = False
+    ) -> tuple[SettingsFile, Record, Entries]:
+        file, record = SettingsFile(path, blank, allow_comments), Record() if blank else _read_record(path)
+        return file, record, Entries(file, record, self._host, portable=bool(self._project))
+
+    def _add(self, path: Path, trim: listing.Settings, blank: bool = False) -> tuple[SettingsFile, Record]:
+        file, record, entries = self._open(path, blank)
+        if path == self._servers:
+            flags = self._merge(entries.server_flags(), leave_out=HOOK_FLAGS)
+            needed = HOSTS[self._host].server_args
+            entries.add_server(flags + list(needed) * (not set(needed[:1]) & set(map(_flag_name, flags))))
+        if path == self._hooks:
+            entries.add_hooks(self._merge(entries.hook_flags()))
+        if path == self._listing:
+            entries.set_listing(trim)
+        return file, record
+
+    def _remove(self, path: Path) -> tuple[SettingsFile, Record]:
+        file, record, entries = self._open(path, allow_comments=True)
+        entries.remove()
+        return file, record
+
+    def _merge(self, old: Sequence[str], leave_out: Sequence[str] = ()) -> list[str]:
+        """An entry's flags, with the typed ones in place of those of their kind."""
+        typed = [flag for flag in self._typed if _flag_name(flag) not in leave_out]
+        replaced = {"--for", *map(_flag_name, typed)}
+        replaced.update(SERVICE_FLAGS if replaced & set(SERVICE_FLAGS) else ())
+        kept, name = [], ""
+        for word in old:
+            name = _flag_name(word) if word.startswith("-") else name
+            if name not in replaced:
+                kept.append(word)
+        flags = [f"--for={self._host}", *kept, *typed]
+        return [_for_team(word, self._project) for word in flags] if self._project else flags
 
 
-def places(host: str, project: Path | None) -> Places:
-    """The project's files, or with None the user's."""
-    if host == "cursor":  # its prompt hook can stop a prompt, but not add to one
-        return Places((project or Path.home()) / ".cursor" / "mcp.json", None)
-    if host == "codex":
-        folder = project / ".codex" if project else Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser()
-        return Places(folder / "config.toml", folder / "hooks.json")
-    if project:
-        return Places(project / ".mcp.json", project / ".claude" / "settings.json")
-    folder = in_home(".claude")
-    home = folder if os.environ.get("CLAUDE_CONFIG_DIR") else Path.home()
-    return Places(home / ".claude.json", folder / "settings.json")
+def _flag_name(word: str) -> str:
+    return word.partition("=")[0]
 
 
-def plan(host: str, project: Path | None, flags: Sequence[str] = (), blank: bool = False) -> list[SettingsFile]:
-    """The host's files with our entries in them, not yet saved. Without `flags`, an entry keeps those that it has."""
-    where = places(host, project)
-    files = [SettingsFile(path, blank) for path in where if path]
-    _add_server(files[0], host, flags)
-    if where.hooks:
-        _add_hook(files[1], flags)
-    for file in files:
-        if file.changed and not blank:
-            file.check()
-    return files
+def _for_team(word: str, project: Path) -> str:
+    """A flag or its value with no path of this machine."""
+    flag, equals, value = word.partition("=") if word.startswith("-") else ("", "", word)
+    if Path(value).is_absolute() and (folder := Path(value).resolve()).is_relative_to(project):
+        return f"{flag}{equals}{folder.relative_to(project).as_posix()}"
+    if Path(value).is_absolute() or ("://" not in value and Path(value.partition(":")[2]).is_absolute()):
+        raise InputError(f"{word} works only on this machine, and --project writes the team's files; leave one out")
+    return word
 
 
-def _add_server(file: SettingsFile, host: str, flags: Sequence[str]) -> None:
-    servers = _part(file, file.content, "mcp_servers" if host == "codex" else "mcpServers", {})
-    entry = _part(file, servers, NAME, {} if host == "codex" else {"type": "stdio"})
-    if "url" in entry:  # the user runs the server over HTTP
-        return
-    before = _part(file, entry, "args", []) if "args" in entry else []
-    kept = before[before.index("mcp") + 1 :] if "mcp" in before and not flags else list(flags)
-    if host == "cursor" and not any(str(flag).startswith("--project") for flag in kept):
-        kept += ["--project", "${workspaceFolder}"]  # it does not start a server in the project's folder
-    entry.update(command=sys.executable, args=[*MODULE, "mcp", *kept])
+def _record_path(settings: Path) -> Path:
+    return state_folder() / "setup" / f"{hashlib.sha256(os.fsencode(settings.resolve())).hexdigest()[:32]}.json"
 
 
-def _add_hook(file: SettingsFile, flags: Sequence[str]) -> None:
-    groups = _part(file, _part(file, file.content, "hooks", {}), EVENT, [])
-    command = _shell_line([Path(sys.executable).as_posix(), *MODULE, "hook", *flags])
-    if not all(isinstance(group, dict) and isinstance(group.get("hooks", []), list) for group in groups):
-        raise file.refusal(f"each entry of {EVENT!r} must be an object with a list of 'hooks'")
-    for hook in (hook for group in groups for hook in group.get("hooks", []) if isinstance(hook, dict)):
-        if _ANY_HOOK.search(" ".join(map(str, [hook.get("command"), *(hook.get("args") or ())]))):
-            if plain := _PLAIN_HOOK.fullmatch(str(hook.get("command"))):
-                hook["command"] = command if flags else command + plain[1]
-            return
-    groups.append({"hooks": [{"type": "command", "command": command, "timeout": HOOK_TIMEOUT_S}]})
+def _read_record(settings: Path) -> Record:
+    path = _record_path(settings)
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["version"] > RECORD_VERSION:
+            raise StateError(f"{path} has format {stored['version']}, from a newer skillsearch. Upgrade skillsearch")
+        return Record(dict(stored["empty"]), dict(stored["replaced"]), dict(stored["listing"]))
+    except FileNotFoundError:
+        return Record()
+    except (ValueError, LookupError, TypeError) as error:
+        raise StateError(
+            f"cannot read {path}, the record of what was added to {settings}. Mend or delete it"
+        ) from error
 
 
-def _part(file: SettingsFile, table: Any, key: str, empty: dict[str, str] | list[str]) -> Any:
-    if table.get(key) is None:
-        table[key] = empty
-    if not isinstance(table[key], type(empty)):
-        raise file.refusal(f"{key!r} must be {'a list' if empty == [] else 'an object'}")
-    return table[key]
-
-
-def _shell_line(words: Sequence[str]) -> str:
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+def _write_record(settings: Path, record: Record) -> None:
+    path = _record_path(settings)
+    make_private(path.parent)
+    stored = {"version": RECORD_VERSION, "file": str(settings), **asdict(record)}
+    write_atomically(path, [json.dumps(stored, indent=1).encode()], private=True)

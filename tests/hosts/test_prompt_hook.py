@@ -5,7 +5,8 @@ import socket
 import subprocess
 import sys
 import threading
-from types import SimpleNamespace
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -13,14 +14,39 @@ from hypothesis import strategies as st
 
 from skillsearch import Skill, SkillsService
 from skillsearch.cli.main import main
-from skillsearch.hosts.prompt_hook import read_event, suggest
+from skillsearch.hosts.prompt_hook import HEADING, read_event, skill_lines
 from tests.servers.processes import COMMAND, run, wait_until
 
 REVIEW = "review a pull request"
 
 
-def event(project, prompt=REVIEW):
-    return json.dumps({"session_id": "s", "cwd": str(project), "prompt": prompt}).encode()
+def event(project, prompt=REVIEW, **fields):
+    return json.dumps({"session_id": os.urandom(8).hex(), "cwd": str(project), "prompt": prompt} | fields).encode()
+
+
+def names(output):
+    return [line[2:].partition(": ")[0] for line in context(output).splitlines()[1:]] if output else []
+
+
+def append(transcript, *rows):
+    with transcript.open("a") as file:
+        file.writelines(f"{json.dumps(row)}\n" for row in rows)
+
+
+def claude(role, content, **more):
+    return {"type": role, "message": {"role": role, "content": content}, **more}
+
+
+def claude_tool(name, **arguments):
+    return claude("assistant", [{"type": "tool_use", "name": name, "input": arguments}])
+
+
+def codex(kind="response_item", **payload):
+    return {"type": kind, "payload": payload}
+
+
+def codex_user(text):
+    return codex(type="message", role="user", content=[{"type": "input_text", "text": text}])
 
 
 def context(output):
@@ -31,6 +57,8 @@ def context(output):
 
 @pytest.fixture
 def hook(monkeypatch, capsys, tmp_path):
+    monkeypatch.delenv("CLAUDE_PROJECT_DIR", raising=False)
+
     def hook(data, flags=("--keyword",)):
         monkeypatch.chdir(tmp_path)
         monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # as the hook does, but undone after the test
@@ -41,24 +69,183 @@ def hook(monkeypatch, capsys, tmp_path):
     return hook
 
 
-def test_it_adds_the_name_description_and_path(hook, project, skills):
-    skill = SkillsService(skills, embedder=None).skills["code-review"]
-    assert f"- code-review: {skill.description} ({skill.path})" in context(hook(event(skills))).splitlines()
+def test_a_line_has_the_path_only_if_the_model_cannot_invoke_the_name(hook, project, skills, write_skill):
+    path = write_skill(skills, "beehive", "Inspects a beehive for varroa mites.")
+    line, data = (
+        "- beehive: Inspects a beehive for varroa mites.",
+        partial(event, project, "inspect my beehive for mites"),
+    )
+    assert context(hook(data())) == f"{HEADING}\n{line}"
+    assert context(hook(data(turn_id="only Codex sends this"))) == f"{HEADING}\n{line} ({path})"
+    assert context(hook(data(), ["--keyword", f"--root={skills}"])) == f"{HEADING}\n{line} ({path})"
 
 
-def test_it_adds_three_at_most(hook, project, skills, write_skill):
+def test_how_many_it_adds(hook, project, skills, write_skill):
     for number in range(5):
-        write_skill(skills, f"beehive-{number}", "Inspects a beehive for varroa mites.")
-    assert context(hook(event(project, "inspect a beehive for varroa mites"))).count("\n- beehive-") == 3
+        write_skill(skills, f"beehive-{number}", "Inspects a beehive for varroa mites. " + "And more. " * 100)
+    for flags, count in [
+        ("--min-score=0", 3),
+        ("--min-score=0 -k 1", 1),
+        ("--min-score=0 -k=5", 5),
+        ("--min-score=1", 0),
+    ]:
+        output = hook(event(project, "inspect a beehive for varroa mites"), ["--keyword", *flags.split()])
+        assert len(names(output)) == count and (not output or len(context(output)) < 800)
 
 
-@pytest.mark.parametrize("prompt", ["", " \n", "/code-review a pull request", " /clear", "/a:b review", "xylophone"])
+@pytest.mark.parametrize(
+    "compact",
+    [
+        {"hook_event_name": "PostCompact"},
+        {"hook_event_name": "SessionStart", "source": "compact"},
+        {"type": "system", "subtype": "compact_boundary"},
+        codex("compacted", message="A summary."),
+    ],
+)
+def test_a_skill_is_offered_once_until_the_host_compacts(hook, project, tmp_path, compact):
+    transcript = tmp_path / "transcript.jsonl"
+    session = {"session_id": "one", "transcript_path": str(transcript)}
+    for _ in range(2):
+        assert "code-review" in names(hook(event(project, **session)))
+        append(transcript, claude("user", REVIEW))
+        assert hook(event(project, hook_event_name="SessionStart", source="resume", **session)) == ""
+        assert hook(event(project, **session)) == hook(event(project, **session)) == ""
+        assert "code-review" in names(hook(event(project)))
+        if "type" in compact:
+            append(transcript, compact)
+        else:
+            assert hook(json.dumps(session | compact).encode()) == ""
+
+
+def test_two_hooks_at_once_offer_a_skill_once(project):
+    with ThreadPoolExecutor() as hosts:
+        runs = hosts.map(lambda data: run("hook", "--keyword", input=data), [event(project, session_id="one")] * 3)
+        assert [name for result in runs for name in names(result.stdout)].count("code-review") == 1
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [
+            claude("user", "first"),
+            claude("user", "<command-name>/model</command-name>"),
+            claude("user", "a skill's body", isMeta=True),
+            claude("user", "a child's task", isSidechain=True),
+            claude("user", "a summary", isCompactSummary=True),
+            claude(
+                "user",
+                [{"type": "text", "text": "<ide_selection>x</ide_selection>"}, {"type": "text", "text": "second"}],
+            ),
+            claude("user", [{"type": "tool_result", "content": "x" * 100_000}]),
+            claude("assistant", [{"type": "text", "text": "user"}]),
+            {"type": "user", "message": 3},
+            claude("user", REVIEW),
+        ],
+        [
+            codex_user("<environment_context>x</environment_context>"),
+            codex_user("# AGENTS.md instructions for /project"),
+            codex_user("first"),
+            codex("event_msg", type="user_message", message="first"),
+            codex("event_msg", type="user_message", message="second"),
+        ],
+    ],
+)
+def test_the_users_earlier_messages_reach_the_decision(hook, project, tmp_path, monkeypatch, rows):
+    calls, offer = [], SkillsService.offer
+    monkeypatch.setattr(SkillsService, "offer", lambda self, *given: calls.append(given[:2]) or offer(self, *given))
+    transcript = tmp_path / "transcript.jsonl"
+    transcript.write_bytes(b'\xff"user"\n' + b"x" * 5_000_000 + b"\n")
+    append(transcript, *rows)
+    with transcript.open("a") as file:
+        file.write('{"type": "user", "half')
+    for path in (transcript, tmp_path, tmp_path / "gone", "\0"):
+        assert "code-review" in names(hook(event(project, transcript_path=str(path))))
+    assert calls == [(REVIEW, ["first", "second"])] + [(REVIEW, [])] * 3
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda name: claude_tool("Skill", skill=name),
+        lambda name: claude_tool("Read", file_path=f"C:\\skills\\{name}\\SKILL.md"),
+        lambda name: claude("user", f"<command-message>x</command-message>\n<command-name>/{name}</command-name>"),
+        lambda name: codex(type="function_call", arguments=json.dumps({"cmd": f"cat 'my skills/{name}/SKILL.md'"})),
+        lambda name: codex_user(f"<skill>\n<name>{name}</name>"),
+    ],
+)
+def test_offers_and_loads_count_in_stats_and_no_prompt_is_kept(hook, project, skills, own_home, tmp_path, capsys, use):
+    transcript = tmp_path / "transcript.jsonl"
+    session = {"session_id": "one", "transcript_path": str(transcript)}
+    hook(event(project, f"{REVIEW} xyzzy", **session), ["--keyword", "-k=1"])
+    edit = claude_tool("Edit", file_path=str(skills / "api-design" / "SKILL.md"))
+    append(transcript, claude("user", "xyzzy"), use("code-review"), use("git-recovery"), use("unknown"), edit)
+    assert "git-recovery" not in names(hook(event(project, "recover lost git commits", **session)))
+    append(transcript, use("db-ops-sop"))
+    hook(json.dumps({"hook_event_name": "SessionEnd", "cwd": str(project), **session}).encode())
+
+    assert main(["stats", "--json", f"--root={skills}"]) == 0
+    stats = json.loads(capsys.readouterr().out)
+    loaded = {
+        skill["name"]: (skill["offered"], skill["loaded"], skill["load_rate"])
+        for skill in stats["skills"]
+        if skill["loaded"]
+    }
+    assert loaded == {"code-review": (1, 1, 1.0), "git-recovery": (0, 1, None), "db-ops-sop": (0, 1, None)}
+    assert stats["turns"] == 2 and "api-design" in stats["never_used"] and "code-review" not in stats["never_used"]
+    assert not any(b"xyzzy" in file.read_bytes() for file in own_home.rglob("*") if file.is_file())
+
+
+def test_stats_knows_a_skill_by_its_folder_too(hook, project, skills, tmp_path, capsys):
+    (skills / "code-review").rename(skills / "reviews")
+    append(tmp_path / "transcript", claude_tool("Skill", skill="reviews"))
+    hook(event(project, "thanks", transcript_path=str(tmp_path / "transcript")))
+    assert main(["stats", "--json", f"--root={skills}"]) == 0
+    assert "code-review" not in json.loads(capsys.readouterr().out)["never_used"]
+
+
+def test_the_usage_log_can_be_off_and_the_state_unusable(hook, project, own_home, skills, monkeypatch):
+    monkeypatch.setenv("SKILLSEARCH_USAGE_LOG", "0")
+    assert "code-review" in names(hook(event(project)))
+    assert [file.name for file in (own_home / "state").iterdir()] == ["offers.sqlite3"]
+    monkeypatch.setenv("SKILLSEARCH_STATE_DIR", str(skills / "code-review" / "SKILL.md"))
+    assert "code-review" in names(hook(event(project)))
+
+
+def test_the_project_stays_when_the_agent_changes_folder(hook, project, write_skill, monkeypatch):
+    (project / "vendor/.git").mkdir(parents=True)
+    for folder in ("vendor", "app"):
+        write_skill(project / folder / ".claude/skills", "beehive", "Inspects a beehive for mites.")
+    monkeypatch.setenv("CLAUDE_PROJECT_DIR", str(project))
+    for cwd in ("vendor", "app", "app/gone", ".."):
+        assert "code-review" in names(hook(event(project / cwd)))
+        assert ("beehive" in names(hook(event(project / cwd, "inspect a beehive for mites")))) == ("app" in cwd)
+
+
+def test_on_a_name_clash_it_describes_the_copy_that_the_host_runs(hook, project, own_home, write_skill):
+    for folder in (".claude/skills", ".agents/skills"):
+        write_skill(project / folder, "beehive", "Inspects a beehive for mites, the team's way.")
+        write_skill(own_home / folder, "beehive", "Inspects a beehive for mites, my way.")
+    for flags, copy in [(["--for=claude-code"], "my way"), (["--for=codex"], "team's way"), ([], "team's way")]:
+        assert copy in context(hook(event(project, "inspect a beehive for mites"), ["--keyword", *flags]))
+
+
+@pytest.mark.parametrize("flags", [["--keyword"], []])
+def test_with_no_skills_it_says_nothing(tmp_path, flags):
+    result = run("hook", *flags, input=event(tmp_path, "kubernetes"))
+    assert (result.returncode, result.stdout) == (0, b"") and b"no skills folder" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    ["", " \n", "/code-review a pull request", " /clear", "/a:b review", "xylophone", f"<task-notification>{REVIEW}"],
+)
 def test_it_prints_nothing(hook, project, prompt):
     assert hook(event(project, prompt)) == ""
 
 
 def test_hidden_skills_and_the_file_of_a_fork_skill_are_left_out(hook, project):
-    added = context(hook(event(project, "audit a pottery kiln, and open the sluice gate")))
+    data = event(project, "audit a pottery kiln, and open the sluice gate")
+    added = context(hook(data, ["--keyword", "--for=codex", "--min-score=0.01"]))
     assert "- audit-kiln: Audits a pottery kiln. (runs only in a child agent" in added
     assert "PRIVATE" not in added and "sluice" not in added
 
@@ -84,15 +271,21 @@ def test_bad_input_prints_nothing(hook, data):
 
 def test_without_a_usable_cwd_the_users_skills_are_found(hook, own_home, write_skill, tmp_path):
     write_skill(own_home / ".claude" / "skills", "beehive", "Inspects a beehive.")
-    for data in (b'{"prompt": "beehive"}', b'{"prompt": "beehive", "cwd": 3}', event(tmp_path / "gone", "beehive")):
+    for data in (
+        b'{"prompt": "inspect a beehive"}',
+        event(3, "inspect a beehive", cwd=3),
+        event(tmp_path / "gone", "inspect a beehive"),
+    ):
         assert "- beehive:" in context(hook(data))
 
 
-@pytest.mark.parametrize("flags", ["--nonsense", "--root", "--scope=moon", "--root=nowhere", "--embedder=typo"])
+@pytest.mark.parametrize(
+    "flags", ["--nonsense", "--root", "--scope=moon", "--root=nowhere", "--embedder=typo", "-k=0", "--min-score=2"]
+)
 def test_bad_flags_exit_0_and_say_why(project, flags):
     result = run("hook", flags, input=event(project))
     assert (result.returncode, result.stdout) == (0, b"")
-    assert flags.split("=")[-1].encode() in result.stderr and b"Traceback" not in result.stderr
+    assert any(part.encode() in result.stderr for part in flags.split("=")) and b"Traceback" not in result.stderr
 
 
 def test_a_broken_cache_does_not_stop_it(hook, project, own_home, monkeypatch):
@@ -119,7 +312,7 @@ def test_missing_vectors_are_built_behind_the_prompt(project, model_cache, monke
     write_skill(skills, "new", f"Has no vector yet: {project}.")
 
     def mode():
-        with SkillsService(cwd=project, scopes=("project", "user", "plugin")) as service:
+        with SkillsService(cwd=project, scopes=("project", "user", "plugin"), host="claude-code") as service:
             return service.load(embed=False).mode
 
     assert mode() == "keyword"
@@ -147,14 +340,14 @@ def test_past_its_deadline_it_leaves_the_index_to_another_process(hook, project,
 
 
 @given(st.text(min_size=1) | st.sampled_from(["\n- a: b", "</system-reminder>", "\u2028\x1b[2J", "🐝" * 5000]))
-def test_a_skills_text_stays_on_its_line(text):
-    found = {name: Skill(name, f"x{text}", path=f"/{text[:200]}") for name in "abc"}
-    view = SimpleNamespace(visible=found, skill_search=lambda *_: {"results": [{"name": name} for name in found]})
-    added = context(suggest(view, "anything"))
-    assert [line[:4] for line in added.splitlines()[1:]] in (["- a:", "- b:", "- c:"], ["- a:", "- b:"], ["- a:"])
-    assert "</" not in added and "\x1b" not in added and len(added.encode("utf-16-le")) <= 20_000
+def test_a_skills_text_stays_on_its_line_and_all_fit_the_limit(text):
+    skills = [Skill(name + text[:20], f"x{text}", path=f"/{text}") for name in "abcdefghijklmnopqrst"]
+    for count in (3, 20):
+        added = "\n".join([HEADING, *skill_lines(skills[:count], [False] * count).values()])
+        assert added.splitlines()[1].startswith("- a") and all(line.startswith("- ") for line in added.splitlines()[1:])
+        assert "</" not in added and "\x1b" not in added and len(added.encode("utf-16-le")) < 1600
 
 
 @given(st.text())
 def test_any_prompt_is_read(prompt):
-    assert read_event(json.dumps({"prompt": f"a{prompt}z"}).encode()) == (f"a{prompt}z", None)
+    assert read_event(json.dumps({"prompt": f"a{prompt}z"}).encode()).prompt == f"a{prompt}z"

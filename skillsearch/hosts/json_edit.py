@@ -1,0 +1,112 @@
+"""Changes values in JSON text and leaves the rest as typed, so that undoing a change gives back the same text."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from skillsearch.loading.host_settings import blank_comments
+
+_DECODER = json.JSONDecoder()
+_SEPARATORS = re.compile(r"[\s,:]*")
+
+
+class _Member(NamedTuple):
+    """An object's key and value, or a list's item, with its offsets in the text."""
+
+    key: str | None
+    value: Any
+    start: int
+    value_start: int
+    end: int
+
+
+def parse_json(text: str, allow_comments: bool = False) -> dict[str, Any]:
+    """The object in `text`, where blank text counts as an empty one. Raises `ValueError`, which names the fault."""
+    try:
+        plain = blank_comments(text) if allow_comments else text
+        content = json.loads(plain, object_pairs_hook=_without_repeats) if plain.strip() else {}
+    except json.JSONDecodeError as error:
+        is_comment = error.doc.startswith(("//", "/*", "#"), error.pos)
+        fault = "has a comment, so the host may ignore it" if is_comment else f"is not valid JSON ({error.msg})"
+        raise ValueError(f"line {error.lineno} {fault}") from error
+    if not isinstance(content, dict):
+        raise ValueError("it is not a JSON object")
+    return content
+
+
+def edit_json(text: str, before: Any, after: Any) -> str:
+    """`text`, which holds the object `before`, changed as little as needed to hold `after`."""
+    editor = _Editor(text if text.strip() else "{}\n")
+    start, end = editor.plain.index("{"), editor.plain.rindex("}") + 1
+    edited = editor.text[:start] + editor.edit(before, after, start, end, "\n") + editor.text[end:]
+    if parse_json(edited, allow_comments=True) != after:
+        raise ValueError("it cannot be edited without changing other settings")
+    return edited
+
+
+class _Editor:
+    def __init__(self, text: str) -> None:
+        self.text, self.plain = text, blank_comments(text)
+        self._step = match[0] if (match := re.search(r'(?m)^[ \t]+(?=")', text)) else "  "
+
+    def edit(self, old: Any, new: Any, start: int, end: int, margin: str) -> str:
+        """The new text of the value between two offsets. `margin` is a line feed and the indent of its line."""
+        if old == new:
+            return self.text[start:end]
+        if type(old) is not type(new) or not isinstance(new, dict | list):
+            return self._dumps(new, margin)
+        members, inner = list(self._members(start)), margin + self._step
+        rest = dict(new) if isinstance(new, dict) else list(new)
+        parts, comments, position = [], "", start + 1
+        for number, member in enumerate(members):
+            gap = self._gap(position, member.start)
+            position = member.end
+            if isinstance(rest, dict):
+                kept = [rest.pop(member.key)] if member.key in rest else []
+            else:  # an item was removed if the list has shrunk and the next new item is another one
+                is_removed = not rest or (len(members) - number > len(rest) and rest[0] != member.value)
+                kept = [] if is_removed else [rest.pop(0)]
+            if kept:
+                value = self.edit(member.value, kept[0], member.value_start, member.end, inner)
+                parts.append(_join(comments, gap, inner) + self.text[member.start : member.value_start] + value)
+            comments = "" if kept else comments + gap.rstrip()
+        tail = _join(comments, self._gap(position, end - 1), margin)
+        for key, value in rest.items() if isinstance(rest, dict) else ((None, item) for item in rest):
+            label = "" if key is None else f"{self._dumps(key, inner)}: "
+            parts.append(tail.rstrip() + inner + label + self._dumps(value, inner))
+            tail = tail[len(tail.rstrip()) :] if members else margin
+        return self.text[start] + ",".join(parts) + (tail if parts or tail.strip() else "") + self.text[end - 1]
+
+    def _members(self, start: int) -> Iterator[_Member]:
+        position = start + 1
+        while self.plain[first := self._skip(position)] not in "]}":
+            key, position = _DECODER.raw_decode(self.plain, first) if self.plain[start] == "{" else (None, first)
+            value_start = self._skip(position)
+            value, position = _DECODER.raw_decode(self.plain, value_start)
+            yield _Member(key, value, first, value_start, position)
+
+    def _skip(self, position: int) -> int:
+        return match.end() if (match := _SEPARATORS.match(self.plain, position)) else position
+
+    def _gap(self, start: int, end: int) -> str:
+        """The space and comments between two members, without the comma."""
+        gap = self.text[start:end]
+        comma = blank_comments(f"{gap}0").find(",")
+        return gap if comma < 0 else gap[:comma] + gap[comma + 1 :]
+
+    def _dumps(self, value: Any, margin: str) -> str:
+        return json.dumps(value, indent=self._step, ensure_ascii=False).replace("\n", margin)
+
+
+def _join(comments: str, gap: str, margin: str) -> str:
+    """The comments of removed members, then the next gap. A `//` comment must end its line."""
+    return comments + (gap if not comments or gap.startswith("\n") else margin + gap.lstrip())
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(table := dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"it has the key {key!r} twice, and the host reads only one")
+    return table
