@@ -1,1 +1,1 @@
-"""Everything that writes skills: sources, install, the lock file, authoring, export and learned procedures."""
+"""Everything that changes a project's skills: git sources, installing, authoring, exporting and learning."""

@@ -1,14 +1,15 @@
-"""`skillsearch.lock`: people merge and edit it, and it may come from a stranger."""
+"""Reading and writing `skillsearch.lock`. It is checked strictly: people merge it, and it comes with a clone."""
 
 import json
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from skillsearch.catalog.git.run import redact
 from skillsearch.catalog.sources.spec import BUILT_IN, Source, check_path
-from skillsearch.catalog.validation import folder_name
+from skillsearch.catalog.validation import folder_for
 from skillsearch.errors import CatalogError, SkillFileError
 from skillsearch.loading.hosts import HOSTS
 from skillsearch.loading.io import decode_text, read_regular_file
@@ -31,6 +32,8 @@ class Locked:
 
 @dataclass
 class Lock:
+    """The content of the lock file."""
+
     sources: dict[str, Source] = field(default_factory=dict)
     retired: set[str] = field(default_factory=set)  # sources that were removed, and that installed skills still need
     skills: dict[str, Locked] = field(default_factory=dict)
@@ -39,6 +42,18 @@ class Lock:
 
     def active_sources(self) -> list[Source]:
         return [source for name, source in sorted(self.sources.items()) if name not in self.retired]
+
+    def same_source(self, source: Source) -> Source | None:
+        """The entry that fetches the same as `source`, whatever it is called."""
+        return next((known for known in self.sources.values() if known.identity == source.identity), None)
+
+    def add_source(self, source: Source) -> Source:
+        """Add or revive a source. Returns its entry, which has a number added to its name if that was taken."""
+        names = (f"{source.name}-{number}" if number > 1 else source.name for number in count(1))
+        entry = self.same_source(source) or replace(source, name=next(n for n in names if n not in self.sources))
+        self.sources[entry.name] = entry
+        self.retired.discard(entry.name)
+        return entry
 
     def to_bytes(self) -> bytes:
         needed = {skill.source for skill in self.skills.values()}
@@ -51,10 +66,7 @@ class Lock:
         content = self.as_read | {"version": FORMAT_VERSION, "hosts": self.hosts}
         for section, entries in (("sources", sources), ("skills", skills)):
             before = self.as_read.get(section, {})
-            content[section] = {
-                name: {key: value for key, value in (before.get(name, {}) | entry).items() if value not in ("", False)}
-                for name, entry in entries.items()
-            }
+            content[section] = {name: _merged(before.get(name, {}), entry) for name, entry in entries.items()}
         return f"{json.dumps(content, indent=2, sort_keys=True)}\n".encode()
 
 
@@ -63,11 +75,16 @@ def read_lock(path: Path) -> Lock:
         text = decode_text(read_regular_file(str(path)))
         if re.search(r"^<{7} ", text, re.MULTILINE):
             raise ValueError("it holds a merge conflict")
-        return _parse(json.loads(text, object_pairs_hook=_without_rivals)) if text.strip() else Lock()
+        return _parse(json.loads(text, object_pairs_hook=_refuse_repeated_keys)) if text.strip() else Lock()
     except FileNotFoundError:
         return Lock()
     except (OSError, ValueError, RecursionError, SkillFileError) as error:
-        raise CatalogError(f"cannot use {path}: {redact(str(error))}. Mend it, or restore it from git") from None
+        raise CatalogError(f"cannot use {path}: {redact(str(error))}. Fix it, or restore it from git") from None
+
+
+def _merged(as_read: dict[str, Any], entry: dict[str, Any]) -> dict[str, Any]:
+    """An entry with people's own keys kept, and ours left out where they have the default value."""
+    return {key: value for key, value in (as_read | entry).items() if key not in entry or value not in ("", False)}
 
 
 def _parse(content: Any) -> Lock:
@@ -84,7 +101,7 @@ def _parse(content: Any) -> Lock:
             lock.retired.add(name)
     for name, entry in _field(content, "skills", dict, {}).items():
         source, commit, sha256 = (_field(entry, key, str, None, name) for key in ("source", "commit", "sha256"))
-        if name != folder_name(name):
+        if name != folder_for(name):
             raise ValueError(f"{name!r} is not a name for a skill's folder")
         if source != BUILT_IN and source not in lock.sources:
             raise ValueError(f"the source {source!r} of {name!r} is not among its sources")
@@ -104,7 +121,7 @@ def _field(entry: Any, key: str, kind: type, default: Any = None, owner: str = "
     return value
 
 
-def _without_rivals(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """After a merge that kept both sides, JSON's rule would silently let the last win."""
     found: dict[str, Any] = {}
     for key, value in pairs:

@@ -1,4 +1,4 @@
-"""Where a project keeps its skills and its lock file, and where this user keeps what belongs with them."""
+"""Where a project keeps its skills and its lock file, and where its cache and state lie."""
 
 import hashlib
 import os
@@ -7,35 +7,38 @@ import tempfile
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from skillsearch._util.paths import StrPath, cache_folder, make_private, state_folder
 from skillsearch.errors import CatalogError
-from skillsearch.loading.hosts import HOSTS, PROJECT_FOLDERS, project_root
+from skillsearch.loading.hosts import CLAUDE_CODE, HOSTS, PROJECT_FOLDERS, in_home, project_root
 from skillsearch.skill import Skill
 
-Result = dict[str, Any]  # ready for JSON
-
 LOCK_FILE = "skillsearch.lock"
-HOME_HOST = "claude-code"  # skills are installed and created in its folder
+DEFAULT_HOST = CLAUDE_CODE  # skills are installed and created in its folder
 
 
 class Project:
+    """A folder with a lock file. `root` is the one key of its lock, trust, learnings and cached sources."""
+
     def __init__(self, project_dir: StrPath | None = None, cache_dir: StrPath | None = None) -> None:
         self.base = Path(project_dir or ".").expanduser().resolve()  # what relative paths start from
-        self.root = project_root() if project_dir is None else self.base
+        self.root = self._find_root(project_dir)
         self.lock_path = self.root / LOCK_FILE
         self.cache_dir = cache_folder(cache_dir)
         key = hashlib.sha256(os.fsencode(os.path.normcase(self.root))).hexdigest()[:24]
         self.mirrors = self.cache_dir / "sources" / key
         self.state = state_folder() / "projects" / key
-        self.parsed: dict[str, Skill] = {}  # by blob id: what a sync has read, until the index takes it
 
-    def skills_folder(self, host: str = HOME_HOST) -> Path:
-        return self.confine(self.root / HOSTS[host].project)
+    def host_folder(self, host: str = DEFAULT_HOST) -> Path:
+        """The host's folder, for reading."""
+        return self.root / HOSTS[host].project
+
+    def skills_folder(self, host: str = DEFAULT_HOST) -> Path:
+        """The host's folder, for writing."""
+        return self.confine(self.host_folder(host))
 
     def confine(self, path: Path) -> Path:
-        """`path` with its links resolved. A cloned repository must not steer a write out of the project."""
+        """Resolve the links in `path`, and refuse it if they lead out of the project, as a cloned one's might."""
         real = Path(os.path.realpath(path))
         if self.root not in real.parents or ".git" in real.relative_to(self.root).parts:
             raise CatalogError(f"{path} leads to {real}, outside the project's files, so nothing is written there")
@@ -55,17 +58,45 @@ class Project:
         with SkillsService(roots, self.cache_dir, embedder=None) as service:
             return service.skills
 
-    def back_up(self, path: Path) -> str:
-        """Copy a folder, file or link to where neither a host nor a cleared cache will touch it."""
-        backups = make_private(state_folder() / "backups")
-        copy = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=backups)) / path.name
-        if path.is_dir() and not path.is_symlink():
-            shutil.copytree(path, copy, symlinks=True)
-        else:
-            shutil.copy2(path, copy, follow_symlinks=False)
-        return str(copy)
+    def command(self, arguments: str) -> str:
+        """The command line to advise for this project."""
+        return f"skillsearch {arguments}"
+
+    def _find_root(self, project_dir: StrPath | None) -> Path:
+        return project_root() if project_dir is None else self.base
 
 
-def signal_change(skills_folder: Path) -> None:
-    """Running services watch this time, and the file system's own clock may not have ticked."""
-    os.utime(skills_folder, ns=(time.time_ns(),) * 2)
+class UserProject(Project):
+    """The user's own skills, with a lock file in Claude Code's configuration folder."""
+
+    def host_folder(self, host: str = DEFAULT_HOST) -> Path:
+        return in_home(HOSTS[host].user)
+
+    def skill_roots(self) -> list[Path]:
+        return [root for root in dict.fromkeys(map(self.host_folder, HOSTS)) if root.is_dir()]
+
+    def confine(self, path: Path) -> Path:
+        """These links are the user's own, and often lead into a repository of dotfiles."""
+        return Path(os.path.realpath(path))
+
+    def command(self, arguments: str) -> str:
+        return f"skillsearch {arguments} --user"
+
+    def _find_root(self, project_dir: StrPath | None) -> Path:
+        return self.host_folder().parent.resolve()
+
+
+def back_up(path: Path) -> str:
+    """Copy a folder, file or link into the state folder, where no host reads it. Returns the copy's path."""
+    backups = make_private(state_folder() / "backups")
+    copy = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=backups)) / path.name
+    copy_path(path, copy)
+    return str(copy)
+
+
+def copy_path(path: Path, copy: Path) -> None:
+    """Copy a folder, file or link as it is."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.copytree(path, copy, symlinks=True)
+    else:
+        shutil.copy2(path, copy, follow_symlinks=False)

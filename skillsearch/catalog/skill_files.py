@@ -3,29 +3,42 @@
 import hashlib
 import os
 import re
+import shutil
 import stat
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
+from skillsearch._util.files import is_draft
 from skillsearch.catalog.git.objects import TooLargeError
-from skillsearch.catalog.lockfile import Locked
-from skillsearch.catalog.project import Result
 from skillsearch.catalog.validation import WINDOWS_DEVICE
-from skillsearch.errors import CatalogError
+from skillsearch.errors import CatalogError, SkillFileError
+from skillsearch.loading.io import is_skill_file, read_skill_bytes
 
 MAX_SKILL_BYTES, MAX_SKILL_FILES = 50 << 20, 2000
+# An installed skill also has its licences, its provenance and perhaps local edits.
+MAX_LOCAL_BYTES, MAX_LOCAL_FILES = 2 * MAX_SKILL_BYTES, 2 * MAX_SKILL_FILES
 PROVENANCE = "PROVENANCE.txt"
-_LITTER = re.compile(r"(?:^|/)(?:\.DS_Store|Thumbs\.db|__pycache__/[^/]+\.pyc)$")  # nobody's work
+PLAIN, EXECUTABLE = 0o666, 0o777  # before the umask
+SECRET_FILES, SAMPLE_FILES = ("*.env", ".env.*", ".envrc"), ("*example*", "*sample*", "*template*")
+_GENERATED = re.compile(r"(?:^|/)(?:\.DS_Store|Thumbs\.db|__pycache__/[^/]+\.pyc)$")
 
 
 class File(NamedTuple):
     data: bytes
-    executable: bool = False
+    mode: int = PLAIN
 
 
 Files = dict[str, File]  # by path in the skill's folder, with `/`
 Digests = Mapping[str, str]
+
+
+class Differences(NamedTuple):
+    changed: list[str]
+    removed: list[str]
+    added: list[str]
 
 
 def too_large(name: str) -> TooLargeError:
@@ -34,13 +47,20 @@ def too_large(name: str) -> TooLargeError:
     )
 
 
+def is_secret(path: str) -> bool:
+    """Whether a file is of the kind in which people keep keys and passwords."""
+    name = path.rpartition("/")[2]
+    secret, sample = (any(fnmatchcase(name, glob) for glob in globs) for globs in (SECRET_FILES, SAMPLE_FILES))
+    return secret and not sample
+
+
 def file_digest(data: bytes) -> str:
-    """Text counts with LF line ends, as git may check it out with either."""
+    """The SHA-256, of text with LF line ends, since git may check it out with CRLF."""
     return hashlib.sha256(data if b"\0" in data else data.replace(b"\r\n", b"\n")).hexdigest()
 
 
 def digests_of(files: Files) -> dict[str, str]:
-    return {path: file_digest(file.data) for path, file in sorted(files.items()) if not _LITTER.search(path)}
+    return {path: file_digest(file.data) for path, file in sorted(files.items()) if not _is_generated(path)}
 
 
 def skill_digest(digests: Digests, *, leave_out: str = PROVENANCE) -> str:
@@ -49,95 +69,90 @@ def skill_digest(digests: Digests, *, leave_out: str = PROVENANCE) -> str:
 
 
 def digests_on_disk(folder: Path) -> dict[str, str]:
-    """Links are not followed. What we never write has no digest, so it matches nothing."""
+    """A link, or a special or huge file, gets an empty digest; so does "." if `folder` is not a real folder."""
     if folder.is_symlink() or not folder.is_dir():
         return {".": ""} if os.path.lexists(folder) else {}
     digests = {}
-    for name, path in walk_files(folder):
+    for name, path, _ in _walk(folder):
         status = path.lstat()
-        is_ordinary = stat.S_ISREG(status.st_mode) and status.st_size <= MAX_SKILL_BYTES
+        is_ordinary = stat.S_ISREG(status.st_mode) and status.st_size <= MAX_LOCAL_BYTES
         digests[name] = file_digest(path.read_bytes()) if is_ordinary else ""
     return digests
 
 
-def compare(before: Digests, after: Digests) -> dict[str, list[str]]:
-    return {
-        "changed": sorted(path for path in before if path in after and before[path] != after[path]),
-        "missing": sorted(before.keys() - after.keys()),
-        "added": sorted(after.keys() - before.keys()),
-    }
-
-
-def walk_files(folder: Path, prefix: str = "") -> Iterator[tuple[str, Path]]:
-    for path in sorted(folder.iterdir()):
-        if path.is_dir() and not path.is_symlink():
-            yield from walk_files(path, f"{prefix}{path.name}/")
-        elif not _LITTER.search(prefix + path.name):
-            yield prefix + path.name, path
+def compare(before: Digests, after: Digests) -> Differences:
+    changed = sorted(path for path in before if path in after and before[path] != after[path])
+    return Differences(changed, sorted(before.keys() - after.keys()), sorted(after.keys() - before.keys()))
 
 
 def read_folder(folder: Path) -> tuple[Files, list[str]]:
-    """A local skill's files, and warnings. A link counts only if it leads to a file in the same folder."""
+    """A local skill's files, and warnings. A link is read only if it leads to a file in the same folder."""
     files: Files = {}
     warnings, size = [], 0
-    for name, path in walk_files(folder):
+    for name, path, reach in _walk(folder):
         if ".git" in name.split("/"):
             continue
         if not path.is_file() or (path.is_symlink() and not path.resolve().is_relative_to(folder.resolve())):
             warnings.append(f"skipped {path}: it is neither a file nor a link to one in the skill's folder")
             continue
         status = path.stat()
-        if (size := size + status.st_size) > MAX_SKILL_BYTES or len(files) >= MAX_SKILL_FILES:
+        if (size := size + status.st_size) > MAX_LOCAL_BYTES or len(files) >= MAX_LOCAL_FILES:
             raise too_large(str(folder))
-        files[name] = File(path.read_bytes(), bool(status.st_mode & stat.S_IXUSR))
+        mode = EXECUTABLE if status.st_mode & stat.S_IXUSR else PLAIN
+        files[name] = File(path.read_bytes(), mode & reach & _readers(status.st_mode))
     return files, warnings
 
 
+def own_name(folder: Path) -> str | None:
+    """The name that a local skill gives itself; None if it cannot be read."""
+    from skillsearch.loading.skill_file import parse_skill
+
+    with suppress(OSError, SkillFileError, StopIteration):
+        path = next(path for path in folder.iterdir() if is_skill_file(path.name))
+        return parse_skill(read_skill_bytes(str(path)), path).skill.name
+    return None
+
+
 def write_folder(folder: Path, files: Files) -> None:
-    """Into a folder that does not exist yet."""
+    """Add files to a folder, which may not exist yet. No file is overwritten."""
     for name, file in files.items():
         if os.name == "nt" and any(WINDOWS_DEVICE.fullmatch(part) or ":" in part for part in name.split("/")):
             raise CatalogError(f"the skill has a file {name!r}, and Windows does not allow that name")
         path = folder / name
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.touch(0o777 if file.executable else 0o666, exist_ok=False)  # two names may differ only in case
+            path.touch(file.mode, exist_ok=False)  # two names may differ only in case
             path.write_bytes(file.data)
         except OSError as error:
             raise CatalogError(f"cannot write the skill's file {name!r}: {error.strerror}") from error
 
 
-MAX_FILES_NAMED = 5
+def remove_tree(folder: Path) -> None:
+    """Delete a folder of our own, also where files are read-only, as git's are. Windows refuses those at first."""
+    shutil.rmtree(folder, ignore_errors=True)
+    for parent, folders, files in () if folder.is_symlink() else os.walk(folder):
+        for path in (Path(parent, name) for name in folders + files):
+            with suppress(OSError):
+                if not path.is_symlink():
+                    path.chmod(stat.S_IRWXU)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
-class LocalWorkError(CatalogError):
-    """Going on would destroy something that we did not write."""
+def _walk(folder: Path, prefix: str = "", reach: int = 0o777) -> Iterator[tuple[str, Path, int]]:
+    """Each file's name and path, and the permission bits of the users who can read the folders that hold it."""
+    reach &= _readers(folder.stat().st_mode)
+    for path in sorted(folder.iterdir()):
+        if path.is_dir() and not path.is_symlink():
+            yield from _walk(path, f"{prefix}{path.name}/", reach)
+        elif not _is_generated(prefix + path.name):
+            yield prefix + path.name, path, reach
 
 
-def verify_folder(folder: Path, locked: Locked) -> Result:
-    digests = locked.files if locked.fork else digests_on_disk(folder)
-    if locked.fork or not digests:
-        status = "fork" if locked.fork else "missing"
-    else:
-        status = "ok" if digests == locked.files and skill_digest(digests) == locked.sha256 else "modified"
-    return {"name": folder.name, "status": status, **compare(locked.files, digests)}
+def _is_generated(path: str) -> bool:
+    """Files that programs leave behind are never copied or compared."""
+    return bool(_GENERATED.search(path)) or is_draft(path.rpartition("/")[2])
 
 
-def require_no_work(folder: Path, locked: Locked | None) -> None:
-    if locked is None or locked.fork:
-        fault = "is your own fork" if locked else "was not installed by skillsearch"
-    elif (digests := digests_on_disk(folder)) in ({}, locked.files) or _is_another_version(folder, digests, locked):
-        return
-    else:
-        edits = [f"{path} {kind}" for kind, paths in compare(locked.files, digests).items() for path in paths]
-        named = ", ".join(edits[:MAX_FILES_NAMED]) + (", ..." if edits[MAX_FILES_NAMED:] else "")
-        fault = "is now a link or a file" if "." in digests else f"has local edits ({named})"
-    raise LocalWorkError(f"{folder} {fault}, so it was left alone. To go on and keep a backup, use --force")
-
-
-def _is_another_version(folder: Path, digests: Digests, locked: Locked) -> bool:
-    """Whether this is an unedited install that the lock has moved on from, as after pulling a colleague's update."""
-    sha256 = skill_digest(digests)
-    if sha256 == locked.sha256 or not digests.get(PROVENANCE):
-        return False
-    return (folder / PROVENANCE).read_bytes().rstrip().endswith(f"SHA-256: {sha256}".encode())
+def _readers(mode: int) -> int:
+    """A mask that keeps a copy closed to the group, or to others, if they cannot read the original."""
+    return stat.S_IRWXU | (stat.S_IRWXG if mode & stat.S_IRGRP else 0) | (stat.S_IRWXO if mode & stat.S_IROTH else 0)

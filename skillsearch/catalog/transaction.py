@@ -1,7 +1,8 @@
 """Changing skill folders and the lock file together, all or nothing.
 
-Drafts are written beside the skills folder and renamed in; replacing the lock file then commits. The renames are
-noted first, in the user's state where no repository can forge them, so that the next run can undo a killed one.
+Drafts are written beside the skills folder and renamed into place; replacing the lock file then commits. Each rename
+is first noted in a journal, so that the next run can undo a change that was killed. The journal lies in the user's
+state folder, where a cloned repository cannot forge one.
 """
 
 import hashlib
@@ -10,14 +11,17 @@ import logging
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from skillsearch._util.files import file_lock, write_atomically
+from skillsearch._util.files import write_atomically
+from skillsearch._util.paths import make_private
 from skillsearch.catalog.lockfile import Lock, read_lock
-from skillsearch.catalog.project import LOCK_FILE, Project, signal_change
-from skillsearch.catalog.skill_files import Files, write_folder
+from skillsearch.catalog.project import LOCK_FILE, Project, back_up
+from skillsearch.catalog.skill_files import Digests, Files, digests_on_disk, remove_tree, write_folder
 from skillsearch.errors import CatalogError
 from skillsearch.loading.hosts import HOSTS
 from skillsearch.loading.io import MAX_FILE_BYTES
@@ -26,127 +30,218 @@ logger = logging.getLogger(__name__)
 
 DRAFT_PREFIX = ".skillsearch-draft-"
 JOURNAL = "unfinished.json"
+MUTEX = ".skillsearch-busy"  # in the project, which users and containers share even when their state folders differ
 
 
-class Change:
-    """Edit `lock`, and `put` or `drop` things directly in a skills folder. Nothing shows until the block ends."""
+class _Swap(NamedTuple):
+    target: Path
+    workspace: Path  # holds the draft as `new`, and afterwards what it replaced as `old`
+    has_draft: bool
+    expected: Digests | None
 
-    def __init__(self, lock: Lock) -> None:
-        self.lock = lock
-        self.swaps: list[tuple[Path, Path, bool]] = []  # a target, its workspace, and whether that has a draft
 
-    def put(self, target: Path, content: Files | bytes) -> None:
-        draft = self._workspace(target, True) / "new"
-        if isinstance(content, bytes):
-            draft.write_bytes(content)
+class Transaction:
+    """Edit `lock`, and `put` or `drop` files and folders. In a dry run these do nothing.
+
+    `expected` is what the caller saw in the folder. If somebody has edited it since, the transaction fails.
+    """
+
+    def __init__(self, project: Project, lock: Lock, dry_run: bool = False) -> None:
+        self.project, self.lock, self._dry_run = project, lock, dry_run
+        self._lock_before = lock.to_bytes()
+        self._pending: list[_Swap] = []
+        self._applied: list[_Swap] = []
+        self._workspaces: list[Path] = []
+
+    @property
+    def targets(self) -> list[Path]:
+        """The paths that the next `apply` replaces or removes."""
+        return [swap.target for swap in self._pending]
+
+    def put(self, target: Path, files: Files, expected: Digests | None = None) -> None:
+        self.put_draft(target, lambda draft: write_folder(draft, files), expected)
+
+    def put_file(self, target: Path, data: bytes) -> None:
+        def write(draft: Path) -> None:
+            write_atomically(draft, [data])
+            if target.is_file() and not target.is_symlink():
+                shutil.copymode(target, draft)
+
+        self.put_draft(target, write)
+
+    def put_draft(self, target: Path, write: Callable[[Path], None], expected: Digests | None = None) -> None:
+        """`write` creates the new file or folder at the path that it is given."""
+        if not self._dry_run:
+            workspace = self._workspace(target)
+            write(workspace / "new")
+            self._pending.append(_Swap(target, workspace, True, expected))
+
+    def drop(self, target: Path, expected: Digests | None = None) -> None:
+        if os.path.lexists(target) and not self._dry_run:
+            self._pending.append(_Swap(target, self._workspace(target), False, expected))
+
+    def back_up(self, path: Path) -> str | None:
+        return back_up(path) if os.path.lexists(path) and not self._dry_run else None
+
+    def discard_pending(self) -> None:
+        self._pending.clear()
+
+    def apply(self, lock_digest: str | None = None) -> None:
+        """Rename the drafts into place. They are still undone unless the transaction commits."""
+        swaps, self._pending = self._pending, []
+        for swap in swaps:
+            if swap.expected is not None and digests_on_disk(swap.target) != swap.expected:
+                raise CatalogError(f"{swap.target} was edited just now, so nothing was changed; try again")
+        self._applied += swaps
+        if self._applied:
+            noted = [(str(swap.target), str(swap.workspace), swap.has_draft) for swap in self._applied]
+            journal = json.dumps({"version": 1, "swaps": noted, "lock": lock_digest}).encode()
+            write_atomically(make_private(self.project.state) / JOURNAL, [journal], private=True)
+        for target, workspace, has_draft, _ in swaps:
+            if has_draft and (workspace / "new").is_file() and target.is_file():  # a file is never absent
+                shutil.copy2(target, workspace / "old", follow_symlinks=False)
+            elif os.path.lexists(target):
+                target.rename(workspace / "old")
+            if has_draft:
+                (workspace / "new").replace(target)
+
+    def commit(self) -> None:
+        project, lock = self.project, self.lock.to_bytes()
+        if lock == self._lock_before:
+            self.apply()
         else:
-            write_folder(draft, content)
+            if len(lock) > MAX_FILE_BYTES:
+                raise CatalogError(f"the lock file would pass its limit of {MAX_FILE_BYTES >> 20} MB; install fewer")
+            draft = project.root / f".{LOCK_FILE}.next.tmp"
+            write_atomically(draft, [lock])
+            if project.lock_path.is_file() and not project.lock_path.is_symlink():
+                shutil.copymode(project.lock_path, draft)
+            self.apply(hashlib.sha256(lock).hexdigest())
+            draft.replace(project.lock_path)
+        if self._applied:
+            (project.state / JOURNAL).unlink()
+            _signal_change(project)
 
-    def drop(self, target: Path) -> None:
-        if os.path.lexists(target):
-            self._workspace(target, False)
+    def close(self) -> None:
+        """Undo what was not committed, and delete the drafts."""
+        _undo_unfinished(self.project, may_be_edited=False)
+        for workspace in self._workspaces:
+            remove_tree(workspace)
+        _remove_lock_drafts(self.project)
 
-    def _workspace(self, target: Path, has_draft: bool) -> Path:
+    def _workspace(self, target: Path) -> Path:
         target.parent.mkdir(parents=True, exist_ok=True)
-        workspace = Path(tempfile.mkdtemp(prefix=DRAFT_PREFIX, dir=_drafts_folder(target.parent)))
-        self.swaps.append((target, workspace, has_draft))
-        return workspace
+        roots = (root for root in _skills_folders(self.project) if root in target.parents)
+        beside = next(map(_drafts_folder, roots), target.parent)
+        self._workspaces.append(Path(tempfile.mkdtemp(prefix=DRAFT_PREFIX, dir=beside)))
+        return self._workspaces[-1]
 
 
 @contextmanager
-def changing(project: Project) -> Iterator[Change]:
-    """One process at a time. Never fetch inside the block."""
-    with _turn(project):
-        _undo_unfinished(project, keep=True)
-        change = Change(read_lock(project.lock_path))
-        before = change.lock.to_bytes()
+def transaction(project: Project, dry_run: bool = False) -> Iterator[Transaction]:
+    """Commit when the block ends without an error. Other writers wait meanwhile, so fetch beforehand."""
+    if dry_run:
+        yield Transaction(project, current_lock(project), dry_run=True)
+        return
+    with _mutex(project):
+        _undo_unfinished(project, may_be_edited=True)
+        _remove_abandoned_drafts(project)
+        change = Transaction(project, read_lock(project.lock_path))
         try:
             yield change
-            after = change.lock.to_bytes()
-            _commit(project, change, None if after == before else after)
+            change.commit()
         finally:
-            _undo_unfinished(project, keep=False)
-            for _, workspace, _ in change.swaps:
-                shutil.rmtree(workspace, ignore_errors=True)
-            _clear_drafts(project)
+            change.close()
 
 
 def current_lock(project: Project) -> Lock:
+    """Read the lock file, after any change that is under way has been finished or undone."""
     if not (project.state / JOURNAL).exists():
         return read_lock(project.lock_path)
-    with changing(project) as change:
+    with transaction(project) as change:
         return change.lock
 
 
+def settled_lock(project: Project) -> Lock:
+    """As `current_lock`, but also wait for another user's change. It needs no right to write."""
+    if os.path.lexists(project.root / MUTEX):
+        with suppress(OSError), transaction(project) as change:
+            return change.lock
+    return current_lock(project)
+
+
 @contextmanager
-def _turn(project: Project) -> Iterator[None]:
-    """Users and containers share a project but no state folder, so its own folder is locked too, where that works."""
-    with file_lock(project.state / "change.lock"), ExitStack() as stack:
-        with suppress(ImportError, OSError):
-            import fcntl
+def _mutex(project: Project) -> Iterator[None]:
+    from filelock import FileLock  # slow to import, and readers do not need it
 
-            folder = os.open(project.root, os.O_RDONLY)
-            stack.callback(os.close, folder)
-            fcntl.flock(folder, fcntl.LOCK_EX)
-            stack.callback(fcntl.flock, folder, fcntl.LOCK_UN)  # closing alone would leave it to a forked child
-        yield
+    with FileLock(project.root / MUTEX, mode=0o666):
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # a waiting process notices, and locks a new file
+                (project.root / MUTEX).unlink()
 
 
-def _commit(project: Project, change: Change, lock: bytes | None) -> None:
-    swaps = [(str(target), str(workspace), has_draft) for target, workspace, has_draft in change.swaps]
-    lock_draft = project.root / f".{LOCK_FILE}.next.tmp"
-    if lock:  # written first, so that the renames follow one another within microseconds
-        if len(lock) > MAX_FILE_BYTES:
-            raise CatalogError(f"the lock file would pass its limit of {MAX_FILE_BYTES >> 20} MB; remove some skills")
-        project.root.mkdir(parents=True, exist_ok=True)
-        write_atomically(lock_draft, [lock])
-        if project.lock_path.is_file() and not project.lock_path.is_symlink():
-            shutil.copymode(project.lock_path, lock_draft)
-    if swaps:
-        journal = {"version": 1, "swaps": swaps, "lock": lock and hashlib.sha256(lock).hexdigest()}
-        write_atomically(project.state / JOURNAL, [json.dumps(journal).encode()], private=True)
-    for target, workspace, has_draft in change.swaps:
-        if os.path.lexists(target):
-            target.rename(workspace / "old")
-        if has_draft:
-            (workspace / "new").rename(target)
-    if lock:
-        lock_draft.replace(project.lock_path)
-    for folder in {target.parent for target, _, _ in change.swaps}:
-        signal_change(folder)
-    (project.state / JOURNAL).unlink(missing_ok=True)
-
-
-def _undo_unfinished(project: Project, *, keep: bool) -> None:
-    """With `keep`, time has passed, and what is taken back may have been edited since."""
+def _undo_unfinished(project: Project, *, may_be_edited: bool) -> None:
+    path = project.state / JOURNAL
     try:
-        journal = json.loads((project.state / JOURNAL).read_bytes())
+        journal = json.loads(path.read_bytes())
+        swaps = [
+            _Swap(Path(target), Path(workspace), has_draft, None) for target, workspace, has_draft in journal["swaps"]
+        ]
+        committed_lock = journal["lock"]
     except FileNotFoundError:
         return
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise CatalogError(
+            f"{path}, the record of an interrupted change, is damaged; delete it, then run: {project.command('verify')}"
+        ) from None
     lock = project.lock_path.read_bytes() if project.lock_path.is_file() else b""
-    for target, workspace, has_draft in journal["swaps"] if hashlib.sha256(lock).hexdigest() != journal["lock"] else ():
-        place, old, new = Path(target), Path(workspace, "old"), Path(workspace, "new")
-        if has_draft and old.parent.is_dir() and not os.path.lexists(new) and os.path.lexists(place):
-            if keep:
-                logger.warning("undoing an interrupted change; what it wrote is in %s", project.back_up(place))
-            place.rename(new)
-        with suppress(FileNotFoundError):
-            if not os.path.lexists(place):
-                old.rename(place)
-            signal_change(place.parent)
-    (project.state / JOURNAL).unlink()
+    for target, workspace, has_draft, _ in (
+        reversed(swaps) if hashlib.sha256(lock).hexdigest() != committed_lock else ()
+    ):
+        old, new = workspace / "old", workspace / "new"
+        if has_draft and workspace.is_dir() and not os.path.lexists(new) and os.path.lexists(target):
+            if may_be_edited:
+                logger.warning("undoing an interrupted change; what it wrote is in %s", back_up(target))
+            target.rename(new)
+        if not os.path.lexists(target):
+            with suppress(FileNotFoundError):
+                old.rename(target)
+    _signal_change(project)
+    path.unlink()
 
 
-def _clear_drafts(project: Project) -> None:
-    """Those of a run that was killed."""
+def _remove_abandoned_drafts(project: Project) -> None:
+    """Those of a killed run. Its journal may be lost or another user's, so what it had moved aside is backed up."""
+    _remove_lock_drafts(project)
+    for folder in _skills_folders(project):
+        for workspace in _drafts_folder(folder).glob(f"{DRAFT_PREFIX}*"):
+            if workspace.is_dir() and not workspace.is_symlink() and os.access(workspace, os.R_OK):
+                if os.path.lexists(workspace / "old"):
+                    logger.warning("what an interrupted change replaced is in %s", back_up(workspace / "old"))
+                remove_tree(workspace)
+
+
+def _remove_lock_drafts(project: Project) -> None:
     for draft in project.root.glob(f".*{LOCK_FILE}.*.tmp"):
         draft.unlink()
-    for host in HOSTS:
+
+
+def _skills_folders(project: Project) -> Iterator[Path]:
+    """Each host's folder once, apart from one that links out of the project."""
+    for host in {project.host_folder(host): host for host in HOSTS}.values():
         with suppress(CatalogError):
-            for workspace in _drafts_folder(project.skills_folder(host)).glob(f"{DRAFT_PREFIX}*"):
-                shutil.rmtree(workspace, ignore_errors=True)
+            yield project.skills_folder(host)
 
 
 def _drafts_folder(skills_folder: Path) -> Path:
-    """Out of every host's sight, unless that would be another file system."""
+    """Where no host looks for skills, unless that would be on another file system."""
     return skills_folder if os.path.ismount(skills_folder) else skills_folder.parent
+
+
+def _signal_change(project: Project) -> None:
+    """Running services watch these times, and the file system's own clock may not have ticked."""
+    for folder in _skills_folders(project):
+        with suppress(OSError):
+            os.utime(folder, ns=(time.time_ns(),) * 2)

@@ -2,92 +2,162 @@
 
 import argparse
 from collections.abc import Callable
+from typing import cast
 
 from skillsearch.catalog.catalog import SkillCatalog
-from skillsearch.catalog.project import Result
-from skillsearch.cli.main import Run
-from skillsearch.cli.options import accept_keyword_option, add_json_option
-from skillsearch.cli.output import say, say_json
-from skillsearch.cli.source import SHORT_COMMIT, warn
+from skillsearch.catalog.install.installer import RefusedError
+from skillsearch.catalog.results import BatchResult, SkillChange
+from skillsearch.catalog.sources.spec import is_wildcard
+from skillsearch.cli.options import Run, accept_keyword_option, add_force_option, add_json_option
+from skillsearch.cli.output import say, say_json, say_text, warn
+from skillsearch.cli.source import SHORT_COMMIT, add_user_option
+from skillsearch.errors import InputError
+from skillsearch.loading.facts import describe_facts
 
-_NAME = "NAME, or SOURCE@NAME"
+Action = Callable[[SkillCatalog, argparse.Namespace], SkillChange | BatchResult]
+
+_FORCE = "accept hidden text, and replace local edits after a backup"
+_OUTCOMES = {"failed": "would fail", "fork": "fork", "unchanged": "unchanged"}  # any other reads "would be ..."
+_EXPORT_FINDINGS = {
+    "missing": ("is missing", "export"),
+    "stale": ("is stale: its original has changed", "export"),
+    "orphaned": ("is orphaned: its original is gone", "export"),
+    "edited": ("has been edited", "export --force"),
+    "foreign": ("was not put there by skillsearch", "export --force"),
+    "unreadable": ("cannot be checked", "export"),
+}
 
 
 def install_command(parser: argparse.ArgumentParser) -> Run:
-    parser.add_argument("name", nargs="?", metavar="NAME", help=f"{_NAME} (default: restore the lock file)")
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help="NAME, SOURCE@NAME or 'SOURCE@*' (default: restore the lock file)"
+    )
     parser.add_argument("--fork", nargs="?", const="", metavar="NEW_NAME", help="make it your own: it takes no updates")
-    add_force_option(parser)
-    return reporting(parser, _install)
+    _add_dry_run_option(parser)
+    add_force_option(parser, _FORCE)
+    return _changing(parser, _install)
 
 
 def update_command(parser: argparse.ArgumentParser) -> Run:
     parser.add_argument("name", nargs="?", metavar="NAME", help="default: every installed skill")
-    parser.add_argument("--dry-run", action="store_true", help="show what would change, and change nothing")
-    add_force_option(parser)
-    return reporting(parser, lambda catalog, options: catalog.update(options.name, options.force, options.dry_run))
+    _add_dry_run_option(parser)
+    add_force_option(parser, _FORCE)
+    return _changing(parser, lambda catalog, options: catalog.update(options.name, options.force, options.dry_run))
 
 
 def remove_command(parser: argparse.ArgumentParser) -> Run:
     parser.add_argument("name", metavar="NAME")
     add_force_option(parser)
-    return reporting(parser, lambda catalog, options: catalog.remove(options.name, options.force))
+    return _changing(parser, lambda catalog, options: catalog.remove(options.name, options.force))
 
 
 def pull_command(parser: argparse.ArgumentParser) -> Run:
-    parser.add_argument("name", metavar="NAME", help=_NAME)
+    parser.add_argument("name", metavar="NAME", help="NAME, or SOURCE@NAME")
     parser.add_argument("--stdout", action="store_true", help="print its SKILL.md instead of writing ./NAME/")
-    return reporting(parser, lambda catalog, options: catalog.pull(options.name, options.stdout))
+    return _changing(parser, lambda catalog, options: catalog.pull(options.name, options.stdout))
 
 
 def verify_command(parser: argparse.ArgumentParser) -> Run:
-    return reporting(parser, lambda catalog, options: catalog.verify())
+    add_catalog_options(parser)
+    return _verify
 
 
-def add_force_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--force", action="store_true", help="go on despite local edits, and keep a backup of them")
-
-
-def reporting(parser: argparse.ArgumentParser, act: Callable[[SkillCatalog, argparse.Namespace], Result]) -> Run:
-    """A command that prints what `act` did to one skill or to several."""
+def add_catalog_options(parser: argparse.ArgumentParser) -> None:
+    """The options of each command that works on a lock file and uses no model."""
+    add_user_option(parser)
     add_json_option(parser)
     accept_keyword_option(parser)
 
+
+def _add_dry_run_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--dry-run", action="store_true", help="show what would be done, and write nothing")
+
+
+def _changing(parser: argparse.ArgumentParser, action: Action) -> Run:
+    """A command that prints what `action` did to one skill or to several."""
+    add_catalog_options(parser)
+
     def run(options: argparse.Namespace) -> int:
-        result = act(SkillCatalog(), options)
+        try:
+            result = action(SkillCatalog(user=options.user), options)
+        except RefusedError as refusal:
+            result = refusal.result
+        batch = cast(BatchResult, result if "skills" in result else {"skills": [result], "warnings": []})
         if options.json:
             say_json(result)
-        elif result.get("skills") == []:
-            warn("the lock file holds no skills")
-        else:
-            for skill in result.get("skills", [result]):
+        for skill in batch["skills"]:
+            if not options.json:
                 _show(skill)
-        return 0 if result.get("ok", True) else 1
+            if "error" in skill:
+                warn(f"{skill['name']}: {skill['error']}")
+        if not options.json:
+            warn(*batch["warnings"], *["the lock file holds no skills"] * (not batch["skills"]))
+        return int(any("error" in skill for skill in batch["skills"]))
 
     return run
 
 
-def _install(catalog: SkillCatalog, options: argparse.Namespace) -> Result:
-    if options.name is None:
-        return catalog.pull_missing(options.force) if options.fork is None else catalog.fork(options.fork)
-    if options.fork is None:
-        return catalog.install(options.name, options.force)
-    return catalog.fork(options.name, options.fork or None)
+def _install(catalog: SkillCatalog, options: argparse.Namespace) -> SkillChange | BatchResult:
+    names, flags = options.names, {"force": options.force, "dry_run": options.dry_run}
+    if options.fork is not None:
+        if len(names) > 1:
+            raise InputError("--fork takes one skill")
+        name, new_name = (names[0], options.fork or None) if names else (options.fork, None)
+        return catalog.fork(name, new_name, **flags)
+    if not names:
+        return catalog.pull_missing(**flags)
+    if len(names) == 1 and not is_wildcard(names[0]):
+        return catalog.install(names[0], **flags)
+    return catalog.install_many(names, **flags)
 
 
-def _show(skill: Result) -> None:
+def _show(skill: SkillChange) -> None:
     if "text" in skill:
-        say(skill["text"].replace("\r\n", "\n").removesuffix("\n"))
-    elif "error" in skill:
-        warn(f"{skill['name']}: {skill['error']}")
+        say_text(skill["text"].replace("\r\n", "\n").removesuffix("\n"))
     else:
-        commits = " -> ".join(skill[key][:SHORT_COMMIT] for key in ("previous_commit", "commit") if key in skill)
-        origin = f" ({skill['source']}, {commits})" if commits else ""
-        say(f"{skill['name']}: {skill['status']}{origin}" + (f"  {skill['path']}" if "path" in skill else ""))
-        for kind in ("changed", "missing", "added", "removed"):
-            for path in skill.get(kind, ()):
-                say(f"  {kind}: {path}")
+        status: str = skill["status"]
+        if outcome := skill.get("outcome"):
+            status = "outdated, " * (status == "outdated") + _OUTCOMES.get(outcome, f"would be {outcome}")
+        commits = " -> ".join(
+            commit[:SHORT_COMMIT] for commit in (skill.get("previous_commit"), skill["commit"]) if commit
+        )
+        say(f"{skill['name']}: {status} ({skill['source']}, {commits})  {skill['path']}")
+        _show_paths(changed=skill.get("changed", []), added=skill.get("added", []), removed=skill.get("removed", []))
         if skill.get("diff"):
-            say(skill["diff"])
-        if skill.get("backup"):
+            say_text(skill["diff"].removesuffix("\n"))
+        new = skill.get("new_facts", [])
+        for line in describe_facts(fact for fact in skill.get("facts", []) if fact not in new):
+            say(f"  {line}")
+        for line in describe_facts(new):
+            say(f"  new: {line}")
+        if skill["backup"]:
             say(f"  backup: {skill['backup']}")
-    warn(*skill.get("warnings", ()))
+    warn(*skill["warnings"])
+
+
+def _show_paths(**kinds: list[str]) -> None:
+    for kind, paths in kinds.items():
+        for path in paths:
+            say(f"  {kind}: {path}")
+
+
+def _verify(options: argparse.Namespace) -> int:
+    catalog = SkillCatalog(user=options.user)
+    result, command = catalog.verify(), catalog.project.command
+    if options.json:
+        say_json(result)
+        return int(not result["ok"])
+    for skill in result["skills"]:
+        dropped = f"removed from the lock, and still here; run: {command('install')}"
+        say(f"{skill['name']}: {dropped if skill['status'] == 'not-in-lock' else skill['status']}")
+        _show_paths(changed=skill["changed"], missing=skill["missing"], added=skill["added"])
+    for copy in result["exports"]:
+        if copy["status"] != "ok":
+            finding, remedy = _EXPORT_FINDINGS[copy["status"]]
+            advice = copy.get("error") or f"run: {command(remedy)}"
+            say(f"{copy['name']}: the exported copy {copy['path']} {finding}; {advice}")
+    if good := sum(copy["status"] == "ok" for copy in result["exports"]):
+        say(f"exported copies: {good} ok")
+    if not result["skills"]:
+        warn("the lock file holds no skills")
+    return int(not result["ok"])

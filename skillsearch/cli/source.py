@@ -1,19 +1,20 @@
-"""`source add|list|sync|remove`, and `search --corpus`."""
+"""`source add|list|sync|remove|index`, `search --corpus` and `list --corpus`."""
 
 import argparse
-import sys
+import shlex
 from contextlib import suppress
 
 from skillsearch._util.files import file_lock
 from skillsearch.catalog.catalog import SkillCatalog
-from skillsearch.catalog.project import Result
+from skillsearch.catalog.results import SourceInfo
 from skillsearch.catalog.sources.spec import NAMED_SOURCES
-from skillsearch.cli.index import run_detached
-from skillsearch.cli.main import Run
-from skillsearch.cli.options import add_json_option, add_model_options, model_settings
-from skillsearch.cli.output import ProgressBars, one_line, printable, say, say_json
+from skillsearch.cli.index import index_in_background
+from skillsearch.cli.options import Run, add_json_option, add_model_options, model_settings
+from skillsearch.cli.output import ProgressBars, one_line, say, say_json, warn
+from skillsearch.errors import EmbedderError
 
 SHORT_COMMIT = 10
+MAX_ID_COLUMN = 50
 _NO_SOURCES = "the project has no sources; add one, such as: skillsearch source add anthropic"
 
 
@@ -33,6 +34,7 @@ def source_command(parser: argparse.ArgumentParser) -> Run:
     for action, run in ((add, _add), (listing, _list), (sync, _sync), (remove, _remove), (index, _index)):
         add_model_options(action)
         add_json_option(action)
+        add_user_option(action)
         action.set_defaults(action=run)
     return _act
 
@@ -56,13 +58,26 @@ def search_corpus(query: str, options: argparse.Namespace) -> int:
     return 0
 
 
-def warn(*messages: str) -> None:
-    for message in messages:
-        print(f"skillsearch: {printable(message)}", file=sys.stderr)
+def list_corpus(source: str | None, options: argparse.Namespace) -> int:
+    result = SkillCatalog().list_source_skills(source)
+    if options.json:
+        say_json(result)
+        return 0
+    width = min(max((len(item["id"]) for item in result["items"]), default=0), MAX_ID_COLUMN)
+    for item in result["items"]:
+        say(one_line(f"{item['id']:{width}}  " + "(installed) " * item["installed"], item["description"]))
+    warn(*result["warnings"] or [_NO_SOURCES] * (not result["items"]))
+    return 0
+
+
+def add_user_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--user", action="store_true", help="work on your own skills and their lock, not the project's")
 
 
 def _open(options: argparse.Namespace) -> SkillCatalog:
-    return SkillCatalog(progress=ProgressBars(), background=False, **model_settings(options))
+    return SkillCatalog(
+        user=getattr(options, "user", False), progress=ProgressBars(), background=False, **model_settings(options)
+    )
 
 
 def _act(options: argparse.Namespace) -> int:
@@ -74,14 +89,15 @@ def _add(catalog: SkillCatalog, options: argparse.Namespace) -> int:
     source = catalog.add_source(options.source, options.name, options.ref)
     _show([source], source, options)
     if "skill" in source and not options.json:
-        say(f"To install the skill, run: skillsearch install {source['name']}@{source['skill']}")
+        name = shlex.quote(f"{source['name']}@{source['skill']}")
+        say(f"To install the skill, run: {catalog.project.command(f'install {name}')}")
     _finish_in_background(catalog, options)
     return 0
 
 
 def _list(catalog: SkillCatalog, options: argparse.Namespace) -> int:
     sources = catalog.list_sources()
-    _show([source | {"problems": []} for source in sources], sources, options)
+    _show([{**source, "problems": []} for source in sources], sources, options)
     return 0
 
 
@@ -105,6 +121,8 @@ def _remove(catalog: SkillCatalog, options: argparse.Namespace) -> int:
 def _index(catalog: SkillCatalog, options: argparse.Namespace) -> int:
     with suppress(TimeoutError), file_lock(catalog.project.mirrors / "embed.lock", 0 if options.detached else -1):
         status = catalog.index_sources()
+        if status["mode"] == "keyword" and status["skills"] and not options.keyword:
+            raise EmbedderError("the sources could not be embedded; to index them by keyword alone, add --keyword")
         if options.json:
             say_json(status)
         else:
@@ -115,10 +133,10 @@ def _index(catalog: SkillCatalog, options: argparse.Namespace) -> int:
 def _finish_in_background(catalog: SkillCatalog, options: argparse.Namespace) -> None:
     status = catalog.index_sources(timeout=0)
     if not options.keyword and status["mode"] == "keyword" and status["skills"]:
-        run_detached(["source", "index", "--detached", f"--embedder={options.embedder}", f"--store={options.store}"])
+        index_in_background(options, command=["source", "index", *["--user"] * getattr(options, "user", False)])
 
 
-def _show(sources: list[Result], as_json: object, options: argparse.Namespace) -> None:
+def _show(sources: list[SourceInfo], as_json: object, options: argparse.Namespace) -> None:
     if options.json:
         say_json(as_json)
         return
@@ -127,7 +145,7 @@ def _show(sources: list[Result], as_json: object, options: argparse.Namespace) -
         synced = (
             f"{source['commit'][:SHORT_COMMIT]}  synced {source['last_sync']}" if source["commit"] else "not synced"
         )
-        counts = [f"{source[kind]} {kind}" for kind in ("added", "changed", "removed") if source.get(kind)]
+        counts = [f"{count} {kind}" for kind in ("added", "changed", "removed") if (count := source.get(kind))]
         skills = f"{source['skill_count']:>5} skills" + (f" ({', '.join(counts)})" if counts else "")
         say(f"{source['name']:{width}}  {source['trust']:9}  {skills}  {synced}  {source['url']}")
         warn(*(f"skipped {problem}" for problem in source["problems"]), *filter(None, [source.get("error")]))

@@ -1,8 +1,9 @@
-"""The tools over a project's git sources. Whatever they do is done as a model, never as the user."""
+"""The tools over a project's git sources. They act with a model's rights, never the user's."""
 
 from functools import partial
 from typing import TYPE_CHECKING
 
+from skillsearch.tools.output_limits import limited
 from skillsearch.tools.registry import READ_ONLY, ToolSpec, object_schema
 
 if TYPE_CHECKING:
@@ -14,7 +15,16 @@ _TEXT = {"type": "string", "minLength": 1}
 
 
 def corpus_tools(catalog: "SkillCatalog", allow_install: bool = False) -> list[ToolSpec]:
-    """Hosts run what an installed skill says, so the two tools that write come only with `allow_install`."""
+    """Make the tools with which a model finds skills in the project's sources.
+
+    Args:
+        catalog: The project's catalog.
+        allow_install: Add `add_skill_source` and `install_skill`. They are off by default, because hosts run what an
+            installed skill says.
+
+    Returns:
+        `search_skills` and `list_skill_sources`, and those two if allowed.
+    """
     reading = [
         ToolSpec(
             "search_skills",
@@ -35,10 +45,7 @@ def corpus_tools(catalog: "SkillCatalog", allow_install: bool = False) -> list[T
             READ_ONLY,
         ),
     ]
-    if not allow_install:
-        return reading
-    return [
-        *reading,
+    writing = [
         ToolSpec(
             "add_skill_source",
             "Add a public git repository of skills, so that search_skills covers it. It stays untrusted until the "
@@ -49,10 +56,11 @@ def corpus_tools(catalog: "SkillCatalog", allow_install: bool = False) -> list[T
         ),
         ToolSpec(
             "install_skill",
-            "Install a skill from a trusted source into the project. For an untrusted source, the error gives the "
-            "command for the user to run.",
+            "Install a skill from a trusted source into the project. For an untrusted source, or a skill that "
+            "pre-approves tools or has hooks, the error gives the command for the user to run.",
             object_schema({"name": _TEXT | {"description": "The id, or the name, of a search_skills result"}}),
             partial(catalog.install, by_model=True),
             WRITES,
         ),
     ]
+    return [limited(spec) for spec in reading + writing * allow_install]

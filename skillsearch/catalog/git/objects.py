@@ -13,6 +13,7 @@ from skillsearch.errors import CatalogError
 
 MAX_TREE_BYTES = 64 << 20
 MAX_LINK_BYTES, MAX_LINK_HOPS = 4096, 40
+SUBMODULE_MODE = 0o160000
 _TREE_ENTRY = re.compile(rb"([0-7]+) ([^\0]*)\0(.{20})", re.DOTALL)
 
 
@@ -21,6 +22,8 @@ class TooLargeError(CatalogError):
 
 
 class Node(NamedTuple):
+    """An entry of a git tree."""
+
     mode: int
     id: str
 
@@ -29,12 +32,16 @@ class Node(NamedTuple):
         return stat.S_ISDIR(self.mode)
 
     @property
+    def is_submodule(self) -> bool:
+        return self.mode == SUBMODULE_MODE
+
+    @property
     def is_file(self) -> bool:
         return stat.S_ISREG(self.mode)
 
 
 class Objects:
-    """One `git cat-file`, started at the first read and kept until `close`."""
+    """Reads objects through one `git cat-file`, started at the first read and kept until `close`."""
 
     def __init__(self, repository: Path) -> None:
         self._repository = repository
@@ -43,7 +50,7 @@ class Objects:
     def read(self, name: str, limit: int) -> bytes:
         git = self._git = self._git or start_git("--git-dir", self._repository, "cat-file", "--batch")
         assert git.stdin and git.stdout
-        with suppress(OSError):  # git has gone, and the empty answer says so
+        with suppress(OSError):  # if git has exited, its empty answer is reported below
             git.stdin.write(f"{name}\n".encode())
             git.stdin.flush()
         header = git.stdout.readline().split()

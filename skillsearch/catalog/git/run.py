@@ -1,19 +1,23 @@
-"""Running the user's own git: never at a prompt, never for ever, and never telling a secret."""
+"""Running the user's git with no prompts, a time limit, and no credentials in its messages."""
 
 import os
 import re
+import shutil
 import signal
 import subprocess
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.parse import unquote
 
 from skillsearch.errors import CatalogError, InputError
 from skillsearch.state.trust import TrustRecord
 
 DEFAULT_TIMEOUT_S = 300.0
 MAX_MESSAGE_CHARS = 600
-# Set inside a git hook or alias, these would turn our commands on the user's repository.
+REMOTE = "skillsearch-source"  # its URL is set in the environment, so it is never stored or taken for an option
+GIT = "git.exe" if os.name == "nt" else "git"
+# Set inside a git hook or alias, these would point our commands at the user's repository.
 _ANOTHER_REPOSITORY = re.compile(
     r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|NAMESPACE|PREFIX|(ALTERNATE_)?OBJECT_DIRECTOR\w+|\w+_FILE|QUARANTINE_PATH)"
 )
@@ -23,49 +27,93 @@ _NO_PROMPTS = {
     "SSH_ASKPASS": "",
     "SSH_ASKPASS_REQUIRE": "never",
 }
-_SETTINGS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "gc.autoDetach=false")
+_SETTINGS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "maintenance.auto=false")
+# Variables that can lead git to the user's credentials.
+_PERSONAL = re.compile(r"(?!GIT_(SSL_(CAINFO|CAPATH|NO_VERIFY)|EXEC_PATH|TERMINAL_PROMPT)$)(GIT_|SSH_|XDG_|NETRC).*")
+_STALL_LIMIT = {"http.lowSpeedLimit": "1", "http.lowSpeedTime": "30"}
+_NETWORK_SETTINGS = ("http.proxy", "http.sslcainfo", "http.sslcapath", "http.sslverify", "http.sslbackend")
 
 
 class GitError(CatalogError):
     """Git ran, and failed."""
 
 
-def git_environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if not _ANOTHER_REPOSITORY.fullmatch(name)} | _NO_PROMPTS
+def run_git(*arguments: str | Path, env: Mapping[str, str] | None = None, stdin: str = "", login: str = "") -> str:
+    """What git printed, without the last line end.
+
+    Raises:
+        GitError: Git failed. No part of `login` is in the message.
+        CatalogError: Git is missing, or ran out of time.
+    """
+    status, output, errors = call_git(*arguments, env=env, stdin=os.fsencode(stdin))
+    if status:
+        message = redact(" ".join(errors.decode(errors="replace").split()), login)
+        raise GitError(message[:MAX_MESSAGE_CHARS] or "git failed")
+    return os.fsdecode(output).removesuffix("\n")
 
 
-def start_git(*arguments: str | Path, env: Mapping[str, str] | None = None) -> subprocess.Popen[bytes]:
-    try:
-        return subprocess.Popen(
-            ["git", *_SETTINGS, *arguments],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env=env or git_environment(),
-            start_new_session=True,  # with no terminal, ssh cannot ask for a passphrase either
-        )
-    except FileNotFoundError:
-        raise CatalogError("git was not found; install it and put it on the PATH") from None
-
-
-def run_git(*arguments: str | Path, env: Mapping[str, str] | None = None) -> str:
-    """What git printed, without the last line end. Raises `GitError`, or `CatalogError` if it ran out of time."""
+def call_git(
+    *arguments: str | Path, env: Mapping[str, str] | None = None, stdin: bytes = b""
+) -> tuple[int, bytes, bytes]:
+    """Git's exit status, output and error output, for a command whose status is an answer."""
     timeout = _timeout()
-    with start_git(*arguments, env=env) as process:
+    with start_git(*arguments, env=env) as process, _ending_with_us(process):
         try:
-            output, complaint = process.communicate(timeout=timeout)
+            output, errors = process.communicate(stdin, timeout)
         except subprocess.TimeoutExpired:
             raise CatalogError(f"git timed out after {timeout:g} s; SKILLSEARCH_GIT_TIMEOUT sets the limit") from None
         finally:
             if process.poll() is None:
-                _stop(process)
-    if process.returncode:
-        raise GitError(redact(" ".join(complaint.decode(errors="replace").split()))[:MAX_MESSAGE_CHARS] or "git failed")
-    return os.fsdecode(output).removesuffix("\n")
+                with suppress(AttributeError, OSError):  # its helpers too, where the system has process groups
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.kill()
+    return process.returncode, output, errors
 
 
-def redact(text: str) -> str:
-    return re.sub(r"://\S*@", "://", text)
+def start_git(*arguments: str | Path, env: Mapping[str, str] | None = None) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [find_git(), *_SETTINGS, *arguments],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env=env or git_environment(),
+        start_new_session=True,  # with no terminal, ssh cannot ask for a passphrase either
+        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+    )
+
+
+def find_git() -> str:
+    """Git's absolute path. Given a bare name, Windows would prefer a program in the working folder."""
+    for folder in map(Path, os.get_exec_path()):
+        if folder.is_absolute() and (found := shutil.which(folder / GIT)):
+            return str(found)
+    raise CatalogError("git was not found; install it and put it on the PATH")
+
+
+def redact(text: str, login: str = "") -> str:
+    """Remove the credentials from each URL, and both parts of `login` anywhere: either can be a token."""
+    text = re.sub(r"://\S*@", "://", text)
+    secrets = {spelling for part in login.split(":") if part for spelling in (part, unquote(part))}
+    for secret in sorted(secrets, key=len, reverse=True):  # a short one only as a word, or `me` would garble "name"
+        text = text.replace(secret, "***") if secret[7:] else re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
+    return text
+
+
+@contextmanager
+def _ending_with_us(git: subprocess.Popen[bytes]) -> Iterator[None]:
+    """Kill git if this process dies. Git has a session of its own, so it does not get our signals."""
+    if os.name != "posix":
+        yield
+        return
+    script = f"read _; kill -s KILL -- -{git.pid}"  # `read` returns when our end of its pipe closes
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(
+        script, shell=True, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
+    ) as watchdog:
+        try:
+            yield
+        finally:
+            watchdog.kill()
 
 
 def _timeout() -> float:
@@ -75,35 +123,33 @@ def _timeout() -> float:
     return float(given)
 
 
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    """With the helpers that it started, where the system has process groups."""
-    with suppress(AttributeError, OSError):
-        os.killpg(process.pid, signal.SIGKILL)
-    process.kill()
+def git_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not _ANOTHER_REPOSITORY.fullmatch(name)} | _NO_PROMPTS
 
 
-REMOTE = "skillsearch-source"  # the URL is set in the environment, where it is no option and is not stored
-
-_PERSONAL = re.compile(r"(?!GIT_(SSL_(CAINFO|CAPATH|NO_VERIFY)|EXEC_PATH|TERMINAL_PROMPT)$)(GIT_|SSH_|XDG_|NETRC).*")
-_GIVE_UP_ON_SILENCE = {"http.lowSpeedLimit": "1", "http.lowSpeedTime": "30"}
-_NETWORK_SETTINGS = ("http.proxy", "http.sslcainfo", "http.sslcapath", "http.sslverify", "http.sslbackend")
-
-
-def fetch_environment(url: str, standing: TrustRecord, repository: Path) -> dict[str, str]:
-    if standing.named_by == "model":
-        return _as_nobody(url, repository)
-    if standing.login:
-        url = url.replace("://", f"://{standing.login}@", 1)
-    return _configured(git_environment(), {f"remote.{REMOTE}.url": url, **_GIVE_UP_ON_SILENCE})
+def neutral_environment() -> dict[str, str]:
+    """For local work that must give the same result for everybody: no user's settings, ignore list or attributes."""
+    environment = {name: value for name, value in git_environment().items() if not name.startswith("GIT_CONFIG")}
+    environment |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
+    return _configured(environment, dict.fromkeys(("core.excludesFile", "core.attributesFile"), os.devnull))
 
 
-def _as_nobody(url: str, repository: Path) -> dict[str, str]:
-    """No credential helper, .netrc, header, cookie, certificate or key. The user's mirrors, proxy and CA still hold."""
+def fetch_environment(url: str, record: TrustRecord, repository: Path) -> dict[str, str]:
+    """The environment in which `REMOTE` is `url`. A source that a model named is fetched anonymously."""
+    if record.named_by == "model":
+        return _anonymous_environment(url, repository)
+    if record.login:
+        url = url.replace("://", f"://{record.login}@", 1)
+    return _configured(git_environment(), {f"remote.{REMOTE}.url": url, **_STALL_LIMIT})
+
+
+def _anonymous_environment(url: str, repository: Path) -> dict[str, str]:
+    """No credential helper, .netrc, header, cookie, certificate or key; only the user's mirrors, proxy and CA."""
     mirror = redact(run_git("--git-dir", repository, "ls-remote", "--get-url", url))
     on_disk = mirror.startswith(("file://", "/"))
     url = mirror if on_disk or mirror.startswith("https://") else url
-    settings = {f"remote.{REMOTE}.url": url, "http.emptyAuth": "false", **_GIVE_UP_ON_SILENCE}
-    with suppress(GitError):  # which is how git says "none"
+    settings = {f"remote.{REMOTE}.url": url, "http.emptyAuth": "false", **_STALL_LIMIT}
+    with suppress(GitError):  # git fails when there is no such setting
         for line in run_git("--git-dir", repository, "config", "--get-urlmatch", "http", url).splitlines():
             key, _, value = line.partition(" ")
             if key in _NETWORK_SETTINGS:

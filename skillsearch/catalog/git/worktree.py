@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 @dataclass
 class Worktree:
     path: Path
-    kept: bool = True  # settled when the block ends
+    kept: bool = True  # final once the block has ended
 
 
 @contextmanager
@@ -31,23 +31,23 @@ def scratch_worktree(project_dir: StrPath | None = None) -> Iterator[Worktree]:
         raise CatalogError(f"{project} is not in a git repository with a commit, so it can have no worktree") from error
     home = make_private(state_folder() / "worktrees")
     worktree = Worktree(Path(tempfile.mkdtemp(prefix="run-", dir=home)))
-    turn = home / "turn.lock"  # git trips over a worktree that another run has half made
-    with file_lock(turn):
+    lock = home / "worktrees.lock"  # git fails on a worktree that another run has half made
+    with file_lock(lock):
         run_git("-C", project, "-c", "core.logAllRefUpdates=true", "worktree", "add", "--detach", worktree.path, commit)
-    before = _condition(worktree.path)
+    before = _state(worktree.path)
     try:
         yield worktree
     finally:
         try:
-            if _condition(worktree.path) == before:
-                with file_lock(turn):
+            if _state(worktree.path) == before:
+                with file_lock(lock):
                     run_git("-C", project, "worktree", "remove", "--force", worktree.path)
                 worktree.kept = False
         except CatalogError as error:
             logger.warning("keeping the worktree %s: %s", worktree.path, error)
 
 
-def _condition(path: Path) -> list[str]:
-    """The reflog shows commits that HEAD has since left."""
+def _state(path: Path) -> list[str]:
+    """What a change to the worktree would alter. The reflog shows commits that HEAD has since left."""
     status = ("status", "--porcelain", "--ignored", "--untracked-files=all", "--ignore-submodules=none")
-    return [run_git("-C", path, *question) for question in (status, ("rev-parse", "HEAD"), ("reflog", "--format=%H"))]
+    return [run_git("-C", path, *command) for command in (status, ("rev-parse", "HEAD"), ("reflog", "--format=%H"))]

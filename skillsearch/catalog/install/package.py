@@ -5,11 +5,14 @@ import stat
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from skillsearch.catalog.git.objects import TooLargeError, Tree, join
+from skillsearch.catalog.git.objects import Objects, TooLargeError, Tree, join
+from skillsearch.catalog.install.provenance import INSTALLED, Provenance
 from skillsearch.catalog.lockfile import COMMIT_CHARS, Locked
 from skillsearch.catalog.skill_files import (
+    EXECUTABLE,
     MAX_SKILL_BYTES,
     MAX_SKILL_FILES,
+    PLAIN,
     PROVENANCE,
     File,
     Files,
@@ -30,44 +33,58 @@ _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
 class Package(NamedTuple):
+    """A skill's files as they are installed, and their entry for the lock file."""
+
     files: Files
     entry: Locked
     warnings: list[str]
 
 
-def package_from(mirror: Mirror, commit: str, path: str) -> Package:
-    with mirror.open(commit) as tree:
-        collector = _Collector(tree, path)
-    return _package(collector.files, mirror.source.name, mirror.source.url, commit, path, collector.warnings)
+class PackageReader:
+    """Reads any number of skills through one git process for each source."""
+
+    def __init__(self) -> None:
+        self._objects: dict[Path, Objects] = {}
+        self._trees: dict[tuple[Path, str], Tree] = {}
+        self._ignored: dict[Path, list[str]] = {}
+
+    def read(self, mirror: Mirror | None, commit: str, path: str, heading: str = INSTALLED) -> Package:
+        """The skill at `path`, in a commit that is fetched if need be; with no mirror, the built-in one."""
+        if mirror is None:
+            if path not in built_in_names():
+                raise NotFoundError(f"there is no built-in skill {path!r}; there is {', '.join(built_in_names())}")
+            files = {name: File(file.data) for name, file in read_folder(BUILT_IN_FOLDER / path)[0].items()}
+            version = skill_digest(digests_of(files))[:COMMIT_CHARS]  # it has no commit, so its content stands in
+            return _package(files, BUILT_IN, Provenance(heading, "skillsearch", version, path), [])
+        repository = mirror.repository
+        if (repository, commit) not in self._trees:
+            mirror.require(commit)
+            self._trees[repository, commit] = Tree(self._objects.setdefault(repository, Objects(repository)), commit)
+        if repository not in self._ignored:
+            self._ignored[repository] = listing.ignored if (listing := mirror.listing()) else []
+        collector, prefix = _Collector(self._trees[repository, commit], path), join(path, "")
+        ignored = [name.removeprefix(prefix) for name in self._ignored[repository] if name.startswith(prefix)]
+        warnings = [f"skipped {name}: the source's .gitignore names it, or it may hold secrets" for name in ignored]
+        note = Provenance(heading, mirror.source.url, commit, path)
+        return _package(collector.files, mirror.source.name, note, collector.warnings + warnings)
+
+    def close(self) -> None:
+        for objects in self._objects.values():
+            objects.close()
 
 
 def built_in_names() -> list[str]:
     return sorted(folder.name for folder in BUILT_IN_FOLDER.iterdir() if folder.is_dir())
 
 
-def built_in_package(name: str) -> Package:
-    if name not in built_in_names():
-        raise NotFoundError(f"there is no built-in skill {name!r}; there is {', '.join(built_in_names())}")
-    files = read_folder(BUILT_IN_FOLDER / name)[0]
-    version = skill_digest(digests_of(files))[:COMMIT_CHARS]  # it has no commit, so its content stands in
-    return _package(files, BUILT_IN, "skillsearch", version, name, [])
-
-
-def provenance(url: str, commit: str, path: str, sha256: str | None) -> File:
-    """Without a digest, a fork's. It holds no date, so that every machine writes the same file."""
-    heading = "Installed by skillsearch." if sha256 else "Forked with skillsearch. This copy takes no updates."
-    text = f"{heading}\n\nSource: {url}\nCommit: {commit}\nPath: {path or '.'}\n"
-    return File((text + (f"SHA-256: {sha256}\n" if sha256 else "")).encode(errors="backslashreplace"))
-
-
-def _package(files: Files, source: str, url: str, commit: str, path: str, warnings: list[str]) -> Package:
+def _package(files: Files, source: str, note: Provenance, warnings: list[str]) -> Package:
     for name in [name for name in files if name.partition("/")[0].lower() == PROVENANCE.lower()]:
         free = _free_name(files, name)
         files[free] = files.pop(name)
     digests = digests_of(files)
     sha256 = skill_digest(digests)
-    ours = {PROVENANCE: provenance(url, commit, path, sha256)}
-    return Package(files | ours, Locked(source, commit, path, sha256, digests | digests_of(ours)), warnings)
+    ours = {PROVENANCE: note._replace(sha256=sha256).to_file()}
+    return Package(files | ours, Locked(source, note.commit, note.path, sha256, digests | digests_of(ours)), warnings)
 
 
 def _free_name(files: Files, name: str) -> str:
@@ -78,11 +95,13 @@ def _free_name(files: Files, name: str) -> str:
 
 
 class _Collector:
+    """Copies one skill out of a commit, within the limits."""
+
     def __init__(self, tree: Tree, path: str) -> None:
         self.files: Files = {}
         self.warnings: list[str] = []
         self._tree, self._label = tree, path or "the skill"
-        self._room, self._entries = MAX_SKILL_BYTES, 0
+        self._bytes_left, self._entries = MAX_SKILL_BYTES, 0
         self._take(path, "", [])
         if not any(map(is_skill_file, self.files)):
             raise CatalogError(f"there is no skill at {path!r} in the commit {tree.commit}")
@@ -100,11 +119,11 @@ class _Collector:
         elif node.is_file:
             if len(self.files) >= MAX_SKILL_FILES:
                 raise too_large(self._label)
-            self.files[name] = File(self._read(node.id), bool(node.mode & stat.S_IXUSR))
+            self.files[name] = File(self._read(node.id), EXECUTABLE if node.mode & stat.S_IXUSR else PLAIN)
             if self.files[name].data.startswith(_LFS_POINTER):
                 self.warnings.append(f"{name} is a Git LFS pointer; its content was not fetched")
         elif not node.is_folder:
-            self.warnings.append(f"skipped {name}: it is a submodule")
+            self.warnings.append(f"skipped {name}: it is a submodule, which is not fetched")
         elif any(PurePosixPath(folder).is_relative_to(real) for folder in inside):
             self.warnings.append(f"skipped {name}: it links to a folder that holds it")
         else:
@@ -126,8 +145,8 @@ class _Collector:
     def _read(self, blob: str) -> bytes:
         self._entries += 1
         try:
-            data = self._tree.objects.read(blob, self._room if self._entries <= MAX_ENTRIES else -1)
+            data = self._tree.objects.read(blob, self._bytes_left if self._entries <= MAX_ENTRIES else -1)
         except TooLargeError:
             raise too_large(self._label) from None
-        self._room -= len(data)
+        self._bytes_left -= len(data)
         return data

@@ -1,119 +1,173 @@
-"""From what somebody typed after `install` or `pull` to one skill in one source."""
+"""From what somebody typed after `install` or `pull` to skills in sources."""
 
+import os
 import shlex
-from collections.abc import Iterable
-from typing import NamedTuple
+from dataclasses import replace
+from typing import NamedTuple, Self
 
-from skillsearch.catalog.git.run import redact
-from skillsearch.catalog.install.package import Package, built_in_names, built_in_package, package_from
-from skillsearch.catalog.project import Project
-from skillsearch.catalog.sources.manager import Sources, listing_of
-from skillsearch.catalog.sources.mirror import Listing, Mirror, SourceSkill
-from skillsearch.catalog.sources.spec import BUILT_IN, MAX_SPELLING_CHARS, SourceSpec, is_skill_name, parse_spelling
+from skillsearch._util.text import near_names
+from skillsearch.catalog.install.package import built_in_names
+from skillsearch.catalog.policy import Policy
+from skillsearch.catalog.sources.listing import Listing, SourceSkill, skill_id, submodule_notice
+from skillsearch.catalog.sources.manager import Sources
+from skillsearch.catalog.sources.mirror import Mirror
+from skillsearch.catalog.sources.spec import (
+    BUILT_IN,
+    MAX_SPELLING_CHARS,
+    Source,
+    is_skill_name,
+    is_wildcard,
+    parse_spec,
+)
 from skillsearch.catalog.transaction import current_lock
-from skillsearch.catalog.validation import check_text, folder_name
-from skillsearch.errors import CatalogError, NotFoundError, SkillSearchError
+from skillsearch.catalog.validation import check_utf8, folder_for
+from skillsearch.errors import CatalogError, InputError, NotFoundError, SkillSearchError
+from skillsearch.state.trust import TrustRecord
 
 MAX_CHOICES_SHOWN = 20
-NEAR_NAME_SIMILARITY = 70
+MIN_NAME_SIMILARITY = 70
 
 
 class ResolvedSkill(NamedTuple):
+    """One skill in one source. A built-in one has no mirror and no commit."""
+
     name: str  # of the folder
-    package: Package
-    mirror: Mirror | None = None  # None: built in
-    is_new_source: bool = False  # named in this very request, and not in the lock yet
+    id: str
+    path: str
+    mirror: Mirror | None = None
+    commit: str = ""
+    by_wildcard: bool = False
 
 
-def find_offer(project: Project, sources: Sources, text: str, by_model: bool = False) -> ResolvedSkill:
-    """`text` is NAME, SOURCE@NAME, SOURCE@PATH, or any spelling of a source with one skill or with `@NAME`."""
-    text = check_text("name", text, MAX_SPELLING_CHARS).strip()
-    prefix, _, wanted = text.partition("@")
-    if prefix == BUILT_IN or text in built_in_names():
-        return ResolvedSkill(wanted or text, built_in_package(wanted or text))
-    if is_skill_name(text):
-        if by_model and (locked := current_lock(project).skills.get(folder_name(text))):
-            _require_trust((m for m in sources.mirrors() if m.source.name == locked.source), text)
-        return _choose(sources.mirrors(), text, by_model)
-    named = next((mirror.source for mirror in sources.mirrors() if wanted and mirror.source.name == prefix), None)
-    spelling = SourceSpec(named, wanted) if named else parse_spelling(text, project)
-    if not spelling.login and (source := named or sources.active(spelling.source)):
-        if by_model:
-            _require_trust([sources.mirror(source)], f"{source.name}@{spelling.skill}" if spelling.skill else text)
-        return _choose([sources.mirror(source)], spelling.skill, by_model)
-    if by_model:
-        raise CatalogError(
-            f"{spelling.source.url} is untrusted, so a model may not install from it. To add the source, trust it "
-            f"and install the skill, a person can run: skillsearch install {shlex.quote(redact(text))}"
-        )
-    mirror = sources.fetch(spelling)
-    try:
-        return _choose([mirror], spelling.skill, by_model)._replace(is_new_source=True)
-    except SkillSearchError:
-        sources.discard_unless_locked(mirror)
-        raise
+class Resolver:
+    """Resolves the names of one command. On exit it deletes the mirrors of new sources that were not added.
 
+    `fallback` has more sources to look in: for the user's own skills, those of the current project.
+    """
 
-def offer_id(source: str, skill: SourceSkill, has_rival: bool) -> str:
-    """What to type to get this skill; `has_rival` if its source has another of that name."""
-    return f"{source}@{f'./{skill.path}' if has_rival else folder_name(skill.name)}"
+    def __init__(self, sources: Sources, policy: Policy, fallback: Sources | None = None) -> None:
+        self._sources, self._policy, self._fallback = sources, policy, fallback
+        self._lock = current_lock(sources.project)
+        self._active = [sources.mirror(source) for source in self._lock.active_sources()]
+        self._listings: dict[str, Listing] = {}
+        self._may_see = policy.name_filter()
+        self.new_mirrors: dict[str, Mirror] = {}  # by the source's identity
+        self.warnings: list[str] = []
 
+    def __enter__(self) -> Self:
+        return self
 
-def matching(listing: Listing, wanted: str) -> list[SourceSkill]:
-    """By path, else by name, else by folder; everything if nothing is `wanted`. Copies count once."""
-    if not wanted:
-        found = listing.skills
-    elif "/" in wanted:
-        found = [skill for skill in listing.skills if skill.path == wanted.removeprefix("./").strip("/")]
-    else:
-        name = folder_name(wanted)
-        found = [skill for skill in listing.skills if folder_name(skill.name) == name]
-        found = found or [skill for skill in listing.skills if skill.path.rpartition("/")[2] == wanted]
-    distinct: dict[str, SourceSkill] = {}
-    for skill in found:
-        distinct.setdefault(skill.likeness, skill)
-    return list(distinct.values())
+    def __exit__(self, *exception: object) -> None:
+        for mirror in self.new_mirrors.values():
+            self._sources.discard_unless_locked(mirror)
 
-
-def _choose(mirrors: list[Mirror], wanted: str, by_model: bool) -> ResolvedSkill:
-    choices, names, faults = [], set(), []
-    for mirror in mirrors:
+    def resolve(self, text: str) -> list[ResolvedSkill]:
+        """`text` is NAME, or a source with `@NAME`, `@./PATH` or `@*`, or a source with one skill."""
+        text = check_utf8("name", text, MAX_SPELLING_CHARS).strip()
         try:
-            listing = listing_of(mirror, by_model)
-        except SkillSearchError as error:
-            faults.append(str(error))
-            continue
-        if by_model:
-            listing = listing._replace(skills=[skill for skill in listing.skills if not skill.hidden])
-        names |= {skill.name for skill in listing.skills}
-        found = matching(listing, wanted)
-        has_rival = len(found) > len({folder_name(skill.name) for skill in found})
-        choices += [(offer_id(mirror.source.name, skill, has_rival), mirror, listing.commit, skill) for skill in found]
-    if not choices:
-        raise NotFoundError(". ".join([f"no source has a skill {wanted!r}", *(faults or [_hint(wanted, names)])]))
-    if len(choices) > 1:
-        shown = ", ".join(shlex.quote(choice[0]) for choice in choices[:MAX_CHOICES_SHOWN])
-        raise CatalogError(f"that is ambiguous: {len(choices)} skills fit. Choose one: {shown}")
-    id, mirror, commit, skill = choices[0]
-    if by_model:
-        _require_trust([mirror], id)
-    package = package_from(mirror, commit, skill.path)
-    return ResolvedSkill(folder_name(skill.name), package._replace(warnings=faults + package.warnings), mirror)
+            return self._resolve(text)
+        except (NotFoundError, InputError):
+            if not (self._fallback and (borrowed := self._borrow(text, self._fallback))):
+                raise
+            return borrowed
+
+    def resolve_one(self, text: str) -> ResolvedSkill:
+        first, *others = found = self.resolve(text)
+        if others:
+            raise _ambiguous(found)
+        return first
+
+    def _resolve(self, text: str) -> list[ResolvedSkill]:
+        prefix, _, wanted = text.partition("@")
+        if prefix == BUILT_IN:
+            return self._choose([], wanted, with_built_in=True)
+        if is_skill_name(text):
+            if (locked := self._lock.skills.get(folder_for(text))) and locked.source != BUILT_IN:
+                self._check_trust(self._sources.mirror(self._lock.sources[locked.source]), text)
+            return self._choose(self._active, text, with_built_in=True)
+        mirror = next((mirror for mirror in self._active if wanted and mirror.source.name == prefix), None)
+        if mirror is None:
+            spec = parse_spec(text, self._sources.project)
+            known = [*([] if spec.login else self._active), *self.new_mirrors.values()]
+            mirror = next((mirror for mirror in known if mirror.source.identity == spec.source.identity), None)
+            if mirror is None:
+                self._policy.check_trust(spec.source.url, TrustRecord(), text)
+                mirror = self._sources.fetch(spec, self._policy)
+                self.new_mirrors[mirror.source.identity] = mirror
+            wanted = spec.skill
+        self._check_trust(mirror, text)
+        return self._choose([mirror], wanted)
+
+    def _borrow(self, text: str, other: Sources) -> list[ResolvedSkill]:
+        """Resolve among another project's sources, and bring the source over with the trust that it has there."""
+        prefix = text.partition("@")[0]
+        if not any(is_skill_name(text) or mirror.source.name == prefix for mirror in other.mirrors()):
+            return []
+        found = Resolver(other, self._policy).resolve(text)
+        theirs = found[0].mirror
+        assert theirs  # a built-in skill is found without this
+        source = _with_absolute_url(theirs.source, other)
+        mirror = self.new_mirrors.setdefault(source.identity, self._sources.mirror(source, theirs.record))
+        self._listing(mirror)
+        return [skill._replace(mirror=mirror) for skill in found]
+
+    def _choose(self, mirrors: list[Mirror], wanted: str, with_built_in: bool = False) -> list[ResolvedSkill]:
+        built_in = [name for name in built_in_names() if with_built_in and wanted == name]
+        found, listings, errors = [ResolvedSkill(name, f"{BUILT_IN}@{name}", name) for name in built_in], [], []
+        for mirror in mirrors:
+            try:
+                listings.append(listing := self._listing(mirror))
+            except SkillSearchError as error:
+                errors.append(str(error))
+                continue
+            shared = listing.shared_names()
+            for skill in filter(self._is_visible, listing.find(wanted)):
+                name = folder_for(skill.name)
+                id = skill_id(mirror.source.name, skill, by_path=name in shared)
+                found.append(ResolvedSkill(name, id, skill.path, mirror, listing.commit))
+        if not found:
+            hints = errors or [self._hint(wanted, listings)]
+            raise NotFoundError(". ".join([f"no source has a skill {wanted!r}", *hints]))
+        if not with_built_in and is_wildcard(f"@{wanted}"):
+            found = [skill._replace(by_wildcard=True) for skill in found]
+            self.warnings += [submodule_notice(path) for listing in listings for path in listing.submodules]
+            self.warnings += [f"skipped {problem}" for listing in listings for problem in listing.problems]
+        elif len(found) > 1:
+            raise _ambiguous(found)
+        if found[0].mirror:
+            self._check_trust(found[0].mirror, found[0].id)
+        self.warnings += errors
+        return found
+
+    def _listing(self, mirror: Mirror) -> Listing:
+        if mirror.source.identity not in self._listings:
+            self._listings[mirror.source.identity] = self._policy.listing(mirror)
+        return self._listings[mirror.source.identity]
+
+    def _is_visible(self, skill: SourceSkill) -> bool:
+        return (self._policy.sees_hidden or not skill.hidden) and self._may_see(skill.name)
+
+    def _check_trust(self, mirror: Mirror, typed: str) -> None:
+        self._policy.check_trust(mirror.source.url, mirror.record, typed)
+
+    def _hint(self, wanted: str, listings: list[Listing]) -> str:
+        if not listings:
+            return f"Add a source first, such as: {self._sources.project.command('source add anthropic')}"
+        submodules = [path for listing in listings for path in listing.submodules]
+        if named := [path for path in submodules if path.rpartition("/")[2] == wanted.rpartition("/")[2]]:
+            return submodule_notice(named[0])
+        skills = {skill.name: skill for listing in listings for skill in listing.skills}
+        near = near_names(wanted, sorted(skills), min_similarity=MIN_NAME_SIMILARITY)
+        near = [name for name in near if self._is_visible(skills[name])]
+        hint = f"Did you mean {', '.join(near)}?" if near else "Try: skillsearch search --corpus QUERY"
+        return f"Submodules, such as {submodules[0]}, are not fetched. {hint}" if submodules else hint
 
 
-def _require_trust(mirrors: Iterable[Mirror], text: str) -> None:
-    for mirror in mirrors:
-        if mirror.standing.trust != "trusted":
-            raise CatalogError(
-                f"the source {mirror.source.name} ({mirror.source.url}) is untrusted, so a model may not install "
-                f"from it. A person who has reviewed the skill can run: skillsearch install {shlex.quote(text)}"
-            )
+def _ambiguous(found: list[ResolvedSkill]) -> CatalogError:
+    shown = ", ".join(shlex.quote(skill.id) for skill in found[:MAX_CHOICES_SHOWN])
+    return CatalogError(f"that is ambiguous: {len(found)} skills fit. Choose one: {shown}")
 
 
-def _hint(wanted: str, names: set[str]) -> str:
-    from rapidfuzz import process
-
-    if not names:
-        return "Add a source first, such as: skillsearch source add anthropic"
-    near = [name for name, _, _ in process.extract(wanted, sorted(names), score_cutoff=NEAR_NAME_SIMILARITY)]
-    return f"Did you mean {', '.join(near)}?" if near else "Try: skillsearch search --corpus QUERY"
+def _with_absolute_url(source: Source, sources: Sources) -> Source:
+    is_relative = source.url.startswith(("./", "../"))
+    return replace(source, url=os.path.normpath(sources.project.root / source.url)) if is_relative else source

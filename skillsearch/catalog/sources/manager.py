@@ -1,167 +1,234 @@
-"""A project's sources: adding, listing, syncing and removing them, and whom each is trusted by."""
+"""A project's sources: adding, listing, syncing and removing them."""
 
+import re
 from contextlib import suppress
 from dataclasses import replace
-from itertools import count
 
-from skillsearch.catalog.git.run import GitError, redact
-from skillsearch.catalog.lockfile import Lock
-from skillsearch.catalog.project import Project, Result
-from skillsearch.catalog.sources.mirror import Listing, Mirror
-from skillsearch.catalog.sources.spec import Source, SourceSpec, parse_spelling
-from skillsearch.catalog.transaction import changing, current_lock
+from skillsearch.catalog.git.objects import join
+from skillsearch.catalog.git.run import GitError
+from skillsearch.catalog.policy import PERSON, Policy
+from skillsearch.catalog.project import Project
+from skillsearch.catalog.results import RemovedSource, SourceInfo, SourceItem, SourceList
+from skillsearch.catalog.sources.listing import Listing, skill_id, submodule_notice
+from skillsearch.catalog.sources.mirror import Mirror, delete_other_mirrors
+from skillsearch.catalog.sources.spec import Source, SourceSpec, parse_spec, without_login
+from skillsearch.catalog.transaction import current_lock, transaction
+from skillsearch.catalog.validation import folder_for
 from skillsearch.errors import CatalogError, InputError, NotFoundError, SkillSearchError
+from skillsearch.skill import Skill
 from skillsearch.state.trust import TrustRecord, TrustStore
 
 MAX_PROBLEMS_SHOWN = 20
 
 
 class Sources:
-    def __init__(self, project: Project) -> None:
-        self._project, self._trust = project, TrustStore(project.root)
+    """Keeps the lock file's sources, their trust records and their mirrors in step."""
 
-    def mirror(self, source: Source) -> Mirror:
-        return Mirror(self._project, source, self._trust.standing(source.identity))
+    def __init__(self, project: Project) -> None:
+        self.project, self._trust = project, TrustStore(project.root)
+        self.parsed: dict[str, Skill] = {}  # by blob: what syncs have read, so that the next search need not
+
+    def mirror(self, source: Source, record: TrustRecord | None = None) -> Mirror:
+        return Mirror(self.project, source, record or self._trust.get(source.identity), self.parsed)
 
     def mirrors(self) -> list[Mirror]:
-        return [self.mirror(source) for source in current_lock(self._project).active_sources()]
+        return [self.mirror(source) for source in current_lock(self.project).active_sources()]
 
-    def add(self, text: str, name: str | None, ref: str | None, by_model: bool) -> Result:
-        spelling = parse_spelling(text, self._project)
-        source = replace(spelling.source, name=name or spelling.source.name, ref=ref or spelling.source.ref)
-        if by_model and (spelling.login or not source.url.startswith("https://")):
-            raise CatalogError("a model may add only https URLs without credentials; ask the user to add this source")
-        mirror = self.fetch(spelling._replace(source=source), by_model)
-        with changing(self._project) as change:
-            self.add_to_lock(change.lock, mirror)
-            if name and name != mirror.source.name:
-                raise CatalogError(f"the name is taken, or this source is already there as {mirror.source.name!r}")
-        self.remember(mirror)
-        return describe(mirror) | ({"skill": spelling.skill} if spelling.skill else {})
-
-    def fetch(self, spelling: SourceSpec, by_model: bool = False) -> Mirror:
-        """Sync a source that has just been named. Neither the lock nor the trust changes."""
-        lock, known = current_lock(self._project), self._trust.standing(spelling.source.identity)
-        source = _same(lock, spelling.source) or spelling.source
-        if by_model:
-            standing = known if known.named_by == "user" else TrustRecord("model")
-        else:
-            standing = TrustRecord("user", spelling.login or known.login)
-        mirror = Mirror(self._project, source, standing)
+    def add(self, text: str, name: str | None, ref: str | None, policy: Policy) -> SourceInfo:
+        spec = parse_spec(text, self.project)
+        if ref and spec.source.ref not in ("", ref):
+            raise InputError(f"the address names the ref {spec.source.ref!r}, and --ref names {ref!r}; give only one")
+        source, skill = replace(spec.source, ref=ref or spec.source.ref), spec.skill
+        if skill.startswith("./"):
+            folder, skill = skill[2:].strip("/"), ""
+            source = replace(source, name=join(source.name, folder_for(folder)), path=join(source.path, folder))
+        spec = spec._replace(source=replace(source, name=name or source.name))
+        policy.check_source(spec)
+        mirror = self.fetch(spec, policy)
         try:
-            if not mirror.sync().skills:
-                raise NotFoundError(f"{source.url} has no usable SKILL.md in {source.path or 'any folder'}")
+            if skill and not PERSON.listing(mirror).find(skill):
+                raise NotFoundError(f"{source.url} has no skill {skill!r}. For a branch or tag, use --ref or URL#REF")
+            with transaction(self.project) as change:
+                source = change.lock.add_source(mirror.source)
+                if name and name != source.name:
+                    raise CatalogError(f"the name is taken, or this source is already there as {source.name!r}")
+        finally:
+            self.discard_unless_locked(mirror)
+        self.remember(mirror)
+        info = describe(self.mirror(source))
+        if skill:
+            info["skill"] = skill
+        return info
+
+    def fetch(self, spec: SourceSpec, policy: Policy) -> Mirror:
+        """Sync a source that has just been named. Neither the lock file nor the trust records change."""
+        locked, known = current_lock(self.project).same_source(spec.source), self._trust.get(spec.source.identity)
+        mirror = self.mirror(locked or spec.source, policy.trust_record(spec, known))
+        try:
+            if not (listing := mirror.sync()).skills:
+                lack = f"{spec.source.url} has no usable SKILL.md in {spec.source.path or 'any folder'}"
+                raise NotFoundError(". ".join([lack, *problems_of(listing)]))
         except SkillSearchError as error:
             try:
-                longer = _with_longer_ref(mirror) if isinstance(error, GitError) else None
+                meant = _with_full_ref(mirror) if isinstance(error, GitError) else None
             finally:
                 self.discard_unless_locked(mirror)
-            if longer is None:
+            if meant is None:
                 raise
-            return self.fetch(spelling._replace(source=longer), by_model)
-        if by_model and known.named_by == "lock" and _same(lock, source):
-            mirror.standing = known  # the user may go on fetching it with their credentials
-        return mirror
-
-    def add_to_lock(self, lock: Lock, mirror: Mirror) -> None:
-        """Put the mirror's source in the lock, under a name that no other has."""
-        source = mirror.source
-        names = (f"{source.name}-{number}" if number > 1 else source.name for number in count(1))
-        mirror.source = _same(lock, source) or replace(source, name=next(n for n in names if n not in lock.sources))
-        lock.sources[mirror.source.name] = mirror.source
-        lock.retired.discard(mirror.source.name)
+            return self.fetch(spec._replace(source=meant), policy)
+        # A model that names a locked source must not stop the user from fetching it with their credentials.
+        return self.mirror(locked, known) if locked and mirror.record.named_by == "model" else mirror
 
     def remember(self, mirror: Mirror) -> None:
-        self._trust.record(mirror.source.identity, mirror.standing)
+        """Store the trust record of a source that is now in the lock file."""
+        self._trust.put(mirror.source.identity, mirror.record)
 
     def discard_unless_locked(self, mirror: Mirror) -> None:
-        if _same(current_lock(self._project), mirror.source) is None:
+        if current_lock(self.project).same_source(mirror.source) is None:
             mirror.delete()
 
-    def active(self, source: Source) -> Source | None:
-        """The project's source that fetches the same, whatever it is called."""
-        sources = current_lock(self._project).active_sources()
-        return next((known for known in sources if known.identity == source.identity), None)
+    def find(self, text: str) -> Source | None:
+        """The project's source with this name, or with this spelling."""
+        sources = current_lock(self.project).active_sources()
+        named = next((source for source in sources if source.name == text), None)
+        identity = None if named else self._identity(text)
+        return named or next((source for source in sources if source.identity == identity), None)
 
     def require(self, text: str) -> Source:
-        """By its name, or by any spelling of it."""
-        source = next((known for known in current_lock(self._project).active_sources() if known.name == text), None)
-        with suppress(InputError):
-            source = source or self.active(parse_spelling(text, self._project).source)
-        if source is None:
-            raise NotFoundError(f"the project has no source {redact(text)!r}; see: skillsearch source list")
-        return source
+        if source := self.find(text):
+            return source
+        shown = repr(text) if re.fullmatch(r"[^:@]*", text) else "with that address"  # it may hold a password
+        raise NotFoundError(f"the project has no source {shown}; see: {self.project.command('source list')}")
 
-    def sync(self, source: Source) -> Result:
+    def sync(self, source: Source) -> SourceInfo:
         mirror = self.mirror(source)
         before, after = mirror.listing(), mirror.sync()
-        old, new = (
-            {skill.path: skill.blob for skill in listing.skills} if listing else {} for listing in (before, after)
-        )
-        return describe(mirror) | {
+        old = {skill.path: skill.blob for skill in before.skills} if before else {}
+        new = {skill.path: skill.blob for skill in after.skills}
+        return {
+            **describe(mirror),
             "added": len(new.keys() - old.keys()),
             "changed": sum(old.get(path, blob) != blob for path, blob in new.items()),
             "removed": len(old.keys() - new.keys()),
         }
 
-    def sync_all(self) -> list[Result]:
+    def sync_all(self) -> list[SourceInfo]:
+        self._clean_up()
         results = []
         for mirror in self.mirrors():
             try:
                 results.append(self.sync(mirror.source))
             except SkillSearchError as error:
-                results.append(describe(mirror) | {"error": str(error)})
+                results.append({**describe(mirror), "error": str(error)})
         return results
 
-    def remove(self, text: str) -> Result:
-        source = self.require(text)
-        with changing(self._project) as change:
-            change.lock.retired.add(source.name)
-            kept = sorted(name for name, skill in change.lock.skills.items() if skill.source == source.name)
-        mirror = self.mirror(source)
-        if mirror.standing.named_by == "user":
-            self._trust.forget(source.identity)
-        mirror.delete()
-        return {"name": source.name, "still_installed": kept}
+    def remove(self, text: str) -> RemovedSource:
+        """A source that has already left the lock file, as in a merge, loses its trust and its login all the same."""
+        try:
+            if not self.find(text) and self._trust.get(self._identity(text) or "").named_by == "user":
+                source = parse_spec(text, self.project).source
+            else:
+                source = self.require(text)
+            with transaction(self.project) as change:
+                name = entry.name if (entry := change.lock.same_source(source)) else None
+                change.lock.retired.update([name] if name else [])
+                kept = sorted(folder for folder, skill in change.lock.skills.items() if skill.source == name)
+            mirror = self.mirror(source)
+            if mirror.record.named_by == "user":
+                self._trust.put(source.identity, TrustRecord())
+            mirror.delete()
+        finally:
+            self._clean_up()
+        return {"name": name or source.name, "still_installed": kept}
+
+    def list_skills(self, text: str | None) -> SourceList:
+        """The skills of one source, or of all. A source that is not the project's is fetched, and not added."""
+        source = None if text is None else self.find(text)
+        if text is not None and source is None:
+            fetched = self.fetch(parse_spec(text, self.project), PERSON)
+            items = self._items(self.mirror(fetched.source), listing := PERSON.listing(fetched), without_login(text))
+            self.discard_unless_locked(fetched)
+            return {"count": len(items), "items": items, "warnings": problems_of(listing)}
+        items, warnings = [], []
+        for mirror in [self.mirror(source)] if source else self.mirrors():
+            try:
+                items += self._items(mirror, listing := PERSON.listing(mirror), mirror.source.name)
+                warnings += problems_of(listing)
+            except SkillSearchError as error:
+                if source:
+                    raise
+                warnings.append(str(error))
+        return {"count": len(items), "items": items, "warnings": warnings}
+
+    def _items(self, mirror: Mirror, listing: Listing, spelling: str) -> list[SourceItem]:
+        installed, shared = installed_paths(self.project), listing.shared_names()
+        return [
+            {
+                "id": skill_id(spelling, skill, by_path=folder_for(skill.name) in shared),
+                "name": skill.name,
+                "description": skill.description,
+                "source": mirror.source.name,
+                "path": skill.path,
+                "commit": listing.commit,
+                "trust": mirror.record.trust,
+                "installed": (mirror.source.name, skill.path) in installed,
+            }
+            for skill in sorted(listing.find("*"), key=lambda skill: skill.name)
+        ]
+
+    def _identity(self, text: str) -> str | None:
+        with suppress(InputError):
+            return parse_spec(text, self.project).source.identity
+        return None
+
+    def _clean_up(self) -> None:
+        """Erase the logins and mirrors of sources that the lock file no longer names, and of projects that are gone."""
+        with_logins = self._trust.with_logins()  # first, since `add` stores a login after it has changed the lock
+        sources = current_lock(self.project).sources.values()
+        for identity in set(with_logins) - {source.identity for source in sources}:
+            self._trust.put(identity, replace(self._trust.get(identity), login=""))
+        self._trust.erase_logins_of_deleted_projects()
+        delete_other_mirrors(self.project, keep={self.mirror(source).repository for source in sources})
 
 
-def listing_of(mirror: Mirror, by_model: bool) -> Listing:
-    """Fetches a source that is not in the cache. A model cannot have one fetched that only the lock file names."""
-    if listing := mirror.listing():
-        return listing
-    if by_model and mirror.standing.named_by == "lock":
-        raise CatalogError(
-            f"{mirror.source.name} is untrusted and not fetched; a person can run: skillsearch source sync"
-        )
-    return mirror.sync()
-
-
-def describe(mirror: Mirror) -> Result:
+def describe(mirror: Mirror) -> SourceInfo:
     source, listing = mirror.source, mirror.listing()
     return {
         "name": source.name,
         "url": source.url,
         "ref": source.ref or None,
         "path": source.path,
-        "trust": mirror.standing.trust,
-        "commit": listing and listing.commit,
+        "trust": mirror.record.trust,
+        "commit": listing.commit if listing else None,
         "skill_count": len(listing.skills) if listing else 0,
-        "last_sync": listing and listing.synced_at,
-        "problems": listing.problems[:MAX_PROBLEMS_SHOWN] if listing else [],
+        "last_sync": listing.synced_at if listing else None,
+        "problems": problems_of(listing) if listing else [],
     }
 
 
-def _same(lock: Lock, source: Source) -> Source | None:
-    return next((known for known in lock.sources.values() if known.identity == source.identity), None)
+def problems_of(listing: Listing) -> list[str]:
+    return [*map(submodule_notice, listing.submodules), *listing.problems][:MAX_PROBLEMS_SHOWN]
 
 
-def _with_longer_ref(mirror: Mirror) -> Source | None:
-    """A page's URL does not show where a branch such as `release/v2` ends and the folder begins."""
+def installed_paths(project: Project) -> set[tuple[str, str]]:
+    """The source and path of each skill that is installed and takes updates."""
+    folder, lock = project.host_folder(), current_lock(project)
+    return {(s.source, s.path) for name, s in lock.skills.items() if not s.fork and (folder / name).is_dir()}
+
+
+def _with_full_ref(mirror: Mirror) -> Source | None:
+    """The source that was meant, if its ref is a short commit id or the first part of a branch's name."""
     source = mirror.source
     try:
-        refs = mirror.remote_refs() if source.ref and source.path else []
+        refs = mirror.remote_refs() if source.ref else []
     except GitError:
         return None
+    # A page's URL does not show where a branch such as `release/v2` ends and the folder begins.
     whole = f"{source.ref}/{source.path}/"
-    ref = next((ref for ref in refs if whole.startswith(f"{ref}/") and len(ref) > len(source.ref)), None)
-    return replace(source, ref=ref, path=whole.removeprefix(ref).strip("/")) if ref else None
+    if ref := next((ref for ref in refs if whole.startswith(f"{ref}/") and len(ref) > len(source.ref)), None):
+        return replace(source, ref=ref, path=whole.removeprefix(ref).strip("/"))
+    if re.fullmatch("[0-9a-fA-F]{4,39}", source.ref) and (commit := mirror.full_commit(source.ref)):
+        return replace(source, ref=commit)
+    if refs and source.ref not in refs:
+        raise NotFoundError(f"{source.url} has no branch, tag or commit {source.ref!r}")
+    return None

@@ -1,25 +1,25 @@
-"""Searching all of a project's sources as one catalog, so that their scores compare."""
+"""Searching all of a project's sources in one index, so that their scores compare."""
 
 import json
 import threading
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from skillsearch._util.process import PerProcess
 from skillsearch.catalog.git.objects import Objects
-from skillsearch.catalog.install.resolve import offer_id
-from skillsearch.catalog.project import HOME_HOST, Project, Result
-from skillsearch.catalog.sources.manager import Sources, listing_of
-from skillsearch.catalog.sources.mirror import Listing, Mirror, SourceSkill
-from skillsearch.catalog.transaction import current_lock
-from skillsearch.catalog.validation import MAX_DESCRIPTION_CHARS, folder_name
-from skillsearch.errors import SkillSearchError
-from skillsearch.loading.hosts import HOSTS
+from skillsearch.catalog.policy import PERSON, Policy
+from skillsearch.catalog.results import SourceHit, SourceSearchResult
+from skillsearch.catalog.sources.listing import Listing, SourceSkill, skill_id
+from skillsearch.catalog.sources.manager import Sources, installed_paths
+from skillsearch.catalog.sources.mirror import Mirror
+from skillsearch.catalog.validation import MAX_DESCRIPTION_CHARS, folder_for
+from skillsearch.errors import SkillFileError, SkillSearchError
 from skillsearch.loading.io import MAX_FILE_BYTES, SKILL_FILE
 from skillsearch.loading.skill_file import parse_skill
-from skillsearch.results import SearchHit
+from skillsearch.results import SearchHit, Status
 from skillsearch.service import SkillsService
 from skillsearch.skill import Reading, Scan
 
@@ -28,150 +28,150 @@ MAX_COPIES_SHOWN = MAX_KEYWORDS_SHOWN = 20
 
 class _Copy(NamedTuple):
     source: str
+    repository: Path
     commit: str
     skill: SourceSkill
+    shares_name: bool  # with a different skill of its source
 
 
-class CorpusProvider:
-    """One skill for each set of copies.
+class SourceProvider:
+    """Supplies one skill for each set of copies.
 
-    An index holds a name once, so different skills of one name get trailing hyphens, which ranking and embedding drop.
+    An index holds each name once, so different skills of one name get trailing hyphens, which ranking ignores.
     """
 
-    def __init__(self, project: Project) -> None:
-        self.key = json.dumps(["corpus", str(project.mirrors)])
-        self.mirrors: dict[str, Mirror] = {}
-        self.copies: dict[str, list[_Copy]] = {}  # by the name in the index
-        self.token: object = None
-        self._names: dict[str, str] = {}  # by location
-        self._distinct = Counter[tuple[str, str]]()  # how many different skills a source has under one name
-        self._parsed = project.parsed
-        self._readers: dict[str, Objects] = {}
+    def __init__(self, sources: Sources) -> None:
+        self.key = json.dumps(["corpus", str(sources.project.mirrors)])
+        self._parsed = sources.parsed
+        self._copies: dict[str, list[_Copy]] = {}  # by the name in the index, which is also the location
+        self._version = 0
+        self._readers: dict[Path, Objects] = {}
 
-    def follow(self, listings: dict[str, Listing]) -> None:
-        sets: dict[str, list[_Copy]] = {}
-        for source, listing in listings.items():
+    def set_listings(self, listings: Mapping[Mirror, Listing]) -> None:
+        groups: dict[str, list[_Copy]] = {}
+        for mirror, listing in listings.items():
+            shared = listing.shared_names()
             for skill in listing.skills:
-                sets.setdefault(skill.likeness, []).append(_Copy(source, listing.commit, skill))
-        self.copies, taken = {}, Counter[str]()
-        for copies in sets.values():
-            name = copies[0].skill.name.rstrip("- ").strip() or "skill"
-            self.copies[name + "-" * taken[name]] = copies
+                shares_name = bool(shared) and folder_for(skill.name) in shared
+                copy = _Copy(mirror.source.name, mirror.repository, listing.commit, skill, shares_name)
+                groups.setdefault(skill.content_hash, []).append(copy)
+        copies, taken = {}, Counter[str]()
+        for group in groups.values():
+            name = group[0].skill.name.rstrip("- ").strip() or "skill"
+            copies[name + "-" * taken[name]] = group
             taken[name] += 1
-        self._distinct = Counter(
-            (source, name)
-            for copies in sets.values()
-            for name in [folder_name(copies[0].skill.name)]
-            for source in {copy.source for copy in copies}
-        )
-        self._names = {f"{copies[0].source}@{copies[0].skill.path}": name for name, copies in self.copies.items()}
+        self._copies, self._version = copies, self._version + 1
 
-    def has_rival(self, copy: _Copy) -> bool:
-        return self._distinct[copy.source, folder_name(copy.skill.name)] > 1
+    def copies(self, name: str) -> list[_Copy]:
+        return self._copies[name]
 
     def scan(self) -> Scan:
-        return Scan({location: self._revision(name) for location, name in self._names.items()})
+        return Scan({name: group[0].skill.blob for name, group in self._copies.items()})
 
     def read(self, location: str, unless: str | None = None) -> Reading | None:
-        name = self._names[location]
-        if self._revision(name) == unless:
+        if not (group := self._copies.get(location)):
+            raise SkillFileError("it is no longer in a source")
+        repository, blob = group[0].repository, group[0].skill.blob
+        if blob == unless:
             return None
-        source, _, listed = self.copies[name][0]
-        if (skill := self._parsed.get(listed.blob)) is None:
-            reader = self._readers.setdefault(source, Objects(self.mirrors[source].repository))
-            skill = parse_skill(reader.read(listed.blob, MAX_FILE_BYTES), Path(SKILL_FILE)).skill
-        return Reading(replace(skill, name=name, path=None, scope="corpus"), self._revision(name))
+        if (skill := self._parsed.get(blob)) is None:
+            reader = self._readers.setdefault(repository, Objects(repository))
+            skill = parse_skill(reader.read(blob, MAX_FILE_BYTES), Path(SKILL_FILE)).skill
+        return Reading(replace(skill, name=location, path=None, scope="corpus"), blob)
 
     def change_token(self) -> object:
-        return self.token
+        return self._version
 
     def release(self) -> None:
+        """Free what was needed only for indexing."""
         self._parsed.clear()
         while self._readers:
             self._readers.popitem()[1].close()
 
-    def _revision(self, name: str) -> str:
-        return f"{self.copies[name][0].skill.blob}:{name}"
 
+class SourceSearch:
+    """With `background`, a search starts making the vectors that are missing. `settings` go to `SkillsService`."""
 
-class Corpus:
-    def __init__(self, project: Project, sources: Sources, background: bool, **settings: Any) -> None:
-        self._project, self._sources, self._background = project, sources, background
-        self._provider = CorpusProvider(project)
-        self.service = SkillsService([], project.cache_dir, providers=[self._provider], **settings)
-        self._views = {by_model: self.service.view(include_hidden=not by_model) for by_model in (False, True)}
-        self._turn = PerProcess(threading.Lock)
-        self._warnings: list[str] = []
+    def __init__(self, sources: Sources, background: bool, **settings: Any) -> None:
+        self._sources, self._background = sources, background
+        self._provider = SourceProvider(sources)
+        self._service = SkillsService([], sources.project.cache_dir, providers=[self._provider], **settings)
+        self._views = {hidden: self._service.view(include_hidden=hidden) for hidden in (False, True)}
+        self._lock = PerProcess(threading.Lock)
+        self._indexed: object = None  # each source with its change token, as of the last load
 
-    def search(self, query: str, top_k: int, min_score: float | None, explain: bool, by_model: bool) -> Result:
-        with self._turn.get():
-            self._refresh(by_model)
-            found = self._views[by_model].skill_search(query, top_k, min_score, explain)
-            locked = current_lock(self._project).skills
-            folder = self._project.root / HOSTS[HOME_HOST].project
-            installed = {(s.source, s.path) for name, s in locked.items() if not s.fork and (folder / name).is_dir()}
-            hits = [self._hit(hit, installed) for hit in found["results"]]
-            return {**found, "results": hits, "warnings": list(self._warnings)}
+    def search(
+        self, query: str, top_k: int, min_score: float | None, explain: bool, policy: Policy
+    ) -> SourceSearchResult:
+        with self._lock.get():
+            mirrors, warnings = self._refresh(policy)
+            may_see = policy.name_filter()
 
-    def index(self, timeout: float | None) -> Result:
-        with self._turn.get():
-            self._refresh(by_model=False)
-            if timeout != 0:
-                self.service.load(timeout)
-        return {**self.service.status()}
+            def is_visible(name: str) -> bool:
+                return may_see(self._provider.copies(name)[0].skill.name)
+
+            found = self._views[policy.sees_hidden].skill_search(query, top_k, min_score, explain)
+            if not all(is_visible(hit["name"]) for hit in found["results"]):  # rare, so only now ask about every skill
+                view = self._service.view(lambda skill: is_visible(skill.name), policy.sees_hidden)
+                found = view.skill_search(query, top_k, min_score, explain)
+            installed = installed_paths(self._sources.project)
+            hits = [self._hit(hit, mirrors, installed) for hit in found["results"]]
+        return {"query": query, "mode": found["mode"], "count": len(hits), "results": hits, "warnings": warnings}
+
+    def index(self, timeout: float | None) -> Status:
+        with self._lock.get():
+            self._refresh(PERSON)
+        if timeout != 0:
+            self._service.load(timeout)  # outside the lock, so that searches go on meanwhile
+        return self._service.status()
 
     def close(self) -> None:
-        with self._turn.get():
-            self._provider.token = None
-            self.service.close()
+        with self._lock.get():
+            self._indexed = None
+            self._service.close()
 
-    def _refresh(self, by_model: bool) -> None:
-        provider = self._provider
-        provider.mirrors = {mirror.source.name: mirror for mirror in self._sources.mirrors()}
-        token = [(mirror.source, mirror.stamp()) for mirror in provider.mirrors.values()]
-        if token == provider.token:
-            return
-        listings, self._warnings = {}, []
-        for name, mirror in provider.mirrors.items():
-            try:
-                listings[name] = listing_of(mirror, by_model)
-            except SkillSearchError as error:
-                self._warnings.append(str(error))
-        provider.follow(listings)
-        provider.token = token
+    def _refresh(self, policy: Policy) -> tuple[dict[str, Mirror], list[str]]:
+        """Fetch the sources that are not in the cache, and index what has changed. Returns mirrors and warnings."""
+        mirrors, warnings = self._sources.mirrors(), []
+        if self._indexed != {mirror.source: mirror.change_token() for mirror in mirrors}:
+            listings, tokens = {}, {}
+            for mirror in mirrors:  # one that fails gets no token, so the next call tries it again
+                try:
+                    token, listings[mirror] = mirror.change_token(), policy.listing(mirror)
+                    tokens[mirror.source] = token or mirror.change_token()
+                except SkillSearchError as error:
+                    warnings.append(str(error))
+            if tokens != self._indexed:
+                self._load(listings)
+                self._indexed = tokens
+        return {mirror.source.name: mirror for mirror in mirrors}, warnings
+
+    def _load(self, listings: Mapping[Mirror, Listing]) -> None:
+        self._indexed = None
+        self._provider.set_listings(listings)
         try:
             # Wait for the vectors that are stored already, and never for new ones.
-            if self.service.load(embed=False).mode == "keyword" and self._background:
-                self.service.load(timeout=0)
-        except BaseException:
-            provider.token = None
-            raise
+            if self._service.load(embed=False).mode == "keyword" and self._background:
+                self._service.load(timeout=0)
         finally:
-            provider.release()
+            self._provider.release()
 
-    def _hit(self, hit: SearchHit, installed: set[tuple[str, str]]) -> Result:
-        provider = self._provider
-
+    def _hit(self, hit: SearchHit, mirrors: Mapping[str, Mirror], installed: set[tuple[str, str]]) -> SourceHit:
         def is_installed(copy: _Copy) -> bool:
             return (copy.source, copy.skill.path) in installed
 
-        def trust(copy: _Copy) -> str:
-            return provider.mirrors[copy.source].standing.trust
-
-        copies = sorted(
-            provider.copies[hit["name"]], key=lambda copy: (trust(copy) != "trusted", not is_installed(copy))
-        )
-        best, *others = copies
+        copies = self._provider.copies(hit["name"])
+        best, *others = sorted(copies, key=lambda c: (mirrors[c.source].record.trust != "trusted", not is_installed(c)))
         return {
             **hit,
             "name": best.skill.name,
             "description": hit["description"][:MAX_DESCRIPTION_CHARS],
             "keywords": [word[:100] for word in hit["keywords"][:MAX_KEYWORDS_SHOWN]],
-            "id": offer_id(best.source, best.skill, provider.has_rival(best)),
+            "id": skill_id(best.source, best.skill, by_path=best.shares_name),
             "source": best.source,
             "path": best.skill.path,
             "commit": best.commit,
-            "trust": trust(best),
+            "trust": mirrors[best.source].record.trust,
             "installed": any(map(is_installed, copies)),
-            "copies": [offer_id(copy.source, copy.skill, has_rival=True) for copy in others[:MAX_COPIES_SHOWN]],
+            "copies": [skill_id(copy.source, copy.skill, by_path=True) for copy in others[:MAX_COPIES_SHOWN]],
         }

@@ -1,20 +1,28 @@
-"""The ways that people spell a source."""
+"""A source of skills, and parsing the ways that people spell one."""
 
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import quote, unquote
+from urllib.parse import parse_qs, quote, unquote
 
 from skillsearch.catalog.git.run import GitError, redact, run_git
 from skillsearch.catalog.project import Project
-from skillsearch.catalog.validation import check_text
+from skillsearch.catalog.validation import check_utf8
 from skillsearch.errors import InputError
 from skillsearch.loading.io import is_skill_file
 
 BUILT_IN = "built-in"  # stands for the skills inside this package
+MAX_SPELLING_CHARS = 2000
+NAMED_SOURCES = {
+    "anthropic": ("anthropics/skills", "skills"),
+    "k-dense-ai": ("K-Dense-AI/scientific-agent-skills", "skills"),
+    "antigravity": ("sickn33/antigravity-awesome-skills", "skills"),
+    "composio": ("ComposioHQ/awesome-claude-skills", ""),
+    "genesis": ("AI-ModCon/genesis-skills", "skills"),
+}
 
 _HOST = r"(?:\w[\w.-]*|\[[0-9a-fA-F:.]+\])"
 _USER = r"(?:\w[\w.+-]*@)?"
@@ -24,6 +32,13 @@ _REMOTE = re.compile(
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _REF = re.compile(r"(?![-+/.])(?!.*\.\.)[^\s:~^?*\[\\]*")
 _NAME = re.compile(r"\w[\w./-]{0,199}")
+_LOGIN = re.compile(r"([a-zA-Z+]+://)([^/]*)@")
+_WITH_SKILL = re.compile(r"(?P<source>.*[/:\\#][^/:\\@]+/?|[\w-]+|\.+/?)@(?P<skill>\./.*|[^/:\\@]+)")
+_URL = re.compile(r"(?P<scheme>[a-zA-Z]+)://(?P<host>[^/@]*)/(?P<path>[^?]*)(?:\?(?P<query>.*))?")
+_SHORTHAND = re.compile(r"(?:github:)?([A-Za-z0-9][\w-]*/[\w.-]+(?:/.*)?)")
+_PAGE = re.compile(r"(?P<repo>[^/]+/[^/]+|.+?(?=/-/))(?:/-)?/(?:tree|blob)/(?P<ref>[^/]+)(?:/(?P<path>.*))?")
+# After the address of a web page, `#` starts a place on that page and not a ref.
+_ANCHOR = re.compile(r"https?://.*(?:/(?:tree|blob)/|[?&]tab=|#readme$)")
 
 
 @dataclass(frozen=True)
@@ -37,7 +52,7 @@ class Source:
 
     def __post_init__(self) -> None:
         if _CONTROL.search(self.url + self.ref) or not (self.is_local or _REMOTE.fullmatch(self.url)):
-            raise InputError(f"{redact(self.url)!r} is not a git URL without credentials, nor a local path")
+            raise InputError("the address is not a git URL without credentials, nor a local path")
         if not self.is_local and re.search(r"(?i)[/\\](\.|%2e){2}([/\\]|%2f|$)", self.url):
             raise InputError(f"{self.url!r} holds '..'; give the repository's own URL")
         if not _NAME.fullmatch(self.name) or self.name == BUILT_IN:
@@ -52,8 +67,16 @@ class Source:
 
     @property
     def identity(self) -> str:
-        """What is fetched, whatever it is called. Trust and the local copy hang on this."""
+        """What is fetched, whatever it is called. It is the key of the trust record and of the mirror's folder."""
         return "\n".join([self.url if self.is_local else self.url.removesuffix(".git"), self.ref, self.path])
+
+
+class SourceSpec(NamedTuple):
+    """What somebody typed: `[LOGIN@]SOURCE[#REF][@SKILL]`."""
+
+    source: Source
+    skill: str = ""  # a name, `./PATH` or `*`
+    login: str = ""  # the credentials in the URL
 
 
 def is_plain_name(name: str) -> bool:
@@ -67,81 +90,85 @@ def check_path(path: str) -> str:
     return path
 
 
-MAX_SPELLING_CHARS = 2000
-NAMED_SOURCES = {
-    "anthropic": ("anthropics/skills", "skills"),
-    "k-dense-ai": ("K-Dense-AI/scientific-agent-skills", "skills"),
-    "antigravity": ("sickn33/antigravity-awesome-skills", "skills"),
-    "composio": ("ComposioHQ/awesome-claude-skills", ""),
-    "genesis": ("AI-ModCon/genesis-skills", "skills"),
-}
-
-_WITH_SKILL = re.compile(r"(?P<source>.*[/:\\][^/:\\@]+/?|[\w-]+)@(?P<skill>[^/:\\@]+)")
-_URL = re.compile(r"(?P<scheme>[a-zA-Z]+)://(?:(?P<login>[^/]*)@)?(?P<host>[^/@]*)/(?P<path>[^?#]*)(?:[?#].*)?")
-_SHORTHAND = re.compile(r"(?:github:)?([A-Za-z0-9][\w-]*/[\w.-]+(?:/.*)?)")
-_PAGE = re.compile(r"(?P<repo>[^/]+/[^/]+|.+?(?=/-/))(?:/-)?/(?:tree|blob)/(?P<ref>[^/]+)(?:/(?P<path>.*))?")
-
-
-class SourceSpec(NamedTuple):
-    source: Source
-    skill: str = ""  # what followed an `@`
-    login: str = ""  # the credentials in the URL
-
-
 def is_skill_name(text: str) -> bool:
-    """Rather than a source or a path. `team:review` is a name, not a host and a repository."""
-    return not re.search(r"[@/\\]|^\.|:.*\.git$", text)
+    """Whether `text` names a skill, and not a source or a path. `team:review` is a name, not a host and a path."""
+    return not re.search(r"[@/\\]|^\.|:.*\.git(#|$)", text)
 
 
-def parse_spelling(text: str, project: Project) -> SourceSpec:
-    text = check_text("source", text, MAX_SPELLING_CHARS).strip()
-    skill = ""
-    if (parts := _WITH_SKILL.fullmatch(text)) and not re.fullmatch(r"\w+://[^/]*", text) and not _is_dir(text, project):
+def is_wildcard(text: object) -> bool:
+    """Whether `text` asks for all the skills of a source, or of a folder in it."""
+    return isinstance(text, str) and text.strip().endswith(("@*", "/*"))
+
+
+def without_login(text: str) -> str:
+    return _LOGIN.sub(r"\1", text)
+
+
+def parse_spec(text: str, project: Project) -> SourceSpec:
+    """Parse any spelling of a source. Raises `InputError`, whose message holds no credentials."""
+    text = check_utf8("source", text, MAX_SPELLING_CHARS).strip()
+    login = match[2] if (match := _LOGIN.match(text)) else ""
+    text, skill, ref = without_login(text), "", ""
+    if not _is_dir(text, project) and (parts := _WITH_SKILL.fullmatch(text)):
         text, skill = parts["source"], parts["skill"]
+    if not _is_dir(text, project) and "#" in text and not _is_dir(unquote(text).removeprefix("file://"), project):
+        is_anchor, (text, _, ref) = _ANCHOR.match(text), text.rpartition("#")
+        if "@" in ref:
+            raise _stray_at_sign()
+        ref = "" if is_anchor else unquote(ref)
+    source = _parse_source(text, project)
+    if source.url.startswith("ssh://") and login:  # its user is part of the address, and it takes no password
+        source, login = replace(source, url=source.url.replace("://", f"://{login.partition(':')[0]}@", 1)), ""
+    return SourceSpec(replace(source, ref=ref or source.ref), skill, "" if source.is_local else quote(login, safe=":%"))
+
+
+def _parse_source(text: str, project: Project) -> Source:
     if named := NAMED_SOURCES.get(text.lower()):
-        return SourceSpec(Source(text.lower(), f"https://github.com/{named[0]}.git", "", named[1]), skill)
+        return Source(text.lower(), f"https://github.com/{named[0]}.git", "", named[1])
     if shorthand := _SHORTHAND.fullmatch(text):  # even if such a folder exists: a cloned project could bring one
         text = f"https://github.com/{shorthand[1]}"
     elif re.match(r"(?i)(www\.)?git(hub|lab)\.com/", text):
         text = f"https://{text}"
     if text.startswith("file://"):
-        url = re.sub(r"^file://([^/]*@)?(localhost)?/", "file:///", text).rstrip("/")
-        return SourceSpec(Source(_name(unquote(url).rpartition("/")[2]), url), skill)
+        url = text.replace("file://localhost/", "file:///").rstrip("/")
+        return Source(_name(unquote(url).rpartition("/")[2]), url)
     if match := _URL.fullmatch(text):
-        return _remote(match)._replace(skill=skill)
+        return _remote(match)
     if _is_dir(text, project):
-        return SourceSpec(_local((project.base / Path(text).expanduser()).resolve(), project), skill)
-    if re.fullmatch(r"(?:[^/:@]+@)?[^/:@]{2,}:[^@]+", text):
-        return SourceSpec(Source(_name(text.partition(":")[2]), text.rstrip("/")), skill)
+        return _local((project.base / Path(text).expanduser()).resolve(), project)
+    if re.fullmatch(r"(?!https?:)(?:[^/:@]+@)?[^/:@]{2,}:[^@]+", text):
+        return Source(_name(text.partition(":")[2]), text.rstrip("/"))
+    shown = "that" if ":" in text else repr(text.rpartition("@")[2])  # a mistyped URL may hold a password anywhere
     raise InputError(
-        f"{redact(text).rpartition('@')[2]!r} is no source and no folder; give owner/repo, a git URL, a local path "
+        f"{shown} is no source and no folder; give owner/repo, a git URL, a local path "
         f"or one of {', '.join(NAMED_SOURCES)}"
     )
 
 
-def _remote(match: re.Match[str]) -> SourceSpec:
-    scheme, login, host = match["scheme"].lower(), match["login"] or "", match["host"].lower()
-    repo, ref, path = match["path"].strip("/"), "", ""
+def _remote(match: re.Match[str]) -> Source:
+    scheme, host, query = match["scheme"].lower(), match["host"].lower(), match["query"] or ""
+    repo, ref, path = match["path"].strip("/"), parse_qs(query).get("ref", [""])[0], ""
     on_github = scheme.startswith("http") and host in ("github.com", "www.github.com")
     if page := _PAGE.fullmatch(repo):
         repo, ref, path = page["repo"], unquote(page["ref"]), unquote(page["path"] or "")
     elif on_github and repo.count("/") > 1:
         owner, name, path = unquote(repo).split("/", 2)
         repo = f"{owner}/{name}"
-    if "@" in repo or (not on_github and "@" in match.string[match.end("path") :]):
-        raise InputError("the URL has an '@' in its path; in a password, write '/' as %2F, '?' as %3F and '#' as %23")
+    if "@" in repo or (not on_github and "@" in query):
+        raise _stray_at_sign()
     if is_skill_file(path.rpartition("/")[2]):
         path = path.rpartition("/")[0]
     if on_github:
         scheme, host, repo = "https", "github.com", f"{repo.removesuffix('.git')}.git"
-    if scheme == "ssh" and login:  # its user is an address, not a secret, and it takes no password
-        host, login = f"{login.partition(':')[0]}@{host}", ""
-    name = _name(f"{repo.removesuffix('.git')}/{path}")
-    return SourceSpec(Source(name, f"{scheme}://{host}/{repo}", ref, path), login=quote(login, safe=":%"))
+    return Source(_name(f"{repo.removesuffix('.git')}/{path}"), f"{scheme}://{host}/{repo}", ref, path)
+
+
+def _stray_at_sign() -> InputError:
+    return InputError("the URL has an '@' in its path; in a password, write '/' as %2F, '?' as %3F and '#' as %23")
 
 
 def _local(folder: Path, project: Project) -> Source:
-    """A committed folder is a path in its repository; any other stands alone."""
+    """A committed folder becomes a path in its repository; any other is a source by itself."""
     top = folder
     with suppress(GitError):
         if run_git("-C", folder, "ls-tree", "HEAD"):
