@@ -2,6 +2,7 @@ import pytest
 
 from skillsearch import SkillCatalog
 from skillsearch.cli.main import main
+from tests.catalog.git_server import serving
 from tests.catalog.repositories import Repository, skill_text
 
 
@@ -56,3 +57,14 @@ def clone(project, tmp_path, monkeypatch):
 def run(project, capsys):
     """Runs a command, and returns its exit status and all that it printed."""
     return lambda *arguments: (main(list(map(str, arguments))), "".join(capsys.readouterr()))
+
+
+@pytest.fixture
+def server(tmp_path, project, repository, monkeypatch):
+    for name in ("public", "private"):
+        repository(f"{name}/tools").skill(f"{name}-skill", f"A {name} way to bake bread.")
+    monkeypatch.delenv("GIT_SSL_CAINFO", raising=False)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with serving(tmp_path) as made:
+        project.git("config", "--global", "http.sslCAInfo", made.certificate)
+        yield made

@@ -1,68 +1,14 @@
+import stat
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-import yaml
-from hypothesis import example, given
-from hypothesis import strategies as st
 
 from skillsearch import SkillsService
-from skillsearch.catalog.authoring import edit_skill, new_skill
-from skillsearch.errors import CatalogError, InputError, NotFoundError, SkillFileError
+from skillsearch.errors import CatalogError, InputError, NotFoundError
 from skillsearch.loading.skill_file import read_document
 from tests.catalog.repositories import files_in
-
-TEXT = st.text() | st.lists(st.sampled_from([*"\"'\\#:-\n\r\t [{|>&*!%@`\x85\u2028", "---", "no", "1", "a"])).map(
-    "".join
-)
-BY_HAND = """---
-# Owned by the docs team.
-name: notes
-Description: >
-  Old and
-  folded.
-
-license: 'MIT'  # ask first
-metadata:
-  owner: docs  # not ops
----
-
-Old body.
-"""
-
-
-@given(TEXT, st.lists(TEXT, min_size=1, max_size=3), TEXT)
-@example("a: b #c\n---\ncontext: fork", ["x, y"], "---\nname: other\n---")
-def test_any_text_is_read_back_by_us_and_by_yaml(description, keywords, body):
-    fields = {"name": "007", "description": description, "keywords": keywords, "metadata": {"note": description}}
-    data = new_skill(fields, f"Start {body} end".replace("\0", ""))
-    document = read_document(data)
-    assert document.fields == yaml.safe_load(data.decode().split("---")[1]) == fields
-    assert document.body.strip() == f"Start {body} end".replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
-    assert not document.repairs
-
-
-@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
-def test_an_edit_keeps_other_fields_and_comments(line_end):
-    edited = edit_skill(
-        BY_HAND.replace("\n", line_end).encode(), {"description": "New.", "license": "0BSD", "model": "x"}
-    )
-    expected = BY_HAND.replace(">\n  Old and\n  folded.", "New.").replace("'MIT'", '"0BSD"')
-    assert edited.decode() == expected.replace("ops\n", "ops\nmodel: x\n").replace("\n", line_end)
-
-
-def test_every_odd_file_is_edited_rightly(sample_skills):
-    edited = 0
-    for path in (sample_skills.parent / "cases").rglob("SKILL.md"):
-        try:
-            before = read_document(path.read_bytes())
-        except SkillFileError:
-            continue
-        after = read_document(edit_skill(path.read_bytes(), {"description": "New: é"}))
-        assert (after.fields, after.body.strip()) == (before.fields | {"description": "New: é"}, before.body.strip())
-        edited += 1
-    assert edited > 50
 
 
 def test_each_write_shows_in_the_next_search(catalog, skills):
@@ -116,14 +62,15 @@ def test_refusals(catalog, skills, write_skill, tmp_path):
     assert outside.exists() and not (skills / "linked").exists()
 
 
-def test_new_skills_and_the_built_in_one_pass_the_strict_check(run, project):
+def test_check_faults_only_the_template_text_of_new_skills(run, project):
     for command in (
         ["new", "my-skill"],
         ["new", "2048", "-d", 'Say "no": #1', "--keywords", "a,b"],
         ["install", "skill-creator"],
     ):
         assert run(*command)[0] == 0
-    assert run("check", "--strict") == (0, "3 skills, 0 problems, 0 warnings\n")
+    *warnings, total = [line for line in run("check", "--strict")[1].splitlines() if line]
+    assert total.startswith("3 skills, 0 problems") and all("template" in warning for warning in warnings)
     assert run("new", "my-skill")[0] == run("new", "Bad Name")[0] == 1
     assert [run("new", "py-skill", "--python")[0] for _ in range(2)] == [0, 1]
     subprocess.run(
@@ -132,44 +79,15 @@ def test_new_skills_and_the_built_in_one_pass_the_strict_check(run, project):
     )
 
 
-def test_chosen_hosts_follow_installs_edits_and_removals(catalog, upstream, project, skills, run):
-    catalog.create_skill("bread", "Bake bread.")
-    assert run("export", "claude-code", "codex", "cursor", "cline")[0] == 0
-    catalog.install("pdf")
+def test_replacing_metadata_keeps_the_keywords(catalog):
+    catalog.create_skill("bread", "Bake bread.", keywords=["loaf"], frontmatter={"metadata": {"owner": "docs"}})
+    path = Path(catalog.update_skill("bread", frontmatter={"metadata": {"owner": "ops"}})["path"])
+    assert read_document(path.read_bytes()).fields["metadata"] == {"owner": "ops", "keywords": "loaf"}
+    assert catalog.update_skill("bread", keywords=["loaf"])["status"] == "unchanged"
+
+
+def test_an_edit_keeps_the_files_permissions(catalog):
+    path = Path(catalog.create_skill("bread", "Bake bread.")["path"])
+    path.chmod(0o640)
     catalog.update_skill("bread", "Bake rye.")
-    hosts = [project.path / ".agents/skills", project.path / ".cline/skills"]
-    for host in hosts:
-        assert all(files_in(host / name) == files_in(skills / name) for name in ("bread", "pdf"))
-    assert catalog.export_to_disk()["written"] == []
-    with SkillsService(embedder=None) as service:
-        assert (len(service.skills), service.load().warnings) == (2, [])
-    catalog.remove("pdf")
-    catalog.delete_skill("bread")
-    assert [list(files_in(host)) for host in hosts] == [[".skillsearch-exports.json"]] * 2
-
-
-def test_export_leaves_other_peoples_work(catalog, project, skills, write_skill):
-    host = project.path / ".agents/skills"
-    catalog.sync_skills({"name": name, "description": "Ours."} for name in ("edited", "theirs"))
-    theirs = write_skill(host, "theirs", "Theirs.")
-    (skills / "linked").symlink_to(write_skill(host, "linked").parent)  # as `npx skills` does
-    assert "not put there" in catalog.export_to_disk(["codex", "claude-code"])["conflicts"][0]
-    (host / "edited/added.txt").write_text("Mine.")
-    assert "has been edited" in catalog.delete_skill("edited")["warnings"][0]
-    assert "Theirs." in theirs.read_text() and (host / "edited/added.txt").exists()
-    backups = catalog.export_to_disk(force=True)["backups"]
-    assert Path(backups[0], "added.txt").exists() and "Theirs." in Path(backups[1], "SKILL.md").read_text()
-    assert (skills / "linked").is_symlink() and (host / "linked/SKILL.md").exists()
-
-
-def test_a_skill_of_another_host_is_exported_and_edited_at_home(catalog, project, skills, write_skill, tmp_path):
-    original = write_skill(project.path / ".agents/skills", "bread")
-    (tmp_path / "private.txt").write_text("Private.")
-    (original.parent / "leak").symlink_to(tmp_path / "private.txt")
-    catalog.promote_skill(catalog.record_learning("Steps.")["id"], "learned", "Unreviewed.")
-    assert "leak" in catalog.export_to_disk(["claude-code"])["warnings"][0]
-    catalog.update_skill("bread", "Bake rye.")
-    assert files_in(skills / "bread") == {"SKILL.md": original.read_bytes()} and "rye" in original.read_text()
-    assert not (skills / "learned").exists()
-    with pytest.raises(InputError, match="no host"):
-        catalog.export_to_disk(["emacs"])
+    assert stat.S_IMODE(path.stat().st_mode) == 0o640

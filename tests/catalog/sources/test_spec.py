@@ -1,10 +1,12 @@
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from skillsearch import SkillCatalog
 from skillsearch.catalog.project import Project
-from skillsearch.catalog.sources.spec import is_plain_name, parse_spelling
-from skillsearch.catalog.validation import folder_name
+from skillsearch.catalog.sources.spec import parse_spec
 from skillsearch.errors import InputError
 
 HUB = "https://github.com/o/r.git"
@@ -32,6 +34,16 @@ HUB = "https://github.com/o/r.git"
         ("https://gitlab.com/g/sub/r/-/tree/dev/a/b?ref_type=heads", "https://gitlab.com/g/sub/r", "dev", "a/b", ""),
         ("https://gitlab.com/g/r/-/tree/dev", "https://gitlab.com/g/r", "dev", "", ""),
         ("git@example.com:o/r.git", "git@example.com:o/r.git", "", "", ""),
+        ("o/r#release/v1@c#", HUB, "release/v1", "", "c#"),
+        ("o/r/sub#v1", HUB, "v1", "sub", ""),
+        ("o/r@*", HUB, "", "", "*"),
+        ("anthropic#v1@pdf", "https://github.com/anthropics/skills.git", "v1", "skills", "pdf"),
+        ("https://me:secret@github.com/o/r.git#v1.0.0", HUB, "v1.0.0", "", ""),
+        ("https://github.com/o/r?ref=v1", HUB, "v1", "", ""),
+        ("https://github.com/o/r#readme", HUB, "", "", ""),
+        ("https://github.com/o/r/blob/main/pdf/SKILL.md#L3", HUB, "main", "pdf", ""),
+        ("git@example.com:r.git#v1@./a/b", "git@example.com:r.git", "v1", "", "./a/b"),
+        ("file:///srv/r#v1", "file:///srv/r", "v1", "", ""),
         ("git@example.com:r.git", "git@example.com:r.git", "", "", ""),
         ("git@example.com:o/r.git@pdf", "git@example.com:o/r.git", "", "", "pdf"),
         ("ssh://git:secret@example.com:2222/o/r.git", "ssh://git@example.com:2222/o/r.git", "", "", ""),
@@ -39,7 +51,7 @@ HUB = "https://github.com/o/r.git"
     ],
 )
 def test_each_spelling(project, text, url, ref, path, skill):
-    spelling = parse_spelling(text, Project())
+    spelling = parse_spec(text, Project())
     assert (spelling.source.url, spelling.source.ref, spelling.source.path, spelling.skill) == (url, ref, path, skill)
     assert "secret" not in repr(spelling.source)
 
@@ -61,6 +73,8 @@ def test_each_spelling(project, text, url, ref, path, skill):
         "https://me:secret/x@example.com/r",
         "https://secret/x@example.com/r",
         "me:secret@example.com/r",
+        "https://me:secret/x@example.com",
+        "https://me:secret/x#y@example.com/r",
         "o/r/../../x",
         "https://example.com/a/%2e%2e/r",
         "https://github.com/o/r/tree/--all/x",
@@ -68,7 +82,7 @@ def test_each_spelling(project, text, url, ref, path, skill):
 )
 def test_what_is_no_source_is_refused_without_its_password(project, text):
     with pytest.raises(InputError) as refusal:
-        parse_spelling(text, Project())
+        parse_spec(text, Project())
     assert "secret" not in str(refusal.value)
 
 
@@ -79,15 +93,16 @@ def test_what_is_no_source_is_refused_without_its_password(project, text):
 )
 def test_any_text_gives_a_source_or_a_refusal(project, text):
     try:
-        source = parse_spelling(text, Project()).source
+        source = parse_spec(text, Project()).source
     except InputError:
         return
     assert not source.url.startswith("-") and not source.ref.startswith("-")
     assert ".." not in source.path.split("/")
 
 
-@given(st.text() | st.sampled_from(["..", "CON", "nul.txt", "venv", ".git", "a" * 63 + "-b", "C:x"]))
-def test_a_folder_name_is_harmless_and_settled(name):
-    folder = folder_name(name)
-    assert is_plain_name(folder) and ":" not in folder
-    assert folder_name(folder) == folder
+def test_a_path_object_is_a_folder(catalog, project, upstream, write_skill, tmp_path):
+    write_skill(project.path / "vendor/shelf", "bread", "Bake bread.")
+    assert catalog.add_source(Path("vendor/shelf"))["url"] == "./vendor/shelf"
+    assert catalog.sync_source(Path("vendor/shelf"))["skill_count"] == 1
+    assert catalog.install(upstream.path / "skills/pdf")["name"] == "pdf"
+    assert SkillCatalog(tmp_path / "not/yet").add_source(upstream.path)["skill_count"] == 1

@@ -1,0 +1,56 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.catalog.repositories import append, files_in
+
+
+@pytest.mark.parametrize(
+    ("mine", "theirs", "expected"),
+    [
+        ({"a": "mine"}, {"b": "theirs"}, {"a": "mine", "b": "theirs"}),
+        ({"a": None, "new": "mine"}, {"b": None}, {"new": "mine"}),
+        ({"a": "same", "new": "same"}, {"a": "same", "new": "same", "b": "x"}, {"a": "same", "new": "same", "b": "x"}),
+        ({"a": "mine"}, {"a": "theirs"}, None),
+        ({"a": "mine"}, {"a": None}, None),
+        ({"a": None}, {"a": "theirs"}, None),
+        ({"new": "mine"}, {"new": "theirs"}, None),
+        ({"new/file": "mine"}, {"new": "theirs"}, None),
+        ({"new": "mine"}, {"new/file": "theirs"}, None),
+    ],
+)
+def test_each_pair_of_changes(catalog, upstream, skills, mine, theirs, expected):
+    upstream.commit({"skills/pdf/x/a": "old", "skills/pdf/x/b": "old"})
+    catalog.sync_sources()
+    folder = Path(catalog.install("pdf")["path"], "x")
+    for name, text in mine.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text) if text else (folder / name).unlink()
+    upstream.commit({f"skills/pdf/x/{name}": text for name, text in theirs.items()})
+    before = files_in(folder)
+    outcome = catalog.update(dry_run=True)["skills"][0]["outcome"]
+    assert outcome == catalog.update()["skills"][0]["status"] == ("merged" if expected else "failed")
+    assert files_in(folder) == ({name: text.encode() for name, text in expected.items()} if expected else before)
+
+
+def test_a_link_is_kept_and_never_written_through(catalog, upstream, skills, tmp_path):
+    catalog.install("pdf")
+    (tmp_path / "outside").mkdir()
+    (skills / "pdf/link").symlink_to(tmp_path / "outside")
+    upstream.skill("pdf", "Newer.")
+    assert catalog.update()["skills"][0]["status"] == "merged" and (skills / "pdf/link").is_symlink()
+    upstream.commit({"skills/pdf/link/file": "Theirs."})
+    assert not catalog.update()["ok"] and not files_in(tmp_path / "outside")
+
+
+def test_an_edit_of_an_older_version_merges_with_a_colleagues_update(catalog, upstream, skills, tmp_path):
+    catalog.install("pdf")
+    shutil.copytree(skills, tmp_path / "mine")
+    upstream.commit({"skills/pdf/notes.md": "Zero.\nOne.\nTwo.\n"})
+    catalog.update()
+    shutil.copytree(tmp_path / "mine", skills, dirs_exist_ok=True)
+    append(skills / "pdf/notes.md", "Mine.\n")
+    assert catalog.pull_missing()["skills"][0]["status"] == "kept"
+    assert [catalog.update()["skills"][0]["status"] for _ in range(2)] == ["merged", "unchanged"]
+    assert (skills / "pdf/notes.md").read_text() == "Zero.\nOne.\nTwo.\nMine.\n"

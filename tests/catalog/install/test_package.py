@@ -1,0 +1,71 @@
+import os
+
+import pytest
+
+from skillsearch.errors import CatalogError
+from tests.catalog.repositories import files_in, lock_of, skill_text
+
+
+def test_the_whole_folder_comes_with_licences_and_links_as_files(catalog, upstream, skills, tmp_path):
+    folder = upstream.path / "skills/pdf"
+    (tmp_path / "private.txt").write_text("Private.")
+    links = {"in.md": "../../shared/a.md", "shared": "../../shared", "up": "..", "self": "self", "gone": "nowhere"}
+    links |= {"out": "../../../private.txt", "absolute": tmp_path / "private.txt", "config": "../../.git/config"}
+    for name, target in links.items():
+        (folder / name).symlink_to(target)
+    (folder / "run.sh").touch(0o755)
+    own = {"LICENSE": "Own.", "PROVENANCE.txt": "Theirs.", "image.bin": b"\0\r\n", ".gitattributes": "* export-ignore"}
+    upstream.commit({"LICENSE": "Root.", "NOTICE.md": "Notice.", "shared/a.md": "Shared."})
+    head = upstream.commit({f"skills/pdf/{name}": content for name, content in own.items()})
+    catalog.sync_sources()
+    warnings = catalog.install("pdf")["warnings"]
+    assert sorted(warning.split()[1] for warning in warnings) == [
+        "absolute:",
+        "config:",
+        "gone:",
+        "out:",
+        "self:",
+        "up:",
+    ]
+    files = files_in(skills / "pdf")
+    assert head.encode() in files.pop("PROVENANCE.txt")
+    assert {name: data for name, data in files.items() if name not in ("SKILL.md", "notes.md", ".gitattributes")} == {
+        "LICENSE": b"Own.",
+        "upstream-LICENSE": b"Root.",
+        "NOTICE.md": b"Notice.",
+        "upstream-PROVENANCE.txt": b"Theirs.",
+        "image.bin": b"\0\r\n",
+        "in.md": b"Shared.",
+        "shared/a.md": b"Shared.",
+        "run.sh": b"",
+    }
+    assert not any(path.is_symlink() for path in skills.rglob("*"))
+    assert [path.name for path in (skills / "pdf").iterdir() if path.is_file() and os.access(path, os.X_OK)] == [
+        "run.sh"
+    ]
+
+
+def test_names_in_a_source_stay_inside_the_folder(catalog, repository, project, skills):
+    source = repository("odd")
+
+    def tree(*entries):
+        return source.git("mktree", stdin="".join(f"{entry}\n" for entry in entries).encode())
+
+    blob = source.git("hash-object", "-w", "--stdin", stdin=skill_text("../../escape").encode())
+    inner = tree(f"100644 blob {blob}\tfile")
+    odd = [f"040000 tree {inner}\t{name}" for name in ("..", ".GIT", "..\\up")]
+    skill = tree(f"100644 blob {blob}\tSKILL.md", *odd)
+    source.git("update-ref", "HEAD", source.git("commit-tree", "-m", "Odd", tree(f"040000 tree {skill}\tOdd One")))
+    assert len(catalog.install(source.url)["warnings"]) == 3
+    assert sorted(files_in(project.path / ".claude")) == ["skills/odd-one/PROVENANCE.txt", "skills/odd-one/SKILL.md"]
+
+
+@pytest.mark.parametrize(
+    "files", [{"big.bin": 51 << 20}, {f"many/{n}": 1 for n in range(2000)}], ids=["bytes", "files"]
+)
+def test_a_skill_over_a_limit_is_refused(catalog, upstream, project, files):
+    upstream.commit({f"skills/pdf/{name}": bytes(size) for name, size in files.items()})
+    catalog.sync_sources()
+    with pytest.raises(CatalogError, match="50 MB or 2,000 files"):
+        catalog.install("pdf")
+    assert not (project.path / ".claude").exists() and not lock_of(project)["skills"]

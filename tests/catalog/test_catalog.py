@@ -1,0 +1,126 @@
+"""No sequence of catalog operations and hand edits loses a user's bytes."""
+
+import json
+import shutil
+from contextlib import suppress
+from itertools import count
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+
+from skillsearch import SkillCatalog
+from skillsearch._util.paths import state_folder
+from skillsearch.errors import CatalogError, NotFoundError
+from tests.catalog.repositories import Repository, append, files_in, skill_text
+
+NAMES = st.sampled_from(["bread", "jam"])
+HOSTS = st.sampled_from([".claude", ".claude", ".agents"])
+FILES = st.sampled_from(["SKILL.md", "notes.md", "mine.txt", ".env", "PROVENANCE.txt"])
+OPERATIONS = {
+    "install": lambda catalog, name, **flags: catalog.install(name, **flags),
+    "install all": lambda catalog, name, **flags: catalog.install_many(["upstream@*"], **flags),
+    "restore": lambda catalog, name, **flags: catalog.pull_missing(**flags),
+    "update": lambda catalog, name, **flags: catalog.update(name, **flags),
+    "update all": lambda catalog, name, **flags: catalog.update(**flags),
+    "fork": lambda catalog, name, **flags: catalog.fork(name, **flags),
+    "fork a copy": lambda catalog, name, **flags: catalog.fork("jam", name, **flags),
+}
+WITHOUT_DRY_RUN = {
+    "remove": lambda catalog, name, force: catalog.remove(name, force),
+    "delete": lambda catalog, name, force: catalog.delete_skill(name),
+    "write": lambda catalog, name, force: catalog.sync_skills([{"name": name, "description": "Ours.", "body": "New."}]),
+    "describe": lambda catalog, name, force: catalog.sync_skills([{"name": name, "description": "Bake it."}]),
+    "export": lambda catalog, name, force: catalog.export_to_disk(["codex"], force),
+}
+
+
+def statuses(result, key):
+    return [skill[key] for skill in result.get("skills", [result])]
+
+
+class Team(RuleBasedStateMachine):
+    """Each hand edit writes a line of its own. An operation may move such a line into a backup, but never lose it."""
+
+    def __init__(self, folder, user, monkeypatch):
+        super().__init__()
+        monkeypatch.setenv("SKILLSEARCH_STATE_DIR", str(folder / "state"))
+        monkeypatch.setenv("HOME", str(folder / "project"))
+        self.root, self.numbers = folder / "project", count()
+        self.upstream = Repository(folder / "upstream")
+        self.upstream.commit({f"{name}/SKILL.md": skill_text(name) for name in ("bread", "jam")})
+        self.catalog = SkillCatalog(self.root, folder / "cache", embedder=None, user=user)
+        self.catalog.add_source(self.upstream.url)
+        self.catalog.install_many(["bread", "jam"])
+        self.catalog.export_to_disk(["goose"])
+        self.old_locks, self.lines = [self.catalog.project.lock_path.read_bytes()], set()
+
+    def lines_on_disk(self):
+        files = [*files_in(self.root).values(), *files_in(state_folder() / "backups").values()]
+        return {line for data in files for line in data.decode().splitlines() if line.startswith("Mine ")}
+
+    @initialize(name=NAMES, file=FILES)
+    def begin_with_an_exported_edit(self, name, file):
+        self.edit(".claude", name, file)
+        self.catalog.export_to_disk()
+
+    @rule(host=HOSTS, name=NAMES, file=FILES)
+    def edit(self, host, name, file):
+        path = self.root / host / "skills" / name / file
+        path.parent.mkdir(parents=True, exist_ok=True)
+        append(path, f"Mine {next(self.numbers)}\n")
+        self.lines = self.lines_on_disk()
+
+    @rule(host=HOSTS, name=NAMES, file=st.none() | FILES)
+    def delete(self, host, name, file):
+        folder = self.root / host / "skills" / name
+        (folder / file).unlink(missing_ok=True) if file else shutil.rmtree(folder, ignore_errors=True)
+        self.lines = self.lines_on_disk()
+
+    @rule(name=NAMES, file=st.sampled_from(["SKILL.md", "notes.md"]))
+    def publish_and_update(self, name, file):
+        self.upstream.commit({f"{name}/{file}": skill_text(name, f"Version {next(self.numbers)}.")})
+        self.operate("update all", name, force=False)
+
+    @rule(name=NAMES, age=st.integers(0, 3), keep=st.booleans())
+    def pull_a_colleagues_lock(self, name, age, keep):
+        lock = json.loads(self.old_locks[-1 - age % len(self.old_locks)])
+        if not keep:
+            lock["skills"].pop(name, None)
+        self.catalog.project.lock_path.write_text(json.dumps(lock))
+        self.operate("restore", name, force=False)
+
+    @rule(operation=st.sampled_from(list(OPERATIONS)), name=NAMES, force=st.booleans())
+    def operate(self, operation, name, force):
+        """After a dry run, which writes nothing and foretells the result."""
+
+        def attempt(key, **flags):
+            try:
+                return statuses(OPERATIONS[operation](self.catalog, name, force=force, **flags), key)
+            except (CatalogError, NotFoundError) as error:
+                return statuses(error.result, "status") if hasattr(error, "result") else str(error)
+
+        before = files_in(self.root), files_in(state_folder())
+        foretold = attempt("outcome", dry_run=True)
+        assert (files_in(self.root), files_in(state_folder())) == before
+        assert attempt("status") == foretold
+        self.old_locks.append(self.catalog.project.lock_path.read_bytes())
+
+    @rule(operation=st.sampled_from(list(WITHOUT_DRY_RUN)), name=NAMES, force=st.booleans())
+    def author(self, operation, name, force):
+        with suppress(CatalogError, NotFoundError):
+            WITHOUT_DRY_RUN[operation](self.catalog, name, force)
+
+    @invariant()
+    def no_line_is_lost(self):
+        assert self.lines <= self.lines_on_disk()
+
+
+def test_no_sequence_loses_a_users_bytes(tmp_path, monkeypatch):
+    runs = count()
+
+    def start():
+        run = next(runs)
+        return Team(tmp_path / str(run), run % 4 == 3, monkeypatch)
+
+    run_state_machine_as_test(start, settings=settings(max_examples=20, stateful_step_count=15))
