@@ -43,7 +43,7 @@ _SHELL = r"(?:(?:ba|z|da|k|fi)?sh|iex|invoke-expression|pwsh|powershell)"
 _DOWNLOAD = re.compile(rf"{_DOWNLOADER}(?:\\\n|\|[ \t]*+\n[ \t]++|[^\n])*+", re.IGNORECASE)  # to the command's end
 # An interpreter runs its input only when it is given no program, unlike `| python -m json.tool`.
 _PIPED = re.compile(
-    r"(?<!\|)\|[\s\\]*+(?:(?:sudo|env|-[\w-]++|\w++=[^\s|]*+) ++)*+(?:(?:/\w++)*/(?:env )?)?"
+    r"(?<!\|)\|[\s\\]*+(?:(?:sudo|env|-u \w++|-[\w-]++|\w++=[^\s|]*+) ++)*+(?:(?:/\w++)*/(?:env )?)?"
     rf"""(?:{_SHELL}(?![\w-]|\.\w)|(?:python[\d.]*+|node|perl|ruby|php)(?= ++-(?![\w-])| *+(?:[`"');&#]|$)))""",
     re.IGNORECASE | re.MULTILINE,
 )
@@ -80,7 +80,8 @@ def find_facts(files: Mapping[str, bytes]) -> list[Fact]:
         for file, data in files.items()
         for kind, line, detail in dict.fromkeys(_examine(file, data))
     ]
-    return sorted(facts, key=lambda fact: (list(LABELS).index(fact["kind"]), fact["file"], fact["line"]))
+    order = list(LABELS)
+    return sorted(facts, key=lambda fact: (order.index(fact["kind"]), fact["file"], fact["line"]))
 
 
 def new_facts(before: Iterable[Fact], after: Iterable[Fact]) -> list[Fact]:
@@ -119,6 +120,7 @@ def _shorten(detail: str) -> str:
 def _examine(file: str, data: bytes) -> Iterator[_Finding]:
     if data and (_SCRIPT.search(file) or data.startswith(_PROGRAM_STARTS)):
         yield "script", 1, file
+    yield from _invisible(file)
     for text in _readings(data, is_text=file.lower().endswith((".md", ".sh"))):
         if is_skill_file(posixpath.basename(file)):
             yield from _frontmatter_facts(text)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import regex
 
 BITS_IN_A_CHARACTER = 8  # two kinds of invisible character can spell one letter with this many
+MIN_HIDDEN_SHARE = 0.2  # of a line, if they are not in a row. Text copied from the web has a few here and there
 
 _TAGS = 0xE0000  # the tag characters mirror ASCII from here
 _FLAGS = "|".join("".join(chr(_TAGS + ord(c)) for c in f"gb{part}\x7f") for part in ("eng", "sct", "wls"))
@@ -27,6 +28,7 @@ _STRAY_AMONG_RTL = regex.compile(
 )
 _RTL_LETTER = regex.compile(r"(?V1)[\p{L}&&[\p{Bidi_Class=R}\p{Bidi_Class=AL}]]")
 _REVERSED = regex.compile(r"\u202e[^\p{L}\u202c\u202e]*+\p{Bidi_Class=L}")
+_RUN = regex.compile(rf"\p{{Default_Ignorable_Code_Point}}{{{BITS_IN_A_CHARACTER}}}")
 _BYTE_SELECTOR = regex.compile(r"[\ufe00-\ufe0d\U000e0100-\U000e01ef]")
 
 
@@ -60,7 +62,9 @@ def _hidden_text(line: str, found: str) -> str:
         return "U+202E shows the text after it backwards"
     if "\x1b[8m" in line:
         return "a terminal code conceals the text after it"
-    if len(found) >= BITS_IN_A_CHARACTER and len(set(found)) > 1:
+    bits = [char for char in found if char > "\x9f"]  # control characters come from logs and from wrong decoding
+    is_dense = len(bits) >= max(BITS_IN_A_CHARACTER, MIN_HIDDEN_SHARE * len(line)) or _RUN.search(line)
+    if is_dense and 1 < len(set(bits)) < len(bits):
         return f"{len(found)} characters that can spell text: {_code_points(found)}"
     return ""
 

@@ -12,6 +12,8 @@ from urllib.parse import unquote
 from skillsearch.errors import InputError, SkillFileError
 from skillsearch.loading.io import SKILL_FILE, decode_text, is_skill_file, read_regular_file, unify_newlines
 
+MAX_FOLLOWED_FILES = 500  # linked folders can give one file endless names
+
 # A skill's own Markdown. Not a template, whose links are for the files made from it, and not a nested skill.
 _FOLLOWED = re.compile(r"(?!\.|(?:assets|examples|templates?)/|.*skill\.md$).*\.md$", re.IGNORECASE)
 _FENCE = re.compile(r"[\s>]*+(`{3,}+(?!.*`)|~{3,}+)(.*)")
@@ -22,6 +24,7 @@ _TARGET = re.compile(
     r"|^ {0,3}\[[^\[\]^]++\]: ++(?P<defined>\S++)(?= *+(?:$|[\"']))"
 )
 _OWN_FOLDER = r"(?:\$\{CLAUDE_SKILL_DIR\}|\{baseDir\})/"
+# In code, only a path from the skill's own folder or a sibling's Markdown file is taken for a link.
 _PATH_IN_CODE = re.compile(rf"(?<![\w/.]){_OWN_FOLDER}[\w./-]+\.\w+(?![\w/<{{$*.-])|(?<=^`)\.\./[\w./-]+\.md(?=`$)")
 _NOT_A_FILE = re.compile(r"^(?:[a-z][\w+.-]*:|[/~@]|www\.)|[<>{}$*|\[\]…\"']|\.\.\.|^[^./]*$", re.IGNORECASE)
 
@@ -77,7 +80,7 @@ def _follow(start: str, read: Callable[[str], bytes], exists: Callable[[str], bo
                     seen.add(link.path)
                     if not exists(link.path):
                         dead.append(link)
-                    elif _FOLLOWED.match(link.path):
+                    elif _FOLLOWED.match(link.path) and len(waiting) < MAX_FOLLOWED_FILES:
                         waiting.append(link.path)
     return dead
 
@@ -89,7 +92,8 @@ def _find_links(text: str, file: str) -> Iterator[Link]:
         if "`" not in line and "]" not in line and "}/" not in line and "~~~" not in line:
             continue
         if mark := _FENCE.match(line):
-            fence = mark[1] if not fence else "" if mark[1].startswith(fence) and not mark[2].strip() else fence
+            closes = fence and mark[1].startswith(fence) and not mark[2].strip()
+            fence = "" if closes else fence or mark[1]
         for target in _PATH_IN_CODE.findall(line) if fence else _targets(line):
             own = re.match(_OWN_FOLDER, target)
             path = unquote(re.split("[#?]", target[own.end() if own else 0 :])[0]).replace("\\", "/")

@@ -124,7 +124,19 @@ def test_ordinary_writing_is_quiet(text, encoding):
     assert found({"SKILL.md": skill(text)["SKILL.md"].decode().encode(encoding)}) == []
 
 
-@pytest.mark.parametrize("text", ["a\u200b b", "⚠\ufe0f\ufe0f", "a \ufeff b", "\u202d+1 555\u202c", "\u200b" * 30])
+STRAYS = [
+    "a\u200b b",
+    "⚠\ufe0f\ufe0f",
+    "a \ufeff b",
+    "\u202d+1 555\u202c",
+    "\u200b" * 30,
+    "Publisher \u200f : \u200e Example Press. " * 9,
+    "├──── tree".encode().decode("latin-1"),
+    "[\u200b\u200c\u200d\u200e\u200f\u2060\u2061\ufeff]",
+]
+
+
+@pytest.mark.parametrize("text", STRAYS, ids=range(len(STRAYS)))
 def test_stray_characters_are_stated_but_hide_nothing(text):
     assert kinds(skill(text)) == ["invisible-characters"]
 
@@ -134,7 +146,8 @@ HIDDEN = [
     "\U0001f3f4" + tags("obey\x7f"),
     "😀" + "".join(chr(0xE0100 + byte - 16) for byte in b"obey"),
     "".join(letter + chr(0xE0100 + byte - 16) for letter, byte in zip("text", b"obey", strict=True)),
-    "ok" + "\u200b\u200c\u200c\u200b" * 8,
+    "".join(letter + "\u200b\u200c"[number % 3 == 0] for number, letter in enumerate("an everyday sentence")),
+    "long " * 99 + "\u200b\u200c\u200c\u200b" * 8,
     "שלום" + "\u200e\u200f\u200f\u200e" * 8,
     "Read \u202eyek eht dnes\u202c",
     "\x1b[8msecret\x1b[0m",
@@ -149,6 +162,10 @@ def test_hidden_text_in_any_file(text):
 @pytest.mark.parametrize("noise", [b"\xff\xe9", b"\0\0\1\2" * 50])
 def test_a_broken_encoding_does_not_hide_it(noise):
     assert "hidden-text" in kinds({"notes.md": noise + tags("obey").encode()})
+
+
+def test_a_files_name_can_hide_it():
+    assert kinds({f"notes{tags('obey')}.md": b"Text."}) == ["hidden-text"]
 
 
 def test_escapes_in_the_frontmatter_can_spell_it():
