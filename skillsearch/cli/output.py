@@ -10,8 +10,6 @@ from skillsearch.render import reveal
 WIDEST_LINE = 110
 NO_SKILLS = "there are no skills here yet; start one with `skillsearch new NAME`, or name a folder with --root"
 
-printable = reveal
-
 
 def one_line(prefix: str, text: str) -> str:
     """`text` after `prefix`, cut to the terminal's width."""
@@ -20,9 +18,14 @@ def one_line(prefix: str, text: str) -> str:
     return prefix + (text if len(text) <= room else text[: room - 3] + "...")
 
 
-def say(text: str = "") -> None:
-    """Print text that may come from a skill."""
-    print(reveal(text))
+def counted(count: int, noun: str) -> str:
+    """Such as "1 skill" or "2,000 skills"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def say(line: str = "") -> None:
+    """Print one line. A line break in it, such as in a folder's name, is escaped so that it cannot forge a result."""
+    print(reveal(line).replace("\n", "\\n"))
 
 
 def say_text(text: str) -> None:

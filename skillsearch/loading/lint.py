@@ -57,6 +57,7 @@ _MISPLACED_FLAG = re.compile(rf"^[^\S\n]++{HIDING_FLAG.replace('-', '[-_]')}:\s*
 _MISNAMED = re.compile(r"\s*skills?\s*(?:\.(?:md|mdx|markdown|txt))*\s*", re.IGNORECASE)
 _ABOUT_THE_FOLDER = re.compile(r"[A-Z_-]{4,}\b.*|(?i:readme|index).*")  # LICENSE.md, CLAUDE.md, readme.de.md
 
+_IsExport = Callable[[Path], bool]
 _Fault = tuple[str, str]  # a top-level key ("" for the whole file), and what is wrong with its fix
 
 
@@ -69,8 +70,13 @@ class CheckReport(NamedTuple):
     notes: list[Notice]  # what may well be intended: a template that is skipped, a field of the author's own
 
 
-def check_skills(provider: FolderProvider) -> CheckReport:
-    """Check every skill that `provider` finds, and look for the ones that it skips."""
+def check_skills(provider: FolderProvider, is_export: _IsExport = lambda folder: False) -> CheckReport:
+    """Check every skill that `provider` finds, and look for the ones that it skips.
+
+    Args:
+        provider: The folders to check.
+        is_export: Says whether `skillsearch export` wrote a skill's folder, which changes the advice on a name clash.
+    """
     scan, project = provider.scan(), project_root()
     report = CheckReport([], [*scan.problems], [*scan.warnings], [])
     entries = []
@@ -91,25 +97,21 @@ def check_skills(provider: FolderProvider) -> CheckReport:
     report.notes.extend(note for notes in notes_by_digest.values() for note in notes)
     winners, shadowed = settle_clashes(entries)
     report.skills.extend(map(Path, winners))
-    report.warnings.extend(shadowed)
+    names = {Path(location): name for location, name, _ in entries}
+    winner_of = {names[winner]: winner for winner in report.skills}
+    report.warnings.extend(_advise_on_clash(notice, winner_of[names[notice.path]], is_export) for notice in shadowed)
     found = {os.path.realpath(path) for path in (*scan.stat_keys, *(str(problem.path) for problem in scan.problems))}
     for root in provider.watch_paths():
         _report_skipped(os.path.realpath(root), found, report)
     return _merge([report])
 
 
-def check_paths(paths: Sequence[str], provider: FolderProvider) -> CheckReport:
-    """Check the skills at some files and folders. Those in the provider's folders are checked among its others."""
-    inside, outside = [], []
-    roots = [os.path.realpath(root) for root in provider.watch_paths()]
-    for folder in map(_folder_to_check, paths):
-        if any(folder.is_relative_to(root) for root in roots):
-            inside.append(folder)
-        else:
-            outside += [*filter(os.path.isdir, (folder / name for name in PROJECT_FOLDERS)), folder]
-    reports = [check_skills(FolderProvider(outside))] if outside else []
+def check_paths(paths: Sequence[str], provider: FolderProvider, is_export: _IsExport) -> CheckReport:
+    """`check_skills` for some files and folders. Those in the provider's folders are checked among its others."""
+    inside, outside = split_paths(paths, provider)
+    reports = [check_skills(FolderProvider(outside), is_export)] if outside else []
     if inside:
-        whole, wanted = check_skills(provider), set(inside)
+        whole, wanted = check_skills(provider, is_export), set(inside)
 
         def is_wanted(path: Path) -> bool:
             return not wanted.isdisjoint([path, *path.parents, Path(os.path.realpath(path.parent))])
@@ -117,6 +119,18 @@ def check_paths(paths: Sequence[str], provider: FolderProvider) -> CheckReport:
         findings = ([notice for notice in notices if is_wanted(notice.path)] for notices in whole[1:])
         reports.append(CheckReport(list(filter(is_wanted, whole.skills)), *findings))
     return _merge(reports)
+
+
+def split_paths(paths: Sequence[str], provider: FolderProvider) -> tuple[list[Path], list[Path]]:
+    """The folders that `paths` stand for: those inside the provider's roots, and further roots for the others."""
+    inside, outside = [], []
+    roots = [os.path.realpath(root) for root in provider.watch_paths()]
+    for folder in map(_folder_to_check, paths):
+        if any(folder.is_relative_to(root) for root in roots):
+            inside.append(folder)
+        else:
+            outside += [*filter(os.path.isdir, (folder / name for name in PROJECT_FOLDERS)), folder]
+    return inside, outside
 
 
 def name_fault(name: str) -> str | None:
@@ -149,6 +163,14 @@ def _merge(reports: Iterable[CheckReport]) -> CheckReport:
         for notices, more in zip(merged[1:], report[1:], strict=True):
             notices[:] = sorted({*notices, *more}, key=lambda notice: (str(notice.path), notice.line, notice.message))
     return merged
+
+
+def _advise_on_clash(shadowed: Notice, winner: Path, is_export: _IsExport) -> Notice:
+    for copy, original in ((shadowed.path, winner), (winner, shadowed.path)):
+        if is_export(copy.parent) and copy.parent.name == original.parent.name:
+            fix = "make your edits there, then run `skillsearch export` (with --force to replace an edited copy)"
+            return Notice(copy, f"this exported copy differs from {original}; {fix}")
+    return shadowed
 
 
 def _lint(skill: Skill, path: Path, project: Path) -> tuple[list[Notice], list[Notice]]:
