@@ -72,7 +72,7 @@ def add_service_options(parser: argparse.ArgumentParser, scopes: Sequence[str]) 
 
 
 def chosen_scopes(options: argparse.Namespace) -> Sequence[str]:
-    scopes: Sequence[str] = options.scope or options.default_scopes
+    scopes: Sequence[str] = options.scope or (["user"] if getattr(options, "user", False) else options.default_scopes)
     return scopes
 
 

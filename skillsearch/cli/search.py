@@ -19,7 +19,9 @@ def search_command(parser: argparse.ArgumentParser) -> Run:
     parser.add_argument("-k", "--top-k", type=int, default=5, metavar="N", help="how many at most (default: 5)")
     parser.add_argument("--min-score", type=float, metavar="S", help="drop matches under this score, from 0 to 1")
     parser.add_argument("--explain", action="store_true", help="show why each skill scored as it did")
-    parser.add_argument("--corpus", action="store_true", help="search the git sources, not the installed skills")
+    target = parser.add_mutually_exclusive_group()
+    target.add_argument("--corpus", action="store_true", help="search the git sources, not the installed skills")
+    _add_user_option(parser)
     _add_shared_options(parser)
     return _search
 
@@ -35,8 +37,16 @@ def get_command(parser: argparse.ArgumentParser) -> Run:
 
 def list_command(parser: argparse.ArgumentParser) -> Run:
     parser.add_argument("--all", action="store_true", help="include the skills that are hidden from the model")
+    parser.add_argument(
+        "--corpus", nargs="?", const="", metavar="SOURCE", help="list the skills of the git sources, or of one"
+    )
+    _add_user_option(parser)
     _add_shared_options(parser)
     return _list
+
+
+def _add_user_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--user", action="store_true", help="your own skills or sources, not the project's")
 
 
 def _add_shared_options(parser: argparse.ArgumentParser) -> None:
@@ -58,7 +68,7 @@ def _search(options: argparse.Namespace) -> int:
         say_json(result)
         return 0
     for hit in result["results"]:
-        say(f"{hit['score']:.2f}  {hit['name']}  ({hit['path']})".replace("\n", "\\n"))
+        say(f"{hit['score']:.2f}  {hit['name']}  ({hit['path']})")
         say(one_line("      ", hit["description"]))
         if hit["snippet"] != hit["description"]:
             say(one_line("      > ", hit["snippet"]))
@@ -91,9 +101,9 @@ def _get(options: argparse.Namespace) -> int:
     if not options.file:
         say(f"name: {result['name']}")
         say(f"description: {' '.join(result['description'].split())}")
-        say(f"path: {result['path']}".replace("\n", "\\n"))
+        say(f"path: {result['path']}")
         if result["files"]:
-            say(f"files: {', '.join(result['files'])}".replace("\n", "\\n"))
+            say(f"files: {', '.join(result['files'])}")
         for line in describe_facts(facts):
             say(f"fact: {line}")
         say()
@@ -104,6 +114,10 @@ def _get(options: argparse.Namespace) -> int:
 
 
 def _list(options: argparse.Namespace) -> int:
+    if options.corpus is not None:
+        from skillsearch.cli.source import list_corpus
+
+        return list_corpus(options.corpus or None, options)
     with open_service(options, embedder=None) as service:
         result = service.view(include_hidden=options.all).skill_list(limit=sys.maxsize)
         has_skills = bool(service.skills)

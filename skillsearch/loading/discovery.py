@@ -18,7 +18,7 @@ SKILLS_FOLDER = "skills"
 RESOURCE_FOLDERS = frozenset(
     {"assets", "evals", "examples", "references", "resources", "scripts", "template", "templates"}
 )
-LIVE_DOT_FOLDERS = frozenset({".curated", ".experimental", ".system"})
+SEARCHED_DOT_FOLDERS = frozenset({".curated", ".experimental", ".system"})
 DEPENDENCY_FOLDERS = frozenset(
     {"node_modules", "bower_components", "venv", "site-packages", "dist-packages", "__pycache__", "__pypackages__"}
 )
@@ -44,7 +44,7 @@ def why_not_searched(name: str, parent: str, *, in_root: bool, in_skill: bool) -
     Returns:
         Why the subfolder is skipped, with the fix; or "" if it is searched.
     """
-    if name.startswith(".") and name not in LIVE_DOT_FOLDERS:
+    if name.startswith(".") and name not in SEARCHED_DOT_FOLDERS:
         return f"{name} is a hidden folder; to use the skill, move it out"
     # In a root or a `skills` folder the SKILL.md may be a stray, which must not hide the skills beside it.
     beside_stray = (in_root or parent == SKILLS_FOLDER) and name not in RESOURCE_FOLDERS
@@ -165,3 +165,8 @@ def settle_clashes(entries: Iterable[tuple[str, str, str]]) -> tuple[list[str], 
             message = f"shadowed: {winner} is also named '{name}' and comes first; rename or remove one of them"
             warnings.append(Notice(Path(location), message))
     return [location for location, _ in winners.values()], warnings
+
+
+def reports_shadowed(warning: Notice, name: str) -> bool:
+    """Whether `settle_clashes` gave this warning to a skill called `name`."""
+    return warning.message.startswith("shadowed: ") and f" is also named '{name}' and " in warning.message
