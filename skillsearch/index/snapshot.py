@@ -67,6 +67,10 @@ class Snapshot:
         values: Array = np.concatenate([segment.file.arrays[name] for segment in self.segments]).take(self.slots)
         return values
 
+    @cached_property
+    def vector_keys(self) -> NDArray[np.bytes_]:
+        return self.column("vector_keys")
+
     def row(self, name: str) -> int | None:
         row = bisect_left(self.names, name)
         return row if row < len(self) and self.names[row] == name else None

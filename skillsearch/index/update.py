@@ -208,9 +208,15 @@ def _empty_manifest() -> Manifest:
 def _find(wanted: NDArray[np.uint64], known: NDArray[np.uint64]) -> Positions:
     """Where each wanted hash is among the known ones, or -1."""
     places = np.full(len(wanted), -1, np.intp)
-    if len(known):
-        asked, order = wanted.argsort(), known.argsort()  # searching in order is several times quicker
-        places[asked] = order[known[order[:-1]].searchsorted(wanted[asked])]
+    if size := min(len(wanted), len(known)):
+        # After one edit, nearly all are as far from the start or from the end as they were, and need no search.
+        guesses = np.arange(len(wanted)) + len(known) - len(wanted)
+        np.copyto(guesses[:size], np.arange(size), where=wanted[:size] == known[:size])
+        places = np.where(known.take(guesses, mode="clip") == wanted, guesses.clip(0), -1)
+        asked, left = np.flatnonzero(places < 0), np.flatnonzero(_invert(places, len(known)) < 0)
+        if len(left):
+            left = left[known[left].argsort()]
+            places[asked] = left[known[left[:-1]].searchsorted(wanted[asked])]
         places[(known[places] != wanted) | (wanted == UNKNOWN)] = -1
     return places
 

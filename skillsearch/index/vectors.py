@@ -45,7 +45,7 @@ class VectorBuilder:
 
     def select(self, snapshot: Snapshot, index_key: str) -> SemanticIndex | None:
         """What the ranker needs, if every vector is in the store."""
-        vectors = self._store.select(self.space, Keys(snapshot.column("vector_keys")), index_key)
+        vectors = self._store.select(self.space, Keys(snapshot.vector_keys), index_key)
         samples = None if vectors is None else self._store.select(self.space, SAMPLE_KEYS, f"samples {self.space}")
         if vectors is None or samples is None:
             return None
@@ -78,7 +78,7 @@ class VectorBuilder:
                 self._store.put(self.space, missing, np.array(vectors))
 
     def _embed_missing(self, snapshot: Snapshot, rows: list[int], stop: threading.Event) -> None:
-        row_of = dict(zip(Keys(snapshot.column("vector_keys")[rows]), rows, strict=True))
+        row_of = dict(zip(Keys(snapshot.vector_keys[rows]), rows, strict=True))
         missing, done, size = self._missing([*row_of]), 0, FIRST_BATCH
         while done < len(missing) and not stop.is_set():
             self._progress("embed", len(snapshot) - len(missing) + done, len(snapshot))
@@ -103,8 +103,9 @@ class VectorBuilder:
 class _Job:
     """One attempt at the vectors of one snapshot."""
 
-    def __init__(self, snapshot: Snapshot, index_key: str, embed: bool, catch_up_until: float) -> None:
-        self.snapshot, self.index_key, self.embed, self.catch_up_until = snapshot, index_key, embed, catch_up_until
+    def __init__(self, snapshot: Snapshot, index_key: str, embed: bool, follows_edit: bool) -> None:
+        self.snapshot, self.index_key, self.embed, self.follows_edit = snapshot, index_key, embed, follows_edit
+        self.catch_up_until = time.monotonic() + CATCH_UP_S * follows_edit
         self.semantic: SemanticIndex | None = None
         self.error: Exception | None = None
         self.retry_at = math.inf
@@ -148,13 +149,13 @@ class VectorIndex:
     def follow(self, snapshot: Snapshot, index_key: str, embed: bool) -> None:
         """Start on the vectors of `snapshot`, unless they are ready or under way."""
         with self._job_lock.get():
-            last, now = self._job, time.monotonic()
+            last = self._job
             if last and last.snapshot is snapshot and (last.semantic or (last.embed >= embed and last.is_running)):
                 return
             if last:
                 last.stop.set()
-            catch_up_until = now + CATCH_UP_S if last and (last.semantic or now < last.catch_up_until) else now
-            self._job = job = _Job(snapshot, index_key, embed, catch_up_until)
+            follows_edit = bool(last and (last.semantic or time.monotonic() < last.catch_up_until))
+            self._job = job = _Job(snapshot, index_key, embed, follows_edit)
             if len(snapshot) or self.required:
                 job.thread = threading.Thread(
                     target=self._run, args=(job, self._thread), name="skillsearch-vectors", daemon=True
@@ -215,7 +216,7 @@ class VectorIndex:
             raise StoreError(f"{type(self._store).__name__} has no prune(space, keep) method")
         if not ((builder := self._builder) and len(snapshot) and self.is_ready(snapshot)):
             raise StoreError("nothing was pruned: that needs at least one skill, and a vector for every skill")
-        return int(self._store.prune(builder.space, [*Keys(snapshot.column("vector_keys")), *SAMPLE_KEYS]))
+        return int(self._store.prune(builder.space, [*Keys(snapshot.vector_keys), *SAMPLE_KEYS]))
 
     def close(self, wait: float = CLOSE_WAIT_S) -> None:
         with self._job_lock.get():
@@ -243,7 +244,8 @@ class VectorIndex:
             before.join()  # so that the store never ends up with an older snapshot's selection
         try:
             if not job.stop.is_set() and (builder := self._open(job.embed)) and len(job.snapshot):
-                job.semantic = builder.select(job.snapshot, job.index_key)
+                if not (job.embed and job.follows_edit and len(job.snapshot.segments) > 1):  # else some are missing
+                    job.semantic = builder.select(job.snapshot, job.index_key)
                 if job.semantic is None and job.embed:
                     job.semantic = builder.build(job.snapshot, job.index_key, job.stop)
             if job.semantic:
