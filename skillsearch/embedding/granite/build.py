@@ -15,7 +15,7 @@ import numpy as np
 from skillsearch._util.arrays import Array, Pieces
 from skillsearch._util.process import native_call
 from skillsearch.embedding.granite import pinned
-from skillsearch.embedding.granite.runtime import start_session
+from skillsearch.embedding.granite.runtime import split_weights, start_session
 from skillsearch.embedding.granite.tokenizer import Tokenizer, compile_tokenizer
 
 with native_call():
@@ -56,7 +56,7 @@ def build_model(files: Mapping[str, Path]) -> tuple[dict[str, Pieces], dict[str,
     samples = [tokenizer.encode(pinned.QUERY_PROMPT + text, pinned.QUERY_TOKENS) for text in SAMPLE_QUERIES]
     with native_call():
         builder = GraphBuilder(config, tuned, adapter["layers"].tolist(), pinned.OUTLIERS)
-        probe = start_session(builder.build(probe=True), np.frombuffer(bytes(builder.weights), np.uint8))
+        probe = start_session(builder.build(probe=True), split_weights(bytes(builder.weights), builder.matrices))
         runs = [probe.run(None, {"tokens": np.stack([token_rows(id, 1) for id in ids], axis=1)}) for ids in samples]
         fixed = np.mean([np.array(run)[:, :, [*range(1, 1 + prompt), -1]] for run in runs], axis=0)
         graphs = {"document": builder.build(), "query": builder.build(fixed)}
@@ -67,7 +67,7 @@ def build_model(files: Mapping[str, Path]) -> tuple[dict[str, Pieces], dict[str,
         **{name: np.frombuffer(graph, np.uint8) for name, graph in graphs.items()},
         **tables,
     }
-    return arrays, settings | {"fixed_tokens": prompt}
+    return arrays, settings | {"fixed_tokens": prompt, "matrices": builder.matrices}
 
 
 class _Safetensors:

@@ -10,11 +10,10 @@ import numpy as np
 import xxhash
 from onnx import NodeProto, StringStringEntryProto, TensorProto, helper, numpy_helper
 
-from skillsearch._util.arrays import ALIGNMENT, Array
+from skillsearch._util.arrays import Array
 from skillsearch.embedding.granite.pinned import DOCUMENT_TOKENS
 from skillsearch.embedding.granite.runtime import WEIGHTS_FILE
 
-MIN_EXTERNAL_BYTES = 1 << 16  # the runtime maps a larger constant from the file, where it would copy one in the graph
 CONTRIB = "com.microsoft"
 MASKED = -1e4
 OUTLIER_SCALE = 256
@@ -38,7 +37,7 @@ class GraphBuilder:
     ) -> None:
         self._config, self._weight, self._layers, self._outliers = config, weight, layers, outliers
         self.weights = bytearray()
-        self._offsets: dict[str, int] = {}
+        self.matrices: dict[str, tuple[int, int, int]] = {}  # each one's offset in the weights, rows and columns
         self._nodes: list[NodeProto] = []
         self._constants: dict[str, TensorProto] = {}
 
@@ -75,8 +74,8 @@ class GraphBuilder:
             attended = self._op("Attention", query, key, value, mask, q_num_heads=heads, kv_num_heads=heads)
             hidden = self._op("Add", hidden, self._linear(attended, self._weight(f"{layer}.attn.Wo")))
             hidden = self._op("Add", hidden, self._feed_forward(self._norm(hidden, f"{layer}.mlp_norm"), number))
-        vector = self._op("LpNormalization", self._norm(hidden, "final_norm"))
-        return self._serialise(keys_and_values if probe else [vector])
+        vector = self._norm(hidden, "final_norm")
+        return self._serialise(keys_and_values if probe else [self._op("Div", vector, self._op("ReduceL2", vector))])
 
     def _feed_forward(self, source: str, number: int) -> str:
         signal, gate = np.split(self._weight(f"layers.{number}.mlp.Wi"), 2)
@@ -131,10 +130,10 @@ class GraphBuilder:
     def _constant(self, value: Array) -> str:
         name = xxhash.xxh3_64_hexdigest(repr(value.shape).encode() + value.tobytes())  # equal values are stored once
         tensor = self._constants[name] = numpy_helper.from_array(value, name)
-        if value.nbytes >= MIN_EXTERNAL_BYTES:
-            offset = self._offsets.setdefault(name, len(self.weights))
+        if value.dtype == np.int8:  # the runtime maps a constant in a file, where it would copy one in the graph
+            offset = self.matrices.setdefault(name, (len(self.weights), *value.shape))[0]
             if offset == len(self.weights):
-                self.weights += tensor.raw_data + bytes(-value.nbytes % ALIGNMENT)
+                self.weights += tensor.raw_data
             tensor.ClearField("raw_data")
             tensor.data_location = TensorProto.EXTERNAL
             place = {"location": WEIGHTS_FILE, "offset": offset, "length": value.nbytes}

@@ -19,5 +19,5 @@ QUERY_TOKENS = 64
 QUERY_PROMPT = "Task: "
 FIXED_PROMPT = "Task"  # the part whose states barely depend on the query. The colon's do.
 
-BUILD = 4  # raise it when the built file changes, as it does with the adapter
+BUILD = 5  # raise it when the built file changes, as it does with the adapter
 VECTORS = 3  # raise it when the vectors change for a reason that the values above do not show

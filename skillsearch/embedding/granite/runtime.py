@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -68,15 +68,24 @@ class Runtime:
             if graph not in sessions or packed > sessions[graph][1]:
                 sessions.pop(graph, None)  # first, so that both are never in memory
                 threads = min(usable_cores(), MAX_QUERY_THREADS) if graph == "query" else 1
-                path = Path(str(self._file.stat_key[0])) if self._file.stat_key else None
-                weights = path if path and path.exists() else self._file.arrays["weights"]
-                session = start_session(self._file.arrays[graph].tobytes(), weights, threads, packed=packed)
+                session = start_session(self._file.arrays[graph].tobytes(), self._weights(), threads, packed=packed)
                 sessions[graph] = session, packed
             return sessions[graph][0]
 
+    def _weights(self) -> Path | dict[str, Array]:
+        """The built file, unless it could not be stored or has been deleted since."""
+        if self._file.stat_key and (path := Path(str(self._file.stat_key[0]))).exists():
+            return path
+        return split_weights(self._file.arrays["weights"].data, self._file.meta["matrices"])
 
-def start_session(graph: bytes, weights: Path | Array, threads: int = 1, *, packed: bool = True) -> Any:
-    """An ONNX Runtime session. It maps weights that are in a file, and copies those in an array."""
+
+def split_weights(weights: bytes | memoryview, matrices: Mapping[str, Sequence[int]]) -> dict[str, Array]:
+    """Each matrix by its name in the graphs, from its offset and shape."""
+    return {name: np.ndarray(shape, np.int8, weights, offset) for name, (offset, *shape) in matrices.items()}
+
+
+def start_session(graph: bytes, weights: Path | dict[str, Array], threads: int = 1, *, packed: bool = True) -> Any:
+    """An ONNX Runtime session. It maps weights that are in a file, and copies those in memory."""
     try:
         onnxruntime = _import_without_telemetry()
         options = onnxruntime.SessionOptions()
@@ -92,7 +101,8 @@ def start_session(graph: bytes, weights: Path | Array, threads: int = 1, *, pack
             folder = str(weights.parent)
             options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
         else:
-            options.add_external_initializers_from_files_in_memory([WEIGHTS_FILE], [weights], [len(weights)])
+            values = [*map(onnxruntime.OrtValue.ortvalue_from_numpy, weights.values())]
+            options.add_external_initializers([*weights], values)
         session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"], enable_fallback=False)
     except Exception as error:  # the runtime's errors share no other base
         raise EmbedderError(f"ONNX Runtime cannot start ({error}). Run: pip install --upgrade onnxruntime") from error
