@@ -32,8 +32,8 @@ class Hub(Handler):
     def do_HEAD(self):
         server = self.server
         server.requests.append(self.path)
-        revision, name = self.path.split("/resolve/")[1].split("/", 1)
-        if server.fault == "newest only" and revision not in ("main", "a" * 40):
+        revision, _, name = self.path.partition("/resolve/")[2].partition("/")
+        if not name or (server.fault == "newest only" and revision not in ("main", "a" * 40)):
             self.begin(404, 0)
             return b""
         body = (server.folder / name).read_bytes()

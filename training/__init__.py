@@ -1,0 +1,1 @@
+"""Makes the default encoder's adapter. See README.md beside this file."""
