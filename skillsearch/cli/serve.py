@@ -1,4 +1,4 @@
-"""`serve`, and the options that it shares with `mcp`."""
+"""The `serve` command, and the options that it shares with `mcp`."""
 
 import argparse
 import sys
@@ -18,6 +18,7 @@ def serve_command(parser: argparse.ArgumentParser) -> Run:
 
 
 def add_server_options(parser: argparse.ArgumentParser, port: int, scopes: Sequence[str]) -> None:
+    """The address, the token, the project and the service's options."""
     parser.add_argument("--host", help=f"the address (default: {LOOPBACK}); any but loopback needs $SKILLSEARCH_TOKEN")
     parser.add_argument("--port", type=int, help=f"0 takes a free one (default: {port})")
     parser.add_argument(
@@ -31,6 +32,7 @@ def add_server_options(parser: argparse.ArgumentParser, port: int, scopes: Seque
 
 
 def address(options: argparse.Namespace) -> tuple[str, int]:
+    """The host and port to listen on."""
     return options.host or LOOPBACK, options.default_port if options.port is None else options.port
 
 

@@ -1,1 +1,3 @@
-"""Thin edges for other programs: MCP, HTTP, the prompt hook, and registering them with a host."""
+"""The MCP server and the HTTP server, and what they share."""
+
+STORED_VECTORS_WAIT_S = 0.2  # at start-up; past it, a server answers by keyword until the vectors are ready

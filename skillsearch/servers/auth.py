@@ -30,7 +30,14 @@ def configured_token(token: str | None = None) -> str:
 class Guard:
     """ASGI middleware. A caller on this machine may read; a write, and any other caller, needs the bearer token.
 
-    With `require_token`, every request needs it, and may then name any host.
+    Args:
+        app: The app to guard.
+        token: The bearer token. By default, `$SKILLSEARCH_TOKEN`.
+        require_token: Every request needs the token, and may then name any host.
+        posts_write: Whether a POST counts as a write. In MCP every call is a POST.
+
+    Raises:
+        InputError: A token is required and there is none.
     """
 
     def __init__(
@@ -48,7 +55,7 @@ class Guard:
         scheme, _, given = headers.get("authorization", "").partition(" ")
         matches = hmac.compare_digest(given.strip().encode("latin-1"), self._token)
         scope[HAS_TOKEN] = matches and bool(self._token) and scheme.lower() == "bearer"
-        if refusal := self._refuse_page(headers) or self._refuse_caller(scope, headers):
+        if refusal := self._refuse_cross_site(headers) or self._refuse_caller(scope, headers):
             return await refusal(scope, receive, send)
         body = bytearray()
         more = True
@@ -67,7 +74,7 @@ class Guard:
 
         return await self._app(scope, replay, send)
 
-    def _refuse_page(self, headers: dict[str, str]) -> JSONResponse | None:
+    def _refuse_cross_site(self, headers: dict[str, str]) -> JSONResponse | None:
         """A web page can send requests to loopback, and by DNS rebinding read the answers too."""
         host = headers.get("host", "").lower()
         if not self._require_token and _loopback_port(host) is None:
@@ -95,7 +102,7 @@ class Guard:
 
 
 def is_loopback(address: str) -> bool:
-    """Raises `ValueError` for what is not an IP address."""
+    """Whether an IP address is this machine's own. Raises `ValueError` for other text."""
     parsed = ip_address(address)
     return (getattr(parsed, "ipv4_mapped", None) or parsed).is_loopback
 

@@ -9,11 +9,19 @@ from skillsearch.errors import InputError
 from skillsearch.servers.auth import HOW_TO_SET, configured_token, is_loopback
 
 SHUTDOWN_WAIT_S = 2
-MAX_HEAD_BYTES = 1 << 20  # a search's query is part of the URL
+MAX_HEAD_BYTES = 1_300_000  # the longest query is in the URL: 100,000 characters of up to 12 bytes each
 
 
 class Listener:
-    """A bound port, so that a bad or taken address is refused before anything loads. Port 0 takes a free one."""
+    """A bound port, so that a bad or taken address is refused before anything loads.
+
+    Args:
+        host: The address or name to listen on.
+        port: 0 takes a free one.
+
+    Raises:
+        InputError: The address cannot be used, or other machines could reach it and there is no token.
+    """
 
     def __init__(self, host: str, port: int) -> None:
         if not 0 <= port <= 0xFFFF:
@@ -39,6 +47,7 @@ class Listener:
             log_level="warning",
             access_log=False,  # it would hold people's queries
             ws="none",
+            http="h11",  # httptools, if installed, would refuse long URLs and take headers of any size
             timeout_graceful_shutdown=SHUTDOWN_WAIT_S,
             h11_max_incomplete_event_size=MAX_HEAD_BYTES,
         )

@@ -1,12 +1,14 @@
-"""The JSON of the HTTP API: its models, for the OpenAPI document, and a skill's record."""
+"""The JSON of the HTTP API: the library's results with each skill's record added, and the bodies of requests."""
 
 import os
-from typing import Any
+from typing import Any, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from skillsearch import results
+from skillsearch.catalog import results as catalog_results
 from skillsearch.frontmatter.fields import canonical_fields
-from skillsearch.results import Mode
+from skillsearch.servers.schemas import Error, model_of
 from skillsearch.skill import Skill
 
 PASSED_ON = ("agent", "model", "allowed-tools", "argument-hint", "user-invocable", "hooks", "paths", "compatibility")
@@ -16,107 +18,95 @@ class Runtime(BaseModel):
     """How a host would run the skill. It also has the frontmatter's `agent`, `allowed_tools` and the like."""
 
     model_config = ConfigDict(extra="allow")
-    context: str = Field(examples=["inline", "fork"])
+    context: str = Field(description="`inline`, or `fork` for a child agent")
     requires_tools: list[str]
 
 
-class SkillRecord(BaseModel):
-    name: str
-    description: str
-    keywords: list[str]
+class Record(TypedDict):
+    """What the API adds to the library's fields for a skill."""
+
     version: str | None
     scope: str
-    digest: str = Field(description="SHA-256 of SKILL.md, in hex")
+    digest: str
     runtime: Runtime
-    metadata: Any = Field(description="The frontmatter's `metadata`")
-    path: str | None = Field(description="The resolved path of SKILL.md")
+    metadata: Any
     folder: str | None
 
 
-class Hit(SkillRecord):
-    score: float
-    snippet: str
+class Item(results.SkillItem, Record):
+    """A skill. `path` is its SKILL.md, `digest` that file's SHA-256, and `metadata` the frontmatter's."""
 
 
-class Ranked(BaseModel):
-    query: str
-    mode: Mode
-    count: int
-    results: list[Hit]
+class Hit(results.SearchHit, Record):
+    """A skill as in `Item`, with a score from 0 to 1 and the passage that matched best."""
 
 
-class Page(BaseModel):
-    count: int = Field(description="On all pages")
-    items: list[SkillRecord]
-    next_cursor: str | None
+class SkillDetail(results.SkillFound, Record):
+    """A skill as in `Item`, with its instructions or the text of `file` as `body`. `next_offset` is set after a cut."""
 
 
-class SkillDetail(SkillRecord):
-    body: str = Field(description="The instructions, or the text of `file`")
-    files: list[str]
-    file: str | None = None
-    next_offset: int | None = None
+class Ranked(model_of(results.SearchResult)):  # type: ignore[misc]
+    """The matches, best first."""
+
+    results: list[model_of(Hit)]  # type: ignore[valid-type]
 
 
-class Health(BaseModel):
+class Page(model_of(results.ListResult)):  # type: ignore[misc]
+    """One page of skills. `count` is the number on all pages."""
+
+    items: list[model_of(Item)]  # type: ignore[valid-type]
+
+
+class Health(results.Status):
+    """`embedded` is how many of the skills have a vector so far."""
+
     status: str
-    mode: Mode
-    skills: int
-    embedded: int = Field(description="How many of the skills have a vector so far")
+
+
+class LearnedSkill(model_of(catalog_results.LearnedSkill)):  # type: ignore[misc]
+    """A learning that was promoted to a skill."""
+
+    body: str | None = Field(description="Null without the bearer token")
+
+
+class LearnedSkills(BaseModel):
+    """The active learned skills."""
+
+    count: int
+    items: list[LearnedSkill]
+
+
+class Failure(Error):
+    """A request that failed."""
+
+    candidates: list[str] | None = Field(None, description="Near names, for a skill that was not found")
 
 
 class NewLearning(BaseModel):
+    """A procedure to store. With `session_id`, only that session sees it."""
+
     model_config = ConfigDict(extra="forbid")  # a misspelt session_id would publish it to every session
     text: str
     session_id: str | None = None
 
 
-class Learning(BaseModel):
-    id: str
-    text: str
-    session_id: str | None
-    created_at: str
-
-
 class Promotion(BaseModel):
+    """The name and description of the new skill."""
+
     model_config = ConfigDict(extra="forbid")
     name: str
     description: str
 
 
-class LearnedSkill(BaseModel):
-    name: str
-    description: str
-    body: str | None = Field(description="Null without the bearer token")
-    learning_id: str
-    session_id: str | None
-    promoted_at: str
-    status: str
-
-
-class LearnedSkills(BaseModel):
-    count: int
-    items: list[LearnedSkill]
-
-
-class Error(BaseModel):
-    error: str
-    candidates: list[str] | None = Field(None, description="Near names, for a skill that was not found")
-
-
 def skill_record(skill: Skill) -> dict[str, Any]:
-    """A `SkillRecord`, as a plain dict: a search would spend longer checking the models than searching."""
+    """A `Record`, as a plain dict: a search would spend longer checking the models than searching."""
     fields = canonical_fields(skill.frontmatter)
     passed_on = {field.replace("-", "_"): fields[field] for field in PASSED_ON if field in fields}
     return {
-        "name": skill.name,
-        "description": skill.description,
-        "keywords": skill.keywords,
         "version": skill.version,
         "scope": skill.scope,
         "digest": skill.digest,
         "runtime": {"context": "fork" if skill.fork else "inline", "requires_tools": skill.requires_tools, **passed_on},
         "metadata": fields.get("metadata", {}),
-        "path": skill.path and str(skill.path),
         "folder": skill.path and str(skill.path).rpartition(os.sep)[0],
     }

@@ -1,17 +1,24 @@
+import gc
 import hashlib
+import http.client
+import re
 import socket
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from urllib.parse import quote
 
 import httpx
 import pytest
 from fastapi import FastAPI
+from skillsearch.catalog.results import Learning
 
 from skillsearch import SkillRouter, SkillsService
-from skillsearch.servers.http import models as shapes
+from skillsearch.servers.http import models
 from skillsearch.servers.http.app import create_app
+from skillsearch.servers.schemas import model_of
 from tests.servers.processes import BEARER, TOKEN, listening, run, wait_until
 
 
@@ -33,7 +40,7 @@ async def api(service, project):
 async def learn(api, name, session_id=None):
     learning = await api.post("/v1/learnings", json={"text": "PRIVATE steps", "session_id": session_id}, headers=BEARER)
     assert learning.status_code == 201
-    path = f"/v1/learnings/{shapes.Learning(**learning.json()).id}/promote-skill"
+    path = f"/v1/learnings/{model_of(Learning)(**learning.json()).id}/promote-skill"
     return await api.post(path, json={"name": name, "description": "Glazes a teapot."}, headers=BEARER)
 
 
@@ -46,21 +53,21 @@ async def test_a_search_is_the_librarys_with_each_skills_record(api, service, sk
     extra = "version: 1.10\nallowed_tools: Read\nmetadata:\n  requires-tools: smoker"
     path = write_skill(skills, "beehive", "Looks after a beehive.", frontmatter=extra)
     service.load()
-    ranked = shapes.Ranked(**(await api.get("/v1/skills", params={"query": "look after my beehive"})).json())
+    ranked = models.Ranked(**(await api.get("/v1/skills", params={"query": "look after my beehive"})).json())
     expected = service.skill_search("look after my beehive")["results"]
     assert [(hit.name, hit.score) for hit in ranked.results] == [(hit["name"], hit["score"]) for hit in expected]
     hit = ranked.results[0]
     assert (hit.version, hit.scope, hit.path, hit.folder) == ("1.10", "project", str(path), str(path.parent))
     assert hit.digest == hashlib.sha256(path.read_bytes()).hexdigest()
     assert hit.runtime.model_dump() == {"context": "inline", "requires_tools": ["smoker"], "allowed_tools": "Read"}
-    detail = shapes.SkillDetail(**(await api.get("/v1/skills/beehive")).json())
+    detail = model_of(models.SkillDetail)(**(await api.get("/v1/skills/beehive")).json())
     assert (detail.body, detail.digest) == ("Follow the steps.", hit.digest)
 
 
 async def test_without_a_query_it_pages(api, service):
     names, cursor = [], ""
     while cursor is not None:
-        page = shapes.Page(**(await api.get("/v1/skills", params={"query": "", "limit": 5, "cursor": cursor})).json())
+        page = models.Page(**(await api.get("/v1/skills", params={"query": "", "limit": 5, "cursor": cursor})).json())
         names, cursor = names + [item.name for item in page.items], page.next_cursor
     assert names == list(service.visible) and page.count == 13
 
@@ -95,7 +102,7 @@ async def test_a_session_that_only_a_learning_names_sees_its_own(api):
 
 async def test_a_learning_from_record_to_revoke(api):
     promoted = await learn(api, "teapot")
-    assert (promoted.status_code, shapes.LearnedSkill(**promoted.json()).status) == (201, "active")
+    assert (promoted.status_code, models.LearnedSkill(**promoted.json()).status) == (201, "active")
     assert (await learn(api, "teapot")).status_code == 409
     assert "teapot" in await listed(api, "/v1/skills", query="glaze a teapot")
     for path in ("/v1/skills/teapot", "/v1/learning-skills", "/v1/learning-skills/teapot"):
@@ -126,13 +133,45 @@ async def test_a_learning_from_record_to_revoke(api):
 async def test_errors_are_json(api, method, path, body, status, named):
     answer = await api.request(method, path, content=body, headers=BEARER | {"Content-Type": "application/json"})
     assert answer.status_code == status
-    assert shapes.Error(**answer.json()).error and named in answer.text
+    assert models.Failure(**answer.json()).error and named in answer.text
 
 
 async def test_the_mounted_app_is_guarded_and_documented(api):
     assert (await api.get("/v1/skills", headers={"Host": "page.example"})).status_code == 403
-    assert "/skills/openapi.json" in (await api.get("/docs")).text
-    assert len((await api.get("/openapi.json")).json()["paths"]) == 9
+    page, document = await api.get("/docs"), (await api.get("/openapi.json")).json()
+    assert len(document["paths"]) == 9 and all(path in page.text for path in document["paths"])
+    types = {f"#{name}" for name in document["components"]["schemas"]}
+    assert set(re.findall('href="([^"]*)"', page.text)) - types == {"/skills/openapi.json"}
+    assert (
+        not re.search("://|<script|src=", page.text) and "default-src 'none'" in page.headers["Content-Security-Policy"]
+    )
+
+
+async def test_the_app_closes_only_the_service_that_it_made(service, project, no_model, monkeypatch):
+    closed, close = [], SkillsService.close
+    monkeypatch.setattr(SkillsService, "close", lambda self: closed.append(self.cwd.name) or close(self))
+    (project / "run").mkdir(), (project / "mounted").mkdir()
+    for app in (create_app(service), create_app(project_dir=project / "run")):
+        async with app.router.lifespan_context(app):
+            assert not closed
+    assert closed == ["run"]
+    FastAPI().mount("/skills", create_app(project_dir=project / "mounted"))
+    gc.collect()
+    assert closed == ["run", "mounted"]
+
+
+def test_with_no_skills_and_at_the_limits_whichever_parser_is_installed(tmp_path):
+    def status(path, **headers):
+        with closing(http.client.HTTPConnection(url.removeprefix("http://"))) as connection, suppress(ConnectionError):
+            connection.request("GET", path, headers=headers)
+            return connection.getresponse().status
+
+    with listening("serve", "--keyword", cwd=tmp_path) as url:
+        assert httpx.get(f"{url}/v1/skills?query=kubernetes").json()["results"] == []
+        assert httpx.get(f"{url}/v1/skills").json() == {"count": 0, "items": [], "next_cursor": None}
+        assert status("/v1/skills/kubernetes") == 404
+        assert [status(f"/v1/skills?query={quote('🐝' * size)}") for size in (100_000, 100_001)] == [200, 422]
+        assert status("/healthz", X="a" * (8 << 20)) in (400, None)
 
 
 def test_serve_indexes_behind_and_answers_many_clients_during_reloads(

@@ -1,0 +1,60 @@
+"""The page at `/docs`: the OpenAPI document as plain HTML. FastAPI's own page runs scripts from another site."""
+
+import re
+from collections.abc import Iterable
+from html import escape
+from typing import Any
+
+HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
+STYLE = (
+    ":root{color-scheme:light dark}body{font:16px/1.5 system-ui,sans-serif;max-width:55rem;margin:2rem auto;"
+    "padding:0 1rem}h3{margin:2rem 0 0}td{padding:0 1rem .2rem 0;vertical-align:top}"
+)
+
+Schema = dict[str, Any]
+
+
+def render_docs(api: Schema, openapi_url: str) -> str:
+    """Each route with its parameters, body and answer, then each type with its fields."""
+    title = escape(f"{api['info']['title']} {api['info']['version']}")
+    parts = [f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title><style>{STYLE}</style>']
+    parts.append(f'<h1>{title}</h1><p>For tools: <a href="{escape(openapi_url)}">openapi.json</a></p><h2>Routes</h2>')
+    for path, methods in api["paths"].items():
+        for method, route in methods.items():
+            rows = [(each["name"], each["schema"], each.get("required", False)) for each in route.get("parameters", ())]
+            messages = {"body": route.get("requestBody", {}), **route["responses"]}
+            rows += [
+                (f"({key})", _json_of(message), False) for key, message in messages.items() if "content" in message
+            ]
+            parts.append(f"<h3><code>{method.upper()} {escape(path)}</code></h3>{_table(route, rows)}")
+    parts.append("<h2>Types</h2>")
+    for name, schema in api["components"]["schemas"].items():
+        rows = [(key, field, key in schema.get("required", ())) for key, field in schema["properties"].items()]
+        parts.append(f'<h3 id="{escape(name)}">{escape(name)}</h3>{_table(schema, rows)}')
+    return "\n".join(parts)
+
+
+def _json_of(message: Schema) -> Any:
+    return message["content"]["application/json"]["schema"]
+
+
+def _table(owner: Schema, rows: Iterable[tuple[str, Schema, bool]]) -> str:
+    cells = (
+        f"<tr><td><code>{escape(name)}</code><td>{_type(schema)}<td>{'required' * is_required}<td>{_prose(schema)}"
+        for name, schema, is_required in rows
+    )
+    return f"<p>{_prose(owner)}</p><table>{''.join(cells)}</table>"
+
+
+def _type(schema: Schema) -> str:
+    if name := escape(schema.get("$ref", "").rpartition("/")[2]):
+        return f'<a href="#{name}">{name}</a>'
+    if "anyOf" in schema:
+        return " or ".join(map(_type, schema["anyOf"]))
+    if "items" in schema:
+        return f"list of {_type(schema['items'])}"
+    return escape(" or ".join(schema.get("enum", ())) or schema.get("type", "any"))
+
+
+def _prose(schema: Schema) -> str:
+    return re.sub("`([^`]+)`", r"<code>\1</code>", escape(schema.get("description", "")))
