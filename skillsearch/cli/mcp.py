@@ -1,4 +1,4 @@
-"""`mcp`."""
+"""The `mcp` command."""
 
 import argparse
 import asyncio
@@ -8,6 +8,7 @@ from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING
 
+from skillsearch.cli.hook import roots_in_project
 from skillsearch.cli.options import EVERY_SCOPE, Run, model_settings, open_service
 from skillsearch.cli.serve import add_server_options, address
 from skillsearch.loading.hosts import project_root
@@ -31,8 +32,8 @@ def _mcp(options: argparse.Namespace) -> int:
     from skillsearch.servers.mcp.server import create_http_app, create_server, serve_stdio
     from skillsearch.servers.mcp.startup import Startup
 
-    if options.root:
-        FolderProvider(options.root, cwd=options.project).scan()  # a mistyped root stops the server before it starts
+    options.root = roots_in_project(options.root, options.project)
+    FolderProvider(options.root, cwd=options.project)  # a mistyped root stops the server before it starts
     with closing(Startup(partial(_open, options), options.allow_install)) as startup:
         server = create_server(startup)
         if not (options.http or options.host or options.port is not None):

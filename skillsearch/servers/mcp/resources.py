@@ -4,7 +4,7 @@ import asyncio
 import base64
 import hashlib
 import mimetypes
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
@@ -20,6 +20,7 @@ from mcp.shared.exceptions import MCPError
 from skillsearch.errors import InputError, NotFoundError, SkillSearchError
 from skillsearch.loading.bundled import MAX_LISTED_FILES, list_files, resolve_bundled
 from skillsearch.loading.io import SKILL_FILE, decode_text, read_regular_file, read_skill_bytes
+from skillsearch.render import escape, summary
 from skillsearch.servers.mcp.startup import Startup
 from skillsearch.skill import Skill
 
@@ -28,10 +29,13 @@ if TYPE_CHECKING:
 
 SCHEME = "skill://"
 UNUSABLE = (SkillSearchError, OSError)
+TEMPLATE = types.ResourceTemplate(
+    name="skill", uri_template="skill://{name}/{+file}", description="A skill's SKILL.md, or a file that it bundles"
+)
 
 
 class ServedSkill:
-    """A skill whose files a model may read. Raises for any other."""
+    """A skill whose files a model may read. Any other raises `NotFoundError` or `InputError`."""
 
     def __init__(self, name: str, skill: Skill | None) -> None:
         if skill is None or skill.path is None:
@@ -49,16 +53,15 @@ class ServedSkill:
         return cls(name, view.find(name)), file or SKILL_FILE
 
     def uri(self, file: str = SKILL_FILE) -> str:
+        """The address of one of its files."""
         return f"{SCHEME}{quote(self.skill.name, safe='')}/{quote(file)}"
-
-    def mime(self, file: str = SKILL_FILE) -> str | None:
-        return "text/markdown" if file.endswith(".md") else mimetypes.guess_type(file)[0]
 
     def files(self) -> list[str]:
         """The bundled files whose names can be part of a URI."""
         return [file for file in list_files(self._path) if file.isprintable() and "\\" not in file]
 
     def read(self, file: str = SKILL_FILE) -> bytes:
+        """One of its files. The SKILL.md comes as UTF-8."""
         if file != SKILL_FILE:
             return read_regular_file(str(resolve_bundled(self._path, file)))
         data = read_skill_bytes(str(self._path))
@@ -84,37 +87,27 @@ class ServedSkill:
         return entry
 
 
-if TYPE_CHECKING:
-    from skillsearch.view import SkillView
+def add_resources(server: Server[Any], startup: Startup) -> None:
+    """Answer the requests for resources, and those of the skills extension."""
 
-MAX_DESCRIPTION_CHARS = 1024
-TEMPLATE = types.ResourceTemplate(
-    name="skill", uri_template="skill://{name}/{+file}", description="A skill's SKILL.md, or a file that it bundles"
-)
-
-
-class SkillResources:
-    def __init__(self, startup: Startup) -> None:
-        self._startup = startup
-
-    def add_to(self, server: Server[Any]) -> None:
-        for method, params, answer in (
-            ("resources/list", types.PaginatedRequestParams, _list_resources),
-            ("resources/templates/list", types.PaginatedRequestParams, _list_templates),
-            ("resources/read", types.ReadResourceRequestParams, _read_resource),
-        ):
-            server.add_request_handler(method, params, self._handler(answer))
-        apply_extensions(server, [Skills(list_skills=self._handler(_list_skills), get_skill=self._handler(_get_skill))])
-
-    def _handler(self, answer: Callable[..., Any]) -> Callable[[Any, Any], Awaitable[Any]]:
-        return partial(self._handle, answer)
-
-    async def _handle(self, answer: Callable[..., Any], context: object, params: object) -> Any:
-        agent = await self._startup.loaded()
+    async def handle(answer: Callable[..., Any], context: object, params: object) -> Any:
+        agent = await startup.loaded()
         try:
             return await asyncio.to_thread(answer, agent.service, params)
-        except (SkillSearchError, OSError) as error:
+        except UNUSABLE as error:
             raise MCPError(types.INVALID_PARAMS, str(error).encode(errors="replace").decode()) from error
+
+    for method, params, answer in (
+        ("resources/list", types.PaginatedRequestParams, _list_resources),
+        ("resources/templates/list", types.PaginatedRequestParams, _list_templates),
+        ("resources/read", types.ReadResourceRequestParams, partial(_read_resource, startup)),
+    ):
+        server.add_request_handler(method, params, partial(handle, answer))
+    apply_extensions(server, [Skills(list_skills=partial(handle, _list_skills), get_skill=partial(handle, _get_skill))])
+
+
+def _mime_type(file: str) -> str | None:
+    return "text/markdown" if file.endswith(".md") else mimetypes.guess_type(file)[0]
 
 
 def _page(view: "SkillView", cursor: str | None) -> tuple[list[ServedSkill], str | None]:
@@ -130,10 +123,12 @@ def _list_resources(view: "SkillView", params: types.PaginatedRequestParams) -> 
     page, cursor = _page(view, params.cursor)
     resources = []
     for served in page:
-        name, description = served.skill.name, served.skill.description[:MAX_DESCRIPTION_CHARS]
-        resources.append(types.Resource(uri=served.uri(), name=name, description=description, mime_type=served.mime()))
+        name, description = escape(served.skill.name), summary(served.skill.description)
+        resources.append(
+            types.Resource(uri=served.uri(), name=name, description=description, mime_type=_mime_type(SKILL_FILE))
+        )
         resources += [
-            types.Resource(uri=served.uri(file), name=f"{name}/{file}", mime_type=served.mime(file))
+            types.Resource(uri=served.uri(file), name=f"{name}/{escape(file)}", mime_type=_mime_type(file))
             for file in served.files()
         ]
     return types.ListResourcesResult(resources=resources, next_cursor=cursor)
@@ -143,9 +138,13 @@ def _list_templates(view: "SkillView", params: object) -> types.ListResourceTemp
     return types.ListResourceTemplatesResult(resource_templates=[TEMPLATE])
 
 
-def _read_resource(view: "SkillView", params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
+def _read_resource(
+    startup: Startup, view: "SkillView", params: types.ReadResourceRequestParams
+) -> types.ReadResourceResult:
     served, file = ServedSkill.at(view, params.uri)
-    data, mime_type = served.read(file), served.mime(file)
+    data, mime_type = served.read(file), _mime_type(file)
+    if file == SKILL_FILE:
+        startup.usage.log_load(served.skill.name)
     if b"\0" not in data:
         with suppress(UnicodeDecodeError):
             text = types.TextResourceContents(uri=params.uri, mime_type=mime_type, text=data.decode())

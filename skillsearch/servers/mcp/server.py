@@ -4,19 +4,23 @@ from skillsearch.errors import needs_extra
 
 with needs_extra("mcp"):
     import mcp_types as types
-    from mcp.server import Server
+    from mcp.server import NotificationOptions, Server
     from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
     from mcp.server.stdio import stdio_server
     from mcp.server.transport_security import TransportSecuritySettings
     from starlette.types import ASGIApp
 
+import asyncio
+import operator
+from functools import cache, reduce
 from typing import TYPE_CHECKING, Any
 
 from skillsearch import __version__
 from skillsearch.servers.auth import Guard
-from skillsearch.servers.mcp.resources import SkillResources
+from skillsearch.servers.mcp.changes import ListChanges
+from skillsearch.servers.mcp.resources import add_resources
 from skillsearch.servers.mcp.startup import Startup
-from skillsearch.tools.output_limits import call_within_limit
+from skillsearch.tools.output_limits import to_json
 
 if TYPE_CHECKING:
     from skillsearch.tools.registry import ToolSpec
@@ -26,23 +30,33 @@ INSTRUCTIONS = (
     "If a result fits, read it with skill_get and follow it. No results means that no skill fits."
 )
 ALWAYS_LOADED = ("skill_search", "skill_get")  # a search tool that has to be searched for goes unused
+OPEN_WORLD = ("search_skills", "add_skill_source", "install_skill")  # they fetch from git hosts
 
 Context = ServerRequestContext[Any, Any]
 
 
 def create_server(startup: Startup) -> Server[Any]:
+    """The server. It begins `startup` after the handshake."""
+    changes = ListChanges(startup)
+
     async def list_tools(context: Context, params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[_describe(spec) for spec in await startup.tools()])
 
     async def call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
         agent = await startup.loaded()
-        result, text = await call_within_limit(agent.tools, params.name, params.arguments or {})
-        content: list[types.ContentBlock] = [types.TextContent(type="text", text=text)]
+        result = await agent.tools.call(params.name, params.arguments or {})
+        if params.name == "skill_search" and "results" in result:
+            startup.usage.log_search([hit["name"] for hit in result["results"]])
+        elif params.name == "skill_get" and result.get("found") and not {"file", "offset"} & _given(params.arguments):
+            await asyncio.to_thread(startup.usage.log_load, result["name"])
+        content: list[types.ContentBlock] = [types.TextContent(type="text", text=to_json(result))]
         return types.CallToolResult(content=content, structured_content=result, is_error="error" in result)
 
     async def begin_after_handshake(ctx: Context, call_next: CallNext) -> HandlerResult:
         result = await call_next(ctx)
         startup.begin()
+        if ctx.method == "initialize" and ctx.request is None:  # over HTTP, such a client has no stream to tell it on
+            changes.tell(ctx.session)
         return result
 
     server: Server[Any] = Server(
@@ -51,16 +65,19 @@ def create_server(startup: Startup) -> Server[Any]:
         instructions=INSTRUCTIONS,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
+        on_subscriptions_listen=changes.listen,
+        lifespan=changes.watching,
     )
     server.middleware.append(begin_after_handshake)
-    SkillResources(startup).add_to(server)
+    add_resources(server, startup)
     return server
 
 
 async def serve_stdio(server: Server[Any]) -> None:
-    """Until the host closes stdin. Meanwhile the transport turns any stray output to stderr."""
+    """Serve until the host closes stdin. Meanwhile the transport turns any stray output to stderr."""
     async with stdio_server() as (reading, writing):
-        await server.run(reading, writing, server.create_initialization_options())
+        options = server.create_initialization_options(NotificationOptions(tools_changed=True, resources_changed=True))
+        await server.run(reading, writing, options)
 
 
 def create_http_app(server: Server[Any], token: str | None = None, require_token: bool = False) -> ASGIApp:
@@ -70,11 +87,39 @@ def create_http_app(server: Server[Any], token: str | None = None, require_token
     return Guard(app, token, require_token, posts_write=False)
 
 
+def _given(arguments: dict[str, Any] | None) -> set[str]:
+    return {name for name, value in (arguments or {}).items() if value}
+
+
 def _describe(spec: "ToolSpec") -> types.Tool:
+    is_read_only = bool(spec.metadata.get("read_only"))
     return types.Tool(
         name=spec.name,
         description=spec.description,
         input_schema=dict(spec.input_schema),
-        annotations=types.ToolAnnotations(read_only_hint=bool(spec.metadata.get("read_only"))),
+        output_schema=_output_schema(spec.name),
+        annotations=types.ToolAnnotations(read_only_hint=is_read_only, open_world_hint=spec.name in OPEN_WORLD),
         _meta={"anthropic/alwaysLoad": True} if spec.name in ALWAYS_LOADED else None,
     )
+
+
+@cache
+def _output_schema(tool: str) -> dict[str, Any]:
+    """Errors are part of it, since some clients check them too. Any result may also have a `note`."""
+    from pydantic import TypeAdapter, create_model
+
+    from skillsearch import results
+    from skillsearch.catalog import results as catalog
+    from skillsearch.servers.schemas import Error, model_of
+
+    shapes: dict[str, list[Any]] = {
+        "skill_search": [results.SearchResult],
+        "skill_get": [results.SkillFound, results.SkillNotFound],
+        "skill_list": [results.ListResult],
+        "search_skills": [catalog.SourceSearchResult],
+        "list_skill_sources": [create_model("Sources", sources=model_of(list[catalog.SourceInfo]))],
+        "add_skill_source": [catalog.SourceInfo],
+        "install_skill": [catalog.SkillChange],
+    }
+    either = reduce(operator.or_, map(model_of, [*shapes[tool], Error])) if tool in shapes else dict
+    return {"type": "object", **TypeAdapter(either).json_schema()}

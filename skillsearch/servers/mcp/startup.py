@@ -13,21 +13,28 @@ from mcp.shared.exceptions import MCPError
 from mcp_types import INTERNAL_ERROR
 
 from skillsearch.errors import SkillSearchError
+from skillsearch.servers import STORED_VECTORS_WAIT_S
 
 if TYPE_CHECKING:
     from skillsearch.agent import SkillAgent
     from skillsearch.catalog.catalog import SkillCatalog
+    from skillsearch.servers.mcp.usage import McpUsage
     from skillsearch.tools.registry import ToolRegistry
 
 logger = logging.getLogger(__name__)
-
-STORED_VECTORS_WAIT_S = 0.2
 
 Opened = tuple["SkillAgent", "SkillCatalog"]
 
 
 class Startup:
-    """`open_agent` gives the agent, and the catalog whose tools join the agent's once the project has sources."""
+    """The server's agent and catalog, once they are open. `close` closes both, and the agent's service.
+
+    Args:
+        open_agent: Makes the agent, and the catalog whose tools join the agent's once the project has sources.
+        allow_install: Add the tools that write, and the catalog's other tools at once.
+    """
+
+    usage: "McpUsage"  # set before `tools` or `loaded` returns
 
     def __init__(self, open_agent: Callable[[], Opened], allow_install: bool = False) -> None:
         self._open_agent, self._allow_install = open_agent, allow_install
@@ -38,28 +45,37 @@ class Startup:
         self.begin = cache(threading.Thread(target=self._run, name="skillsearch-start", daemon=True).start)
 
     async def tools(self) -> "ToolRegistry":
-        """This does not wait for the skills to be read."""
+        """The tools as they are now. It does not wait for the skills to be read."""
         self.begin()
         agent, catalog = await asyncio.wrap_future(self._opened)
-        await asyncio.to_thread(self._offer_corpus, agent, catalog)
+        await asyncio.to_thread(self._add_corpus_tools, agent, catalog)
         return agent.tools
 
     async def loaded(self) -> "SkillAgent":
         """The agent, once it can answer by keyword."""
         self.begin()
-        if not self._loaded.done():
-            await asyncio.wrap_future(self._loaded)
+        await self.wait_until_loaded()
         return self._opened.result()[0]
 
+    async def wait_until_loaded(self) -> None:
+        """Wait for `loaded` without beginning the work."""
+        if not self._loaded.done():
+            await asyncio.wrap_future(self._loaded)
+
     def close(self) -> None:
+        """Close what was opened."""
         if self._opened.done() and not self._opened.exception():
-            for part in self._opened.result():
+            agent, catalog = self._opened.result()
+            for part in (agent, agent.service, catalog):
                 part.close()
 
     def _run(self) -> None:
+        from skillsearch.servers.mcp.usage import McpUsage
+
         try:
             agent, catalog = self._open_agent()
-            self._offer_corpus(agent, catalog)
+            self.usage = McpUsage(agent.service.cwd)
+            self._add_corpus_tools(agent, catalog)
             self._opened.set_result((agent, catalog))
             agent.service.load(STORED_VECTORS_WAIT_S)
         except Exception as error:  # after a failed load, each call tries again and reports why it cannot
@@ -72,9 +88,11 @@ class Startup:
         with suppress(SkillSearchError):  # a search reports it
             agent.warmup(0)
 
-    def _offer_corpus(self, agent: "SkillAgent", catalog: "SkillCatalog") -> None:
+    def _add_corpus_tools(self, agent: "SkillAgent", catalog: "SkillCatalog") -> None:
         from skillsearch.tools.corpus import corpus_tools
 
+        if "search_skills" in agent.tools:
+            return
         try:
             wanted = self._allow_install or catalog.list_sources()
         except SkillSearchError as error:

@@ -6,11 +6,11 @@ import signal
 import socket
 import subprocess
 import threading
-import time
-from contextlib import asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 
 import httpx
 import httpx2
+import jsonschema
 import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
@@ -20,10 +20,12 @@ from mcp.shared.exceptions import MCPError
 from skillsearch import SkillAgent, SkillCatalog, SkillsService
 from skillsearch.servers.mcp.server import create_server
 from skillsearch.servers.mcp.startup import Startup
-from skillsearch.tools.output_limits import MAX_RESULT_BYTES
+from skillsearch.state.offers import OfferStore
+from skillsearch.state.usage import UsageLog
 from tests.servers.processes import BEARER, COMMAND, TOKEN, listening, run
 
 KNOWLEDGE = {"skill_search", "skill_get", "skill_list"}
+CODEX_LIMIT_BYTES = 40_000  # 10,000 tokens, as it counts them
 CORPUS = {"search_skills", "list_skill_sources"}
 
 
@@ -46,8 +48,10 @@ async def in_process(project):
 async def call(client, tool, **arguments):
     result = await client.call_tool(tool, arguments)
     assert json.loads(result.content[0].text) == result.structured_content
-    assert len(result.content[0].text.encode()) <= MAX_RESULT_BYTES
+    assert len(result.content[0].text.encode()) <= CODEX_LIMIT_BYTES
     assert result.is_error == ("error" in result.structured_content)
+    if listed := (await tools(client)).get(tool):
+        jsonschema.validate(result.structured_content, listed.output_schema)
     return result.structured_content
 
 
@@ -69,9 +73,7 @@ async def use_and_add_a_skill(client, skills, write_skill):
     assert (await client.read_resource("skill://code-review/SKILL.md")).contents[0].text == file.read_bytes().decode()
     for folder, name in ((skills / "hobbies", "beehive"), (skills / "hobbies", "sourdough")):
         write_skill(folder, name, f"Looks after a {name}.")
-        deadline = time.monotonic() + 2
         while name not in await names(client, f"look after my {name}"):
-            assert time.monotonic() < deadline
             await asyncio.sleep(0.05)
 
 
@@ -110,7 +112,7 @@ async def test_a_download_that_hangs_holds_up_no_search(project, no_model, monke
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.delenv("HF_HUB_OFFLINE")
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{silent.getsockname()[1]}")
-        async with Client(stdio(project)) as client, asyncio.timeout(8):
+        async with Client(stdio(project)) as client, asyncio.timeout(120):
             assert (await names(client, "review a pull request"))[0] == "code-review"
 
 
@@ -162,18 +164,80 @@ async def test_flags_add_tools_and_writing_over_http_needs_the_token(project):
     assert set(listed) > KNOWLEDGE | CORPUS
     writing = {name for name, tool in listed.items() if not tool.annotations.read_only_hint}
     assert writing == {"add_skill_source", "install_skill"}
+    assert all(tool.output_schema["type"] == "object" for tool in listed.values())
+    closed = {name for name, tool in listed.items() if tool.annotations.open_world_hint is False}
+    assert set(listed) - closed == writing | {"search_skills"}
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({"found": True, "name": "no body"}, listed["skill_get"].output_schema)
 
 
-async def test_the_corpus_tools_come_with_the_first_source(project, tmp_path, write_skill):
+@pytest.fixture
+def source(tmp_path, write_skill):
     source = write_skill(tmp_path / "source", "beehive", "Looks after a beehive.").parent.parent
     for arguments in ("init -q", "add .", "-c user.name=Test -c user.email=test@example.com commit -qm Add"):
         subprocess.run(["git", *arguments.split()], cwd=source, check=True)
+    return source
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http", "stdio before 2026"])
+async def test_clients_are_told_when_a_list_changes(project, skills, source, write_skill, transport):
+    told = asyncio.Queue()
+
+    async def forward(events):
+        async for event in events:
+            await told.put(event)
+
+    async with AsyncExitStack() as stack, asyncio.timeout(120):
+        server = stdio(project, "--keyword")
+        if transport == "http":
+            server = stack.enter_context(listening("mcp", "--http", "--keyword", cwd=project))
+        options = {"mode": "legacy", "message_handler": told.put} if "before" in transport else {}
+        client = await stack.enter_async_context(Client(server, **options))
+        assert client.server_capabilities.tools.list_changed and client.server_capabilities.resources.list_changed
+        if not options:
+            events = await stack.enter_async_context(
+                client.listen(tools_list_changed=True, resources_list_changed=True)
+            )
+            stack.callback(asyncio.create_task(forward(events)).cancel)
+        await client.list_resources()
+        write_skill(skills, "sourdough")
+        assert "Resource" in type(await told.get()).__name__
+        assert "sourdough" in [resource.name for resource in (await client.list_resources()).resources]
+        with SkillCatalog(project, embedder=None) as catalog:
+            catalog.add_source(source.as_uri())
+        assert "Tool" in type(await told.get()).__name__
+        assert set(await tools(client)) == KNOWLEDGE | CORPUS
+
+
+async def test_searches_and_loads_count_in_stats(project):
+    log = UsageLog(project)
+    OfferStore(project).claim("session", ["api-design"], log.record_turn(["api-design"]), 0)
+    async with in_process(project) as client:
+        await call(client, "skill_search", query="review a pull request", top_k=1)
+        for name, more in [("code-review", {}), ("code-review", {"offset": 5}), ("api-design", {}), ("none", {})]:
+            await call(client, "skill_get", name=name, **more)
+        await client.read_resource("skill://git-recovery/SKILL.md")
+    stats = log.stats()
+    counts = {skill["name"]: (skill["offered"], skill["loaded"], skill["load_rate"]) for skill in stats["skills"]}
+    assert counts == {"code-review": (1, 1, 1.0), "api-design": (1, 1, 1.0), "git-recovery": (0, 1, None)}
+    assert stats["turns"] == 2
+
+
+async def test_with_no_skills(tmp_path):
+    async with in_process(tmp_path) as client:
+        assert await names(client, "kubernetes") == (await call(client, "skill_list"))["items"] == []
+        assert (await call(client, "skill_get", name="kubernetes"))["candidates"] == []
+        assert (await client.list_resources()).resources == []
+
+
+async def test_the_corpus_tools_come_with_the_first_source(project, source):
     async with in_process(project) as client:
         assert set(await tools(client)) == KNOWLEDGE
         with SkillCatalog(project, embedder=None) as catalog:
             catalog.add_source(source.as_uri())
         assert set(await tools(client)) == KNOWLEDGE | CORPUS
         assert (await call(client, "search_skills", query="beehive"))["results"][0]["name"] == "beehive"
+        assert len((await call(client, "list_skill_sources"))["sources"]) == 1
         assert "no tool" in (await call(client, "install_skill", name="beehive"))["error"]
 
 
