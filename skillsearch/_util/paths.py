@@ -2,18 +2,20 @@
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import platformdirs
+if TYPE_CHECKING:
+    from platformdirs import PlatformDirsABC
 
 StrPath = str | os.PathLike[str]
 
 
 def cache_folder(chosen: StrPath | None = None) -> Path:
-    return _absolute(chosen or os.environ.get("SKILLSEARCH_CACHE_DIR") or platformdirs.user_cache_dir("skillsearch"))
+    return _absolute(chosen or os.environ.get("SKILLSEARCH_CACHE_DIR") or _platform().user_cache_dir)
 
 
 def state_folder(chosen: StrPath | None = None) -> Path:
-    return _absolute(chosen or os.environ.get("SKILLSEARCH_STATE_DIR") or platformdirs.user_data_dir("skillsearch"))
+    return _absolute(chosen or os.environ.get("SKILLSEARCH_STATE_DIR") or _platform().user_data_dir)
 
 
 def make_private(folder: Path) -> Path:
@@ -22,6 +24,12 @@ def make_private(folder: Path) -> Path:
         make_private(folder.parent)
         folder.mkdir(mode=0o700, exist_ok=True)
     return folder
+
+
+def _platform() -> "PlatformDirsABC":
+    from platformdirs import PlatformDirs  # takes milliseconds, and a deployed program names its folders
+
+    return PlatformDirs("skillsearch")
 
 
 def _absolute(path: StrPath) -> Path:
