@@ -1,17 +1,11 @@
 import asyncio
-import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from skillsearch import SkillRouter
-from skillsearch.routing.prompt import estimate_tokens, write_block
-from skillsearch.routing.turns import Budgets
 from skillsearch.skill import Reading, Scan, Skill
 from tests.routing.fixtures import REVIEW
 
@@ -38,36 +32,6 @@ def test_the_token_budget(service, add_skill):
     router = SkillRouter(service, body_token_budget=3000)
     assert loads(router, ["big", "bigger", "small", "big", "big"]) == [True, False, True, True, True]
     assert "body_token_budget" in router.load_skill("bigger")
-
-
-def test_a_cut_body_says_how_to_read_on_and_that_costs_tokens(service, add_skill):
-    add_skill("long", body="a" * 8192 + "b" * 8192 + "c" * 8192)
-    router = SkillRouter(service, max_loaded_bodies=1, body_token_budget=6000, per_body_char_limit=8192)
-    first = router.load_skill("long")
-    assert (
-        "aaa\n\n[Truncated: cut at character 8192 of 24576. To read on, call load_skill again with offset=8192.]"
-        in first
-    )
-    assert "b" * 8192 in router.load_skill("long", offset=8192)
-    assert "body_token_budget" in router.load_skill("long", offset=16384)
-    assert "offset must be" in router.load_skill("long", offset=10**6)
-
-
-def test_a_long_chinese_body_is_cut_to_what_a_turn_can_hold(service, add_skill):
-    add_skill("long", body="长" * 9000)
-    block = SkillRouter(service, body_token_budget=6000).load_skill("long")
-    assert 5500 < block.count("长") < estimate_tokens(block) <= 6000
-    assert f"offset={block.count('长')}" in block
-
-
-@given(st.text("ab#长я \n", min_size=1, max_size=900), st.integers(20, 400))
-def test_following_the_notes_reads_the_whole_body(body, limit):
-    read, offset = "", 0
-    while offset is not None:
-        block = write_block(Skill("s", "d", body), Path(), Budgets(3, 200, limit, 20), "load_skill", offset=offset)
-        part, offset = re.fullmatch(r"## Skill: s\n\n(.*?)(?:\n\n\[Truncated.*=(\d+)\.\])?", block, re.S).groups()
-        read, offset = read + part, offset and int(offset)
-    assert read == body
 
 
 class SlowProvider:

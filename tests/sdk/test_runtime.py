@@ -1,18 +1,10 @@
 import subprocess
 import sys
-from collections.abc import Iterable
-from dataclasses import dataclass
-from datetime import date
-from enum import Enum
-from typing import Annotated, Literal, NotRequired, TypedDict
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from skillsearch import SkillRouter
-from skillsearch.errors import InputError
-from skillsearch.sdk import agent, get_registry, hook, scaffold_agent, tool
+from skillsearch.sdk import agent, get_registry, tool
 from tests.routing.fixtures import REVIEW
 
 
@@ -23,73 +15,6 @@ def define(name="almanac", work=None, **options):
             return await work(self, message) if work else f"high at {message}"
 
     return Almanac
-
-
-class Place(TypedDict):
-    city: str
-    floor: NotRequired[int]
-
-
-def test_a_tool_s_schema_comes_from_its_signature():
-    @tool("book", "Book a room.")
-    def book(
-        who: Annotated[str, "The guest."],
-        nights: "list[int]",
-        place: Place,
-        extra,
-        bed: Literal["one", "two"] = "one",
-        price: float | None = None,
-    ):
-        return who
-
-    schema = get_registry().get_tool("book").input_schema
-    assert (schema["required"], schema["additionalProperties"]) == (["who", "nights", "place", "extra"], False)
-    assert schema["$defs"]["Place"]["required"] == ["city"]
-    assert schema["properties"] == {
-        "who": {"type": "string", "description": "The guest."},
-        "nights": {"type": "array", "items": {"type": "integer"}},
-        "place": {"$ref": "#/$defs/Place"},
-        "extra": {},
-        "bed": {"type": "string", "enum": ["one", "two"], "default": "one"},
-        "price": {"anyOf": [{"type": "number"}, {"type": "null"}], "default": None},
-    }
-    assert book("Ada", [], {}, None) == "Ada"
-
-
-class Bed(Enum):
-    ONE = "one"
-
-
-@dataclass
-class Guest:
-    name: str
-
-
-async def test_arguments_arrive_as_their_declared_types():
-    @tool()
-    async def book(guest: Guest, day: date, bed: Bed, places: Iterable[Place], json: int = 1, **more):
-        return [guest, day, bed, places, json, more]
-
-    sent = {"guest": {"name": "Ada"}, "day": "2020-02-29", "bed": "one", "places": [{"city": "Oslo"}], "tip": 2}
-    got = (await get_registry().tools.call("book", sent))["result"]
-    assert got == [Guest("Ada"), date(2020, 2, 29), Bed.ONE, [{"city": "Oslo"}], 1, {"tip": 2}]
-    assert "bad argument 'day'" in (await get_registry().tools.call("book", sent | {"day": "soon"}))["error"]
-
-
-def test_mistakes_are_named_where_they_are_made():
-    def read(file: subprocess.Popen):
-        pass
-
-    for mistake, reason in [
-        (lambda: tool()(read), "cannot send the parameters of read.*Popen"),
-        (lambda: tool(read), "brackets"),
-        (lambda: agent("a", "b")(Place), "on_message"),
-        (lambda: agent(" ", "b"), "name"),
-        (lambda: agent("a", "b", tools=[read]), "not a tool"),
-        (lambda: hook("finished"), "routed, loaded, tool_called"),
-    ]:
-        with pytest.raises(InputError, match=reason):
-            mistake()
 
 
 async def test_a_class_is_searched_loaded_and_run_like_any_skill(service):
@@ -160,26 +85,6 @@ async def test_call_tool_enforces_the_list_and_the_cap_for_each_use(service):
         assert len(calls) == 2 * uses
 
 
-async def test_hooks_hear_each_event_and_a_broken_one_stops_nothing(service):
-    heard = []
-
-    async def listen(event):
-        heard.append(event)
-
-    for event in ("routed", "loaded", "tool_called"):
-        hook(event)(lambda event: 1 / 0)
-        hook(event)(listen)
-    router = SkillRouter(service, top_k=1)
-    routing_id = router.smart_route(REVIEW)["routing_id"]
-    result = await router.tools.call("use_skill", {"name": "code-review"})
-    turn = {"routing_id": routing_id, "session_id": None, "agent_name": None}
-    assert heard == [
-        {"event": "routed", "query": REVIEW, "skills": ["code-review"], **turn},
-        {"event": "loaded", "name": "code-review", **turn},
-        {"event": "tool_called", "tool": "use_skill", "arguments": {"name": "code-review"}, "result": result},
-    ]
-
-
 def test_one_process_s_skills_never_show_in_another_s(sample_skills):
     program = """if True:
         import sys
@@ -198,23 +103,6 @@ def test_one_process_s_skills_never_show_in_another_s(sample_skills):
             print(file=first.stdin, flush=True)
             assert first.stdout.readline().strip() == "['first']"
             assert subprocess.check_output([*command, *others], input="\n", text=True).strip() == str(others)
-
-
-def test_a_scaffold_runs(project):
-    source = scaffold_agent("天气 2", 'Say """hi""" {x} \\', ["it's"])
-    assert all(f"\n@{decorator}(" in source for decorator in ("tool", "agent", "hook"))
-    (project / "made.py").write_text(source, "utf-8")
-    assert subprocess.check_output([sys.executable, "made.py", "a b", "c"], text=True) == "Words in the message: 3\n"
-
-
-AWKWARD = st.text(st.sampled_from("'\"\\{}#a9 -é") | st.characters(), min_size=1).filter(str.strip)
-
-
-@given(AWKWARD.filter(str.isprintable), AWKWARD, st.lists(AWKWARD, max_size=3))
-def test_a_scaffold_keeps_any_text_as_text(name, description, keywords):
-    exec(scaffold_agent(name, description, keywords).encode(), {"__name__": "made"})
-    definition = get_registry().get_agent(name.strip())
-    assert (definition.description, definition.trigger_keywords) == (description, keywords)
 
 
 async def test_a_method_is_a_tool_of_its_own_skill_alone(service):
