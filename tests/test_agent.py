@@ -81,3 +81,19 @@ def test_building_it_imports_nothing_slow(sample_skills):
         "print([name for name in ('jsonschema', 'onnxruntime', 'pydantic') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", program, sample_skills], text=True).strip() == "[]"
+
+
+async def test_it_closes_only_the_service_that_it_made(sample_skills, model_cache, monkeypatch):
+    monkeypatch.setenv("SKILLSEARCH_CACHE_DIR", str(model_cache))
+    async with SkillAgent(str(sample_skills)) as owner:
+        assert (await owner.awarmup(None)).skills == 12
+        with SkillAgent(owner.service):
+            pass
+        assert owner.service.status()["skills"] == 12
+    assert owner.service.status()["skills"] == 0
+
+
+@pytest.mark.parametrize(("given", "advice"), [("skils", "does not exist"), (7, "SkillsService or folders")])
+def test_a_wrong_first_argument_fails_at_once(given, advice):
+    with pytest.raises(InputError, match=advice):
+        SkillAgent(given)

@@ -79,7 +79,7 @@ class Request(NamedTuple):
 
     @property
     def text(self):
-        return "\n".join([self.system, *(text for _, text in self.messages)])
+        return "\n".join([self.system or "", *(text for _, text in self.messages)])
 
 
 class Script:

@@ -1,9 +1,16 @@
 """What only one framework has, and the runners."""
 
+import gc
+import json
+import queue
+from itertools import pairwise
+
 import agents
+import httpx2
 import pydantic_ai
 import pytest
 from agents.testing import ScriptedModel, assistant_message, function_call
+from anthropic import BadRequestError
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_model_call
 from langchain_core.language_models import FakeListChatModel
@@ -11,8 +18,9 @@ from langchain_core.messages import AIMessage, SystemMessage
 from llama_index.core.agent.workflow import ReActAgent
 from llama_index.core.llms import ChatMessage
 from llama_index.core.llms.mock import MockFunctionCallingLLM
+from openai import AsyncOpenAI
 
-from skillsearch import SkillRouter
+from skillsearch import SkillRouter, SkillsService
 from skillsearch.errors import InputError
 from skillsearch.integrations import anthropic, langchain, llamaindex, openai_agents
 from skillsearch.integrations import pydantic_ai as for_pydantic_ai
@@ -25,6 +33,7 @@ from tests.integrations.scripted import (
     STABLE,
     Script,
     anthropic_client,
+    langchain_model,
     openai_model,
     pydantic_model,
 )
@@ -161,3 +170,112 @@ async def test_with_a_runner_the_model_can_fork_and_never_sees_the_body(service,
     assert "- audit: " in model.first_call.input[-1]["content"]
     assert '"final_output": "done"' in model.last_call.input[-1]["output"]
     assert "SECRET" not in f"{model.last_call.system_instructions} {model.last_call.input}"
+
+
+async def test_openai_agents_keeps_the_agent_s_own_hooks_even_if_set_later(service):
+    heard = []
+
+    class Own(agents.AgentHooks):
+        async def on_start(self, context, agent):
+            heard.append("start")
+
+        async def on_llm_start(self, context, agent, system_prompt, input_items):
+            heard.append("- code-review: " in input_items[-1]["content"])
+
+    agent = agents.Agent("test", model=openai_model(Script()), hooks=Own())
+    openai_agents.install(agent, service)
+    for running in (agent, agent.clone(hooks=Own())):
+        await agents.Runner.run(running, REVIEW)
+    assert heard == ["start", True] * 2
+
+
+async def test_after_a_handoff_the_next_agent_gets_its_menu_and_keeps_it(service):
+    script = Script({REVIEW: [("transfer_to_expert", {}), "code-review"]})
+    expert = openai_agents.install(agents.Agent("expert", model=openai_model(script)), service)
+    front = agents.Agent("front", model=openai_model(script), handoffs=[expert])
+    result = await agents.Runner.run(front, REVIEW)
+    await agents.Runner.run(expert, [*result.to_input_list(), {"role": "user", "content": "thanks"}])
+    first, *later = script.log
+    assert ("<skills>" in first.text, [request.text.count("- code-review: ") for request in later]) == (False, [1] * 3)
+    assert later[2].messages[: len(later[1].messages)] == later[1].messages
+
+
+@pytest.mark.parametrize("held_by_server", [False, True])
+async def test_the_responses_api_gets_each_menu_once_and_no_provider_data(service, held_by_server):
+    bodies = []
+
+    def api(request):
+        bodies.append(json.loads(request.content))
+        reply = assistant_message("done", item_id=f"msg_{len(bodies)}")
+        output = [function_call("load_skill", {"name": "code-review"}, call_id="1") if len(bodies) == 1 else reply]
+        thought = {"type": "reasoning", "id": f"rs_{len(bodies)}", "summary": []}
+        output = [thought, *(item.model_dump(exclude_none=True) for item in output)]
+        return httpx2.Response(200, json={"id": f"resp_{len(bodies)}", "object": "response", "output": output})
+
+    client = AsyncOpenAI(api_key="unused", http_client=httpx2.AsyncClient(transport=httpx2.MockTransport(api)))
+    agent = openai_agents.install(agents.Agent("test", model=agents.OpenAIResponsesModel("m", client)), service)
+    result = await agents.Runner.run(agent, REVIEW, auto_previous_response_id=held_by_server)
+    assert "provider_data" not in json.dumps(bodies)
+    assert "- code-review: " in bodies[0]["input"][1]["content"]
+    if held_by_server:
+        assert [item["type"] for item in bodies[1]["input"]] == ["function_call_output"]
+        return
+    resumed = openai_agents.install(agents.Agent("test", model=agent.model), service)
+    await agents.Runner.run(resumed, [*result.to_input_list(), {"role": "user", "content": "thanks"}])
+    assert [len(body["input"]) for body in bodies] == [2, 5, 8]
+    assert all(later["input"][: len(body["input"])] == body["input"] for body, later in pairwise(bodies))
+
+
+async def test_a_run_that_waited_for_approval_goes_on_elsewhere_with_its_menu(service):
+    def make():
+        merge = agents.function_tool(lambda: "merged", name_override="merge", needs_approval=True)
+        return openai_agents.install(agents.Agent("test", model=openai_model(script), tools=[merge]), service)
+
+    script = Script({REVIEW: [("merge", {})]})
+    stored = (await agents.Runner.run(make(), REVIEW)).to_state().to_string()
+    state = await agents.RunState.from_string(agent := make(), stored)
+    state.approve(state.get_interruptions()[0])
+    await agents.Runner.run(agent, state)
+    first, second = script.log
+    assert (second.messages[:2], second.text.count("<skills>"), second.results) == (first.messages, 1, ["merged"])
+
+
+async def test_pydantic_ai_leaves_a_resumed_request_of_the_caller_alone(service):
+    agent = for_pydantic_ai.install(pydantic_ai.Agent(pydantic_model(script := Script())), service)
+    history = [pydantic_ai.ModelRequest.user_text_prompt(REVIEW)]
+    result = await agent.run(message_history=history)
+    assert ("- code-review: " in script.log[0].menu, len(history[0].parts)) == (True, 1)
+    assert len(result.all_messages()[0].parts) == 2
+
+
+async def test_langchain_streams_no_menu_to_the_user(service):
+    agent = create_agent(langchain_model(Script()), middleware=[langchain.install(service=service)])
+    chunks = [chunk async for chunk, _ in agent.astream({"messages": [("user", REVIEW)]}, stream_mode="messages")]
+    assert [chunk.text for chunk in chunks] == ["done"]
+
+
+def test_the_anthropic_mock_refuses_a_conversation_resumed_without_its_menus(service):
+    plain = anthropic_client(lambda body: [{"type": "text", "text": "done"}], thinking=True)
+    first, other = (anthropic.install(plain, service) for _ in range(2))
+    messages = [{"role": "user", "content": REVIEW}]
+    reply = first.messages.create(model="scripted", max_tokens=9, messages=messages)
+    marked = [{"type": "text", "text": REVIEW, "cache_control": {"type": "ephemeral"}}]
+    messages = [{"role": "user", "content": marked}, {"role": "assistant", "content": reply.content}]
+    messages += [{"role": "user", "content": "thanks"}]
+    first.messages.create(model="scripted", max_tokens=9, messages=messages)
+    other.messages.create(model="scripted", max_tokens=9, messages=first.with_menus(messages))
+    with pytest.raises(BadRequestError, match="prefix"):
+        other.messages.create(model="scripted", max_tokens=9, messages=messages)
+
+
+def test_a_service_that_install_made_is_closed_with_its_client_or_agent(sample_skills, service, monkeypatch):
+    closed = queue.SimpleQueue()
+    with monkeypatch.context() as patch:
+        patch.setattr(SkillsService, "close", lambda self: closed.put(self is service))
+        for skills in (service, sample_skills):
+            openai_agents.install(agents.Agent("test"), skills)
+            gc.collect()
+        assert closed.get(timeout=60) is False
+        for skills in (service, sample_skills):
+            (client := anthropic.install(anthropic_client(None), skills)).close()
+        assert (closed.get_nowait(), closed.empty(), client.is_closed()) == (False, True, True)

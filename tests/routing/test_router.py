@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from skillsearch import SkillAgent, SkillRouter
@@ -68,3 +70,38 @@ def test_bad_options_are_named(service, options):
 async def test_null_arguments_are_none(service):
     used = await SkillRouter(service).tools.call("use_skill", {"name": "code-review", "arguments": None})
     assert used["instructions"].startswith(f"## Skill: code-review\n\n{service.skills['code-review'].body}")
+
+
+async def test_what_the_model_has_is_not_sent_again(service):
+    router = SkillRouter(service, top_k=1)
+    menu = router.smart_route(REVIEW)["prompt"]
+    used = json.dumps(await router.use_skill("code-review"))
+    for context in (menu, router.load_skill("code-review"), used):
+        route = router.smart_route(REVIEW, context=[context])
+        assert (route["skills"][0]["name"], route["prompt"]) == ("code-review", "")
+    assert router.smart_route(REVIEW, context=[menu], inject=True)["prompt"].startswith("## Skill: code-review\n")
+    assert router.smart_route(REVIEW, context=[used], inject=True)["prompt"] == ""
+    assert router.smart_route(REVIEW, context=["jobs:\n- code-review: daily"])["prompt"] == menu
+
+
+@pytest.mark.parametrize("history", ["one message", [{"role": "user"}], 7])
+def test_a_history_that_is_no_list_of_texts_is_named(service, history):
+    with pytest.raises(InputError, match="history"):
+        SkillRouter(service).smart_route(REVIEW, history)
+
+
+async def test_async_forms_respect_a_subclass(service):
+    class Own(SkillRouter):
+        def smart_route(self, query):
+            return super().smart_route(REVIEW)
+
+        def load_skill(self, name):
+            return "own"
+
+    router = Own(service)
+    assert ((await router.asmart_route(NONSENSE))["skills"] != [], await router.aload_skill("any")) == (True, "own")
+
+
+def test_a_folder_in_place_of_the_service_names_the_fix():
+    with pytest.raises(InputError, match=r"SkillsService\(folder\)"):
+        SkillRouter("skills")

@@ -1,12 +1,16 @@
+import gc
 import json
+import weakref
 
 import pytest
 
-from skillsearch import SkillRouter
-from skillsearch.errors import NotFoundError, StateError
+from skillsearch import SkillAgent, SkillCatalog, SkillRouter, SkillsService
+from skillsearch.errors import InputError, NotFoundError, StateError
 from skillsearch.routing.session import session_view
 from skillsearch.state.database import Database
 from skillsearch.state.sessions import MIGRATIONS
+from tests.conftest import FIXTURES
+from tests.routing.fixtures import REVIEW
 
 
 async def everything_said(router, name, query):
@@ -94,3 +98,58 @@ def test_sessions_from_a_newer_release_are_refused(service):
         pass
     with pytest.raises(StateError, match="newer"):
         SkillRouter(service, "chat")
+
+
+def promote(project_dir, name):
+    catalog = SkillCatalog(project_dir)
+    catalog.promote_skill(catalog.record_learning("Steps.")["id"], name, "Rebuild the zebra index.")
+    return catalog
+
+
+def test_a_service_belongs_to_one_project(service, project):
+    (project / "other").mkdir()
+    tools = SkillAgent(service).tools
+    promote(None, "reindex")
+    assert service.skill_get("reindex")["found"] == tools.call_sync("skill_get", {"name": "reindex"})["found"] is True
+    for make in (SkillRouter, SkillAgent):
+        with pytest.raises(InputError, match="a SkillsService of its own"):
+            make(service, project_dir=project / "other")
+
+
+def test_sibling_projects_share_only_what_their_repository_holds(project):
+    for folder in (".git", "a", "b"):
+        (project / folder).mkdir()
+
+    def router(folder, **options):
+        return SkillRouter(SkillsService(embedder=None, cwd=project / folder), "chat", **options)
+
+    promote(project / "a", "only-a")
+    promote(project, "common")
+    assert list(router("a", project_dir="a").view.visible) == list(router("a").view.visible) == ["common", "only-a"]
+    assert list(router("b", project_dir="b").view.visible) == ["common"]
+    router("a", project_dir="a", deny="common")
+    assert list(router("a").view.visible) == ["only-a"]
+    assert list(router("b", project_dir="b").view.visible) == ["common"]
+
+
+async def test_a_session_stored_for_the_repository_holds_in_its_folders(service, project):
+    (project / ".git").mkdir()
+    await SkillRouter(service, "chat", allow="code-review").use_skill("code-review")
+    inner = SkillRouter(SkillsService(FIXTURES / "skills", embedder=None), "chat", project_dir=project / "skills")
+    assert list(inner.view.visible) == inner.active_skills == ["code-review"]
+
+
+def test_an_unreadable_state_folder_stops_only_a_stored_session(service, own_home):
+    (own_home / "state").symlink_to("state")  # a loop, since permissions do not stop root
+    assert SkillRouter(service).smart_route(REVIEW, inject=True)["skills"]
+    with pytest.raises(StateError, match="SKILLSEARCH_STATE_DIR"):
+        SkillRouter(service, "chat")  # its rules are unknown, so going on could widen it
+
+
+def test_an_idle_router_keeps_no_old_index(service, add_skill):
+    router = SkillRouter(service, "chat", deny="api-design")
+    router.smart_route(REVIEW, inject=True)
+    old = weakref.ref(service._index.current())
+    add_skill("new")
+    gc.collect()
+    assert old() is None

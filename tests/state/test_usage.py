@@ -1,4 +1,5 @@
 import json
+import random
 import subprocess
 import sys
 import time
@@ -7,6 +8,7 @@ import pytest
 
 from skillsearch import SkillRouter, SkillsService
 from skillsearch.cli.main import main
+from skillsearch.state import usage
 from skillsearch.state.database import Database
 from skillsearch.state.usage import MIGRATIONS, UsageLog
 from tests.routing.fixtures import KUBERNETES, REVIEW, logged
@@ -107,3 +109,39 @@ def test_nothing_is_lost_at_exit_or_doubled_by_a_fork(sample_skills):
     """
     subprocess.run([sys.executable, "-c", program, sample_skills], check=True)
     assert len(logged("routed")) == 3
+
+
+def log_turns(log, count, rng):
+    for _ in range(count):
+        routing_id = log.record_turn(rng.sample("abcde", rng.randrange(3)), session_id="chat")
+        for name in rng.sample("abcdef", rng.randrange(3)):
+            log.record(routing_id, "loaded", name)
+        if rng.random() < 0.5:
+            log.record(routing_id, "outcome", success=rng.random() < 0.7)
+    log.flush()
+
+
+def test_old_turns_are_folded_into_totals_and_stats_lose_nothing(project, own_home, monkeypatch):
+    stats, sizes = [], []
+    for limit in (10**9, 60_000):
+        monkeypatch.setattr(usage, "MAX_BYTES", limit)
+        monkeypatch.setenv("SKILLSEARCH_STATE_DIR", str(own_home / str(limit)))
+        logs, rng = [UsageLog(), UsageLog(project / "other")], random.Random(0)
+        for log in logs * 8:
+            log_turns(log, 100, rng)
+        stats.append([log.stats("abcdefg") for log in logs])
+        sizes.append((own_home / str(limit) / "usage.sqlite3").stat().st_size)
+    assert stats[0] == stats[1]
+    assert (stats[1][0]["turns"], stats[1][0]["never_used"]) == (800, ["g"])
+    assert sizes[1] <= 60_000 < sizes[0] / 5
+
+
+def test_a_large_log_of_the_first_format_shrinks_at_the_next_write(monkeypatch):
+    with monkeypatch.context() as first_release:
+        first_release.setattr(usage, "MIGRATIONS", MIGRATIONS[:1])
+        log_turns(UsageLog(), 1000, random.Random(0))
+    before, path = UsageLog().stats(), Database("usage", MIGRATIONS).path
+    monkeypatch.setattr(usage, "MAX_BYTES", 60_000)
+    UsageLog().record_turn([])
+    assert UsageLog().stats() == before | {"turns": 1001}
+    assert path.stat().st_size <= 60_000
