@@ -138,10 +138,10 @@ def remaining(starts: Sequence[Section], end: int) -> str:
 
 def _clip(value: Any, notes: dict[str, None], field: str = "") -> Any:
     if isinstance(value, str):
-        if field == "path" or len(value) <= MAX_DESCRIPTION_CHARS:
-            shown = escape_tags(value)
-            if field == "path" or len(shown) <= MAX_DESCRIPTION_CHARS:
-                return shown
+        if field in ("path", "folder"):
+            return escape_tags(value)
+        if len(shown := escape_tags(value[: MAX_DESCRIPTION_CHARS + 1])) <= MAX_DESCRIPTION_CHARS:
+            return shown
         notes[CLIPPED] = None
         return summary(value)
     if isinstance(value, Mapping):

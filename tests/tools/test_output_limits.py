@@ -18,7 +18,7 @@ def test_every_skill_tool_keeps_to_the_limit_and_runs_once(tmp_path, write_skill
     for number in range(8):
         write_skill(tmp_path, f"bake-{number}", f"Bake bread. {letter * 9000}", body, f"keywords: [{keywords}]")
     service, calls = SkillsService(tmp_path, embedder=None), []
-    tools, routed = SkillAgent(service).tools, SkillRouter(service).tools
+    tools, routed = SkillAgent(service).tools, SkillRouter(service, min_score=0).tools
     hook("tool_called")(calls.append)
     results = [
         tools.call_sync("skill_search", {"query": "bake bread " * 5000, "top_k": 8, "min_score": 0}),
