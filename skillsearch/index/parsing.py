@@ -1,14 +1,15 @@
 """Reads skills into runs, a batch at a time, with the help of worker processes when there are many.
 
 A worker is a new interpreter that imports only this module, so the host program is neither forked nor run again. Each
-process claims a batch by making its folder, and leaves the result there. The parent never waits for a worker: it reads
-any batch without a result itself.
+process claims a batch by making its folder, and leaves the result there. If a result is late, the parent reads
+that batch itself, so a worker that fails costs only time.
 """
 
 import json
 import os
 import pickle
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -30,6 +31,7 @@ BATCH_SKILLS = 200
 MAX_RUN_CHARS = 4_000_000  # a batch of large skills makes several runs
 MAX_HELD_BYTES = 16 << 20  # further runs go to the disk
 SKILLS_PER_WORKER = 1000  # fewer would be read before it had started
+WORKER_WAIT_S = 0.3  # about one batch
 MAX_WORKERS = 3  # each takes about 120 MB
 
 
@@ -69,9 +71,11 @@ class SkillReader:
                 report(number * BATCH_SKILLS)
                 if not has_workers or _claim(folder / str(number)):
                     results[number] = self._read_batch(provider, batch, first_with_name)
+            deadline = time.monotonic() + WORKER_WAIT_S
             for number, batch in enumerate(batches):
                 if number not in results:
-                    found = _worker_result(folder / str(number))
+                    while not (found := _worker_result(folder / str(number))) and time.monotonic() < deadline:
+                        time.sleep(0.005)
                     results[number] = found or self._read_batch(provider, batch, first_with_name)
         return [run for number in sorted(results) for run in results[number]]
 

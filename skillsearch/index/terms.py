@@ -1,6 +1,5 @@
 """Counts the terms of a batch of skills into posting lists and term vectors, in the formats of `ranking.postings`."""
 
-from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain, count, islice
@@ -21,6 +20,11 @@ MIN_STOPWORD_RATIO = 0.12  # in a passage that reads as sentences; a list of key
 # Real text of n terms has about 10 √n distinct ones. A body counts as repeated text if it has under
 # MIN_VARIETY √n, and uses each more than MAX_REPEATS times on average.
 MIN_VARIETY, MAX_REPEATS = 4, 4
+BUCKET_BITS = 18
+
+_WORD_BYTES = bytes(bool(split_words(bytes([byte]))) for byte in range(256))
+_FIRST_BYTES = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)  # masks
+_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 Numbers = NDArray[np.int64]
 
@@ -35,25 +39,26 @@ class TermCounter:
         """The term arrays of a segment of up to 8,192 skills. Each skill is its head fields, then its passages."""
         if len(self._is_stopword) > MAX_CACHED_WORDS:
             self._forget_words()
-        words = array("i")
-        ends, parts, size = [0], [], 0
-        number = self._numbers.__getitem__
-        for texts in skills:
-            for part, text in enumerate(texts, size << PART_BITS):
-                words.fromlist([*map(number, split_words(text))])
-                ends.append(len(words))
-                parts.append(part)
+        texts: list[bytes] = []
+        parts: list[int] = []
+        size = 0
+        for skill in skills:
+            texts += skill
+            parts += range(size << PART_BITS, (size << PART_BITS) + len(skill))
             size += 1
+        words, places, word_counts = _distinct_words(texts)
+        numbers = np.fromiter(map(self._numbers.__getitem__, words), np.intp, len(words))
         self._analyse_new_words()
 
-        numbers = np.asarray(words, np.intp)
-        word_parts = np.repeat(np.array(parts, np.int64), np.diff(ends))
-        stopwords = np.bincount(word_parts, self._is_stopword[numbers], size << PART_BITS)
-        is_prose = stopwords >= MIN_STOPWORD_RATIO * np.bincount(word_parts, minlength=len(stopwords))
+        word_parts = np.array(parts, np.intp).repeat(word_counts)
+        stopwords = np.bincount(word_parts, self._is_stopword[numbers].take(places), size << PART_BITS)
+        is_prose = stopwords >= MIN_STOPWORD_RATIO * np.bincount(parts, word_counts, len(stopwords))
 
         starts = self._word_starts[numbers]
-        sizes = self._word_starts[1:][numbers] - starts
-        ids, term_parts = self._term_ids[_ranges(starts, sizes)], np.repeat(word_parts, sizes).astype(np.uint64)
+        sizes = (self._word_starts[1:][numbers] - starts).take(places)
+        owners = np.arange(len(sizes)).repeat(sizes)  # for each term, its word in the text
+        ids = self._term_ids.take((starts.take(places) - sizes.cumsum() + sizes).take(owners) + np.arange(len(owners)))
+        term_parts = word_parts.take(owners).astype(np.uint64)
         in_head = term_parts[1:] & PART_MASK < len(HEAD_FIELDS)
         left = np.flatnonzero((term_parts[:-1] == term_parts[1:]) & in_head)
         occurrences = ((ids, term_parts), (pair_id(ids[left], ids[left + 1]), term_parts[left]))
@@ -85,11 +90,32 @@ def run_starts(values: NDArray[np.integer]) -> NDArray[np.intp]:
     return np.flatnonzero(differs)
 
 
-def _ranges(starts: Numbers, sizes: Numbers) -> Numbers:
-    """The ranges from each start, of each size, end to end."""
-    positions = np.repeat(starts - sizes.cumsum() + sizes, sizes)
-    positions += np.arange(len(positions))
-    return positions
+def _distinct_words(texts: list[bytes]) -> tuple[list[bytes], NDArray[np.intp], NDArray[np.intp]]:
+    """What `split_words` gives for each text, but faster, since most repeats of a word become no Python object.
+
+    Returns a list of words, each occurrence's place in it, and how many words each text has.
+    """
+    text = b" ".join([b"", *texts, b" " * 16])
+    edges = np.flatnonzero(np.diff(np.frombuffer(text.translate(_WORD_BYTES), np.bool_))) + 1
+    starts, ends = edges[::2].copy(), edges[1::2].copy()
+    sizes = ends - starts
+    # Words hold no zero byte, so one of up to 16 bytes is known by two numbers: those bytes, padded with zeros.
+    octets = np.ndarray(len(text) - 7, "<u8", text, strides=1)
+    heads, tails = octets[starts] & _FIRST_BYTES.take(sizes, mode="clip"), np.zeros(len(sizes), np.uint64)
+    long = np.flatnonzero(sizes > 8)
+    tails[long] = octets[starts[long] + 8] & _FIRST_BYTES.take(sizes[long] - 8, mode="clip")
+    longest = long[sizes[long] > 16]
+    heads[longest], tails[longest] = 0, longest  # equal to no other
+    # Each bucket of a hash table keeps one occurrence, which stands for the others of the same word.
+    buckets = ((heads ^ tails * _SCRAMBLE) * _SCRAMBLE >> 64 - BUCKET_BITS).view(np.int64)
+    own, table = np.arange(len(sizes)), np.empty(1 << BUCKET_BITS, np.intp)
+    table[buckets] = own
+    standing = table.take(buckets)
+    np.copyto(standing, own, where=(heads.take(standing) != heads) | (tails.take(standing) != tails))
+    chosen = np.flatnonzero(standing == own)
+    own[chosen] = np.arange(len(chosen))
+    words = [text[start:end] for start, end in zip(starts[chosen].tolist(), ends[chosen].tolist(), strict=True)]
+    return words, own.take(standing), np.diff(starts.searchsorted(np.cumsum([1, *(len(part) + 1 for part in texts)])))
 
 
 def _term_vectors(ids: Ids, skill_parts: Ids, is_prose: NDArray[np.bool_]) -> Array:

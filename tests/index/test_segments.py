@@ -123,3 +123,11 @@ def test_an_edit_leaves_the_base_alone_until_many_have_piled_up(tmp_path, write_
             service.load()
             sizes.append((base.exists(), len([*base.parent.iterdir()])))
     assert sizes == [(True, 2)] * 5 + [(False, 1)]
+
+
+@given(st.lists(st.lists(st.sampled_from([b"a", b"b", b"abcdefg", b" ", b"-\0", b"+", b"\xff"])).map(b"".join)))
+def test_words_are_numbered_as_the_analyzer_splits_them(texts):
+    texts *= 2
+    words, places, counts = terms._distinct_words(texts)
+    assert [words[place] for place in places] == [word for text in texts for word in split_words(text)]
+    assert counts.tolist() == [len(split_words(text)) for text in texts]
