@@ -1,10 +1,11 @@
-"""Time from adding a git source to its first keyword answer, beside `git clone` plus a bm25s index.
+"""Time a git source's first keyword answer beside `git clone` plus bm25s, then the commands that tend its skills.
 
 python -m benchmarks.sources --data DIR
 """
 
 import argparse
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from skillsearch import SkillCatalog
 
 QUERY = "review a pull request"
 TARGET_RATIO = 2
+TEAM_SKILLS = 200
 PEER = """
 import subprocess, sys
 from pathlib import Path
@@ -94,13 +96,44 @@ def measure(data: Path, rounds: int, work: Path) -> bool:
     return ours <= TARGET_RATIO * peer and embedded == 1
 
 
+def measure_team(data: Path, work: Path) -> None:
+    """In-process times for a team's skills, exported to a second host."""
+    skills, source = read_skills(data), work / "team-source"
+    skills = skills[:: max(len(skills) // TEAM_SKILLS, 1)][:TEAM_SKILLS]
+    write_skills(skills, source / "skills")
+    table, numbers = source / "skills" / skills[0]["dir"] / "values.csv", random.Random(0)
+    rows = [str(numbers.randrange(150)) for _ in range(58_000)]  # few distinct lines: the worst case for a diff
+    table.write_text("\n".join(rows))
+    commit(source)
+    catalog = SkillCatalog(work / "team", work / "cache", embedder=None)
+    catalog.add_source(source.as_uri(), name="team")
+    catalog.export_to_disk(["codex"])
+
+    def report(job: str, action, *arguments) -> None:
+        print(f"{job:39} {milliseconds(action, *arguments):6.0f} ms")
+
+    report(f"install {len(skills)} skills", catalog.install_many, ["team@*"], True)
+    report("verify them and their copies", catalog.verify)
+    report("update, nothing changed", catalog.update)
+    rows[::10] = [str(numbers.randrange(150)) for _ in rows[::10]]
+    table.write_text("\n".join(rows))
+    commit(source)
+    report("update, a 190 KB table changed", catalog.update)
+    for path in source.glob("skills/*/SKILL.md"):
+        path.write_bytes(path.read_bytes() + b"\nOne more line.\n")
+    commit(source)
+    report("update, every skill changed", catalog.update)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, default=FIXTURES)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:
-        return 0 if measure(options.data, options.rounds, Path(work)) else 1
+        on_target = measure(options.data, options.rounds, Path(work))
+        measure_team(options.data, Path(work))
+    return 0 if on_target else 1
 
 
 if __name__ == "__main__":

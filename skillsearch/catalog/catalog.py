@@ -93,7 +93,7 @@ class SkillCatalog:
 
         Args:
             source: `owner/repo`, a git URL, a local folder or a well-known name, with `#REF` or `@./FOLDER` if wanted.
-            name: What to call it. By default the name comes from its address.
+            name: What to call it, also if it is there already. By default the name comes from its address.
             ref: A branch, tag or commit. None is the default branch.
             by_model: A model asked for this. It can add only an https URL, which is fetched without the user's
                 credentials and stays untrusted.

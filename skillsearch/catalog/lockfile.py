@@ -55,6 +55,15 @@ class Lock:
         self.retired.discard(entry.name)
         return entry
 
+    def rename_source(self, source: Source, name: str) -> Source:
+        if name in self.sources:
+            raise CatalogError(f"the lock has another source named {name!r}; choose another name")
+        self.sources[name] = replace(self.sources.pop(source.name), name=name)
+        self.skills = {key: replace(s, source=name) if s.source == source.name else s for key, s in self.skills.items()}
+        if source.name in (entries := self.as_read.get("sources", {})):
+            entries[name] = entries.pop(source.name)
+        return self.sources[name]
+
     def to_bytes(self) -> bytes:
         needed = {skill.source for skill in self.skills.values()}
         sources = {

@@ -35,14 +35,16 @@ def install_command(parser: argparse.ArgumentParser) -> Run:
     parser.add_argument("--fork", nargs="?", const="", metavar="NEW_NAME", help="make it your own: it takes no updates")
     _add_dry_run_option(parser)
     add_force_option(parser, _FORCE)
-    return _changing(parser, _install)
+    return _changing(parser, _install, _installs_many)
 
 
 def update_command(parser: argparse.ArgumentParser) -> Run:
     parser.add_argument("name", nargs="?", metavar="NAME", help="default: every installed skill")
     _add_dry_run_option(parser)
     add_force_option(parser, _FORCE)
-    return _changing(parser, lambda catalog, options: catalog.update(options.name, options.force, options.dry_run))
+    return _changing(
+        parser, lambda catalog, options: catalog.update(options.name, options.force, options.dry_run), lambda _: True
+    )
 
 
 def remove_command(parser: argparse.ArgumentParser) -> Run:
@@ -73,47 +75,53 @@ def _add_dry_run_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dry-run", action="store_true", help="show what would be done, and write nothing")
 
 
-def _changing(parser: argparse.ArgumentParser, action: Action) -> Run:
-    """A command that prints what `action` did to one skill or to several."""
+def _changing(
+    parser: argparse.ArgumentParser, action: Action, is_batch: Callable[[argparse.Namespace], bool] = lambda _: False
+) -> Run:
+    """A command that prints what `action` did to one skill or, if `is_batch`, to several."""
     add_catalog_options(parser)
 
     def run(options: argparse.Namespace) -> int:
         try:
-            result = action(SkillCatalog(user=options.user), options)
+            result, refused = action(SkillCatalog(user=options.user), options), False
         except RefusedError as refusal:
-            result = refusal.result
-        batch = cast(BatchResult, result if "skills" in result else {"skills": [result], "warnings": []})
+            result, refused = refusal.result if is_batch(options) else refusal.result["skills"][0], True
+        batch = cast(BatchResult, result if is_batch(options) else {"skills": [result], "warnings": []})
         if options.json:
             say_json(result)
         for skill in batch["skills"]:
-            if not options.json:
+            if not options.json and (not refused or ("error" in skill and skill.get("facts"))):
                 _show(skill)
             if "error" in skill:
                 warn(f"{skill['name']}: {skill['error']}")
-        if not options.json:
+        if refused and batch["skills"][1:]:
+            warn("nothing was installed")
+        elif not options.json:
             warn(*batch["warnings"], *["the lock file holds no skills"] * (not batch["skills"]))
         return int(any("error" in skill for skill in batch["skills"]))
 
     return run
 
 
+def _installs_many(options: argparse.Namespace) -> bool:
+    return options.fork is None and (len(options.names) != 1 or is_wildcard(options.names[0]))
+
+
 def _install(catalog: SkillCatalog, options: argparse.Namespace) -> SkillChange | BatchResult:
     names, flags = options.names, {"force": options.force, "dry_run": options.dry_run}
-    if options.fork is not None:
-        if len(names) > 1:
-            raise InputError("--fork takes one skill")
-        name, new_name = (names[0], options.fork or None) if names else (options.fork, None)
-        return catalog.fork(name, new_name, **flags)
-    if not names:
-        return catalog.pull_missing(**flags)
-    if len(names) == 1 and not is_wildcard(names[0]):
+    if _installs_many(options):
+        return catalog.install_many(names, **flags) if names else catalog.pull_missing(**flags)
+    if options.fork is None:
         return catalog.install(names[0], **flags)
-    return catalog.install_many(names, **flags)
+    if len(names) > 1:
+        raise InputError("--fork takes one skill")
+    return catalog.fork(names[0], options.fork or None, **flags) if names else catalog.fork(options.fork, **flags)
 
 
 def _show(skill: SkillChange) -> None:
     if "text" in skill:
         say_text(skill["text"].replace("\r\n", "\n").removesuffix("\n"))
+        warn(*describe_facts(skill["facts"]))
     else:
         status: str = skill["status"]
         if outcome := skill.get("outcome"):

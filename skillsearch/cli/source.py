@@ -59,7 +59,7 @@ def search_corpus(query: str, options: argparse.Namespace) -> int:
 
 
 def list_corpus(source: str | None, options: argparse.Namespace) -> int:
-    result = SkillCatalog().list_source_skills(source)
+    result = SkillCatalog(user=options.user).list_source_skills(source)
     if options.json:
         say_json(result)
         return 0
@@ -75,9 +75,7 @@ def add_user_option(parser: argparse.ArgumentParser) -> None:
 
 
 def _open(options: argparse.Namespace) -> SkillCatalog:
-    return SkillCatalog(
-        user=getattr(options, "user", False), progress=ProgressBars(), background=False, **model_settings(options)
-    )
+    return SkillCatalog(user=options.user, progress=ProgressBars(), background=False, **model_settings(options))
 
 
 def _act(options: argparse.Namespace) -> int:
@@ -133,7 +131,7 @@ def _index(catalog: SkillCatalog, options: argparse.Namespace) -> int:
 def _finish_in_background(catalog: SkillCatalog, options: argparse.Namespace) -> None:
     status = catalog.index_sources(timeout=0)
     if not options.keyword and status["mode"] == "keyword" and status["skills"]:
-        index_in_background(options, command=["source", "index", *["--user"] * getattr(options, "user", False)])
+        index_in_background(options, command=["source", "index", *["--user"] * options.user])
 
 
 def _show(sources: list[SourceInfo], as_json: object, options: argparse.Namespace) -> None:

@@ -130,8 +130,8 @@ def git_environment() -> dict[str, str]:
 def neutral_environment() -> dict[str, str]:
     """For local work that must give the same result for everybody: no user's settings, ignore list or attributes."""
     environment = {name: value for name, value in git_environment().items() if not name.startswith("GIT_CONFIG")}
-    environment |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
-    return _configured(environment, dict.fromkeys(("core.excludesFile", "core.attributesFile"), os.devnull))
+    environment |= dict.fromkeys(("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"), os.devnull)
+    return environment | {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
 
 
 def fetch_environment(url: str, record: TrustRecord, repository: Path) -> dict[str, str]:

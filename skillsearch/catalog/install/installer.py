@@ -31,6 +31,7 @@ from skillsearch.catalog.skill_files import (
     digests_on_disk,
     file_digest,
     read_folder,
+    skill_digest,
     write_folder,
 )
 from skillsearch.catalog.sources.listing import Listing
@@ -44,6 +45,7 @@ from skillsearch.loading.facts import STOPS_INSTALL, Fact, find_facts, new_facts
 from skillsearch.loading.io import decode_text, is_skill_file
 from skillsearch.loading.links import dead_links
 
+MAX_LINKS_NAMED = 10
 _WRITES: frozenset[ChangeStatus] = frozenset({"installed", "restored", "updated", "merged", "forked", "removed"})
 
 
@@ -227,8 +229,8 @@ class Installer:
         digests, note = digests_on_disk(folder), read_provenance(folder)
         # After a colleague's update, the folder can hold another version than the lock file.
         is_behind = note is not None and note.sha256 != locked.sha256
-        is_wanted = not digests or is_behind or (self._force and digests != locked.files)
-        if package.entry.sha256 == locked.sha256 and not is_wanted and not _lacks_executable_bit(folder, package):
+        needs_reset = self._force if digests != locked.files else _lacks_executable_bit(folder, package)
+        if package.entry.sha256 == locked.sha256 and digests and not (is_behind or needs_reset):
             return self._result(name, "unchanged", locked)
         old = read_folder(folder)[0] if folder.is_dir() and "." not in digests else {}
         new, merge = package.files, None
@@ -278,7 +280,7 @@ class Installer:
         self._policy.check_facts(facts, typed)
         if (hidden := [fact for fact in facts if fact["kind"] in STOPS_INSTALL]) and not self._force:
             places = name_some(list(dict.fromkeys(f"{fact['file']}:{fact['line']}" for fact in hidden)))
-            invisible = f"{result['name']} holds invisible text that a model reads and a person cannot see ({places})"
+            invisible = f"it holds invisible text that a model reads and a person cannot see ({places})"
             _refuse(result, f"{invisible}. To take it all the same, use --force")
         return "error" not in result
 
@@ -293,7 +295,8 @@ class Installer:
 
     def _replace(self, change: Transaction, result: SkillChange, package: Package, digests: Digests) -> None:
         name = result["name"]
-        if digests == package.entry.files or self._make_room(change, result, digests, change.lock.skills.get(name)):
+        is_the_same = is_unedited(self._folder(name), digests) and skill_digest(digests) == package.entry.sha256
+        if is_the_same or self._make_room(change, result, digests, change.lock.skills.get(name)):
             change.put(self._folder(name), package.files, digests)
             change.lock.skills[name] = package.entry
             self._written.append((result, package.files))
@@ -341,7 +344,7 @@ class Installer:
         export_all: bool = False,
     ) -> BatchResult:
         """Raise for a refusal, or else carry the changes into the exported copies."""
-        errors = [result["error"] for result in results if "error" in result]
+        errors = [f"{result['name']}: {result['error']}" for result in results if "error" in result]
         batch: BatchResult = {"ok": not errors, "skills": results, "warnings": list(warnings)}
         self._warn_of_dead_links()
         if errors and all_or_nothing:
@@ -375,8 +378,12 @@ class Installer:
             return path.startswith("../") and (target in coming or os.path.lexists(target))
 
         for result, files in self._written:
-            links = dead_links(_contents(files), partial(exists, self._folder(result["name"])))
-            result["warnings"] += [f"{result['name']}/{link.message}" for link in links]
+            name = result["name"]
+            links = dead_links(_contents(files), partial(exists, self._folder(name)))
+            links.sort(key=lambda link: not link.path.startswith("../"))
+            result["warnings"] += [f"{name}/{link.message}" for link in links[:MAX_LINKS_NAMED]]
+            if others := links[MAX_LINKS_NAMED:]:
+                result["warnings"].append(f"{name} has {len(others)} more such links; see: skillsearch check")
 
     def _shadow_warnings(self, name: str) -> list[str]:
         for other in (root / name for root in self._project.skill_roots()):

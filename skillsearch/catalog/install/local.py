@@ -32,10 +32,12 @@ def is_as_locked(digests: Digests, locked: Locked) -> bool:
 
 def local_work(folder: Path, digests: Digests, locked: Locked | None) -> str:
     """What somebody would lose if the folder were replaced, as the end of a sentence; "" if nothing."""
-    if not digests or (not (locked and locked.fork) and is_unedited(folder, digests)):
+    if not digests or (locked and not locked.fork and is_unedited(folder, digests)):
         return ""
-    if locked is None or locked.fork:
-        return "is your own fork" if locked else "was not installed by skillsearch"
+    if locked is None:
+        return "is not in the lock" if read_provenance(folder) else "was not installed by skillsearch"
+    if locked.fork:
+        return "is your own fork"
     if "." in digests:
         return "is now a link or a file"
     kinds = zip(("changed", "missing", "added"), compare(locked.files, digests), strict=True)

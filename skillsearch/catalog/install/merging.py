@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from skillsearch.catalog.git.text import merge
 from skillsearch.catalog.project import copy_path
-from skillsearch.catalog.skill_files import Digests, File, Files, digests_of, write_folder
+from skillsearch.catalog.skill_files import PROVENANCE, Digests, File, Files, digests_of, write_folder
 
 
 class Merge(NamedTuple):
@@ -22,6 +22,9 @@ class Merge(NamedTuple):
         for path in [*self.removed, *self.written]:
             (draft / path).unlink(missing_ok=True)
         write_folder(draft, self.written)
+        for path in self.written:
+            if (folder / path).is_file() and not (folder / path).stat().st_mode & 0o077:  # private
+                (draft / path).chmod(self.written[path].mode & 0o700)
 
 
 def plan_merge(folder: Path, local: Digests, base: Digests, read_base: Callable[[], Files], upstream: Files) -> Merge:
@@ -33,7 +36,7 @@ def plan_merge(folder: Path, local: Digests, base: Digests, read_base: Callable[
             continue
         if path in local_folders or any(parent.as_posix() in local for parent in Path(path).parents):
             plan.conflicts.append(path)  # a file on one side, and a folder or a link on the other
-        elif local.get(path) == base.get(path):
+        elif local.get(path) == base.get(path) or (path == PROVENANCE and path not in local):
             if path in theirs:
                 plan.written[path] = upstream[path]
             else:

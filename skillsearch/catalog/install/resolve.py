@@ -3,6 +3,7 @@
 import os
 import shlex
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple, Self
 
 from skillsearch._util.text import near_names
@@ -42,14 +43,14 @@ class ResolvedSkill(NamedTuple):
 class Resolver:
     """Resolves the names of one command. On exit it deletes the mirrors of new sources that were not added.
 
-    `fallback` has more sources to look in: for the user's own skills, those of the current project.
+    `fallback` has more sources to look in: for the user's own skills, the trusted ones of the current project.
     """
 
     def __init__(self, sources: Sources, policy: Policy, fallback: Sources | None = None) -> None:
         self._sources, self._policy, self._fallback = sources, policy, fallback
         self._lock = current_lock(sources.project)
         self._active = [sources.mirror(source) for source in self._lock.active_sources()]
-        self._listings: dict[str, Listing] = {}
+        self._listings: dict[Path, Listing] = {}
         self._may_see = policy.name_filter()
         self.new_mirrors: dict[str, Mirror] = {}  # by the source's identity
         self.warnings: list[str] = []
@@ -99,13 +100,13 @@ class Resolver:
         return self._choose([mirror], wanted)
 
     def _borrow(self, text: str, other: Sources) -> list[ResolvedSkill]:
-        """Resolve among another project's sources, and bring the source over with the trust that it has there."""
-        prefix = text.partition("@")[0]
-        if not any(is_skill_name(text) or mirror.source.name == prefix for mirror in other.mirrors()):
+        """Resolve among the trusted sources of another project, and bring the chosen source over."""
+        trusted = [mirror for mirror in other.mirrors() if mirror.record.trust == "trusted"]
+        prefix, _, wanted = text.partition("@")
+        if not (mirrors := [mirror for mirror in trusted if is_skill_name(text) or mirror.source.name == prefix]):
             return []
-        found = Resolver(other, self._policy).resolve(text)
-        theirs = found[0].mirror
-        assert theirs  # a built-in skill is found without this
+        found = self._choose(mirrors, wanted or text)
+        theirs = next(mirror for mirror in mirrors if mirror is found[0].mirror)
         source = _with_absolute_url(theirs.source, other)
         mirror = self.new_mirrors.setdefault(source.identity, self._sources.mirror(source, theirs.record))
         self._listing(mirror)
@@ -120,8 +121,9 @@ class Resolver:
             except SkillSearchError as error:
                 errors.append(str(error))
                 continue
-            shared = listing.shared_names()
-            for skill in filter(self._is_visible, listing.find(wanted)):
+            skills = list(filter(self._is_visible, listing.find(wanted)))
+            shared = listing.shared_names() if skills else set()
+            for skill in skills:
                 name = folder_for(skill.name)
                 id = skill_id(mirror.source.name, skill, by_path=name in shared)
                 found.append(ResolvedSkill(name, id, skill.path, mirror, listing.commit))
@@ -140,9 +142,9 @@ class Resolver:
         return found
 
     def _listing(self, mirror: Mirror) -> Listing:
-        if mirror.source.identity not in self._listings:
-            self._listings[mirror.source.identity] = self._policy.listing(mirror)
-        return self._listings[mirror.source.identity]
+        if mirror.repository not in self._listings:
+            self._listings[mirror.repository] = self._policy.listing(mirror)
+        return self._listings[mirror.repository]
 
     def _is_visible(self, skill: SourceSkill) -> bool:
         return (self._policy.sees_hidden or not skill.hidden) and self._may_see(skill.name)

@@ -14,7 +14,7 @@ from skillsearch.catalog.sources.mirror import Mirror, delete_other_mirrors
 from skillsearch.catalog.sources.spec import Source, SourceSpec, parse_spec, without_login
 from skillsearch.catalog.transaction import current_lock, transaction
 from skillsearch.catalog.validation import folder_for
-from skillsearch.errors import CatalogError, InputError, NotFoundError, SkillSearchError
+from skillsearch.errors import InputError, NotFoundError, SkillSearchError
 from skillsearch.skill import Skill
 from skillsearch.state.trust import TrustRecord, TrustStore
 
@@ -51,7 +51,7 @@ class Sources:
             with transaction(self.project) as change:
                 source = change.lock.add_source(mirror.source)
                 if name and name != source.name:
-                    raise CatalogError(f"the name is taken, or this source is already there as {source.name!r}")
+                    source = change.lock.rename_source(source, name)
         finally:
             self.discard_unless_locked(mirror)
         self.remember(mirror)

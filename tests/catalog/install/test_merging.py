@@ -54,3 +54,11 @@ def test_an_edit_of_an_older_version_merges_with_a_colleagues_update(catalog, up
     assert catalog.pull_missing()["skills"][0]["status"] == "kept"
     assert [catalog.update()["skills"][0]["status"] for _ in range(2)] == ["merged", "unchanged"]
     assert (skills / "pdf/notes.md").read_text() == "Zero.\nOne.\nTwo.\nMine.\n"
+
+
+def test_a_merged_file_stays_private(catalog, upstream, skills):
+    catalog.install("pdf")
+    append(skills / "pdf/notes.md", "My key.\n")
+    (skills / "pdf/notes.md").chmod(0o600)
+    upstream.commit({"skills/pdf/notes.md": "Zero.\nOne.\nTwo.\n"})
+    assert catalog.update()["ok"] and not (skills / "pdf/notes.md").stat().st_mode & 0o077

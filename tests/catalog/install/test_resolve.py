@@ -1,5 +1,6 @@
 import pytest
 
+from skillsearch import SkillCatalog
 from skillsearch.errors import CatalogError, NotFoundError
 from skillsearch.loading.skill_file import read_document
 from tests.catalog.repositories import skill_text
@@ -55,3 +56,8 @@ def test_a_folder_of_a_new_ssh_source(catalog, project, repository, tmp_path, sk
     assert "kitchen" in (skills / "tea/SKILL.md").read_text()
     added = catalog.add_source("git@example.test:team/mono.git@./libs/office")
     assert (added["path"], added["skill_count"]) == ("libs/office", 1)
+
+
+def test_a_cloned_projects_sources_cannot_supply_the_users_skills(upstream, clone):
+    with pytest.raises(NotFoundError):
+        SkillCatalog(clone().project.root, user=True).install("pdf")

@@ -101,3 +101,13 @@ def test_projects_in_one_repository_keep_their_trust_apart(project, upstream):
     shutil.copytree(one.project.root, three.project.root)
     one.remove_source("upstream")
     assert [catalog.list_sources()[0]["trust"] for catalog in (two, three)] == ["trusted", "untrusted"]
+
+
+def test_adding_a_source_under_a_new_name_renames_it(catalog, upstream, repository):
+    catalog.install("pdf")
+    assert catalog.add_source(upstream.url, name="office")["name"] == "office"
+    assert catalog.update("office@pdf")["skills"][0]["source"] == "office"
+    (other := repository("other")).skill("bread")
+    with pytest.raises(CatalogError, match="another source named"):
+        catalog.add_source(other.url, name="office")
+    assert [source["name"] for source in catalog.list_sources()] == ["office"]
