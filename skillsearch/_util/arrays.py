@@ -38,8 +38,8 @@ ALIGNMENT = 64
 TRAILER_BYTES = 16
 READ_BYTES = 1 << 18
 MIN_MAPPED_BYTES = 1 << 20  # a smaller file is quicker to read
-# Checking a large file at each start is slow. So it is flushed to the disk and given this modification time, which any
-# later write would change. Only a file with another time has its checksum verified.
+# Checksumming a large file at each start is slow, so it is sealed with this modification time, which any write would
+# change. A seal holds until the machine restarts, since a power cut can lose data that was not yet on the disk.
 MIN_SEALED_BYTES = 8 << 20
 SEALED_MTIME_NS = 10**18
 
@@ -104,10 +104,8 @@ def publish_arrays(folder: Path, version: int, arrays: Mapping[str, Pieces], met
     older = _generations(folder)
     path = folder / f"{max([time.time_ns(), *(int(old.stem) + 1 for old in older)]):020}{SUFFIX}"
     write_arrays(path, version, arrays, meta)
-    with path.open("r+b") as file:
-        if os.fstat(file.fileno()).st_size >= MIN_SEALED_BYTES:
-            os.fsync(file.fileno())
-            os.utime(path, ns=(time.time_ns(), SEALED_MTIME_NS))
+    if path.stat().st_size >= MIN_SEALED_BYTES:
+        _seal(path)
     with path.open("rb") as file:
         published = _load(file, version)
     for old in older:
@@ -178,12 +176,21 @@ def _stat_key(file: BinaryIO) -> tuple[object, ...]:
 
 def _is_intact(file: BinaryIO) -> bool:
     status = os.fstat(file.fileno())
-    if status.st_mtime_ns == SEALED_MTIME_NS and status.st_size >= MIN_SEALED_BYTES:
+    is_sealed, boot_time = status.st_mtime_ns == SEALED_MTIME_NS, time.time() - time.monotonic()
+    if is_sealed and status.st_ctime > boot_time:
         return True
     checksum, end = xxhash.xxh3_64(), status.st_size - 8
     for start in range(0, end, READ_BYTES):  # read, not mapped, so that checking makes nothing resident
         checksum.update(file.read(min(READ_BYTES, end - start)))
-    return checksum.digest() == file.read()
+    is_intact = checksum.digest() == file.read()
+    if is_intact and is_sealed:
+        _seal(Path(file.name))
+    return is_intact
+
+
+def _seal(path: Path) -> None:
+    with suppress(OSError):
+        os.utime(path, ns=(time.time_ns(), SEALED_MTIME_NS))  # this also sets its ctime to now
 
 
 def _load(file: BinaryIO, version: int) -> ArrayFile:
