@@ -53,8 +53,10 @@ def find_rows(file: ArrayFile, keys: Array) -> Rows:
     if not is_quantised(file):
         rows = {key: row for row, key in enumerate(stored.tolist())}
         return np.array([rows.get(key, -1) for key in keys.tolist()], np.intp)
-    found = file.arrays["hash_order"].take(file.arrays["sorted_hashes"].searchsorted(_hashes(keys)), mode="clip")
-    return np.where(stored.take(found) == keys, found, -1)
+    order, found = np.argsort(hashes := _hashes(keys)), np.empty(len(keys), np.intp)  # sorted, the search is quicker
+    found[order] = file.arrays["hash_order"].take(file.arrays["sorted_hashes"].searchsorted(hashes[order]), mode="clip")
+    found[np.flatnonzero(_as_numbers(stored.take(found)) != _as_numbers(keys)) // 4] = -1
+    return found
 
 
 def read_rows(file: ArrayFile, rows: Rows) -> Vectors:
@@ -161,6 +163,10 @@ def _pack_bits(bits: NDArray[np.bool_]) -> Array:
     return words
 
 
+def _as_numbers(keys: Array) -> Array:
+    """Each key as four numbers, which are much quicker to compare than strings."""
+    return np.ascontiguousarray(keys).view(np.uint64)
+
+
 def _hashes(keys: Array) -> Array:
-    """The last 8 characters of each key as a number, which is much quicker to search for than a string."""
-    return np.ascontiguousarray(keys).view(np.uint64)[3::4]
+    return _as_numbers(keys)[3::4]
