@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from skillsearch.cli.hook import roots_in_project
 from skillsearch.cli.options import EVERY_SCOPE, Run, model_settings, open_service
 from skillsearch.cli.serve import add_server_options, address
-from skillsearch.loading.hosts import project_root
+from skillsearch.loading.hosts import CLAUDE_CODE, project_root
 from skillsearch.loading.provider import FolderProvider
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def _mcp(options: argparse.Namespace) -> int:
     options.root = roots_in_project(options.root, options.project)
     FolderProvider(options.root, cwd=options.project)  # a mistyped root stops the server before it starts
     with closing(Startup(partial(_open, options), options.allow_install)) as startup:
-        server = create_server(startup)
+        server = create_server(startup, host_runs_skills=options.for_host == CLAUDE_CODE and not options.root)
         if not (options.http or options.host or options.port is not None):
             signal.signal(signal.SIGINT, signal.SIG_DFL)  # or Ctrl-C would wait for the thread that reads stdin
             asyncio.run(serve_stdio(server))

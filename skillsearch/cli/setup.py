@@ -13,7 +13,7 @@ from skillsearch.hosts.setup import Setup
 from skillsearch.loading.hosts import CODEX, HOSTS, project_root
 from skillsearch.loading.provider import FolderProvider
 
-SERVER_CHARS = {"claude-code": 1_500, "codex": 300}  # what the MCP server adds to a request, by benchmarks.hosts
+SERVER_CHARS = {"claude-code": 1_100, "codex": 300}  # what the MCP server adds to a request, by benchmarks.hosts
 
 
 def setup_command(parser: argparse.ArgumentParser) -> Run:

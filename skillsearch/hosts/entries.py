@@ -93,7 +93,7 @@ class Entries:
         """Add the hook for each event, or mend its command. If the user has wrapped it in a command, it is left."""
         if any(_hook_flags(hook) is None for _, hook in self._hooks(PROMPT_EVENT)):
             return
-        program, *args = [*self._program, "hook", *flags]
+        program, args = self._program[0], [*self._program[1:], "hook", *flags]
         if self._host.hook_takes_args:
             fields: Entry = {"command": program, "args": args}
         else:  # forward slashes, which no shell takes for escapes

@@ -29,18 +29,30 @@ INSTRUCTIONS = (
     "Skills are written procedures for particular tasks. Before you start a task, call skill_search with it. "
     "If a result fits, read it with skill_get and follow it. No results means that no skill fits."
 )
-ALWAYS_LOADED = ("skill_search", "skill_get")  # a search tool that has to be searched for goes unused
+# For Claude Code, which lists the skills' names and has its own tool to run one. This text is in every request.
+SHORT_INSTRUCTIONS = (
+    "If a task may have a skill and none was offered, skill_search finds it. Invoke it with the Skill tool."
+)
 OPEN_WORLD = ("search_skills", "add_skill_source", "install_skill")  # they fetch from git hosts
 
 Context = ServerRequestContext[Any, Any]
 
 
-def create_server(startup: Startup) -> Server[Any]:
-    """The server. It begins `startup` after the handshake."""
+def create_server(startup: Startup, host_runs_skills: bool = False) -> Server[Any]:
+    """Make the server.
+
+    Args:
+        startup: Opens the agent. It is begun after the handshake.
+        host_runs_skills: The host can invoke these skills by name, so its model seldom needs `skill_get`.
+    """
     changes = ListChanges(startup)
+    # Claude Code defers other tools until the model looks for them, and a deferred search tool goes unused.
+    always_loaded = ["skill_search"] if host_runs_skills else ["skill_search", "skill_get"]
 
     async def list_tools(context: Context, params: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_describe(spec) for spec in await startup.tools()])
+        return types.ListToolsResult(
+            tools=[_describe(spec, spec.name in always_loaded) for spec in await startup.tools()]
+        )
 
     async def call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
         agent = await startup.loaded()
@@ -62,7 +74,7 @@ def create_server(startup: Startup) -> Server[Any]:
     server: Server[Any] = Server(
         "skillsearch",
         version=__version__,
-        instructions=INSTRUCTIONS,
+        instructions=SHORT_INSTRUCTIONS if host_runs_skills else INSTRUCTIONS,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
         on_subscriptions_listen=changes.listen,
@@ -91,7 +103,7 @@ def _given(arguments: dict[str, Any] | None) -> set[str]:
     return {name for name, value in (arguments or {}).items() if value}
 
 
-def _describe(spec: "ToolSpec") -> types.Tool:
+def _describe(spec: "ToolSpec", always_load: bool) -> types.Tool:
     is_read_only = bool(spec.metadata.get("read_only"))
     return types.Tool(
         name=spec.name,
@@ -99,7 +111,7 @@ def _describe(spec: "ToolSpec") -> types.Tool:
         input_schema=dict(spec.input_schema),
         output_schema=_output_schema(spec.name),
         annotations=types.ToolAnnotations(read_only_hint=is_read_only, open_world_hint=spec.name in OPEN_WORLD),
-        _meta={"anthropic/alwaysLoad": True} if spec.name in ALWAYS_LOADED else None,
+        _meta={"anthropic/alwaysLoad": True} if always_load else None,
     )
 
 

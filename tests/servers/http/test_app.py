@@ -13,9 +13,9 @@ from urllib.parse import quote
 import httpx
 import pytest
 from fastapi import FastAPI
-from skillsearch.catalog.results import Learning
 
 from skillsearch import SkillRouter, SkillsService
+from skillsearch.catalog.results import Learning
 from skillsearch.servers.http import models
 from skillsearch.servers.http.app import create_app
 from skillsearch.servers.schemas import model_of

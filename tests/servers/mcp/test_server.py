@@ -83,6 +83,12 @@ async def test_over_stdio(project, skills, write_skill, mode):
         await use_and_add_a_skill(client, skills, write_skill)
 
 
+@pytest.mark.parametrize(("flags", "loaded"), [([], "skill_search skill_get"), (["--for=claude-code"], "skill_search")])
+async def test_which_tools_are_in_every_request(project, flags, loaded):
+    async with Client(stdio(project, "--keyword", *flags)) as client:
+        assert [name for name, tool in (await tools(client)).items() if tool.meta] == loaded.split()
+
+
 async def test_over_http(project, skills, write_skill):
     with listening("mcp", "--http", "--keyword", cwd=project) as url:
         async with Client(url) as client:
