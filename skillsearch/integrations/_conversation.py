@@ -64,20 +64,21 @@ class SentMenus:
 
     def __init__(self) -> None:
         self._turns: BoundedDict[Routed] = BoundedDict(MAX_REMEMBERED)
+        self._mark = object()  # stands for this memory in a context, which must not keep it alive
 
     def remember(self, messages: Sequence[Message], routed: Routed, reply: str = "") -> None:
         """Note what the last user message got. With the model's `reply`, a later twin of it cannot be taken for it."""
         routed = routed._replace(menu=sys.intern(routed.menu))
         for _, key, _ in list(_keys(messages))[-1:]:
             self._turns.put(_extend(key, "reply", reply) if reply else key, routed)
-            _latest_here.set((id(self), key, routed))
+            _latest_here.set((self._mark, key, routed))
 
     def recall(self, messages: Sequence[Message], is_retry: bool = False) -> dict[int, Routed]:
         """The turn of each user message, by its index. The last message starts a new turn, unless `is_retry`."""
         found = {}
         here = _latest_here.get()
         for index, key, answered in _keys(messages):
-            mine = here[2] if here and here[:2] == (id(self), key) else None
+            mine = here[2] if here and here[:2] == (self._mark, key) else None
             routed = self._turns.get(answered) or mine or self._turns.get(key)
             if routed and (is_retry or index < len(messages) - 1):
                 found[index] = self._turns.put(answered or key, routed)

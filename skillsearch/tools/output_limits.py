@@ -157,8 +157,3 @@ def _clip(value: Any, notes: dict[str, None], field: str = "") -> Any:
 
 def _size(value: object) -> int:
     return len(_encode(value).encode())
-
-
-async def call_within_limit(tools: Any, name: str, arguments: dict[str, Any]) -> tuple[dict[str, Any], str]:
-    result = limit_result(await tools.call(name, arguments)) if "source" in name else await tools.call(name, arguments)
-    return result, to_json(result)

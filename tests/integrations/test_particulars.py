@@ -10,15 +10,19 @@ import httpx2
 import pydantic_ai
 import pytest
 from agents.testing import ScriptedModel, assistant_message, function_call
-from anthropic import BadRequestError
+from anthropic import AsyncAnthropic, BadRequestError
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_model_call
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import AIMessage, SystemMessage
-from llama_index.core.agent.workflow import ReActAgent
+from llama_index.core.agent.workflow import FunctionAgent, ReActAgent
 from llama_index.core.llms import ChatMessage
 from llama_index.core.llms.mock import MockFunctionCallingLLM
+from llama_index.core.memory import Memory
 from openai import AsyncOpenAI
+from pydantic_ai.models.anthropic import AnthropicModel
+from pydantic_ai.providers.anthropic import AnthropicProvider
+from sqlalchemy.ext.asyncio import create_async_engine
 
 from skillsearch import SkillRouter, SkillsService
 from skillsearch.errors import InputError
@@ -279,3 +283,33 @@ def test_a_service_that_install_made_is_closed_with_its_client_or_agent(sample_s
         for skills in (service, sample_skills):
             (client := anthropic.install(anthropic_client(None), skills)).close()
         assert (closed.get_nowait(), closed.empty(), client.is_closed()) == (False, True, True)
+
+
+async def test_pydantic_ai_replays_claude_s_thinking_through_a_stored_history(service):
+    bodies = []
+    plain = anthropic_client(
+        lambda body: bodies.append(body) or [{"type": "text", "text": "done"}], AsyncAnthropic, thinking=True
+    )
+    model, stored = AnthropicModel("claude-sonnet-5-6", provider=AnthropicProvider(anthropic_client=plain)), b"[]"
+    for message in (REVIEW, "yes do that", KUBERNETES, "thanks"):
+        agent = for_pydantic_ai.install(pydantic_ai.Agent(model, instructions=STABLE), service)
+        history = pydantic_ai.ModelMessagesTypeAdapter.validate_json(stored)
+        stored = (await agent.run(message, message_history=history)).all_messages_json()
+    assert [json.dumps(bodies[-1]).count(text) for text in ('"signature"', "<skills>")] == [3, 2]
+
+
+async def test_a_llamaindex_memory_in_a_database_keeps_the_menus(service, project):
+    def make():
+        llm = MockFunctionCallingLLM(response_generator=respond, is_chat_model=True)
+        return llamaindex.install(FunctionAgent(llm=llm, streaming=False), service, top_k=1)
+
+    def respond(messages, **settings):
+        seen.append([message.content for message in messages])
+        return ChatMessage("done", role="assistant")
+
+    seen = []
+    for message in (REVIEW, KUBERNETES):
+        engine = create_async_engine(f"sqlite+aiosqlite:///{project / 'chats.db'}")
+        await make().run(user_msg=message, memory=Memory.from_defaults("chat", async_engine=engine))
+        await engine.dispose()
+    assert (seen[1][:3], [text.startswith("<skills>") for text in seen[1]].count(True)) == (seen[0], 2)
