@@ -13,6 +13,7 @@ from xxhash import xxh3_128_hexdigest
 from skillsearch._util.files import cache_lock, evict_unused
 from skillsearch.errors import SkillFileError
 from skillsearch.index.manifest import MANIFEST, Listing, Manifest, open_manifest
+from skillsearch.index.segment import FORMAT_VERSION
 from skillsearch.index.snapshot import Snapshot
 from skillsearch.skill import Notice, Progress, SkillProvider
 
@@ -101,4 +102,5 @@ class IndexCache:
 
 
 def _index_key(providers: Sequence[SkillProvider]) -> str:
-    return xxh3_128_hexdigest(json.dumps([provider.key for provider in providers]).encode())
+    """With the format's version, so that two releases that share a cache do not rebuild each other's index."""
+    return xxh3_128_hexdigest(json.dumps([FORMAT_VERSION, *(provider.key for provider in providers)]).encode())

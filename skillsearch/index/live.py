@@ -6,6 +6,7 @@ does that in the background.
 """
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Collection, Sequence
@@ -63,7 +64,7 @@ class LiveIndex:
         self._embed = True
         self._closings = 0
         self._lock = PerProcess(threading.RLock)
-        self._reload_started = 0.0
+        self._reload_started = math.inf  # of the one in progress
         self._watcher = PerProcess(self._start_watching) if watch else None
         self._logged: set[Notice] = set()
         # What each view sees. It is kept here so that an idle view holds no old snapshot.
@@ -178,7 +179,8 @@ class LiveIndex:
                 threading.Thread(target=self._refresh_in_background, name="skillsearch-scan", daemon=True).start()
                 return state
         lock = self._lock.get()
-        if not lock.acquire(timeout=max(self._reload_started + RELOAD_WAIT_S - time.monotonic(), 0)):
+        reloading_for = max(time.monotonic() - self._reload_started, 0)
+        if not lock.acquire(timeout=max(RELOAD_WAIT_S - reloading_for, 0)):
             return state
         try:
             latest = self._state or state
@@ -211,7 +213,10 @@ class LiveIndex:
         """The caller holds the lock."""
         self._reload_started = started = time.monotonic()
         closings, tokens = self._closings, self._tokens()  # first, so that a change during the scan is noticed later
-        result = self._cache.load(suspects)
+        try:
+            result = self._cache.load(suspects)
+        finally:
+            self._reload_started = math.inf
         state = _State(result, tokens, started + _rescan_interval(result))
         if closings != self._closings:  # closed meanwhile, so nothing may start
             return state

@@ -46,7 +46,7 @@ class Entry(NamedTuple):
     name: str
     digest: str
     notices: Sequence[StoredNotice]
-    may_pass: bool = False  # the fault may go with no change to the file
+    is_transient: bool = False  # the fault may go with no change to the file
 
 
 class Manifest:

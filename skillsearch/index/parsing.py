@@ -105,8 +105,8 @@ def _parse(
         try:
             reading = provider.read(location, unless)
         except SkillFileError as error:
-            may_pass = isinstance(error.__cause__, OSError)
-            entries.append((position, Entry(None, "", "", [(location, str(error), error.line)], may_pass)))
+            is_transient = isinstance(error.__cause__, OSError)
+            entries.append((position, Entry(None, "", "", [(location, str(error), error.line)], is_transient)))
             continue
         if reading is None or reading.content_hash == unless:
             continue

@@ -9,16 +9,16 @@ import os
 import shutil
 from bisect import bisect_left
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from skillsearch._util.arrays import Array, ArrayFile, UnmappedFile, arrays_in_memory, publish_or_keep
 from skillsearch.index.builder import MergeSource, build_run, merge
-from skillsearch.index.manifest import MANIFEST, SEGMENTS, UNKNOWN, Entry, Listing, Manifest, hash_texts
-from skillsearch.index.parsing import SkillReader, Task
+from skillsearch.index.manifest import MANIFEST, SEGMENTS, UNKNOWN, Entry, Listing, Manifest, StoredNotice, hash_texts
+from skillsearch.index.parsing import Run, SkillReader, Task
 from skillsearch.index.segment import FORMAT_VERSION, Segment
 from skillsearch.index.terms import TermCounter
 from skillsearch.loading.discovery import settle_clashes
@@ -44,6 +44,8 @@ class IndexUpdate:
         self._old_slots = self._slot_count = sum(size for _, size in self._files)
         self.parsed = 0
 
+        # `before` is each location's position in the previous manifest, or -1. Most are found by their stat key, so
+        # only the locations of the others are hashed.
         old = self._previous.file.arrays
         self._stat_ids = listing.stat_ids.copy()
         before = _find(self._stat_ids, old["stat_ids"])
@@ -53,13 +55,16 @@ class IndexUpdate:
         self._location_ids[changed] += listing.owners[changed].astype(np.uint64)
         unmatched = np.flatnonzero(_invert(before, len(old["slots"])) < 0)
         before[changed] = _take(unmatched, _find(self._location_ids[changed], old["location_ids"][unmatched]), -1)
+
         self._name_ids, self._slots = _take(old["name_ids"], before, UNKNOWN), _take(old["slots"], before, -1)
         now = _invert(before, len(old["slots"]))
         self._entries = {now.item(at): entry for at, entry in self._previous.entries.items() if now[at] >= 0}
-        self._old_rows = _invert(self._previous.snapshot.slots, self._old_slots)
+        self._old_rows = _invert(self._previous.snapshot.slots, self._old_slots)  # by slot
 
     def run(self, suspects: Collection[int] = ()) -> Manifest:
         """Update the index. The positions in `suspects` are read even if their stat keys are unchanged."""
+        if not self._previous.segments[0].name:
+            self._remove_segments(keep=())  # what killed builds left
         try:
             self._read([self._task(at) for at in sorted({*self._changed.tolist(), *suspects})])
             return self._publish(*self._settle_clashes())
@@ -75,24 +80,30 @@ class IndexUpdate:
         total, left = len(self._slots), len(tasks)
         for owner, provider in enumerate(self._listing.providers):
             own = [task for task in tasks if self._listing.owners[task.position] == owner]
-            done = total - left
-            for run in self._reader.read(provider, own, lambda count: self._progress("read", done + count, total)):  # noqa: B023
-                for position, entry in run.entries:
-                    self._entries[position], self._slots[position] = entry, -1
-                    self.parsed += entry.content_hash is not None
-                    if entry.may_pass:
-                        self._stat_ids[position] = UNKNOWN
-                usable = np.array([entry.content_hash is not None for _, entry in run.entries], np.bool_)
-                self._name_ids[[at for at, _ in run.entries]] = hash_texts(e.name for _, e in run.entries) * usable
-                if run.file and run.indexed:
-                    self._slots[run.indexed] = np.arange(len(run.indexed)) + self._slot_count
-                    self._slot_count += len(run.indexed)
-                    self._files.append((run.file, len(run.indexed)))
+            for run in self._reader.read(provider, own, partial(self._report, total - left)):
+                self._add(run)
             left -= len(own)
-        if self.parsed:
-            self._progress("read", total, total)
+        if tasks:
+            self._report(total, 0)
 
-    def _settle_clashes(self) -> tuple[list[int], list[Any]]:
+    def _report(self, done_before: int, done: int) -> None:
+        self._progress("read", done_before + done, len(self._slots))
+
+    def _add(self, run: Run) -> None:
+        name_ids = hash_texts(entry.name for _, entry in run.entries)
+        for (position, entry), name_id in zip(run.entries, name_ids, strict=True):
+            is_usable = entry.content_hash is not None
+            self._entries[position], self._slots[position] = entry, -1
+            self._name_ids[position] = name_id if is_usable else UNKNOWN
+            self.parsed += is_usable
+            if entry.is_transient:
+                self._stat_ids[position] = UNKNOWN  # so that it is read again
+        if run.file and run.indexed:
+            self._slots[run.indexed] = np.arange(len(run.indexed)) + self._slot_count
+            self._slot_count += len(run.indexed)
+            self._files.append((run.file, len(run.indexed)))
+
+    def _settle_clashes(self) -> tuple[list[int], list[StoredNotice]]:
         """Leave a slot to exactly the first skill of each name. Returns the positions that clash, and the warnings."""
         while True:
             ordered = np.sort(self._name_ids)
@@ -104,7 +115,7 @@ class IndexUpdate:
             unread = np.flatnonzero(wins & (self._slots < 0)).tolist()  # shadowed until now
             if not unread:
                 break
-            self._name_ids[unread] = UNKNOWN  # so it stays, should the provider give nothing
+            self._name_ids[unread] = UNKNOWN  # it stays so if the provider gives nothing
             self._read([Task(at, self._listing.locations[at], None) for at in unread])
         for at in clashing.tolist():
             if at not in self._entries:
@@ -115,7 +126,8 @@ class IndexUpdate:
         _, shadowed = settle_clashes((locations[at], entries[at].name, entries[at].digest) for at in clashing.tolist())
         return clashing.tolist(), [(str(path), message, line) for path, message, line in shadowed]
 
-    def _publish(self, clashing: list[int], shadowed: list[Any]) -> Manifest:
+    def _publish(self, clashing: list[int], shadowed: list[StoredNotice]) -> Manifest:
+        """Put the new skills' rows in order of name among the old ones, then write the segments and the manifest."""
         previous = self._previous
         positions = _invert(self._slots, self._slot_count)  # by slot
         live = positions >= 0
@@ -142,10 +154,13 @@ class IndexUpdate:
             # New stat keys alone, as after a copy into an image, are no reason to warn of a read-only cache.
             file = publish_or_keep(self._folder / MANIFEST, FORMAT_VERSION, arrays, meta, quiet=not has_changed)
         if file.stat_key:
-            for path in (self._folder / SEGMENTS).glob("*"):
-                if path.name not in names:
-                    shutil.rmtree(path, ignore_errors=True)
+            self._remove_segments(keep=names)
         return Manifest(file, segments, previous)
+
+    def _remove_segments(self, keep: Collection[str]) -> None:
+        for path in (self._folder / SEGMENTS).glob("*"):
+            if path.name not in keep:
+                shutil.rmtree(path, ignore_errors=True)
 
     def _added_in_order(self, positions: Positions) -> Positions:
         """The live slots of the new runs, in order of name."""

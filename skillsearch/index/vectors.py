@@ -108,7 +108,7 @@ class _Job:
         self.catch_up_until = time.monotonic() + CATCH_UP_S * follows_edit
         self.semantic: SemanticIndex | None = None
         self.error: Exception | None = None
-        self.retry_at = math.inf
+        self.retry_at = 0.0  # it stays so only in a forked child, where the thread never ends its work
         self.stop = threading.Event()
         self.thread: threading.Thread | None = None
 
@@ -184,8 +184,7 @@ class VectorIndex:
         if job and job.snapshot is snapshot and job.semantic is None:
             with self._job_lock.get():
                 if job is self._job and len(snapshot) and not job.is_running and job.semantic is None:
-                    lost_in_fork = job.embed and not job.error
-                    if lost_in_fork or time.monotonic() >= job.retry_at:
+                    if time.monotonic() >= job.retry_at:
                         self.follow(snapshot, job.index_key, job.embed)
                     if not self.required:
                         self._raise_unless_fallback(job.error)
@@ -248,6 +247,7 @@ class VectorIndex:
                     job.semantic = builder.select(job.snapshot, job.index_key)
                 if job.semantic is None and job.embed:
                     job.semantic = builder.build(job.snapshot, job.index_key, job.stop)
+            job.retry_at = math.inf
             if job.semantic:
                 self._logged = None  # so that the next failure is logged again
             elif self.required and len(job.snapshot) and not job.embed:
@@ -271,10 +271,11 @@ class VectorIndex:
 
     def _record(self, job: _Job, error: Exception) -> None:
         job.error, job.semantic, job.catch_up_until = error, None, 0
+        job.retry_at = time.monotonic() + RETRY_AFTER_S
         if self._is_default and isinstance(error, EmbedderError):
-            self._builder = None  # the next load opens it anew, which rebuilds a damaged model
-        else:
-            job.retry_at = time.monotonic() + RETRY_AFTER_S
+            self._builder = None  # opening it anew rebuilds a damaged model
+            if not self.required:
+                job.retry_at = math.inf  # that may take a download, so it is left to the next load
         if self._is_recoverable(error) and not self.required and self._logged is not type(error):
             self._logged = type(error)
             logger.warning("searching by keyword only: %s", error)
