@@ -55,7 +55,10 @@ def _equip(agent: BaseWorkflowAgent, bridge: Bridge, key: str) -> None:
 
     async def take_step(ctx: Context, llm_input: list[ChatMessage], tools: Sequence[Any], memory: Any) -> AgentOutput:
         query, known = await ctx.store.get("user_msg_str", default=""), await ctx.store.get(key, default=None)
-        restored = bridge.restore(messages := [*map(_read, llm_input)])
+        messages = [*map(_read, llm_input)]
+        if messages[-1].said is not None and (said := from_user(query).said):
+            messages[-1] = Message(said)  # without the agent's state, which LlamaIndex writes into it
+        restored = bridge.restore(messages)
         sent = []
         for index, message in enumerate(llm_input):
             sent += [message, *_menu_message(restored.get(index, ""))]

@@ -313,3 +313,10 @@ async def test_a_llamaindex_memory_in_a_database_keeps_the_menus(service, projec
         await make().run(user_msg=message, memory=Memory.from_defaults("chat", async_engine=engine))
         await engine.dispose()
     assert (seen[1][:3], [text.startswith("<skills>") for text in seen[1]].count(True)) == (seen[0], 2)
+
+
+async def test_a_llamaindex_agent_s_state_is_no_part_of_the_request(service):
+    llm = MockFunctionCallingLLM(is_chat_model=True)
+    agent = FunctionAgent(llm=llm, streaming=False, initial_state={"last task": KUBERNETES})
+    await llamaindex.install(agent, service).run(user_msg="thanks")
+    assert (len(logged("routed")), logged("offered")) == (1, [])
