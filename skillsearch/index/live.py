@@ -1,8 +1,8 @@
 """The index of a running service: which snapshot answers a call, and when the providers are scanned again.
 
 Three things keep answers fresh. Each call asks the providers for their change tokens. Each skill that a call returns is
-checked against its provider. And a call scans everything again if the last scan is too old; a large or watched index
-does that in the background.
+checked against its provider. And a call scans everything again if the last scan is too old; a large, slow or watched
+index does that in the background.
 """
 
 import logging
@@ -10,7 +10,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakKeyDictionary
@@ -34,8 +34,8 @@ T = TypeVar("T")
 
 WARMUP_TIMEOUT_S = 10.0
 RESCAN_AFTER_S = 1.5
-MAX_SKILLS_SCANNED_IN_A_CALL = 5000
-MAX_SCAN_SHARE = 0.05  # of the time, for a larger index
+# With more skills or a slower scan, scans run in the background, for at most a share of the time.
+MAX_SKILLS_SCANNED_IN_A_CALL, SLOW_SCAN_S, MAX_SCAN_SHARE = 5000, 1.0, 0.05
 RELOAD_WAIT_S = 1.0  # calls wait this long for another thread's reload, then answer from the snapshot before
 
 
@@ -44,7 +44,12 @@ class _State:
     result: LoadResult
     tokens: list[object]  # the providers' change tokens, from before the scan
     rescan_at: float
+    is_costly: bool = False  # to scan
     failure: str | None = None  # of the last reload
+
+    @property
+    def rescan_interval(self) -> float:
+        return max(RESCAN_AFTER_S, self.result.scan_seconds / MAX_SCAN_SHARE) if self.is_costly else RESCAN_AFTER_S
 
 
 class LiveIndex:
@@ -174,8 +179,8 @@ class LiveIndex:
         if state.tokens == self._tokens():
             if time.monotonic() < state.rescan_at:
                 return state
-            if is_watched or _is_large(state.result):
-                state.rescan_at = time.monotonic() + _rescan_interval(state.result)
+            if is_watched or state.is_costly:
+                state.rescan_at = time.monotonic() + state.rescan_interval
                 threading.Thread(target=self._refresh_in_background, name="skillsearch-scan", daemon=True).start()
                 return state
         lock = self._lock.get()
@@ -204,7 +209,8 @@ class LiveIndex:
             failure = str(error) if isinstance(error, SkillSearchError) else repr(error)
             if failure != state.failure:
                 logger.warning("cannot reload the skills, so answering from the last good index: %s", failure)
-            state = _State(state.result, self._tokens(), time.monotonic() + _rescan_interval(state.result), failure)
+            rescan_at = time.monotonic() + state.rescan_interval
+            state = replace(state, tokens=self._tokens(), rescan_at=rescan_at, failure=failure)
             if closings == self._closings:
                 self._state = state
             return state
@@ -217,10 +223,13 @@ class LiveIndex:
             result = self._cache.load(suspects)
         finally:
             self._reload_started = math.inf
-        state = _State(result, tokens, started + _rescan_interval(result))
+        last_seconds = last.result.scan_seconds if (last := self._state) else 0
+        is_slow = min(result.scan_seconds, last_seconds) > SLOW_SCAN_S  # one slow scan may be a cold disk
+        state = _State(result, tokens, started, is_slow or len(result.snapshot) > MAX_SKILLS_SCANNED_IN_A_CALL)
+        state.rescan_at += state.rescan_interval
         if closings != self._closings:  # closed meanwhile, so nothing may start
             return state
-        if self._state is None or self._state.result.snapshot is not result.snapshot:
+        if last is None or last.result.snapshot is not result.snapshot:
             self.views = WeakKeyDictionary()
             if self._vectors:
                 self._vectors.follow(result.snapshot, result.key, self._embed)
@@ -244,11 +253,3 @@ class LiveIndex:
     def _watch_paths(self) -> list[Path]:
         watchable = [provider for provider in self._cache.providers if isinstance(provider, FileProvider)]
         return [path for provider in watchable for path in provider.watch_paths()]
-
-
-def _is_large(result: LoadResult) -> bool:
-    return len(result.snapshot) > MAX_SKILLS_SCANNED_IN_A_CALL
-
-
-def _rescan_interval(result: LoadResult) -> float:
-    return max(RESCAN_AFTER_S, result.scan_seconds / MAX_SCAN_SHARE) if _is_large(result) else RESCAN_AFTER_S

@@ -85,18 +85,20 @@ def test_calls_in_quick_succession_share_a_scan_and_the_same_mapping(service, cl
     assert (len(scans), service.visible is visible) == (2, True)
 
 
-def test_a_large_index_scans_in_the_background_for_a_bounded_share_of_the_time(
-    service, folder, write_skill, clock, monkeypatch
+@pytest.mark.parametrize("limit", ["MAX_SKILLS_SCANNED_IN_A_CALL", "SLOW_SCAN_S"])
+def test_a_large_or_slow_index_scans_in_the_background_for_a_bounded_share_of_the_time(
+    service, folder, write_skill, clock, monkeypatch, limit
 ):
-    monkeypatch.setattr(live, "MAX_SKILLS_SCANNED_IN_A_CALL", 1)
+    monkeypatch.setattr(live, limit, 0.5)
     scans = count_scans(service, monkeypatch, also=lambda: setattr(clock, "now", clock.now + 1))
+    service.load()
     service.load()
     write_skill(folder, "bake")
     clock.now += 15
-    assert ("bake" in service.visible, len(scans)) == (False, 1)
+    assert ("bake" in service.visible, len(scans)) == (False, 2)
     clock.now += 5
     assert eventually(lambda: "bake" in service.visible)
-    assert [thread is threading.current_thread() for thread in scans] == [True, False]
+    assert [thread is threading.current_thread() for thread in scans] == [True, True, False]
 
 
 def test_a_failed_reload_is_logged_once_offers_nothing_that_is_gone_and_recovers(service, folder, clock, caplog):
