@@ -67,20 +67,19 @@ class SentMenus:
         self._mark = object()  # stands for this memory in a context, which must not keep it alive
 
     def remember(self, messages: Sequence[Message], routed: Routed, reply: str = "") -> None:
-        """Note what the last user message got. With the model's `reply`, a later twin of it cannot be taken for it."""
+        """Note what the last user message got. The model's `reply` tells it from another user's same words."""
         routed = routed._replace(menu=sys.intern(routed.menu))
         for _, key, _ in list(_keys(messages))[-1:]:
             self._turns.put(_extend(key, "reply", reply) if reply else key, routed)
             _latest_here.set((self._mark, key, routed))
 
     def recall(self, messages: Sequence[Message], is_retry: bool = False) -> dict[int, Routed]:
-        """The turn of each user message, by its index. The last message starts a new turn, unless `is_retry`."""
-        found = {}
-        here = _latest_here.get()
-        for index, key, answered in _keys(messages):
+        """Each user message's turn, by index. An unanswered last one starts a new turn, unless `is_retry`."""
+        found, keys, here = {}, list(_keys(messages)), _latest_here.get()
+        for index, key, answered in keys:
             mine = here[2] if here and here[:2] == (self._mark, key) else None
             routed = self._turns.get(answered) or mine or self._turns.get(key)
-            if routed and (is_retry or index < len(messages) - 1):
+            if routed and (answered or is_retry or index < keys[-1][0]):
                 found[index] = self._turns.put(answered or key, routed)
         return found
 

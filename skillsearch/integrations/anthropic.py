@@ -168,6 +168,8 @@ class _Exchange:
                 body["tools"] = [*own, *missing]
         self._sent: list[dict[str, Any]] = body.get("messages") or []
         messages, is_retry = [*map(_read, self._sent)], bool(request.retries_taken)
+        if messages and messages[-1].reply == text_of(self._sent[-1].get("content")) != "":
+            messages.pop()  # the caller's own start of the reply
         for index, menu in bridge.restore(messages, is_retry).items():
             _add_menu(self._sent[index], menu)
         last = max((index for index, message in enumerate(messages) if message.said is not None), default=-1)

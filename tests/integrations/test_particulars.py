@@ -129,6 +129,18 @@ def test_anthropic_keeps_cache_marks_retries_in_one_turn_and_leaves_the_client_a
     assert len(logged("routed")) == 1
 
 
+def test_each_anthropic_request_with_a_prefill_is_a_turn_of_its_own(service):
+    bodies = []
+    client = anthropic.install(
+        anthropic_client(lambda body: bodies.append(body) or [{"type": "text", "text": "}"}]), service
+    )
+    messages = [{"role": "user", "content": REVIEW}, {"role": "assistant", "content": "{"}]
+    for _ in range(2):
+        client.messages.create(model="scripted", max_tokens=9, messages=messages)
+    assert ["- code-review: " in text_of(body["messages"][0]["content"]) for body in bodies] == [True, True]
+    assert (bodies[1]["messages"][1], len(logged("routed"))) == (messages[1], 2)
+
+
 def test_a_later_turn_of_an_anthropic_thread_gets_its_menu_in_the_message(service):
     bodies = []
     plain = anthropic_client(lambda body: bodies.append(body) or [{"type": "text", "text": "done"}])
