@@ -51,7 +51,7 @@ class ArrayFile(NamedTuple):
     meta: Mapping[str, Any]
     checksum: str
     offsets: Mapping[str, int]
-    stat_key: tuple[object, ...] = ()  # of the file it was read from; empty if it is only in memory
+    stat_key: tuple[object, ...] = ()  # the file's path, size, inode and mtime; empty if it is only in memory
     descriptor: int | None = None  # open for as long as any of the arrays lives
 
     def read(self, name: str, start: int, end: int) -> bytes:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 ABANDONED_AFTER_S = 600
 KEEP_FOLDERS = 64
 KEEP_UNUSED_S = 30 * 24 * 3600
+KEEP_SURPLUS_S = 24 * 3600  # for those past KEEP_FOLDERS, so that many tenants do not evict each other
 
 
 def write_atomically(
@@ -76,5 +77,5 @@ def evict_unused(parent: Path) -> None:
     with suppress(OSError):
         by_use = sorted(((folder.stat().st_mtime, folder) for folder in parent.iterdir()), reverse=True)
         for position, (used, folder) in enumerate(by_use):
-            if position >= KEEP_FOLDERS or used < time.time() - KEEP_UNUSED_S:
+            if used < time.time() - (KEEP_UNUSED_S if position < KEEP_FOLDERS else KEEP_SURPLUS_S):
                 shutil.rmtree(folder, ignore_errors=True)

@@ -11,7 +11,7 @@ import watchfiles
 
 logger = logging.getLogger(__name__)
 
-SETTLE_MS, LONGEST_BURST_MS, LOOK_AROUND_MS = 50, 400, 300
+SETTLE_MS, LONGEST_BURST_MS, POLL_MS = 50, 400, 300
 CLOSE_WAIT_S = 0.6
 
 
@@ -38,16 +38,19 @@ class Watcher:
                 try:
                     self._watch(self._present())
                 except FileNotFoundError:  # a folder went while the watch was being set up
-                    self._stop.wait(LOOK_AROUND_MS / 1000)
+                    self._stop.wait(POLL_MS / 1000)
         except Exception as error:
             self.is_watching = False
             logger.warning("cannot follow edits as they happen, so calls will scan for them: %s", error)
 
     def _watch(self, present: dict[Path, int]) -> None:
-        """Until a folder appears, goes or is replaced. Watching a missing folder's parent could mean all of a home."""
+        """Watch until a folder appears, goes or is replaced.
+
+        A missing folder is polled for, since watching its parent could mean watching a whole home folder.
+        """
         if not present:
             self._reload()
-            while not (self._stop.wait(LOOK_AROUND_MS / 1000) or self._present()):
+            while not (self._stop.wait(POLL_MS / 1000) or self._present()):
                 pass
             return
         holds_skills = any(path.is_relative_to(self._cache_dir) for path in present)
@@ -56,7 +59,7 @@ class Watcher:
             watch_filter=lambda _, path: holds_skills or not Path(path).is_relative_to(self._cache_dir),
             step=SETTLE_MS,
             debounce=LONGEST_BURST_MS,
-            rust_timeout=LOOK_AROUND_MS,
+            rust_timeout=POLL_MS,
             yield_on_timeout=True,
             stop_event=self._stop,
             ignore_permission_denied=True,
@@ -70,6 +73,7 @@ class Watcher:
                 return
 
     def _present(self) -> dict[Path, int]:
+        """The folders that exist, with their inodes."""
         present = {}
         for path in self._paths():
             with suppress(OSError):

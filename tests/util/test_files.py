@@ -1,8 +1,9 @@
 import os
 import subprocess
 import sys
+import time
 
-from skillsearch._util.files import is_draft, write_atomically
+from skillsearch._util.files import KEEP_FOLDERS, evict_unused, is_draft, write_atomically
 
 KILLED = """
 import os, pathlib, sys
@@ -23,3 +24,18 @@ def test_a_killed_write_leaves_the_old_file_and_a_draft_that_a_later_write_remov
         os.utime(file, (0, 0))
     write_atomically(path, [b"newer"])
     assert set(tmp_path.iterdir()) == {path, own}
+
+
+def test_eviction_spares_what_was_used_today_however_much_that_is(tmp_path):
+    def make(name, days):
+        (tmp_path / name).mkdir()
+        os.utime(tmp_path / name, (time.time() - days * 86_400,) * 2)
+
+    make("last week", 7)
+    make("last year", 365)
+    evict_unused(tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["last week"]
+    for number in range(KEEP_FOLDERS + 5):
+        make(str(number), 0.5)
+    evict_unused(tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == {*map(str, range(KEEP_FOLDERS + 5))}
