@@ -83,8 +83,6 @@ class Machine:
             arguments = ["-p"]
             if host == "codex":
                 arguments = ["exec", "--skip-git-repo-check", "-c", 'model_provider="local"', "-c", provider]
-                if "skillsearch" in self.run(program, "mcp", "list"):  # or the request may go before the server is up
-                    arguments += ["-c", "mcp_servers.skillsearch.required=true"]
             self.run(program, *arguments, "hello", env=self.env | env, check=False, timeout=120)
             server.shutdown()
         return len(json.dumps(server.requests[0], ensure_ascii=False))

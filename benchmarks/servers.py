@@ -1,6 +1,6 @@
-"""The MCP handshake, the prompt hook and the HTTP server at 500 skills, each beside its baseline in one run.
+"""The MCP handshake, the prompt hook and the HTTP server, each beside its baseline in one run.
 
-Run `python -m benchmarks.servers --data DIR`.
+Run `python -m benchmarks.servers --data DIR`. The hook has 200 skills, and the servers 500.
 """
 
 import argparse
@@ -16,7 +16,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
-from itertools import count, cycle
+from itertools import count, cycle, islice
 from pathlib import Path
 from statistics import median, quantiles
 from unittest.mock import patch
@@ -27,10 +27,11 @@ from benchmarks.routing import sample
 from benchmarks.timing import milliseconds
 from skillsearch import SkillsService
 from skillsearch.embedding.granite.encoder import DefaultEncoder
+from skillsearch.loading.provider import UNSETTLED_NS
 
-SKILLS = 500
+SKILLS, HOOK_SKILLS = 500, 200
 ROUNDS = 9
-PEER_ROUNDS = 3
+HOOK_ROUNDS, PEER_ROUNDS = 31, 3
 CLIENTS = 32
 SKILLSEARCH = [sys.executable, "-P", "-m", "skillsearch"]
 USUAL = [sys.executable, "-m", "benchmarks.peers", "usual"]
@@ -63,6 +64,11 @@ async def only_the_call(request: Request):
 print(listener.url, file=sys.stderr)
 listener.run(app)
 """
+
+
+def skills_and_queries(data: Path, size: int) -> tuple[list[dict], list[str]]:
+    skills, prompts = sample(read_skills(data), read_queries(data)["prompts"], size)
+    return skills, [prompt["query"] for prompt in prompts]
 
 
 @contextmanager
@@ -114,24 +120,28 @@ def by_path(service: SkillsService, queries: list[str]) -> dict[str, list[str]]:
     return paths
 
 
-def measure_hook(project: Path, paths: dict[str, list[str]], peer_folder: Path) -> dict:
-    def run(command: list, **options) -> float:
-        return milliseconds(subprocess.run, command, check=True, capture_output=True, text=True, **options)
+def measure_hook(data: Path, work: Path, with_peer: bool) -> dict:
+    """The whole process, with a new prompt and session each time, beside a process that only imports numpy."""
+    skills, queries = skills_and_queries(data, HOOK_SKILLS)
+    root = write_skills(skills, work / "hook-project" / ".claude" / "skills")
+    # An installed package has its bytecode.
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    env["PYTHONPYCACHEPREFIX"] = str(work / "bytecode")
 
-    where = [project / ".claude" / "skills", peer_folder]
-    if not peer_folder.exists():
-        run([*USUAL, "index", *where])
-    usual, hook = [], {path: [] for path in paths}
-    prompts = {path: cycle(queries) for path, queries in paths.items()}
-    for number in range(ROUNDS * PEER_ROUNDS):
-        for path in paths:
-            event = {"prompt": next(prompts[path]), "cwd": str(project)}
-            hook[path].append(run([*SKILLSEARCH, "hook"], input=json.dumps(event)))
-        if number % ROUNDS == 0:
-            usual.append(run([*USUAL, "answer", *where, event["prompt"]]))
-    figures = {"usual_ms": median(usual)}
-    for path, times in hook.items():
-        figures |= {f"{path}_ms": median(times), f"{path}_times_faster": median(usual) / median(times)}
+    def run(command: list, prompt: str = "") -> float:
+        event = json.dumps({"prompt": prompt, "cwd": str(root.parents[1]), "session_id": os.urandom(8).hex()})
+        return milliseconds(subprocess.run, command, input=event, env=env, check=True, capture_output=True, text=True)
+
+    time.sleep(UNSETTLED_NS / 1e9)  # newer files are read again at each start
+    subprocess.run([*SKILLSEARCH, "index", "--for=claude-code"], cwd=root.parents[1], check=True, capture_output=True)
+    hook = [*SKILLSEARCH, "hook", "--for=claude-code"]
+    commands = {"numpy": [sys.executable, "-c", "import numpy"], "encoder": hook, "keyword": [*hook, "--keyword"]}
+    rounds = [[run(command, query) for command in commands.values()] for query in islice(cycle(queries), HOOK_ROUNDS)]
+    figures = {f"{name}_ms": median(times) for name, times in zip(commands, zip(*rounds[1:], strict=True), strict=True)}
+    figures["encoder_over_numpy"] = figures["encoder_ms"] / figures["numpy_ms"]
+    if with_peer:
+        run([*USUAL, "index", root, work / "usual"])
+        figures["usual_ms"] = median(run([*USUAL, "answer", root, work / "usual", q]) for q in queries[:PEER_ROUNDS])
     return figures
 
 
@@ -223,7 +233,11 @@ def report(part: str, figures: dict) -> None:
 
 def measure(data: Path, work: Path, parts: list[str], seconds: float) -> None:
     os.environ.update(SKILLSEARCH_CACHE_DIR=str(work / "cache"), SKILLSEARCH_STATE_DIR=str(work / "state"))
-    skills, queries = sample(read_skills(data), read_queries(data)["prompts"], SKILLS)
+    if "hook" in parts:
+        report("hook", measure_hook(data, work, with_peer="peer" in parts))
+    if not {"mcp", "http", "load"} & set(parts):
+        return
+    skills, queries = skills_and_queries(data, SKILLS)
     project = work / "project"
     write_skills(skills, project / ".claude" / "skills")
     with SkillsService(cwd=project, scopes=("project", "user", "plugin")) as service:
@@ -232,8 +246,6 @@ def measure(data: Path, work: Path, parts: list[str], seconds: float) -> None:
         report("data", {"skills": len(service.skills), **{f"{path}_queries": len(paths[path]) for path in paths}})
         if "mcp" in parts:
             report("mcp", measure_mcp(project, queries[0]))
-        if "hook" in parts:
-            report("hook", measure_hook(project, paths, work / "usual"))
         with serving([*SKILLSEARCH, "serve", "--port=0"], project) as port:
             if "http" in parts:
                 report("http", measure_http(project, port, service, paths))
@@ -242,12 +254,14 @@ def measure(data: Path, work: Path, parts: list[str], seconds: float) -> None:
 
 
 def main() -> None:
-    parts = ["mcp", "hook", "http", "load"]
+    parts = ["hook", "mcp", "http", "load"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=FIXTURES)
     parser.add_argument("--work", type=Path, help="keep the indexes here, for the next run on the same data")
-    parser.add_argument("--only", nargs="*", choices=parts, default=parts)
-    parser.add_argument("--seconds", type=float, default=60, help="how long the load test runs")
+    parser.add_argument(
+        "--only", nargs="*", choices=[*parts, "peer"], default=parts, help="peer: the usual recipe, beside hook"
+    )
+    parser.add_argument("--seconds", type=float, default=10, help="how long the load test runs")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         measure(options.data, (options.work or Path(scratch)).absolute(), options.only, options.seconds)
