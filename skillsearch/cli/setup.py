@@ -20,11 +20,12 @@ def setup_command(parser: argparse.ArgumentParser) -> Run:
     parser.add_argument("host", choices=[name for name, host in HOSTS.items() if host.servers_files])
     parser.add_argument("--project", action="store_true", help="use this project's settings, not the user's")
     parser.add_argument("--keep-listing", action="store_true", help="leave the host's own listing of skills whole")
-    action = parser.add_mutually_exclusive_group()
-    action.add_argument("--print", action="store_true", help="show what would be added, and change nothing")
-    action.add_argument("--undo", action="store_true", help="remove what setup added")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--print", action="store_true", help="show what would be added, and change nothing")
+    mode.add_argument("--undo", action="store_true", help="remove what setup added")
     add_service_options(parser, EVERY_SCOPE)
     add_offer_options(parser)
+    next(action for action in parser._actions if action.dest == "for_host").help = argparse.SUPPRESS  # that is `host`
     parser.set_defaults(embedder=None, store=None, top_k=None)  # only what is typed goes into a file
     return _setup
 
@@ -68,6 +69,8 @@ def _undo(setup: Setup, options: argparse.Namespace) -> int:
     changed = setup.save(None)
     for path in changed:
         say(f"{'Restored' if path.exists() else 'Removed'} {path}")
+    if path_left := setup.wrapped_hook():
+        warn(f"{path_left} still runs the hook inside a command of your own; remove that by hand")
     other = "For the user's settings, leave out" if options.project else "For a project's settings, add"
     say(f"Restart {options.host}." if changed else f"Nothing to undo. {other} --project.")
     return 0

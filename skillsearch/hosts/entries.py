@@ -28,7 +28,7 @@ SERVER_VARIABLES = [
 ]
 
 _ANY_HOOK = re.compile(rf"""\b{NAME}(?:\.exe)?["']? hook\b""")
-_SHELL_SYNTAX = re.compile(r"""^\w+=|^(?:'[^']*'|"[^"$`]*"|[^'"$`|&;<>])*+.""")  # the user wrapped or piped it
+_SHELL_SYNTAX = re.compile(r"""^\w+=|^(?:'[^']*'|"[^"$`]*"|[^'"$`|&;<>])*+.|\\$""")  # the user wrapped or piped it
 
 Entry = dict[str, Any]
 
@@ -67,10 +67,14 @@ class Entries:
         """What our prompt hook is started with now."""
         return next((_hook_flags(hook) or [] for _, hook in self._hooks(PROMPT_EVENT)), [])
 
+    def has_wrapped_hook(self) -> bool:
+        """Whether the user has made our prompt hook part of another command, which is then theirs."""
+        return any(_hook_flags(hook) is None for _, hook in self._hooks(PROMPT_EVENT))
+
     def listing(self) -> Settings:
         """The settings that we added for the listing, and that the user has not changed since."""
         return {
-            section: {key: value for key, value in added.items() if self._find(section, key) == value}
+            section: {key: value for key, value in added.items() if self._find(*section.split(), key) == value}
             for section, added in self._record.listing.items()
         }
 
@@ -91,7 +95,7 @@ class Entries:
 
     def add_hooks(self, flags: Sequence[str]) -> None:
         """Add the hook for each event, or mend its command. If the user has wrapped it in a command, it is left."""
-        if any(_hook_flags(hook) is None for _, hook in self._hooks(PROMPT_EVENT)):
+        if self.has_wrapped_hook():
             return
         program, args = self._program[0], [*self._program[1:], "hook", *flags]
         if self._host.hook_takes_args:
@@ -114,12 +118,12 @@ class Entries:
         ours = self.listing()
         for section, added in ours.items():
             for key in added.keys() - settings.get(section, {}).keys():
-                del self._file.content[section][key]
-                self._drop_if_empty(section)
+                del self._find(*section.split())[key]
+                self._drop_if_empty(*section.split())
         self._record.listing = {}
         for section, wanted in settings.items():
             for key, value in wanted.items():
-                table = self._container({}, section)
+                table = self._container({}, section) if section else self._file.content
                 if key not in table or key in ours.get(section, {}):
                     table[key] = self._record.listing.setdefault(section, {})[key] = value
 

@@ -21,8 +21,10 @@ NAME_ONLY = "name-only"
 # What each host sends at most with its default model, apart from its built-in skills.
 CLAUDE_LISTING_CHARS, CODEX_LISTING_CHARS = 24_000, 21_000
 CLAUDE_DESCRIPTION_CHARS = 1536
+# By default Codex starts a turn without a server that takes over a second, and the model would then see no skill.
+CODEX_STARTUP_WAIT = {"mcp_optional_startup_grace_ms": 5000}
 
-Settings = dict[str, dict[str, Any]]  # section, key, value
+Settings = dict[str, dict[str, Any]]  # by section ("" is the top level), then by key
 
 
 class Trim(NamedTuple):
@@ -122,7 +124,8 @@ def _trim_codex(listed: _Listed, ours: Settings, for_project: bool) -> Trim:
         reason = "--root or --scope leaves out skills that the model would then not find"
     else:
         note = "Codex cannot trim one skill's line, so its listing is off. Every skill stays on: the model searches"
-        return Trim(size, 0, {"skills": {"include_instructions": False}}, [f"{note}, and $name works as before."])
+        dropped: Settings = {"skills": {"include_instructions": False}, "": dict(CODEX_STARTUP_WAIT)}
+        return Trim(size, 0, dropped, [f"{note}, and $name works as before."])
     return Trim(size, size, {}, [f"Codex can only drop its listing whole, and that was not done: {reason}."])
 
 

@@ -16,7 +16,7 @@ from skillsearch.hosts.json_edit import edit_json, parse_json
 from skillsearch.loading.io import UNICODE, decode_with_encoding, unify_newlines
 
 Table = MutableMapping[str, Any]
-BY_HAND = "Mend the file, or add by hand what --print shows"
+BY_HAND = "It was not changed. Mend it, or add by hand what --print shows"
 LOCK_TRIES, LOCK_PAUSE_S = 100, 0.02
 
 

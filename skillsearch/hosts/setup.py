@@ -47,6 +47,12 @@ class Setup:
         """The settings that earlier runs added to trim the listing."""
         return self._open(self._listing)[2].listing() if self._listing else {}
 
+    def wrapped_hook(self) -> Path | None:
+        """The file in which the user has made our hook part of another command. Such a hook is never changed."""
+        return (
+            self._hooks if self._hooks and self._open(self._hooks, allow_comments=True)[2].has_wrapped_hook() else None
+        )
+
     def preview(self, trim: listing.Settings) -> dict[Path, str]:
         """For each file, the text of our entries alone."""
         files = [self._add(path, trim, blank=True)[0] for path in self.paths]
@@ -54,7 +60,7 @@ class Setup:
 
     def describe(self, path: Path, trim: listing.Settings) -> str:
         """What we keep in one of `paths`, in words."""
-        sections = ", ".join(section for section, values in trim.items() if values)
+        sections = ", ".join(section or ", ".join(values) for section, values in trim.items() if values)
         parts = [(self._servers, "MCP server"), (self._hooks, "hooks"), (self._listing, sections)]
         return ", ".join(part for place, part in parts if place == path and part) or "nothing of ours"
 

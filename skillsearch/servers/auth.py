@@ -5,11 +5,11 @@ import os
 import re
 from contextlib import suppress
 from functools import lru_cache
-from ipaddress import ip_address
 
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from skillsearch._util.hostnames import is_loopback
 from skillsearch.errors import InputError
 
 TOKEN_VARIABLE = "SKILLSEARCH_TOKEN"
@@ -101,28 +101,17 @@ class Guard:
         return _refusal(401, message, {"WWW-Authenticate": "Bearer"})
 
 
-def is_loopback(address: str) -> bool:
-    """Whether an IP address is this machine's own. Raises `ValueError` for other text."""
-    parsed = ip_address(address)
-    return (getattr(parsed, "ipv4_mapped", None) or parsed).is_loopback
-
-
 @lru_cache
 def _is_remote(client: str) -> bool:
-    try:
-        return not is_loopback(client)
-    except ValueError:  # a Unix socket
-        return False
+    """A Unix socket's client has no IP address, and is on this machine."""
+    return ("." in client or ":" in client) and not is_loopback(client)
 
 
 @lru_cache
 def _loopback_port(authority: str) -> str | None:
     """The port, which may be empty, if `authority` names this machine."""
-    if match := _AUTHORITY.fullmatch(authority):
-        with suppress(ValueError):
-            if match[2] == "localhost" or is_loopback(match[1] or match[2]):
-                return match[3] or ""
-    return None
+    match = _AUTHORITY.fullmatch(authority)
+    return (match[3] or "") if match and is_loopback(match[1] or match[2]) else None
 
 
 def _too_large() -> JSONResponse:

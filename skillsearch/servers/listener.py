@@ -5,8 +5,9 @@ import socket
 import uvicorn
 from starlette.types import ASGIApp
 
+from skillsearch._util.hostnames import is_loopback
 from skillsearch.errors import InputError
-from skillsearch.servers.auth import HOW_TO_SET, configured_token, is_loopback
+from skillsearch.servers.auth import HOW_TO_SET, configured_token
 
 SHUTDOWN_WAIT_S = 2
 MAX_HEAD_BYTES = 1_300_000  # the longest query is in the URL: 100,000 characters of up to 12 bytes each

@@ -268,13 +268,13 @@ def test_a_moved_install_is_mended_and_keeps_the_users_flags(own_home):
     assert read(servers)["mcpServers"]["skillsearch"] == old and not path.exists()
 
 
-def test_entries_of_the_users_own_making_are_left(own_home):
+def test_entries_of_the_users_own_making_are_left(own_home, capsys):
     put(own_home / ".claude.json", '{"mcpServers": {"skillsearch": {"url": "http://localhost:8751/mcp"}}}')
     hook = {"type": "command", "command": "A=b uv run skillsearch hook"}
     put(own_home / ".claude" / "settings.json", json.dumps({"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}}))
     before = files(own_home)
     assert setup("claude-code") == setup("claude-code --undo") == 0
-    assert files(own_home) == before
+    assert files(own_home) == before and "remove that by hand" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("upgrade", [False, True])
@@ -391,6 +391,7 @@ def test_a_teams_files_get_nothing_of_this_machine(many, project, own_home, skil
         ("", "", True, "Every skill stays on"),
         ('[[skills.config]]\nname = "code-review"\nenabled = false\n', "", True, "each request saves"),
         ("[skills]\ninclude_instructions = true\n", "", False, "you have set"),
+        ("mcp_servers = { docs = { url = 'x' } }  # ours\n\n# colours\n[tui]\ntheme = 'a'\n", "", True, "stays on"),
         ("", "--scope=user", False, "leaves out skills"),
         ("", "--keep-listing", False, "left whole"),
     ],
@@ -400,8 +401,9 @@ def test_codexs_long_listing(many, own_home, capsys, text, flags, is_dropped, sa
     assert setup(f"codex {flags}") == setup(f"codex {flags}") == 0
     expected = tomllib.loads(text).get("skills", {}) | ({"include_instructions": False} if is_dropped else {})
     assert read(path).get("skills", {}) == expected and capsys.readouterr().out.count(said) == 2
+    assert ("mcp_optional_startup_grace_ms" in read(path)) == is_dropped
     assert setup("codex --undo") == 0
-    assert path.read_text() == f'model = "a"\n{text}'
+    assert read(path) == tomllib.loads(f'model = "a"\n{text}') and path.read_text().count("#") == text.count("#")
 
 
 def test_what_the_host_saves_meanwhile_is_kept(own_home, monkeypatch, capsys):
