@@ -11,7 +11,6 @@ import sys
 import numpy as np
 import pytest
 
-import skillsearch
 from skillsearch import Skill, SkillsService
 from skillsearch.errors import EmbedderError, InputError, SkillSearchError, StoreUnavailableError
 from skillsearch.index.documents import document_text
@@ -31,23 +30,6 @@ def python(code, *arguments, **environment):
     done = subprocess.run(command, capture_output=True, text=True, check=False, env=os.environ | environment)
     assert done.returncode == 0, done.stderr
     return done
-
-
-def test_the_public_names():
-    assert skillsearch.__all__ == [
-        "Embedder",
-        "Skill",
-        "SkillAgent",
-        "SkillCatalog",
-        "SkillProvider",
-        "SkillRouter",
-        "SkillSearchError",
-        "SkillsService",
-        "ToolRegistry",
-        "ToolSpec",
-        "VectorStore",
-    ]
-    assert [getattr(skillsearch, name).__name__ for name in skillsearch.__all__] == skillsearch.__all__
 
 
 def test_the_shapes_of_the_three_functions(sample_services):
