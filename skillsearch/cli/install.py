@@ -20,11 +20,10 @@ _FORCE = "accept hidden text, and replace local edits after a backup"
 _OUTCOMES = {"failed": "would fail", "fork": "fork", "unchanged": "unchanged"}  # any other reads "would be ..."
 _EXPORT_FINDINGS = {
     "missing": ("is missing", "export"),
-    "stale": ("is stale: its original has changed", "export"),
+    "stale": ("is stale", "export"),
     "orphaned": ("is orphaned: its original is gone", "export"),
     "edited": ("has been edited", "export --force"),
     "foreign": ("was not put there by skillsearch", "export --force"),
-    "unreadable": ("cannot be checked", "export"),
 }
 
 
@@ -160,10 +159,11 @@ def _verify(options: argparse.Namespace) -> int:
         say(f"{skill['name']}: {dropped if skill['status'] == 'not-in-lock' else skill['status']}")
         _show_paths(changed=skill["changed"], missing=skill["missing"], added=skill["added"])
     for copy in result["exports"]:
-        if copy["status"] != "ok":
+        if "error" in copy:
+            say(f"an exported copy cannot be checked: {copy['error']}")
+        elif copy["status"] != "ok":
             finding, remedy = _EXPORT_FINDINGS[copy["status"]]
-            advice = copy.get("error") or f"run: {command(remedy)}"
-            say(f"{copy['name']}: the exported copy {copy['path']} {finding}; {advice}")
+            say(f"{copy['name']}: the exported copy {copy['path']} {finding}; run: {command(remedy)}")
     if good := sum(copy["status"] == "ok" for copy in result["exports"]):
         say(f"exported copies: {good} ok")
     if not result["skills"]:

@@ -165,10 +165,7 @@ def test_verify_covers_exported_copies(catalog, project, skills, run, run_json):
     assert status == 1 and [copy["status"] for copy in result["exports"]] == [
         copy["name"] for copy in result["exports"]
     ]
-    assert (
-        len(result["exports"]) == 5
-        and "is stale: its original has changed; run: skillsearch export\n" in run("verify")[1]
-    )
+    assert len(result["exports"]) == 5 and "is stale; run: skillsearch export\n" in run("verify")[1]
     assert run("export", "--force")[0] == run("verify")[0] == 0
 
 

@@ -85,8 +85,8 @@ def start_git(*arguments: str | Path, env: Mapping[str, str] | None = None) -> s
 def find_git() -> str:
     """Git's absolute path. Given a bare name, Windows would prefer a program in the working folder."""
     for folder in map(Path, os.get_exec_path()):
-        if folder.is_absolute() and (found := shutil.which(folder / GIT)):
-            return str(found)
+        if folder.is_absolute() and (found := shutil.which(str(folder / GIT))):
+            return found
     raise CatalogError("git was not found; install it and put it on the PATH")
 
 

@@ -196,7 +196,9 @@ class Installer:
         # The locked commit can outlive its branch and its folder, so only a timeout or a refusal ends it here.
         if isinstance(error := synced.get(locked.source), CatalogError) and not isinstance(error, GitError):
             raise error
-        package = self._packages.read(self._mirror(change.lock, locked), locked.commit, locked.path)
+        package = self._packages.read_locked(
+            self._mirror(change.lock, locked), locked.commit, locked.path, locked.sha256
+        )
         if package.entry.sha256 != locked.sha256:
             update = self._project.command("update")
             raise CatalogError(f"its files do not have the SHA-256 in the lock; to take them, run: {update}")
@@ -269,7 +271,7 @@ class Installer:
     def _base_files(self, mirror: Mirror | None, base: Locked | Provenance) -> Files:
         """The version that was edited; nothing if it cannot be had, so that every overlap is a conflict."""
         with suppress(CatalogError):
-            package = self._packages.read(mirror, base.commit, base.path)
+            package = self._packages.read_locked(mirror, base.commit, base.path, base.sha256)
             return package.files if package.entry.sha256 == base.sha256 else {}
         return {}
 

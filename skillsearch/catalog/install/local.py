@@ -63,7 +63,7 @@ def find_locked(project: Project, lock: Lock, text: str) -> str:
 def dropped_from_lock(project: Project, lock: Lock) -> list[str]:
     """The folders that an install wrote, and that no lock file names any more, as after a colleague's `remove`."""
     root = project.host_folder()
-    if not (project.lock_path.exists() and root.is_dir()):
+    if not (lock.as_read and root.is_dir()):  # a lock file that is absent or empty says nothing
         return []
     others = {*lock.skills}
     with suppress(CatalogError):  # a damaged file is reported by whatever needs it

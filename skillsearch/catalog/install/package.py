@@ -2,6 +2,7 @@
 
 import re
 import stat
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -67,6 +68,20 @@ class PackageReader:
         warnings = [f"skipped {name}: the source's .gitignore names it, or it may hold secrets" for name in ignored]
         note = Provenance(heading, mirror.source.url, commit, path)
         return _package(collector.files, mirror.source.name, note, collector.warnings + warnings)
+
+    def read_locked(self, mirror: Mirror | None, commit: str, path: str, sha256: str) -> Package:
+        """One exact version. If its commit is gone, as after a forced push, the newest one may have the same files."""
+        try:
+            return self.read(mirror, commit, path)
+        except CatalogError:
+            if mirror and (listing := mirror.listing()):
+                with suppress(CatalogError):
+                    files, entry, warnings = self.read(mirror, listing.commit, path)
+                    if entry.sha256 == sha256:
+                        del files[PROVENANCE]
+                        note = Provenance(INSTALLED, mirror.source.url, commit, path)
+                        return _package(files, entry.source, note, warnings)
+            raise
 
     def close(self) -> None:
         for objects in self._objects.values():

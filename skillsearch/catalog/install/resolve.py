@@ -81,7 +81,7 @@ class Resolver:
     def _resolve(self, text: str) -> list[ResolvedSkill]:
         prefix, _, wanted = text.partition("@")
         if prefix == BUILT_IN:
-            return self._choose([], wanted, with_built_in=True)
+            return [ResolvedSkill(wanted or text, text, wanted)]
         if is_skill_name(text):
             if (locked := self._lock.skills.get(folder_for(text))) and locked.source != BUILT_IN:
                 self._check_trust(self._sources.mirror(self._lock.sources[locked.source]), text)

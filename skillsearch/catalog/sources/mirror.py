@@ -109,7 +109,7 @@ class Mirror:
     def _fetch_newest(self) -> tuple[str, list[str]]:
         """The commit, and the paths that were left out of it."""
         folder, ref = self._folder, self.source.ref
-        if folder and folder.is_dir() and not any((folder / mark).exists() for mark in (".git", "HEAD")):
+        if folder and self._is_plain_folder():
             return self._commit_folder(folder)
         if re.fullmatch("[0-9a-fA-F]{40}", ref):
             if not self._has(ref):
@@ -118,6 +118,10 @@ class Mirror:
             self._fetch("--depth=1", f"+{ref or 'HEAD'}:refs/incoming")
             ref = "refs/incoming"
         return self._git("rev-parse", "--verify", f"{ref}^{{commit}}"), []
+
+    def _is_plain_folder(self) -> bool:
+        folder = self._folder
+        return bool(folder and folder.is_dir() and not any((folder / mark).exists() for mark in (".git", "HEAD")))
 
     def _commit_folder(self, folder: Path) -> tuple[str, list[str]]:
         if self.record.named_by != "user":
@@ -135,10 +139,11 @@ class Mirror:
         return commit, ignored.split("\0")[:-1]
 
     def _fetch_commit(self, commit: str) -> None:
-        try:
-            self._fetch("--depth=1", f"+{commit}:refs/pinned/{commit}")
-        except GitError:  # a server may hand out only the tips of its branches
-            self._fetch_history()
+        if not self._is_plain_folder():
+            try:
+                self._fetch("--depth=1", f"+{commit}:refs/pinned/{commit}")
+            except GitError:  # a server may hand out only the tips of its branches
+                self._fetch_history()
         if not self._has(commit):
             raise CatalogError(f"{self.source.url} does not have the commit {commit}; update to one that it has")
 

@@ -189,7 +189,7 @@ def test_only_what_an_install_wrote_counts_as_dropped_from_the_lock(catalog, ups
     Path(catalog.pull("pdf")["path"]).rename(skills / "pdf")
     assert catalog.pull_missing()["skills"] == [] and catalog.verify()["ok"]
     assert catalog.install("pdf")["status"] == "installed"
-    catalog.project.lock_path.unlink()
+    catalog.project.lock_path.write_text("")
     assert catalog.pull_missing()["skills"] == [] and (skills / "pdf").exists()
 
 

@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 
@@ -69,3 +70,18 @@ def test_a_skill_over_a_limit_is_refused(catalog, upstream, project, files):
     with pytest.raises(CatalogError, match="50 MB or 2,000 files"):
         catalog.install("pdf")
     assert not (project.path / ".claude").exists() and not lock_of(project)["skills"]
+
+
+def test_a_version_whose_commit_is_gone_is_restored_from_the_same_files(
+    catalog, tmp_path, own_home, write_skill, skills
+):
+    for name in ("bread", "jam"):
+        write_skill(tmp_path / "shelf", name)
+    catalog.install_many([f"{tmp_path / 'shelf'}@*"])
+    before = files_in(skills / "bread"), catalog.project.lock_path.read_bytes()
+    write_skill(tmp_path / "shelf", "jam", "Newer.")
+    shutil.rmtree(own_home / "cache")
+    shutil.rmtree(skills)
+    bread, jam = catalog.pull_missing()["skills"]
+    assert bread["status"] == "restored" and "does not have the commit" in jam["error"]
+    assert (files_in(skills / "bread"), catalog.project.lock_path.read_bytes()) == before
