@@ -37,7 +37,7 @@ from skillsearch.catalog.skill_files import (
 from skillsearch.catalog.sources.listing import Listing
 from skillsearch.catalog.sources.manager import Sources
 from skillsearch.catalog.sources.mirror import Mirror
-from skillsearch.catalog.sources.spec import BUILT_IN
+from skillsearch.catalog.sources.spec import BUILT_IN, Source
 from skillsearch.catalog.transaction import DRAFT_PREFIX, Transaction, current_lock, transaction
 from skillsearch.catalog.validation import check_new_name
 from skillsearch.errors import CatalogError, NotFoundError, SkillSearchError
@@ -73,7 +73,7 @@ class Installer:
         self._project, self._sources, self._fallback = sources.project, sources, fallback
         self._force, self._dry_run, self._policy = force, dry_run, policy
         self._packages = PackageReader()
-        self._mirrors: dict[str, Mirror] = {}
+        self._mirrors: dict[Source, Mirror] = {}
         self._added: set[str] = set()  # the identities of the sources that were put in the lock file
         self._written: list[tuple[SkillChange, Files]] = []
 
@@ -89,8 +89,11 @@ class Installer:
     def restore_all(self) -> BatchResult:
         """Make the skills folder match the lock file. One skill's failure does not hold up the others."""
         lock = current_lock(self._project)
-        wanted = (s for name, s in lock.skills.items() if not s.fork and digests_on_disk(self._folder(name)) != s.files)
+        wanted = [s for name, s in lock.skills.items() if not s.fork and digests_on_disk(self._folder(name)) != s.files]
         synced = self._sync(lock, wanted, PERSON.listing)
+        for skill in wanted:
+            if isinstance(synced.get(skill.source), Listing) and (mirror := self._mirror(lock, skill)):
+                self._packages.fetch(mirror, skill.commit)
         with closing(self._packages), transaction(self._project, self._dry_run) as change:
             results = self._each(change.lock, partial(self._restore, change, synced=synced))
             results += [self._remove_dropped(change, name) for name in dropped_from_lock(self._project, change.lock)]
@@ -445,9 +448,9 @@ class Installer:
     def _mirror(self, lock: Lock, locked: Locked) -> Mirror | None:
         if locked.source == BUILT_IN:
             return None
-        if locked.source not in self._mirrors:
-            self._mirrors[locked.source] = self._sources.mirror(lock.sources[locked.source])
-        return self._mirrors[locked.source]
+        if (source := lock.sources[locked.source]) not in self._mirrors:
+            self._mirrors[source] = self._sources.mirror(source)
+        return self._mirrors[source]
 
     def _folder(self, name: str) -> Path:
         return self._project.skills_folder() / name

@@ -46,8 +46,19 @@ class PackageReader:
 
     def __init__(self) -> None:
         self._objects: dict[Path, Objects] = {}
-        self._trees: dict[tuple[Path, str], Tree] = {}
+        self._trees: dict[tuple[Path, str], Tree | CatalogError] = {}
         self._ignored: dict[Path, list[str]] = {}
+
+    def fetch(self, mirror: Mirror, commit: str) -> Tree | CatalogError:
+        """The commit's files, or why they cannot be had. Each commit is tried once."""
+        key = mirror.repository, commit
+        if key not in self._trees:
+            try:
+                mirror.require(commit)
+                self._trees[key] = Tree(self._objects.setdefault(key[0], Objects(key[0])), commit)
+            except CatalogError as error:
+                self._trees[key] = error
+        return self._trees[key]
 
     def read(self, mirror: Mirror | None, commit: str, path: str, heading: str = INSTALLED) -> Package:
         """The skill at `path`, in a commit that is fetched if need be; with no mirror, the built-in one."""
@@ -58,12 +69,11 @@ class PackageReader:
             version = skill_digest(digests_of(files))[:COMMIT_CHARS]  # it has no commit, so its content stands in
             return _package(files, BUILT_IN, Provenance(heading, "skillsearch", version, path), [])
         repository = mirror.repository
-        if (repository, commit) not in self._trees:
-            mirror.require(commit)
-            self._trees[repository, commit] = Tree(self._objects.setdefault(repository, Objects(repository)), commit)
+        if isinstance(tree := self.fetch(mirror, commit), CatalogError):
+            raise tree
         if repository not in self._ignored:
             self._ignored[repository] = listing.ignored if (listing := mirror.listing()) else []
-        collector, prefix = _Collector(self._trees[repository, commit], path), join(path, "")
+        collector, prefix = _Collector(tree, path), join(path, "")
         ignored = [name.removeprefix(prefix) for name in self._ignored[repository] if name.startswith(prefix)]
         warnings = [f"skipped {name}: the source's .gitignore names it, or it may hold secrets" for name in ignored]
         note = Provenance(heading, mirror.source.url, commit, path)
