@@ -29,10 +29,14 @@ def open_ours(job: dict):
     return encoder.embed_query, encoder.embed_documents
 
 
-def open_sentence_transformers(name: str, query_tokens: int, document_tokens: int, query_prompt: str = ""):
+def open_sentence_transformers(name: str, query_tokens: int, document_tokens: int, query_prompt="", adapter=None):
     from sentence_transformers import SentenceTransformer
 
     model = SentenceTransformer(name, device="cpu", local_files_only=True, model_kwargs={"dtype": "float32"})
+    if adapter:
+        from training.model import merge_adapter
+
+        merge_adapter(model[0].auto_model, adapter)
 
     def encode(texts, tokens):
         model.max_seq_length = tokens
@@ -42,9 +46,9 @@ def open_sentence_transformers(name: str, query_tokens: int, document_tokens: in
 
 
 def open_original(job: dict):
-    from skillsearch.embedding.granite.pinned import DOCUMENT_TOKENS, MODEL, QUERY_PROMPT, QUERY_TOKENS
+    from skillsearch.embedding.granite.pinned import ADAPTER, DOCUMENT_TOKENS, MODEL, QUERY_PROMPT, QUERY_TOKENS
 
-    return open_sentence_transformers(MODEL, QUERY_TOKENS, DOCUMENT_TOKENS, QUERY_PROMPT)
+    return open_sentence_transformers(MODEL, QUERY_TOKENS, DOCUMENT_TOKENS, QUERY_PROMPT, ADAPTER)
 
 
 def open_usual(job: dict):

@@ -1,7 +1,9 @@
 """A ModernBERT with a low-rank adapter, which gives the unit vector of each text's first token."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
@@ -10,6 +12,19 @@ from transformers import AutoModel, AutoTokenizer
 from skillsearch.embedding.granite.pinned import DOCUMENT_TOKENS, QUERY_PROMPT, QUERY_TOKENS
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def merge_adapter(model: nn.Module, adapter: Path) -> nn.Module:
+    """Add an adapter to the weights of a ModernBERT, and drop the layers that it does not keep."""
+    changes = {key: torch.from_numpy(value) for key, value in np.load(adapter).items()}
+    for key, weight in model.state_dict().items():
+        name = key.removesuffix(".weight")
+        if name in changes:
+            weight += changes[name].float()
+        elif f"{name}:A" in changes:
+            weight += changes[f"{name}:B"].float() @ changes[f"{name}:A"].float()
+    model.layers = nn.ModuleList(model.layers[number] for number in changes["layers"])
+    return model
 
 
 class LowRank(nn.Module):

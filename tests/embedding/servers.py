@@ -43,7 +43,11 @@ class Hub(Handler):
         return body
 
     def do_GET(self):
-        self.wfile.write(self.do_HEAD())
+        body = self.do_HEAD()
+        if self.server.fault == "stall" and body:
+            self.server.stopping.wait()
+        else:
+            self.wfile.write(body)
 
 
 class Embeddings(Handler):

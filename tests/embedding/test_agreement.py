@@ -15,6 +15,7 @@ from skillsearch.embedding.factory import open_embedder
 from skillsearch.embedding.granite import build
 from skillsearch.embedding.granite.pinned import ADAPTER, ADAPTER_DIGEST, BUILD, DOCUMENT_TOKENS, MODEL, QUERY_TOKENS
 from skillsearch.embedding.granite.tokenizer import Tokenizer
+from training.model import merge_adapter
 
 QUERIES = [
     "how should I review a pull request?",
@@ -35,23 +36,10 @@ QUERIES = [
 PIECES = ["<|end|>", "<|reserved_200030|>", "<|other|>", "[MASK]", "'s", "'LL", " ", "\n", "\r\n", "_", "/", "é", "the"]
 
 
-def tune(model, adapter):
-    """Merge an adapter into a ModernBERT of transformers, and drop the layers that it does not keep."""
-    changes = {key: torch.from_numpy(value) for key, value in np.load(adapter).items()}
-    for key, weight in model.state_dict().items():
-        name = key.removesuffix(".weight")
-        if name in changes:
-            weight += changes[name].float()
-        elif f"{name}:A" in changes:
-            weight += changes[f"{name}:B"].float() @ changes[f"{name}:A"].float()
-    model.layers = torch.nn.ModuleList(model.layers[number] for number in changes["layers"])
-    return model
-
-
 @pytest.fixture(scope="module")
 def original():
-    model = SentenceTransformer(MODEL, device="cpu").float()
-    tune(model[0].auto_model, ADAPTER)
+    model = SentenceTransformer(MODEL, device="cpu", model_kwargs={"dtype": "float32"})
+    merge_adapter(model[0].auto_model, ADAPTER)
     return model
 
 
@@ -108,7 +96,7 @@ def test_documents_agree_in_a_batch_and_are_exactly_those_made_alone(encoder, or
 
 @pytest.fixture
 def tiny_original(tiny_model, tiny_adapter):
-    model = tune(AutoModel.from_pretrained(tiny_model).float(), tiny_adapter)
+    model = merge_adapter(AutoModel.from_pretrained(tiny_model).float(), tiny_adapter)
 
     def embed(text, budget):
         tokens = AutoTokenizer.from_pretrained(tiny_model)(text, truncation=True, max_length=budget).input_ids

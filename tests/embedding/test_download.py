@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from huggingface_hub import constants
@@ -38,6 +42,18 @@ def test_a_refused_connection_is_not_tried_again(point_hub_at, refusing_url, tmp
     monkeypatch.setattr("time.sleep", lambda _: pytest.fail("it waits to try again"))
     with pytest.raises(EmbedderError, match=r"cannot download.*HF_ENDPOINT"):
         open_embedder("default", tmp_path)
+
+
+def test_a_process_exits_without_waiting_for_its_download(hub, sample_skills, tmp_path):
+    hub.fault = "stall"
+    program = (
+        "import sys, threading; from skillsearch import SkillsService; started = threading.Event()\n"
+        "progress = lambda stage, *_: stage == 'download' and started.set()\n"
+        "print(SkillsService(sys.argv[1], progress=progress).load(timeout=0).mode, started.wait(100))"
+    )
+    settings = {"HF_ENDPOINT": hub.url, "HF_HUB_CACHE": str(tmp_path), "HF_HUB_DOWNLOAD_TIMEOUT": "1000"}
+    command = [sys.executable, "-c", program, sample_skills]
+    assert subprocess.check_output(command, env=os.environ | settings, text=True, timeout=200) == "keyword True\n"
 
 
 def test_offline_mode_makes_no_request(hub, tmp_path, monkeypatch):

@@ -36,8 +36,9 @@ def sessions(monkeypatch):
     """Records the sessions that queries and documents start, as (weak reference, whether packed)."""
     started, real = [], runtime.start_session
 
-    def start(*arguments, packed):
-        session = real(*arguments, packed=packed)
+    def start(graph, weights, threads, packed):
+        assert weights.is_file()  # mapped, not copied
+        session = real(graph, weights, threads, packed=packed)
         started.append((weakref.ref(session), packed))
         return session
 

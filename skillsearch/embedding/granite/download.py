@@ -42,6 +42,11 @@ def _download(name: str, progress: Progress) -> Path:
         def display(self, *_: Any, **__: Any) -> None:
             progress("download", int(self.n), int(self.total or self.n))
 
+        def update_transfer(self, *_: Any, **__: Any) -> None:
+            """Without these two, a Xet download would report a second count, of the bytes on the network."""
+
+        set_transfer_postfix_str = update_transfer
+
     try:  # one request with no retries, so that a machine without a network is told at once
         hub.get_hf_file_metadata(hub.hf_hub_url(MODEL, name, revision=REVISION))
         revision = REVISION
