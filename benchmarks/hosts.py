@@ -32,8 +32,7 @@ SKILLS, TURNS, NEEDING_TURNS = 200, 50, 10
 HOOK_WRAPPER = "\n\nUserPromptSubmit hook additional context: "  # what Claude Code puts before the hook's text
 ESTIMATE = """
 import json
-from skillsearch.cli.setup import SERVER_CHARS
-from skillsearch.hosts.listing import plan_trim
+from skillsearch.hosts.listing import SERVER_CHARS, plan_trim
 from skillsearch.loading.provider import FolderProvider
 trim = plan_trim("claude-code", FolderProvider(host="claude-code"), {}, False)
 print(json.dumps([trim.before, trim.after + SERVER_CHARS["claude-code"]]))

@@ -8,12 +8,10 @@ from skillsearch.cli.hook import add_offer_options, roots_in_project
 from skillsearch.cli.options import EVERY_SCOPE, Run, add_service_options, chosen_scopes, open_service
 from skillsearch.cli.output import say, say_text, warn
 from skillsearch.errors import InputError, needs_extra
-from skillsearch.hosts.listing import SHORT_LISTING_CHARS, Trim, plan_trim
+from skillsearch.hosts.listing import SERVER_CHARS, SHORT_LISTING_CHARS, Trim, plan_trim
 from skillsearch.hosts.setup import Setup
 from skillsearch.loading.hosts import CODEX, HOSTS, project_root
 from skillsearch.loading.provider import FolderProvider
-
-SERVER_CHARS = {"claude-code": 1_100, "codex": 300}  # what the MCP server adds to a request, by benchmarks.hosts
 
 
 def setup_command(parser: argparse.ArgumentParser) -> Run:

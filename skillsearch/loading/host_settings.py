@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from skillsearch._util.paths import StrPath
 from skillsearch.errors import InputError, SkillFileError
 from skillsearch.loading.hosts import in_home, project_levels
-from skillsearch.loading.io import SKILL_FILE, decode_text, read_regular_file
+from skillsearch.loading.io import SKILL_FILE, decode_text, read_regular_file, unify_newlines
 from skillsearch.skill import Notice
 
 HIDING_OVERRIDES = ("off", "user-invocable-only")
@@ -82,7 +82,7 @@ class _Settings:
             message = f"its settings for skills and plugins may be missed: {error}; {fix}"
             self.warnings.append(Notice(file, message, getattr(error, "lineno", 1)))
         with suppress(ValueError, RecursionError, InputError, SkillFileError):
-            return _table(_parse_leniently(decode_text(data), is_toml))
+            return _table(_parse_leniently(unify_newlines(decode_text(data)), is_toml))
         return {}
 
 
@@ -104,7 +104,7 @@ class ClaudeSettings(_Settings):
         rules = [rule for layer in self._layers for rule in _list(_table(layer.get("permissions")).get("deny"))]
         denied = [match[1] or "*" for rule in rules if (match := re.fullmatch(_DENY_RULE, str(rule).strip()))]
         # The host reads `deploy *` and `deploy:*` as a prefix, so they block `deploy-prod` too.
-        patterns = {re.sub(r"[ :]\*$", "*", rule.strip()) for rule in denied}
+        patterns = {re.sub(r"[\s:]\*$", "*", rule.strip()) for rule in denied}
         names = (name for name, state in self.merged("skillOverrides").items() if state in HIDING_OVERRIDES)
         return Switches(tuple(sorted(names)), tuple(sorted(patterns)))
 

@@ -127,6 +127,7 @@ def test_managed_settings_win_and_deny_rules_add_up(repo, own_home, tmp_path, wr
     "text",
     [
         '// ask first\n{"skillOverrides": {"a": "off"}}',
+        '// ask first\r{"skillOverrides": {"a": "off"}}',
         '/* it\'s "ours" {\n */ {"skillOverrides": /* here */ {"a": "off",},} // end',
         '# ask first\r\n{"url": "https://example.test/#x",\r\n"permissions": {"deny": ["Skill(a)", // why\r\n]}}',
         '{"skillOverrides": {"a": "off"}} /* never closed',
