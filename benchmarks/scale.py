@@ -4,8 +4,8 @@
 
 Past the data's own size, skills are copied with a tenth of their words changed. Queries use the real encoder, but the
 skills' vectors are random ones of the same width: "index with vectors" is all the work but the encoder's, which is the
-same for each skill. "The scan" is listing every file with its stat key. Memory is the peak resident size; for indexing,
-that of the worker processes is added.
+same for each skill. "The scan" is listing every file with its stat key. Memory is the peak resident size, with that
+of any worker processes. It is measured on Linux only.
 """
 
 import argparse
@@ -20,7 +20,7 @@ import threading
 import time
 import zlib
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
@@ -72,35 +72,31 @@ def multiply(skills, size):
         yield {"dir": skill["dir"] + suffix, "text": text}
 
 
-@contextmanager
-def workers_peaks():
-    """The peak memory of each child process, in MB, as last seen. Linux only."""
-    peaks, done = {}, threading.Event()
+def measure_load(service, name):
+    """The time of a first load, and the peak memory of this process together with its workers at the time."""
+    peaks, done = [], threading.Event()
 
-    def watch():
+    def sample():
         while not done.wait(0.2):
-            for file in Path("/proc/self/task").glob("*/children"):
-                with suppress(OSError, IndexError):
-                    for child in file.read_text().split():
-                        peaks[child] = (
-                            int(Path(f"/proc/{child}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
-                        )
+            with suppress(OSError, IndexError):  # a worker has just ended
+                files = Path("/proc/self/task").glob("*/children")
+                pids = ["self", *(pid for file in files for pid in file.read_text().split())]
+                statuses = [Path(f"/proc/{pid}/status").read_text() for pid in pids]
+                peaks.append(sum(int(status.split("VmHWM:")[1].split()[0]) for status in statuses) / 1024)
 
-    threading.Thread(target=watch, daemon=True).start()
-    yield peaks
+    threading.Thread(target=sample, daemon=True).start()
+    with service:
+        took = milliseconds(service.load)
     done.set()
+    return {f"{name}, ms": took, f"peak memory, {name}, MB": max([peak_megabytes() or 0, *peaks])}
 
 
 def measure_keyword_index(root, cache):
-    with SkillsService(root, cache, embedder=None) as service, workers_peaks() as workers:
-        figures = {"keyword index, ms": milliseconds(service.load)}
-    return figures | {"peak memory, keyword index, MB": (peak_megabytes() or 0) + sum(workers.values())}
+    return measure_load(SkillsService(root, cache, embedder=None), "keyword index")
 
 
 def measure_index_with_vectors(root, cache, work):
-    with SkillsService(root, cache, RandomVectors(work)) as service, workers_peaks() as workers:
-        figures = {"index with vectors, ms": milliseconds(service.load)}
-    return figures | {"peak memory, index with vectors, MB": (peak_megabytes() or 0) + sum(workers.values())}
+    return measure_load(SkillsService(root, cache, RandomVectors(work)), "index with vectors")
 
 
 def measure_answering(root, cache, work, sets):
@@ -116,18 +112,19 @@ def measure_answering(root, cache, work, sets):
 
 
 def measure_edits(root, cache, work):
-    """Each edit changes a description, so that the skill needs a new vector too."""
+    """Each edit changes a word near the start, so that the skill usually needs a new vector too."""
     reloads, beyond = [], []
     with SkillsService(root, cache, RandomVectors(work)) as service:
         service.load()
         for path in random.Random(0).choices(sorted(root.glob("*/SKILL.md")), k=EDITS):
             text = path.read_bytes()
-            for edited in (text.replace(b" the ", b" a ", 1) + b"\nOne more line.\n", text):
-                path.write_bytes(edited)
-                start = time.perf_counter()
-                scan_seconds = service._index.load(None).scan_seconds
-                reloads.append(1000 * (time.perf_counter() - start))
-                beyond.append(reloads[-1] - 1000 * scan_seconds)
+            path.write_bytes(text.replace(b" the ", b" a ", 1) + b"\nOne more line.\n")
+            start = time.perf_counter()
+            scan_seconds = service._index.load(None).scan_seconds
+            reloads.append(1000 * (time.perf_counter() - start))
+            beyond.append(reloads[-1] - 1000 * scan_seconds)
+            path.write_bytes(text)
+            service.load()
     return {"reload after one edit, ms": median(reloads), "the same beyond the scan, ms": median(beyond)}
 
 

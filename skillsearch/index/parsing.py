@@ -32,7 +32,7 @@ MAX_RUN_CHARS = 4_000_000  # a batch of large skills makes several runs
 MAX_HELD_BYTES = 16 << 20  # further runs go to the disk
 SKILLS_PER_WORKER = 1000  # fewer would be read before it had started
 WORKER_WAIT_S = 0.3  # about one batch
-MAX_WORKERS = 3  # each takes about 120 MB
+MAX_WORKERS = 3  # each takes up to 200 MB
 
 
 class Task(NamedTuple):
