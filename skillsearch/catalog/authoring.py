@@ -13,11 +13,12 @@ from skillsearch.catalog.project import Project
 from skillsearch.catalog.results import EditResult, EditStatus
 from skillsearch.catalog.skill_files import File
 from skillsearch.catalog.transaction import Transaction, transaction
-from skillsearch.catalog.validation import MAX_DESCRIPTION_CHARS, check_new_name, check_utf8
+from skillsearch.catalog.validation import check_new_name, check_utf8
 from skillsearch.errors import CatalogError, InputError, NotFoundError
 from skillsearch.frontmatter.fields import as_items, canonical, canonical_fields
 from skillsearch.loading.io import SKILL_FILE, read_skill_bytes
 from skillsearch.loading.skill_file import read_document
+from skillsearch.render import MAX_DESCRIPTION_CHARS
 from skillsearch.skill import Skill
 
 _OWN_FIELDS = ("name", "description")

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, cast
 
 from skillsearch._util.paths import StrPath
 from skillsearch.catalog.project import Project
-from skillsearch.catalog.validation import MAX_DESCRIPTION_CHARS, check_new_name, check_utf8
+from skillsearch.catalog.validation import check_new_name, check_utf8
 from skillsearch.errors import CatalogError, NotFoundError, SkillFileError, StateError
+from skillsearch.render import MAX_DESCRIPTION_CHARS
 from skillsearch.skill import Notice, Reading, Scan, Skill
 from skillsearch.state.learnings import LearningStore
 

@@ -5,9 +5,8 @@ import re
 from skillsearch._util.text import check_text
 from skillsearch.errors import InputError
 from skillsearch.loading.discovery import DEPENDENCY_FOLDERS
-from skillsearch.loading.lint import MAX_CHARS, name_fault
 
-MAX_NAME_CHARS, MAX_DESCRIPTION_CHARS = MAX_CHARS["name"], MAX_CHARS["description"]
+MAX_FOLDER_CHARS = 64  # the keys of a lock file depend on it
 MAX_BODY_CHARS = 1_000_000
 _WORD_BREAK = re.compile(r"[\s:-]+")
 WINDOWS_DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d) *(\..*)?")
@@ -23,7 +22,9 @@ def check_utf8(what: str, text: object, limit: int = MAX_BODY_CHARS, *, may_be_e
 
 def check_new_name(name: object) -> str:
     """A name that the open standard allows, and that every system takes for a folder."""
-    text = check_utf8("name", name, MAX_NAME_CHARS)
+    from skillsearch.loading.lint import MAX_CHARS, name_fault  # brings in the parser, which an agent may never need
+
+    text = check_utf8("name", name, MAX_CHARS["name"])
     if fault := name_fault(text):
         raise InputError(fault)
     if text != folder_for(text):
@@ -34,7 +35,7 @@ def check_new_name(name: object) -> str:
 def folder_for(name: str) -> str:
     """The folder for a skill: one harmless path component, whatever the name holds. It maps itself to itself."""
     spelled = name.lower().replace("+", " plus ").replace("#", " sharp ")  # or C, C++ and C# would share a folder
-    folder = re.sub(r"[^\w.]+", "-", spelled).lstrip("-.")[:MAX_NAME_CHARS].rstrip("-.") or "skill"
+    folder = re.sub(r"[^\w.]+", "-", spelled).lstrip("-.")[:MAX_FOLDER_CHARS].rstrip("-.") or "skill"
     if WINDOWS_DEVICE.fullmatch(folder) or folder in DEPENDENCY_FOLDERS:
         return folder_for(f"{folder.replace('.', '-')}-skill")
     return folder

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from skillsearch.catalog.git.objects import Node, TooLargeError, Tree, join
 from skillsearch.catalog.sources.spec import Source, is_plain_name
-from skillsearch.catalog.validation import MAX_DESCRIPTION_CHARS, folder_for, same_name
+from skillsearch.catalog.validation import folder_for, same_name
 from skillsearch.errors import NotFoundError, SkillFileError
 from skillsearch.loading.discovery import MAX_FOLDER_DEPTH, is_dependency_folder, why_not_searched
 from skillsearch.loading.hosts import PROJECT_FOLDERS
 from skillsearch.loading.io import MAX_FILE_BYTES, SKILL_FILE, is_skill_file
 from skillsearch.loading.skill_file import parse_skill
+from skillsearch.render import MAX_DESCRIPTION_CHARS
 from skillsearch.skill import Skill
 
 # A source is searched like a skills folder. It is also a repository, so these hidden folders are searched too.

@@ -15,10 +15,11 @@ from skillsearch.catalog.results import SourceHit, SourceSearchResult
 from skillsearch.catalog.sources.listing import Listing, SourceSkill, skill_id
 from skillsearch.catalog.sources.manager import Sources, installed_paths
 from skillsearch.catalog.sources.mirror import Mirror
-from skillsearch.catalog.validation import MAX_DESCRIPTION_CHARS, folder_for
+from skillsearch.catalog.validation import folder_for
 from skillsearch.errors import SkillFileError, SkillSearchError
 from skillsearch.loading.io import MAX_FILE_BYTES, SKILL_FILE
 from skillsearch.loading.skill_file import parse_skill
+from skillsearch.render import MAX_DESCRIPTION_CHARS
 from skillsearch.results import SearchHit, Status
 from skillsearch.service import SkillsService
 from skillsearch.skill import Reading, Scan
