@@ -1,6 +1,7 @@
 """The `hook` command. It always exits 0: status 2 blocks the user's prompt, and any other shows an error."""
 
 import argparse
+import atexit
 import gc
 import logging
 import os
@@ -62,6 +63,8 @@ def _exit_with_zero(status: int = 0, message: str | None = None) -> NoReturn:
 
 
 def _hook(options: argparse.Namespace) -> int:
+    if sys.argv[1:2] == ["hook"]:  # we own the process. The prompt would wait for the interpreter's teardown too
+        atexit.register(os._exit, 0)
     with _never_failing(), _without_gc():
         event = read_event(sys.stdin.buffer.read())
         options.for_host = options.for_host or guess_host(event)
