@@ -4,9 +4,9 @@ import os
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from ipaddress import ip_address
 from typing import Any
 
+from skillsearch._util.hostnames import is_loopback
 from skillsearch._util.process import PerProcess
 from skillsearch.errors import InputError, StoreError, StoreUnavailableError, needs_extra
 from skillsearch.stores.chroma import CONFIGURATION
@@ -30,7 +30,7 @@ class ChromaServer:
         self._token = os.environ.get(TOKEN_VARIABLE, "").strip()
         if not (self._token.isascii() and self._token.isprintable()):
             raise InputError(f"{TOKEN_VARIABLE} holds a line break or a character outside ASCII; set it again")
-        if self._token and self._url.scheme == "http" and not _is_loopback(self._url.host):
+        if self._token and self._url.scheme == "http" and not is_loopback(self._url.host):
             raise InputError(f"{TOKEN_VARIABLE} would travel unencrypted to {self._url}; use https, or unset it")
         self._client = PerProcess(self._connect)
         self._ids: dict[str, str] = {}
@@ -52,7 +52,7 @@ class ChromaServer:
 
     def _connect(self) -> httpx.Client:
         headers = {"Authorization": f"Bearer {self._token}", "X-Chroma-Token": self._token} if self._token else {}
-        direct = httpx.HTTPTransport() if _is_loopback(self._url.host) else None  # never through $HTTP_PROXY
+        direct = httpx.HTTPTransport() if is_loopback(self._url.host) else None  # never through $HTTP_PROXY
         return httpx.Client(base_url=self._url, headers=headers, transport=direct)
 
     def _post(self, path: str, body: Mapping[str, Any], timeout: float) -> httpx.Response:
@@ -96,9 +96,3 @@ def _parse(address: str) -> httpx.URL:
         if is_web and not (url.userinfo or url.query or url.fragment):
             return url
     raise InputError(f"name a Chroma server as 'chroma:http(s)://host:port', with any token in {TOKEN_VARIABLE}")
-
-
-def _is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ip_address(host).is_loopback
-    return host == "localhost"

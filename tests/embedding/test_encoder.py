@@ -2,7 +2,6 @@
 
 import errno
 import gc
-import os
 import shutil
 import threading
 import weakref
@@ -56,10 +55,9 @@ def test_a_damaged_file_is_an_error_without_download_and_otherwise_rebuilt(hub, 
     assert vectors_from(tmp_path / "cache") == vectors_from(tmp_path / "cache", download=False) == expected
 
 
-def test_an_earlier_releases_build_is_not_used_and_goes_once_old(hub, tmp_path):
+def test_an_earlier_releases_build_is_replaced(hub, tmp_path):
     (old := tmp_path / "encoder" / "v2").mkdir(parents=True)
     (old / f"{1:020}.arrays").write_bytes(b"the graph of another release")
-    os.utime(old, (0, 0))
     assert vectors_from(tmp_path) == vectors_from(tmp_path / "new")
     assert not old.exists()
 

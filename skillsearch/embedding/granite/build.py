@@ -41,12 +41,15 @@ def build_model(files: Mapping[str, Path]) -> tuple[dict[str, Pieces], dict[str,
     tables, settings = compile_tokenizer(files["tokenizer.json"].read_bytes())
     config, published = json.loads(files["config.json"].read_bytes()), _Safetensors(files["model.safetensors"])
     with np.load(pinned.ADAPTER) as file:
-        adapter = dict(file)
+        adapter: dict[str, Array] = dict(file)
 
     def tuned(name: str) -> Array:
         if name in adapter:
-            return published.read(name) + adapter[name].astype(np.float32)
-        return published.read(name) + adapter[f"{name}:B"].astype(np.float32) @ adapter[f"{name}:A"].astype(np.float32)
+            change = adapter[name].astype(np.float32)
+        else:
+            change = adapter[f"{name}:B"].astype(np.float32) @ adapter[f"{name}:A"].astype(np.float32)
+        weight: Array = published.read(name) + change
+        return weight
 
     def token_rows(first: int, count: int) -> Array:
         return quantise(published.read(TOKEN_TABLE, first, count), 127)[0]  # a norm follows, so no scale is needed

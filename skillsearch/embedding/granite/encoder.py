@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skillsearch._util.arrays import SUFFIX, ArrayFile, open_arrays, publish_or_keep
-from skillsearch._util.files import cache_lock, evict_unused
+from skillsearch._util.files import cache_lock
 from skillsearch._util.process import PerProcess
 from skillsearch.embedding.granite import pinned
 from skillsearch.embedding.granite.runtime import Runtime
@@ -66,11 +66,15 @@ class DefaultEncoder:
         with cache_lock(self._folder.with_suffix(".lock")):
             if file := open_arrays(self._folder, pinned.BUILD):  # another process has just built it
                 return file
+            import shutil
+
             from skillsearch.embedding.granite.build import build_model
             from skillsearch.embedding.granite.download import download_model
 
-            evict_unused(self._folder.parent)  # the builds of earlier releases
-            return publish_or_keep(self._folder, pinned.BUILD, *build_model(download_model(self._progress)))
+            arrays, settings = build_model(download_model(self._progress))
+            for earlier in range(pinned.BUILD):
+                shutil.rmtree(self._folder.with_name(f"v{earlier}"), ignore_errors=True)
+            return publish_or_keep(self._folder, pinned.BUILD, arrays, settings)
 
 
 def default_is_ready(cache_dir: Path) -> bool:

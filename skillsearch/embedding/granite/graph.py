@@ -37,7 +37,7 @@ class GraphBuilder:
     ) -> None:
         self._config, self._weight, self._layers, self._outliers = config, weight, layers, outliers
         self.weights = bytearray()
-        self.matrices: dict[str, tuple[int, int, int]] = {}  # each one's offset in the weights, rows and columns
+        self.matrices: dict[str, tuple[int, ...]] = {}  # each one's offset in the weights, rows and columns
         self._nodes: list[NodeProto] = []
         self._constants: dict[str, TensorProto] = {}
 
