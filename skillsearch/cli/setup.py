@@ -51,8 +51,8 @@ def _setup(options: argparse.Namespace) -> int:
 
     say(f"Indexed {report.skills:,} skills for {report.mode} search.")
     for path in setup.paths:
-        if path.exists():
-            say(f"{'Updated' if path in changed else 'Already set up:'} {path} ({setup.describe(path, trim.settings)})")
+        if (ours_there := setup.describe(path, trim.settings)) or path in changed:
+            say(f"{'Updated' if path in changed else 'Already set up:'} {path} ({ours_there or 'restored'})")
     for line in ["The listing of skills is left whole."] if options.keep_listing else _describe_trim(trim, host):
         say(line)
     if options.project and not shutil.which("skillsearch"):

@@ -166,11 +166,17 @@ def skill_lines(skills: Sequence[Skill], by_name: Sequence[bool]) -> dict[str, s
         note = "" if by_name[number] else FORK_ONLY if skill.fork else str(skill.path or "")
         for each in (note, note * skill.fork):  # without a path that is too long, skill_get still finds it
             chars = min(max(share - len(skill_line(skill.name, "", note=each)), MIN_SUMMARY_CHARS), MAX_SUMMARY_CHARS)
-            line = skill_line(skill.name, skill.description, chars, each)
+            line = skill_line(skill.name, _whole_sentences(skill.description, chars), chars, each)
             if (size := len(line.encode("utf-16-le")) // 2 + 1) <= room:  # as JavaScript counts
                 lines[skill.name], room = line, room - size
                 break
     return lines
+
+
+def _whole_sentences(text: str, max_chars: int) -> str:
+    """`text` up to its last sentence that fits, if that says enough."""
+    end = text.rfind(". ", max_chars // 2, max_chars + 1) if len(text) > max_chars else -1
+    return text[: end + 1] or text
 
 
 def _used_skill(use: Use, visible: Mapping[str, Skill]) -> str | None:

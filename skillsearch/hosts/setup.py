@@ -59,10 +59,11 @@ class Setup:
         return {file.path: file.render() for file in files if file.changed}
 
     def describe(self, path: Path, trim: listing.Settings) -> str:
-        """What we keep in one of `paths`, in words."""
+        """What we keep in one of `paths`, in words. Empty if nothing."""
         sections = ", ".join(section or ", ".join(values) for section, values in trim.items() if values)
+        sections += "; it is yours alone, so do not commit it" if sections and self._project else ""
         parts = [(self._servers, "MCP server"), (self._hooks, "hooks"), (self._listing, sections)]
-        return ", ".join(part for place, part in parts if place == path and part) or "nothing of ours"
+        return ", ".join(part for place, part in parts if place == path and part)
 
     def check(self, trim: listing.Settings | None) -> None:
         """Raise `InputError` now if any of the files could not be saved, so that none is."""

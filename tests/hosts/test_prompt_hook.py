@@ -80,6 +80,13 @@ def test_a_line_has_the_path_only_if_the_model_cannot_invoke_the_name(hook, proj
     assert context(hook(data(), ["--keyword", f"--root={skills}"])) == f"{HEADING}\n{line} ({path})"
 
 
+def test_a_long_description_ends_with_a_sentence_if_it_can():
+    first = "Inspects a beehive for varroa mites, and counts them on a sticky board."
+    skills = [Skill("a", f"{first} {'More ' * 30}"), Skill("b", f"Inspects. {'More ' * 30}")]
+    whole, cut = skill_lines(skills, [True, True]).values()
+    assert whole == f"- a: {first}" and cut.endswith("More More…")
+
+
 def test_how_many_it_adds(hook, project, skills, write_skill):
     for number in range(5):
         write_skill(skills, f"beehive-{number}", "Inspects a beehive for varroa mites. " + "And more. " * 100)
