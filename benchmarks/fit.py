@@ -1,221 +1,325 @@
-"""Fits the ranker's weights, and checks them on publishers left out of the fit.
+"""Fits the ranker's weights, and checks them on projects, turns and kinds of request that were left out of the fit.
 
-    python -m benchmarks.fit --data DIR --work SCRATCH [--write]
+    python -m benchmarks.fit --data DIR --work SCRATCH [--models keyword default other] [--write] [--check] [--ablate]
 
-It prints hit@1 in the fit and out of it, an ablation row for each feature, what the score floor keeps, and what
-skipping the encoder costs. `--write` saves the weights. The `tasks` set is never used.
+`--check` searches and offers through the service, first with the fitted weights, then with weights fitted without the
+request's publisher and without its part of the turns. `--ablate` drops each feature and each kind of request in turn.
+The `tasks`, `languages` and `pasted` sets are never fitted on.
 """
 
 import argparse
 import json
+import pickle
 import re
 import zlib
 from collections import defaultdict
-from functools import cache
+from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit, logit, softmax
+from scipy.special import expit, softmax
 
-from benchmarks.data import read_skills, write_skills
-from benchmarks.projects import LABELLED, Case, make_projects
+from benchmarks.data import write_skills
+from benchmarks.projects import LABELLED, NEGATIVES, make_projects
 from skillsearch import SkillsService
+from skillsearch.embedding.factory import open_embedder
 from skillsearch.ranking import ranker, weights
-from skillsearch.ranking.query import prose
-from skillsearch.ranking.semantic import SemanticQuery
+from skillsearch.ranking.request import as_request, read_request
+from skillsearch.skill import no_progress
 
-SILENCED = {"keyword": 0.80, "hybrid": 0.955}  # of small talk in small projects; keywords alone can tell less
-LOST = 0.005  # of right answers, to the judge of the subject. Losing one is a worse fault than a near miss
-FLOOR_WEIGHTS = {
-    "paraphrase": 3,  # few, and the hardest to keep
-    "large small talk": 0.3,  # thousands of skills do cover some of it
+OTHER_EMBEDDER = "sentence-transformers:sentence-transformers/all-MiniLM-L6-v2"
+# The share of real turns that get no offer, and of small talk that gets an empty search, in whole projects.
+SILENT = {"keyword": 0.88, "default": 0.965, "other": 0.93}
+EMPTY = {"keyword": 0.80, "default": 0.92, "other": 0.90}
+KIND_WEIGHTS = {
+    "paraphrase": 2,  # few, and the hardest to keep
+    "everyday": 3,
+    "traffic": 1.5,
+    "words": 0.3,  # only a search is worded like this
+    "off topic": 0.15,  # another publisher's request often does fit a whole project
+    "tiny off topic": 1,
+    "brief off topic": 0.5,
 }
-STRICT_FLOOR = 0.5
+MENU, FOLDS = 3, 4
 
 
-class Judged(NamedTuple):
-    case: Case
-    candidates: dict[str, ranker.Candidates]  # by mode
-    hits: dict[str, np.ndarray]
+class Row(NamedTuple):
+    """One case in one project, as ranked by the weights that stood."""
+
+    shape: str
+    fold: int  # of the project, or of the request's publisher in the large one
+    kind: str
+    part: int  # which half of the turns; -1 for a labelled request
+    features: np.ndarray | None  # candidates by features
+    hits: np.ndarray | None  # whether each candidate is relevant, best first
+    evidence: np.ndarray | None
+
+
+class Fit:
+    """The rows of one model, and the weights that some of them give."""
+
+    def __init__(self, model, rows):
+        self.model, self.rows = model, rows
+        self.shape, self.fold, self.kind, self.part = (np.array(column) for column in [*zip(*rows, strict=True)][:4])
+        self.found = np.array([row.hits is not None for row in rows])
+        self.wanted = ~np.isin(self.kind, NEGATIVES)
+        self.everything = self.kind != "pasted"
+        names = weights.CONFIDENCE[model]
+        self.evidence = np.array([row.evidence if row.hits is not None else np.zeros(len(names)) for row in rows])
+        self.in_menu = np.array([row.hits is not None and row.hits[:MENU].any() for row in rows])
+        self.ranked = np.flatnonzero(self.found & np.isin(self.kind, (*LABELLED, "everyday")) & (self.shape != "tiny"))
+        size = (len(self.ranked), 2 * ranker.CANDIDATES)
+        self.features = np.zeros((*size, len(weights.RANKING[model])), np.float32)
+        self.hits, self.padding = np.zeros(size, bool), np.full(size, -1e9, np.float32)
+        for number, row in enumerate(rows[index] for index in self.ranked):
+            count = len(row.hits)
+            self.features[number, :count] = row.features - row.features[0]
+            self.hits[number, :count], self.padding[number, :count] = row.hits, 0
+
+    def ranking(self, used, columns=slice(None)):
+        """A conditional logit over each request's candidates."""
+        kept = used[self.ranked] & self.hits.any(axis=1)
+        features, hits, padding = self.features[kept][:, :, columns], self.hits[kept], self.padding[kept]
+        flat, vector = features.reshape(-1, features.shape[2]), np.zeros(features.shape[2], np.float32)
+        for step in (0.6, 0.6, 0.6, 1, 1, 1, 1, 1):  # Newton's method
+            chances = softmax((flat @ vector).reshape(hits.shape) + padding, axis=1)
+            right = chances * hits + np.float32(1e-30) * hits
+            gradient = (chances - right / right.sum(axis=1, keepdims=True)).ravel() @ flat + 0.2 * vector
+            means = np.einsum("nc,ncf->nf", chances, features)
+            curvature = (flat * chances.reshape(-1, 1)).T @ flat - means.T @ means + 0.2 * np.eye(len(vector))
+            vector -= step * np.linalg.solve(curvature, gradient).astype(np.float32)
+        return vector.astype(float)
+
+    def confidence(self, used, columns=slice(None)):
+        """A logistic model of a request whose skill is in the menu against one that needs none; the search floor."""
+        counted = used * self.found * (self.in_menu | ~self.wanted)
+        counted = counted * [_weight(row) for row in self.rows]
+        evidence = self.evidence[:, columns]
+        vector = np.zeros(evidence.shape[1])
+        for _ in range(9):  # Newton's method
+            chances = expit(evidence @ vector)
+            curvature = (evidence.T * (counted * chances * (1 - chances))) @ evidence + np.eye(len(vector))
+            vector -= np.linalg.solve(curvature, evidence.T @ (counted * (chances - self.wanted)) + vector)
+
+        def quantile(kinds, share):
+            among = used & np.isin(self.kind, kinds) & (self.shape == "whole")
+            return np.quantile(np.where(self.found, evidence @ vector, -30)[among], share)
+
+        # The data's mix of requests is arbitrary, so the bias is set by how silent real turns should be.
+        has_traffic = (used & (self.kind == "traffic")).any()
+        vector[0] -= quantile("traffic" if has_traffic else "turns", SILENT[self.model])
+        return vector, float(expit(quantile("small talk", EMPTY[self.model])))
+
+    def install(self, used):
+        """Put weights fitted on the `used` rows in place."""
+        confidence, floor = self.confidence(used)
+        weights.SEARCH_FLOOR[self.model] = round(floor, 3)
+        for table, vector in ((weights.RANKING, self.ranking(used)), (weights.CONFIDENCE, confidence)):
+            table[self.model] = dict(zip(table[self.model], vector.round(3).tolist(), strict=True))
+
+    def without(self, fold, part):
+        return self.everything & (self.fold != fold) & (self.part != part)
+
+
+def _weight(row):
+    return KIND_WEIGHTS.get(f"{row.shape} {row.kind}", KIND_WEIGHTS.get(row.kind, 1))
+
+
+class Bench:
+    """Loads the projects for one model. Query vectors are kept on disk, since they take most of the time."""
+
+    def __init__(self, model, projects, work, other_embedder):
+        self.model, self._work, self._embedder = model, work, None
+        self.projects = [project for project in projects if model != "other" or project.shape != "large"]
+        # The publishers with the most requests go into different folds.
+        sizes = {project.publisher: len(project.cases) for project in reversed(projects) if project.publisher}
+        self._folds = {name: number % FOLDS for number, name in enumerate(sorted(sizes, key=sizes.get, reverse=True))}
+        if model != "keyword":
+            spec = "default" if model == "default" else other_embedder
+            self._embedder = _Remembering(open_embedder(spec, work / "cache", no_progress, download=True), work)
+
+    @contextmanager
+    def service(self, project):
+        key = zlib.crc32(json.dumps(project.skills).encode()) if project.shape != "large" else None
+        root = write_skills(project.skills, self._work / (f"projects/{key}" if key else "catalog"))
+        with SkillsService(root, self._work / "cache", self._embedder) as service:
+            service.load()
+            yield service, np.array([skill.path.parent.name for skill in service.skills.values()])
+
+    def place(self, project, case):
+        """The fold and the part of the turns that a case belongs to."""
+        part = int(case.fold[-1]) // 2 if case.fold.startswith("part") else -1
+        return self._folds.get(project.publisher or case.fold, FOLDS - 1 - part), part
+
+    def rows(self, kinds=None):
+        rows = []
+        for project in self.projects:
+            with self.service(project) as (service, dirs):
+                snapshot = service._index.current()
+                finder = ranker.Ranker(snapshot.lexicon, service._index.semantic(snapshot), None)
+                for case in project.cases:
+                    if kinds is None or case.kind in kinds:
+                        fold, part = self.place(project, case)
+                        found = finder.candidates(read_request(case.query) or as_request(case.query))
+                        rows.append(Row(project.shape, fold, case.kind, part, *self._arrays(found, dirs, case)))
+        self.save()
+        return rows
+
+    def save(self):
+        if self._embedder:
+            self._embedder.save()
+
+    def _arrays(self, found, dirs, case):
+        if not found:
+            return None, None, None
+        features = np.array([found.features[name] for name in weights.RANKING[self.model]]).T[found.order]
+        evidence = np.array([found.evidence[name] for name in weights.CONFIDENCE[self.model]], float)
+        return features, np.isin(dirs[found.rows[found.order]], case.relevant), evidence
+
+
+class _Remembering:
+    def __init__(self, embedder, work):
+        self.fingerprint, self.embed_documents, self._embedder = (
+            embedder.fingerprint,
+            embedder.embed_documents,
+            embedder,
+        )
+        self._file = work / f"queries-{zlib.crc32(self.fingerprint.encode())}.pickle"
+        self._vectors = pickle.loads(self._file.read_bytes()) if self._file.exists() else {}
+
+    def embed_query(self, text):
+        if text not in self._vectors:
+            self._vectors[text] = self._embedder.embed_query(text)
+        return self._vectors[text]
+
+    def save(self):
+        self._file.write_bytes(pickle.dumps(self._vectors))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--work", type=Path, required=True)
-    parser.add_argument("--write", action="store_true")
+    parser.add_argument("--models", nargs="+", choices=[*weights.RANKING], default=[*weights.RANKING])
+    parser.add_argument("--other-embedder", default=OTHER_EMBEDDER)
+    for flag in ("--write", "--check", "--ablate"):
+        parser.add_argument(flag, action="store_true")
     options = parser.parse_args()
-    projects = make_projects(read_skills(options.data), options.data)
-    embed = {}
-
-    def judge_all():
-        """Candidates are ordered and judged by the weights as they stand, so each step needs them anew."""
-        return [row for project in projects for row in judge(*project, options.work, embed)]
-
-    judged = judge_all()
-    for mode in weights.RANKING:
-        weights.RANKING[mode] = fit_order(judged, mode)
-        report_order(judged, mode)
-    judged = judge_all()
-    for mode in weights.RANKING:
-        weights.CONFIDENCE[mode] = fit_floor(judged, mode)
-    judged = judge_all()
-    for mode in weights.RANKING:
-        report_floor(judged, mode)
-    report_skipping(judged)
-    if options.write:
-        tables = [
-            f"RANKING: dict[str, dict[str, float]] = {_literal(weights.RANKING)}",
-            f"CONFIDENCE: dict[str, dict[str, dict[str, float]]] = {_literal(weights.CONFIDENCE)}",
-        ]
-        Path(weights.__file__).write_text(f'"""{weights.__doc__}"""\n\n' + "\n".join(tables) + "\n")
+    projects = make_projects(options.data)
+    for model in options.models:
+        bench = Bench(model, projects, options.work, options.other_embedder)
+        # Evidence is about the best candidate, so the order is fitted first.
+        first = Fit(model, bench.rows((*LABELLED, "everyday")))
+        vector = first.ranking(first.everything)
+        weights.RANKING[model] = dict(zip(weights.RANKING[model], vector.round(3).tolist(), strict=True))
+        fit = Fit(model, bench.rows())
+        if options.ablate:
+            ablate(fit)
+        if options.check:
+            check(bench, fit)
+        fit.install(fit.everything)
+        if options.write:
+            write_weights()
 
 
-def judge(skills, cases, work, embed):
-    root = work / ("catalog" if len(skills) > 1000 else f"projects/{zlib.crc32(json.dumps(skills).encode())}")
-    with SkillsService(write_skills(skills, root), cache_dir=work / "cache") as service:
-        service.load()
-        snapshot = service._index.current()
-        semantic = service._index.meanings(snapshot)
-        if not embed:
-            embed["query"] = cache(semantic.embed_query)
-        semantic.embed_query = embed["query"]
-        dirs = np.array([skill.path.parent.name for skill in service.skills.values()])
-        for case in cases:
-            words, _ = ranker.look_up(case.query, snapshot.lexicon)
-            meaning = SemanticQuery(prose(case.query), semantic)
-            rows = words.shortlist(ranker.LEXICAL_CANDIDATES, None)
-            both = np.union1d(rows, meaning.shortlist(ranker.SEMANTIC_CANDIDATES, None))
-            found = {"hybrid": ranker.Candidates(both, words, meaning)}
-            found |= {"keyword": ranker.Candidates(rows, words)} if len(rows) else {}
-            yield Judged(case, found, {mode: np.isin(dirs[found[mode].rows], case.relevant) for mode in found})
-
-
-def _ordering_data(judged, mode):
-    rows = [
-        row
-        for row in judged
-        if row.case.group.split()[-1] in LABELLED and row.case.group.split()[0] in ("large", "small")
+def write_weights():
+    tables = {"RANKING": "dict[str, float]", "CONFIDENCE": "dict[str, float]", "SEARCH_FLOOR": "float"}
+    lines = [
+        f"{name}: dict[str, {kind}] = {json.dumps(getattr(weights, name), indent=4)}" for name, kind in tables.items()
     ]
-    names = list(weights.RANKING[mode])
-    features = np.zeros((len(rows), ranker.LEXICAL_CANDIDATES + ranker.SEMANTIC_CANDIDATES, len(names)))
-    hits, padding = np.zeros(features.shape[:2], bool), np.full(features.shape[:2], -1e9)
-    for number, row in enumerate(rows):
-        if found := row.candidates.get(mode):
-            size = len(found.rows)
-            features[number, :size] = np.transpose([found.features[name] for name in names])
-            hits[number, :size], padding[number, :size] = row.hits[mode], 0
-    return rows, names, features, hits, padding
+    text = re.sub(r"(?<=[\d}])\n(?=\s*})", ",\n", "\n".join(lines))
+    Path(weights.__file__).write_text(f'"""{weights.__doc__}"""\n\n{text}\n')
 
 
-def _conditional_logit(features, hits, padding):
-    features, hits, padding = (array[hits.any(axis=1)] for array in (features, hits, padding))
-
-    def loss(vector):
-        chances = softmax(features @ vector + padding, axis=1)
-        right = (chances * hits).sum(axis=1, keepdims=True) + 1e-30
-        gradient = np.tensordot(chances - chances * hits / right, features, 2)
-        return -np.log(right).sum() + 0.05 * vector @ vector, gradient + 0.1 * vector
-
-    return minimize(loss, np.zeros(features.shape[2]), jac=True, method="L-BFGS-B").x
-
-
-def fit_order(judged, mode):
-    _, names, *data = _ordering_data(judged, mode)
-    return dict(zip(names, _conditional_logit(*data).round(3).tolist(), strict=True))
-
-
-def report_order(judged, mode):
-    rows, names, features, hits, padding = _ordering_data(judged, mode)
-    groups, publishers = (np.array([getattr(row.case, key) for row in rows]) for key in ("group", "publisher"))
-
-    def show(title, rank_scores):
-        first = hits[np.arange(len(hits)), (rank_scores + padding).argmax(axis=1)]
-        shares = [first.mean(), *(first[groups == group].mean() for group in sorted(set(groups)))]
-        print(f"| {title} |", " | ".join(f"{100 * share:.1f}" for share in shares), "|")
-
-    def left_out(features):
-        rank_scores = np.zeros(hits.shape)
-        for out in (publishers == publisher for publisher in set(publishers)):
-            rank_scores[out] = features[out] @ _conditional_logit(features[~out], hits[~out], padding[~out])
-        return rank_scores
-
-    print(f"\n| hit@1, {mode} | all |", " | ".join(sorted(set(groups))), "|")
-    show("fitted on all", features @ list(weights.RANKING[mode].values()))
-    show("each publisher left out", left_out(features))
-    for column, name in enumerate(names):
-        show(f"... without {name}", left_out(np.delete(features, column, axis=2)))
+def check(bench, fit):
+    """Print what the service answers, in the fit and left out of it."""
+    tables = (weights.RANKING, weights.CONFIDENCE, weights.SEARCH_FLOOR)
+    fitted = {}
+    for key in [None, *product(range(FOLDS), (0, 1))]:
+        fit.install(fit.everything if key is None else fit.without(*key))
+        fitted[key] = [table[fit.model] for table in tables]
+    tallies = defaultdict(lambda: defaultdict(list))
+    for project in bench.projects:
+        with bench.service(project) as (service, dirs):
+            folders = dict(zip(service.skills, dirs.tolist(), strict=True))
+            for case in (case for case in project.cases if case.kind != "words"):
+                fold, part = bench.place(project, case)
+                groups = [f"{project.shape} {case.kind}"]
+                if project.shape in ("whole", "large") and (case.relevant or case.kind == "traffic"):
+                    groups.append(f"{groups[0]}, {project.publisher or case.fold}")
+                for column, key in enumerate((None, (fold, max(part, 0)))):
+                    for table, values in zip(tables, fitted[key], strict=True):
+                        table[fit.model] = values
+                    for (name, value), group in product(_answers(service, folders, case).items(), groups):
+                        tallies[group][name, column].append(value)
+    bench.save()
+    print(f"\n{fit.model}: in the fit / left out")
+    for group, figures in sorted(tallies.items()):
+        names = dict.fromkeys(name for name, _ in figures)
+        cells = [f"{name} {np.mean(figures[name, 0]):.1f} / {np.mean(figures[name, 1]):.1f}" for name in names]
+        print(f"| {group} | {len(next(iter(figures.values())))} |", " | ".join(cells), "|")
 
 
-def _floor_data(judged, mode):
-    rows = [row for row in judged if mode in row.candidates]
-    groups = np.array([row.case.group for row in rows])
-    right = np.array([row.hits[mode][row.candidates[mode].order[0]] for row in rows])
-    return rows, groups, right
+def _answers(service, folders, case):
+    found = service.skill_search(case.query, 1, explain=True)["results"]
+    offered = {folders[hit["name"]] for hit in service.offer(case.query)["results"]}
+    if not case.relevant:
+        sure = bool(found) and found[0]["score"] >= 0.9
+        return {"silent": 100 * (not offered), "search empty": 100 * (not found), "scores 0.9": 100 * sure}
+    return {
+        "hit@1": 100 * any(folders[hit["name"]] in case.relevant for hit in found),
+        "offered": 100 * (not offered.isdisjoint(case.relevant)),
+        "menu": len(offered),
+        "by words alone": 100 * any(hit["explain"]["ranked_by"] == "words" for hit in found),
+    }
 
 
-def fit_floor(judged, mode):
-    """Logistic models of a request with a skill against small talk, and against another publisher's request.
+def ablate(fit):
+    """Print what each feature adds on left-out publishers, and how each kind of request fares when it is left out."""
 
-    Each is shifted so that the default floor silences enough small talk, and loses few right answers.
-    """
-    rows, groups, right = _floor_data(judged, mode)
-    names = list(rows[0].candidates[mode].evidence)
-    evidence = np.array([list(row.candidates[mode].evidence.values()) for row in rows])
-    wanted = np.array([bool(row.case.relevant) for row in rows])
-    counted = np.where(wanted & ~right, 0.25, 1)
-    for ending, weight in FLOOR_WEIGHTS.items():
-        counted[np.char.endswith(groups, ending)] *= weight
-    task, subject = (
-        _logistic(evidence, wanted, counted * (wanted | np.char.endswith(groups, against)))
-        for against in ("small talk", "off topic")
-    )
-    floor = logit(ranker.DEFAULT_FLOOR)
-    asked = sum(row.case.group == "small small talk" for row in judged)
-    task[0] += floor - np.sort((evidence @ task)[groups == "small small talk"])[-int(asked * (1 - SILENCED[mode]))]
-    subject[0] += floor - np.quantile((evidence @ subject)[right & (evidence @ task >= floor)], LOST)
-    judges = {"is a task": task, "is on the subject": subject}
-    return {judge: dict(zip(names, vector.round(3).tolist(), strict=True)) for judge, vector in judges.items()}
+    def order(columns, splits):
+        scores = np.zeros(fit.hits.shape)
+        for tested, used in splits:
+            scores[tested[fit.ranked]] = fit.features[tested[fit.ranked]][:, :, columns] @ fit.ranking(used, columns)
+        return fit.hits[np.arange(len(scores)), (scores + fit.padding).argmax(axis=1)]
 
+    def log_odds(columns, splits):
+        odds = np.full(len(fit.rows), -30.0)
+        for tested, used in splits:
+            odds[tested & fit.found] = fit.evidence[tested & fit.found][:, columns] @ fit.confidence(used, columns)[0]
+        return odds
 
-def _logistic(evidence, wanted, counted):
-    def loss(vector):
-        logits = evidence @ vector
-        error = counted @ (np.logaddexp(0, logits) - wanted * logits)
-        return error + 0.25 * vector @ vector, (counted * (expit(logits) - wanted)) @ evidence + 0.5 * vector
+    def kept(odds):
+        """The right answers that are offered, at the threshold that silences the usual share of turns."""
+        turns = (fit.shape == "whole") & (fit.kind == ("traffic" if "traffic" in fit.kind else "turns"))
+        return (odds > np.quantile(odds[turns], SILENT[fit.model]))[fit.in_menu & (fit.kind != "words")]
 
-    return minimize(loss, np.zeros(evidence.shape[1]), jac=True, method="L-BFGS-B").x
-
-
-def report_floor(judged, mode):
-    rows, groups, right = _floor_data(judged, mode)
-    scores = np.array([row.candidates[mode].confidence for row in rows])
-    answered, sure = scores >= ranker.DEFAULT_FLOOR, scores >= STRICT_FLOOR
-    print(f"\n| floor, {mode} | answered, % | right answers lost, % | the same two with min_score={STRICT_FLOOR} |")
-    for group in sorted(set(groups)):
-        total, inside = sum(row.case.group == group for row in judged), groups == group
-        tallies = (answered, right & ~answered, sure, right & ~sure)
-        print(f"| {group} |", " | ".join(f"{100 * flags[inside].sum() / total:.1f}" for flags in tallies), "|")
-
-
-def report_skipping(judged):
-    print("\n| lead | for each group: encoder skipped, % / change in hit@1 |")
-    for lead in sorted({0.6, 2.0, *ranker.DECISIVE_MARGINS.values()}):
-        tallies = defaultdict(list)
-        for row in judged:
-            if row.case.group.split()[-1] in LABELLED and row.case.group.split()[0] in ("large", "small"):
-                found = row.candidates.get("keyword")
-                skips = bool(found) and found.is_decisive(lead)
-                first = {mode: int(row.hits[mode][found.order[0]]) for mode, found in row.candidates.items()}
-                tallies[row.case.group].append((skips, first["keyword"] - first["hybrid"] if skips else 0))
-        shares = {group: 100 * np.mean(rows, axis=0) for group, rows in sorted(tallies.items())}
-        print(f"| {lead} |", " | ".join(f"{group} {a:.0f} / {b:+.1f}" for group, (a, b) in shares.items()), "|")
-
-
-def _literal(table):
-    return re.sub(r"(?<=[\d}])\n", ",\n", json.dumps(table, indent=4))
+    folds = [(fit.fold == fold, fit.without(fold, -2)) for fold in range(FOLDS)]
+    halves = [
+        ((fit.fold == fold) & (np.maximum(fit.part, 0) == part), fit.without(fold, part))
+        for fold, part in product(range(FOLDS), (0, 1))
+    ]
+    for title, names, measure in (
+        ("hit@1", [*weights.RANKING[fit.model]], lambda columns: order(columns, folds)),
+        ("right answers offered", [*weights.CONFIDENCE[fit.model]], lambda columns: kept(log_odds(columns, halves))),
+    ):
+        print(f"\n| {fit.model}, left out | {title} |\n| all features | {100 * measure(slice(None)).mean():.1f} |")
+        for dropped in (name for name in names if name != "bias"):
+            columns = [number for number, name in enumerate(names) if name != dropped]
+            print(f"| without {dropped} | {100 * measure(columns).mean():.1f} |")
+    print(f"\n| {fit.model} | hit@1 in the fit | with the kind left out | offered or silent in the fit | left out |")
+    for kind in sorted(set(fit.kind) - {"words"}):
+        tested = fit.kind == kind
+        splits = [[(tested, used)] for used in (fit.everything, fit.everything & ~tested)]
+        ranked, judged = tested[fit.ranked], tested & (fit.in_menu | ~fit.wanted)
+        cells = [f"{100 * order(slice(None), split)[ranked].mean():.1f}" if ranked.any() else "" for split in splits]
+        if kind != "small talk":  # the floor is set on it
+            cells += [
+                f"{100 * ((log_odds(slice(None), split) > 0) == fit.wanted)[judged].mean():.1f}" for split in splits
+            ]
+        print(f"| {kind} |", " | ".join(cells), "|")
 
 
 if __name__ == "__main__":

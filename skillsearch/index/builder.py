@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skillsearch._util.arrays import Array, ArrayFile, Pieces, UnmappedFile
-from skillsearch.index.documents import document_text, searchable_parts, vector_key
+from skillsearch.index.documents import description_length, document_text, searchable_parts, vector_key
 from skillsearch.index.segment import CARD_SEPARATOR, FIXED_COLUMNS, RAGGED_COLUMNS, TEXT_COLUMNS
 from skillsearch.index.terms import TermCounter, run_starts
 from skillsearch.ranking.analyzer import encode, squash, term_id, text_terms
@@ -39,6 +39,7 @@ def build_run(readings: Sequence[Reading], counter: TermCounter) -> dict[str, Ar
     arrays: dict[str, Array] = {
         "name_ids": np.array([term_id(squash(skill.name)) for skill in skills], np.uint64),
         "name_terms": np.array([min(len(set(text_terms(skill.name))), 255) for skill in skills], np.uint8),
+        "description_lengths": np.array([description_length(skill) for skill in skills], np.uint16),
         "restricted": np.array([skill.hidden or skill.session_id is not None for skill in skills], np.bool_),
         "fork": np.array([skill.fork for skill in skills], np.bool_),
         "vector_keys": np.array([vector_key(document_text(skill)) for skill in skills], "S32"),

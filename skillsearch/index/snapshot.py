@@ -55,6 +55,7 @@ class Snapshot:
             self.column("name_ids"),
             self.column("name_terms"),
             body_bytes.astype(np.uint32).take(slots),
+            self.column("description_lengths"),
         )
         self.restricted: NDArray[np.bool_] = self.column("restricted")  # hidden, or one session's
         self.fork: NDArray[np.bool_] = self.column("fork")

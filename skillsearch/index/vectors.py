@@ -19,14 +19,14 @@ from skillsearch.embedding.factory import check_spec, default_is_ready, open_emb
 from skillsearch.errors import EmbedderError, SkillSearchError, StoreError, StoreUnavailableError
 from skillsearch.index.documents import document_text, vector_key
 from skillsearch.index.snapshot import Snapshot
-from skillsearch.ranking.semantic import SMALL_TALK, SemanticIndex
+from skillsearch.ranking.semantic import SAMPLE_TEXTS, SemanticIndex
 from skillsearch.skill import Progress
 from skillsearch.stores.base import Keys, Prunable, Vectors, VectorStore, batches
 from skillsearch.stores.factory import open_store
 
 logger = logging.getLogger(__name__)
 
-SAMPLE_KEYS = [vector_key(f"query\0{text}") for text in SMALL_TALK]
+SAMPLE_KEYS = [vector_key(f"query\0{text}") for text in SAMPLE_TEXTS]
 # Batches grow while they are quick, and stay short enough that closing never waits long for one.
 FIRST_BATCH, LARGEST_BATCH, QUICK_BATCH_S = 16, 256, 0.25
 KEYS_PER_LOOKUP = 2000
@@ -49,7 +49,7 @@ class VectorBuilder:
         samples = None if vectors is None else self._store.select(self.space, SAMPLE_KEYS, f"samples {self.space}")
         if vectors is None or samples is None:
             return None
-        return SemanticIndex(self.embed_query, vectors, samples.vectors(np.arange(len(SAMPLE_KEYS))))
+        return SemanticIndex(self.embed_query, vectors, samples.vectors(np.arange(len(SAMPLE_KEYS))), self.space)
 
     def build(self, snapshot: Snapshot, index_key: str, stop: threading.Event) -> SemanticIndex | None:
         """Embed what is missing, then select. Each batch is stored as it is made, so an interrupted build resumes."""
@@ -72,7 +72,7 @@ class VectorBuilder:
 
     def _embed_samples(self, stop: threading.Event) -> None:
         if missing := self._missing(SAMPLE_KEYS):
-            texts = dict(zip(SAMPLE_KEYS, SMALL_TALK, strict=True))
+            texts = dict(zip(SAMPLE_KEYS, SAMPLE_TEXTS, strict=True))
             vectors = [self.embed_query(texts[key]) for key in missing if not stop.is_set()]
             if not stop.is_set():
                 self._store.put(self.space, missing, np.array(vectors))

@@ -23,6 +23,7 @@ _SEPARATORS = bytes(byte if byte > 127 or chr(byte).isalnum() or byte in b"+#" e
 _UNSPACED = "\u0e00-\u0e7f\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7a3\U00020000-\U0002fa1f"
 _PIECE = r"[^\W_]+(?:\+\+|(?<=\b[a-zA-Z])#)?"  # keeps C++ and C# apart from C
 _HUMPS = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]?[a-z]+\d*|[A-Z]+(?![a-z])\d*|\d+")
+_ACRONYM_PLURAL = re.compile(r"[A-Z]{2,5}s|[b-df-hj-np-rtv-xz]{3,4}s")
 _local = threading.local()
 
 
@@ -99,6 +100,8 @@ def _spaced_terms(word: str) -> list[str]:
     if len(word) > MAX_TERM_CHARS:
         return []
     folded = word.casefold()
+    if folded[-1] == "s" and _ACRONYM_PLURAL.fullmatch(word):  # the stemmer keeps an s that follows no vowel
+        return [stem(folded[:-1])]
     terms = [] if folded in ENGLISH else [stem(folded)]
     if word[1:] != folded[1:] and not word.isupper() and word.isascii() and len(humps := _HUMPS.findall(word)) > 1:
         terms += [stem(part) for hump in humps if len(part := hump.lower()) > 1 and part not in ENGLISH]

@@ -1,4 +1,4 @@
-"""What the words of a query say about each skill."""
+"""Lexical matching: what the words of a query say about each skill."""
 
 import math
 from collections.abc import Callable
@@ -11,14 +11,16 @@ from numpy.typing import NDArray
 from skillsearch.ranking.bm25 import Floats, idf
 from skillsearch.ranking.passages import MAX_PASSAGES
 from skillsearch.ranking.postings import FULL, Postings
-from skillsearch.ranking.query import Query
+from skillsearch.ranking.query import Query, Term
 from skillsearch.stores.base import Rows
 
-HEAD_RARITY = 0.3  # the part of a term's weight that comes from how few descriptions use it
+HEAD_SHARE = 0.3  # of a term's document frequency, the part that counts only names, descriptions and keywords
+CATALOG_IDF, GENERAL_IDF = 0.7, 0.18  # a term's weight mixes its rarity in this catalog and among skills in general
+PRIOR_SKILLS = 16  # counted as lacking every term, so that IDF means something in a catalog of one skill
+TYPICAL_IDF = 5
 POSTINGS_BUDGET = 12_000  # commoner terms than fit in it do not pick candidates, though they score them
-LISTED_ONLY = 0.3  # for a skill that has the query's words only in bare lists or repeats, as a stuffed body does
-TINY_BODY_BYTES = 2000
-TYPED_TERMS = 12  # by emphasis; past it, a request is more and more what was pasted, which no skill need cover
+STUFFING_PENALTY = 0.3  # for a skill that has the query's words only in bare lists or in repeated text
+SHORT_BODY_BYTES, SHORT_DESCRIPTION_CHARS = 2000, 50
 
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little").astype(np.float32)
 
@@ -30,38 +32,44 @@ class LexicalIndex(NamedTuple):
     name: Callable[[int], str]
     description: Callable[[int], str]
     name_ids: NDArray[np.uint64]  # of the squashed name
-    name_terms: NDArray[np.uint8]
+    name_terms: NDArray[np.uint8]  # how many distinct terms the name has
     body_bytes: NDArray[np.uint32]
+    description_lengths: NDArray[np.uint16]
 
 
 class LexicalQuery:
-    """One query's terms, looked up. Its arrays have one entry for each term, then each pair, that the catalog holds."""
+    """A query's terms, looked up. `weights` has an entry for each term, then each pair, that the catalog holds."""
 
     def __init__(self, query: Query, lexicon: LexicalIndex) -> None:
-        self.lexicon, postings, skills = lexicon, lexicon.postings, len(lexicon.name_ids)
+        self.query, self.lexicon, skills = query, lexicon, len(lexicon.name_ids) + PRIOR_SKILLS
         ids = [*(term.id for term in query.terms), *query.pairs]
-        df, head_df, max_tf = (values.tolist() for values in postings.statistics(ids))
-        known = [*map(bool, df)]
-        self.terms = [*compress(query.terms, known)]
-        self.unknown = [term for term, is_known in zip(query.terms, known, strict=False) if not is_known]
+        df, head_df, max_tf = (values.tolist() for values in lexicon.postings.statistics(ids))
+        self.terms = [*compress(query.terms, df)]
+        self.unknown = [term for term, skills_with_it in zip(query.terms, df, strict=False) if not skills_with_it]
         count = len(self.terms)
         # There are few terms, so plain Python is quicker than arrays here.
-        emphases = [*(term.emphasis for term in query.terms), *query.pairs.values()]
-        weights = [
-            emphasis * idf(holders ** (1 - HEAD_RARITY) * (heads + 0.5) ** HEAD_RARITY, skills)
-            for emphasis, holders, heads in zip(emphases, df, head_df, strict=True)
-            if holders
+        idfs = [
+            idf(anywhere ** (1 - HEAD_SHARE) * (in_head + 0.5) ** HEAD_SHARE, skills)
+            for anywhere, in_head in zip(df, head_df, strict=True)
+            if anywhere
         ]
-        self._ids = [*compress(ids, known)]
-        self._lists = [*zip(self._ids[:count], filter(None, df), weights, strict=False)]
-        self.weights = np.array(weights) / (math.hypot(*weights[:count]) + 1)  # so that long and short queries compare
-        self.opens = count > 0 and known[0]
-        self.is_foreign = query.is_foreign
-        # How far the query's words are ones that some skill is about, from 0 to 1. Low, and meaning must lead.
-        self.term_strength: float = sum(max_tf[: len(query.terms)]) / FULL / max(len(query.terms), 1)
+        weights = [
+            term.emphasis * (CATALOG_IDF * rarity + GENERAL_IDF * term.general_idf)
+            for term, rarity in zip(self.terms, idfs, strict=False)
+        ]
+        pair_emphases = compress(query.pairs.values(), df[len(query.terms) :])
+        self._ids = [*compress(ids, df)]
+        self._lists = [*zip(self._ids, filter(None, df), weights, strict=False)]
+        norm = math.hypot(*weights) + 1  # so that long and short queries compare
+        weights += [emphasis * rarity for emphasis, rarity in zip(pair_emphases, idfs[count:], strict=True)]
+        self.weights = np.array(weights) / norm
+        self.length = sum([term.emphasis for term in query.terms])
+        # From 0 to 1: how far the query's words are ones that some skill is about.
+        strengths = [term.emphasis * tf for term, tf in zip(query.terms, max_tf, strict=False)]
+        self.term_strength: float = sum(strengths) / FULL / (self.length or 1)
 
     def shortlist(self, count: int, visible: NDArray[np.bool_] | None) -> Rows:
-        """The best `count` rows by BM25F."""
+        """The best `count` rows by BM25F, in order of row."""
         postings, budget = self.lexicon.postings, float(POSTINGS_BUDGET)
         if visible is not None:  # a narrow view may hold none of the skills that have the rare terms
             budget *= len(visible) / max(int(np.count_nonzero(visible)), 1)
@@ -78,61 +86,69 @@ class LexicalQuery:
 
     def examine(self, rows: Rows) -> "LexicalFeatures":
         """Look each term and pair up in these rows."""
-        evidence = self.lexicon.postings.examine(self._ids, rows)
-        return LexicalFeatures(self, rows, evidence["tf"] > 0, evidence[: len(self.terms)])
+        return LexicalFeatures(self, rows, self.lexicon.postings.examine(self._ids, rows))
 
 
 class LexicalFeatures:
-    """The evidence for some candidates: `held` and `evidence` have a column for each."""
+    """The lexical features of some candidates. Each candidate is a column."""
 
-    def __init__(self, search: LexicalQuery, rows: Rows, held: NDArray[np.bool_], evidence: NDArray[np.void]) -> None:
-        self._search, self._held = search, held
-        count, lexicon = len(search.terms), search.lexicon
-        self._weights = weights = search.weights[:count]
-        bits = _BITS.take(evidence["passages"].copy().view(np.uint8), axis=0)
-        passages = np.einsum("t,tp->p", weights.astype(np.float32), bits.reshape(count, len(rows) * MAX_PASSAGES))
-        self._passages = passages.reshape(len(rows), MAX_PASSAGES)
-        wholes, heads, in_name, in_prose = evidence.view(np.uint8).reshape(count, len(rows), 8).T[:4].astype(np.float64)
-        in_head = np.sign(heads) @ weights
-        self._strength = wholes @ weights / FULL
+    def __init__(self, query: LexicalQuery, rows: Rows, evidence: NDArray[np.void]) -> None:
+        count, lexicon = len(query.terms), query.lexicon
+        self._query, self._held, self._weights = query, evidence["tf"] > 0, query.weights[:count]
+        evidence = evidence[:count]
+        bits = _BITS.take(evidence["passages"].copy().view(np.uint8), axis=0).reshape(count, len(rows) * MAX_PASSAGES)
+        self._passages = np.einsum("t,tp->p", self._weights.astype(np.float32), bits).reshape(len(rows), MAX_PASSAGES)
+        fields = evidence.view(np.uint8).reshape(count, len(rows), 8).T[:4].astype(np.float64)
+        self._tf, self._head_tf, self._in_name, in_prose = fields[0] / FULL, fields[1], fields[2], fields[3]
         ones = np.ones(count)
-        self._passage = np.maximum(self._passages.max(axis=1), in_head)
-        trust = np.where(in_prose @ ones, 1, LISTED_ONLY)
+        self._penalty = np.where(in_prose @ ones, 1, STUFFING_PENALTY)
+        self.bm25f: Floats = self._tf @ self._weights * self._penalty
+        best_passage, in_head = self._passages.max(axis=1) * self._penalty, np.sign(self._head_tf) @ self._weights
+        has_first_word = count > 0 and query.terms[0] is query.query.terms[0]
         self.features: dict[str, Floats] = {
-            "bm25f": self._strength * trust,
-            "passage": self._passage * trust,
-            "pairs": search.weights[count:] @ held[count:],
-            "opening": heads[:, 0] / FULL if search.opens else np.zeros(len(rows)),
-            "unasked name": lexicon.name_terms.take(rows) - in_name @ ones,
-            "length": np.log1p(lexicon.body_bytes[rows] / TINY_BODY_BYTES),
+            "bm25f": self.bm25f,
+            "words_in_passage": best_passage,
+            "words_in_head": in_head,
+            "words_together": np.maximum(best_passage, in_head),
+            "word_pairs": query.weights[count:] @ self._held[count:],
+            "first_word": self._head_tf[:, 0] / FULL if has_first_word else np.zeros(len(rows)),
+            "unmatched_name": lexicon.name_terms.take(rows) - self._in_name @ ones,
+            "body_length": np.log1p(lexicon.body_bytes[rows] / SHORT_BODY_BYTES),
+            "description_length": np.log1p(lexicon.description_lengths[rows] / SHORT_DESCRIPTION_CHARS),
         }
 
-    def absolute_features(self, column: int) -> dict[str, float]:
-        """Evidence that a candidate fits at all. Most needs no catalog statistics, which may be thin."""
-        search = self._search
-        asked = sum(term.emphasis for term in (*search.terms, *search.unknown))
-        held = sum(term.emphasis for term in compress(search.terms, self._held[:, column].tolist()))
+    def distinctive(self, shares: Floats) -> Floats:
+        """BM25F in which a term counts less the more the leading candidates all have it. `shares` sum to one."""
+        scores: Floats = self._tf @ (self._weights * (1 - shares @ self._tf)) * self._penalty
+        return scores
+
+    def evidence(self, column: int) -> dict[str, float]:
+        """Signs that a candidate fits at all. Most use no statistics of the catalog, which may be tiny."""
+        query, count = self._query, len(self._query.terms)
+        content = np.array([term.emphasis * term.general_idf for term in query.terms]) / TYPICAL_IDF
+        unknown = sum([term.emphasis * term.general_idf for term in query.unknown]) / TYPICAL_IDF
         return {
-            "word strength": float(self._strength[column]),
-            "best passage": float(self._passage[column]),
-            "coverage": held / (asked or 1),
-            "word pairs": math.log1p(np.count_nonzero(self._held[len(search.terms) :, column])),
-            "query length": math.log1p(asked),
-            "pasted text": math.log(max(asked / TYPED_TERMS, 1)),
-            "body length": float(self.features["length"][column]),
-            "other language": search.is_foreign,
-            "catalog size": math.log(len(search.lexicon.name_ids)),
+            **{name: float(self.features[name][column]) for name in ("bm25f", "words_together", "description_length")},
+            "matched": math.log1p(content @ self._tf[column] * self._penalty[column]),
+            "matched_in_head": math.log1p(content @ np.sign(self._head_tf[column])),
+            "matched_in_name": math.log1p(content @ self._in_name[column]),
+            "matched_pairs": math.log1p(np.count_nonzero(self._held[count:, column])),
+            "unmatched": math.log1p(unknown + content @ ~self._held[:count, column]),
+            "query_length": math.log1p(query.length),
+            "other_language": query.query.is_foreign,
+            "catalog_size": math.log(len(query.lexicon.name_ids)),
         }
 
     def best_passages(self) -> list[int]:
+        """For each column, the number of the passage that has most of the query."""
         numbers: list[int] = self._passages.argmax(axis=1).tolist()
         return numbers
 
-    def terms_held(self, columns: list[int]) -> list[list[str]]:
+    def matched_terms(self, columns: list[int]) -> list[list[Term]]:
         """For each column, the terms that it holds, weightiest first."""
-        terms = self._search.terms
+        terms = self._query.terms
         order = (-self._weights).argsort(kind="stable").tolist()
-        return [[terms[term].text for term in order if held[term]] for held in self._held.T[columns].tolist()]
+        return [[terms[term] for term in order if held[term]] for held in self._held.T[columns].tolist()]
 
 
 def _highest(scores: NDArray[np.number], count: int) -> Rows:

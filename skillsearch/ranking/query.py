@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
+from skillsearch.ranking import vocabulary
 from skillsearch.ranking.analyzer import (
     encode,
     is_unspaced,
@@ -15,16 +16,18 @@ from skillsearch.ranking.analyzer import (
     term_id,
     word_terms,
 )
-from skillsearch.ranking.stopwords import other_function_words
+from skillsearch.ranking.request import Request
+from skillsearch.ranking.stopwords import other_stop_words
 
-CODE_EMPHASIS = 0.2  # pasted code says what the request is about far less than the words around it
+# For each part of a request: the emphasis of a word, and the most that all of its words may add up to.
+ASK, BACKGROUND, MENTIONS, PASTED = (1.0, 1000), (0.7, 20), (0.5, 4), (0.2, 1.5)
 UNSPACED_EMPHASIS = 0.35  # overlapping pairs of characters count each word several times
-OPENING_TERMS = 8  # the request usually comes first and its details after: emphasis fades toward a half
+NUMBER_EMPHASIS = 0.5
+RECALL_POWER = 0.4
+FADE_TERMS = 8  # the subject usually comes first and its details after: emphasis fades toward a half
 MAX_CACHED_BYTES = 24  # a longer "word" is mostly a whole sentence of a script without spaces, and never comes again
 
-_FENCED = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
-_FOREIGN = re.compile(r"[^\W\x00-\x7f]")
-_CODE = re.compile(rf"({_FENCED.pattern}|`[^`\n]*`)", re.DOTALL)
+_NON_ASCII_LETTER = re.compile(r"[^\W\x00-\x7f]")
 
 
 class Term(NamedTuple):
@@ -32,6 +35,7 @@ class Term(NamedTuple):
     text: str
     word: bytes  # as typed
     emphasis: float
+    general_idf: int  # among skills in general, whatever this catalog holds
 
 
 class Query(NamedTuple):
@@ -40,33 +44,49 @@ class Query(NamedTuple):
     is_foreign: bool  # it is not in English, so it may share few words with the skill that fits
 
 
-def parse_query(text: str, corrections: Mapping[bytes, bytes] | None = None) -> Query:
-    pieces = _CODE.split(text) if "`" in text else [text]
+def parse_query(request: Request, corrections: Mapping[bytes, bytes] | None = None) -> Query:
+    """The terms of a request, each with the emphasis of the part that it is in. `corrections` replaces whole words."""
     terms: dict[int, Term] = {}
-    sequence: list[int] = []
-    is_foreign = not text.isascii() and _FOREIGN.search(text) is not None
-    for number, piece in enumerate(pieces):
-        setting = CODE_EMPHASIS if number % 2 else 1
-        words = split_words(encode(plain_punctuation(piece)))
-        if not number % 2 and (idle := other_function_words(words)):
-            words, is_foreign = [word for word in words if word not in idle], True
-        for word in [corrections.get(word, word) for word in words] if corrections else words:
-            for id_, term, emphasis in (_analyze_cached if len(word) <= MAX_CACHED_BYTES else _analyze)(word):
-                emphasis *= setting * (0.5 + 0.5 / (1 + len(sequence) / OPENING_TERMS))
-                if id_ not in terms or terms[id_].emphasis < emphasis:
-                    terms[id_] = Term(id_, term, word, emphasis)
-                sequence.append(id_)
-    pairs = {pair_id(left, right): terms[left].emphasis + terms[right].emphasis for left, right in pairwise(sequence)}
-    return Query(list(terms.values()), pairs, is_foreign)
+    sequences: list[list[int]] = []
+    is_foreign = not request.text.isascii() and _NON_ASCII_LETTER.search(request.text) is not None
+    parts = (
+        (request.ask, ASK),
+        (request.background, BACKGROUND),
+        (request.mentions, MENTIONS),
+        (request.pasted, PASTED),
+    )
+    for text, part in parts:
+        if not text:
+            continue
+        words = split_words(encode(plain_punctuation(text)))
+        if part in (ASK, BACKGROUND) and (stop_words := other_stop_words(words)):
+            words, is_foreign = [word for word in words if word not in stop_words], True
+        if corrections:
+            words = [corrections.get(word, word) for word in words]
+        found = [term for word in words for term in (_cached_terms if len(word) <= MAX_CACHED_BYTES else _terms)(word)]
+        scale = min(part[0], part[1] / (len(found) or 1))
+        for position, (id_, stem, word, emphasis, idf) in enumerate(found):
+            emphasis *= scale * (0.5 + 0.5 / (1 + position / FADE_TERMS))
+            if id_ not in terms or terms[id_].emphasis < emphasis:
+                terms[id_] = Term(id_, stem, word, emphasis, idf)
+        if part is not PASTED:
+            sequences.append([term.id for term in found])
+    pairs = {
+        pair_id(left, right): terms[left].emphasis + terms[right].emphasis
+        for sequence in sequences
+        for left, right in pairwise(sequence)
+    }
+    return Query([*terms.values()], pairs, is_foreign)
 
 
-def prose(text: str) -> str:
-    """What the encoder should spend its short budget on."""
-    return _FENCED.sub(" ", text).strip() or text
+def _terms(word: bytes) -> list[Term]:
+    terms = []
+    for stem in word_terms(word):
+        recall, idf = vocabulary.TERMS.get(stem, vocabulary.RARE)
+        emphasis = (recall / vocabulary.RARE[0]) ** RECALL_POWER
+        emphasis *= UNSPACED_EMPHASIS if is_unspaced(stem) else NUMBER_EMPHASIS if stem.isdigit() else 1
+        terms.append(Term(term_id(stem), stem, word, emphasis, idf))
+    return terms
 
 
-def _analyze(word: bytes) -> list[tuple[int, str, float]]:
-    return [(term_id(term), term, UNSPACED_EMPHASIS if is_unspaced(term) else 1) for term in word_terms(word)]
-
-
-_analyze_cached = lru_cache(8192)(_analyze)
+_cached_terms = lru_cache(8192)(_terms)

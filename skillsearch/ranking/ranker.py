@@ -1,39 +1,35 @@
-"""Scores a catalog's skills for a query: words first, then meaning unless the words are decisive.
+"""Ranks a catalog's skills for a request, and says how probably the best one fits.
 
-One linear model orders the candidates. Two more judge the best of them from absolute evidence: whether the request is
-a task at all, and whether it is on that skill's subject. One cannot do both, since a long request is surely a task but
-shares more words by chance. The lower chance is the best one's score, and the others' fall with their distance from it.
+One linear model orders the candidates. A logistic model then judges the best of them from evidence that does not depend
+on its rivals. That probability is the best one's score, and the others' scores fall with their distance from it.
 """
 
 import math
-from functools import lru_cache
+from collections.abc import Iterable, Mapping
 from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skillsearch.ranking.analyzer import squash, term_id
 from skillsearch.ranking.bm25 import Floats
 from skillsearch.ranking.lexical import LexicalIndex, LexicalQuery
-from skillsearch.ranking.query import parse_query, prose
+from skillsearch.ranking.names import NAME_SCORES, rows_named_by
+from skillsearch.ranking.query import Term, parse_query
+from skillsearch.ranking.request import Request, as_request, read_request, with_paste
 from skillsearch.ranking.semantic import SemanticIndex, SemanticQuery
-from skillsearch.ranking.typos import correct_word, near_name_rows
-from skillsearch.ranking.weights import CONFIDENCE, RANKING
+from skillsearch.ranking.typos import correct_words, suspect_words
+from skillsearch.ranking.weights import CONFIDENCE, RANKING, SEARCH_FLOOR
 from skillsearch.stores.base import Rows
 
-DEFAULT_FLOOR = 0.15
-LEXICAL_CANDIDATES, SEMANTIC_CANDIDATES = 24, 24
-SCORE_DECAY = 0.3  # for each unit that a candidate lies behind the best
-# Past both, the encoder seldom changes the answer, so it is not run. Among thousands of skills the close rivals are so
-# alike that it tells them apart no better than words do, and less of a margin is enough.
-DECISIVE_CONFIDENCE = 0.6
-DECISIVE_MARGINS = {500: 1.5, 4000: 1.2}  # by the number of skills, and on a line between
+CANDIDATES = 24  # by words, and as many by meaning
+SCORE_DECAY = 0.3  # for each unit of rank score that a candidate lies behind the best
+BESIDE_A_NAME = 0.85  # scales the other scores to under those of a name
+FIRST_PASS = (2.0, 1.2)  # the weights of BM25F and similarity that tell the leading candidates
+LARGE_CATALOG, DECISIVE_MARGIN = 1000, 1.2
+PROBABLE = 0.5
+LONG_BACKGROUND_CHARS, CLEAR_ASK, UNRELATED = 120, 0.7, 0.25
 COPY_OVERLAP = 0.7  # of the words of two descriptions
-MAX_CORRECTED_TERMS, MAX_TYPOS = 6, 2  # in a longer query, unknown words are rarely typos and rarely matter
-LONGEST_NAME = 255
-BESIDE_A_NAME = 0.85  # scales the other scores to under these
-NAMED_SCORES = {"exact name": 1.0, "name": 0.99, "name with a typo": 0.9}
 
 Visible = NDArray[np.bool_] | None
 
@@ -47,48 +43,131 @@ class Match(NamedTuple):
 
 
 class Candidates:
-    """Some rows, with their features and their order."""
+    """Some rows, ranked for one request. Each is a column of `rank_scores`; `order` lists the columns, best first."""
 
-    def __init__(self, rows: Rows, words: LexicalQuery, meaning: SemanticQuery | None = None) -> None:
-        self.rows, self.mode = rows, "hybrid" if meaning else "keyword"
-        self._search, self.words = words, words.examine(rows)
-        self._meaning = meaning.examine(rows) if meaning else None
-        self.features = self.words.features | (self._meaning.features(words.term_strength) if self._meaning else {})
-        weights = RANKING[self.mode]
+    def __init__(self, rows: Rows, lexical: LexicalQuery, semantic: SemanticQuery | None = None) -> None:
+        self.rows, self.query, self.model = rows, lexical, semantic.index.model if semantic else "keyword"
+        self._lexical = lexical.examine(rows)
+        self._semantic = semantic.examine(rows) if semantic else None
+        self.features = self._features()
+        weights = RANKING[self.model]
         # Rounded, so that equal skills tie whatever order their sums were taken in; the lower row then wins.
-        self.rank_scores: Floats = np.dot([weights[name] for name in self.features], [*self.features.values()]).round(5)
+        self.rank_scores: Floats = np.dot([*weights.values()], [self.features[name] for name in weights]).round(5)
         self.order: list[int] = (-self.rank_scores).argsort(kind="stable").tolist()
-        self.evidence = {"bias": 1, **self.words.absolute_features(self.order[0])}
-        self.evidence |= self._meaning.absolute_features(self.order[0]) if self._meaning else {}
-        logit, self._doubt = min(
-            (_log_odds(judge, self.evidence), name) for name, judge in CONFIDENCE[self.mode].items()
-        )
-        self.confidence = 0.5 + 0.5 * math.tanh(logit / 2)
+        self.best = int(rows[self.order[0]])
+        self.evidence = {"bias": 1, **self._lexical.evidence(self.order[0])}
+        if self._semantic:
+            self.evidence |= self._semantic.evidence(self.order[0])
+            # A long request says more than any skill does, so the same cosine means more.
+            self.evidence["similarity_by_length"] = self.evidence["highest_similarity"] * self.evidence["query_length"]
+        log_odds = sum([weight * self.evidence[name] for name, weight in CONFIDENCE[self.model].items()])
+        self.probability = 0.5 + 0.5 * math.tanh(log_odds / 2)
+
+    def _features(self) -> dict[str, Floats]:
+        features, first_pass = self._lexical.features, FIRST_PASS[0] * self._lexical.bm25f
+        if self._semantic:
+            similarity = self._semantic.similarity
+            first_pass = first_pass + FIRST_PASS[1] * similarity
+            features |= {"similarity": similarity, "similarity_weak_words": (1 - self.query.term_strength) * similarity}
+        shares = np.exp(first_pass - first_pass.max())
+        return features | {"distinctive_words": self._lexical.distinctive(shares / shares.sum())}
+
+    def scores(self) -> dict[int, float]:
+        """Row to score, best first."""
+        scores = self.probability * np.exp(SCORE_DECAY * (self.rank_scores - self.rank_scores.max()))
+        return dict(zip(self.rows[self.order].tolist(), scores[self.order].tolist(), strict=True))
 
     def is_decisive(self, margin: float) -> bool:
-        """Whether the best is far ahead of all but its own copies, which the encoder could not tell from it."""
-        if self.confidence < DECISIVE_CONFIDENCE:
-            return False
+        """Whether the best is `margin` ahead of all but its own copies, which the encoder could not tell from it."""
         best, *others = self.order
-        # A margin counts for less where the query's words are no skill's own.
-        within_reach = self.rank_scores[best] - margin / max(self._search.term_strength, 0.01)
+        # Require a larger margin when the query's terms are weak in every skill.
+        within_reach = self.rank_scores[best] - margin / max(self.query.term_strength, 0.01)
         rivals = [*takewhile(lambda column: self.rank_scores[column] > within_reach, others)]
         if not rivals:
             return bool(others) or bool(within_reach > 0)
-        wording = (set(self._search.lexicon.description(self.rows[column]).split()) for column in [best, *rivals])
+        wording = (set(self.query.lexicon.description(self.rows[column]).split()) for column in [best, *rivals])
         own = next(wording)
         return all(len(own & words) >= COPY_OVERLAP * len(own | words) for words in wording)
 
-    def explain(self, column: int) -> dict[str, Any]:
-        order, fit = RANKING[self.mode], CONFIDENCE[self.mode][self._doubt]
+    def matches(self, scores: Mapping[int, float], names: Mapping[int, str], explain: bool) -> list[Match]:
+        """A match for each row of `scores`. `names` says how the request named some of them."""
+        columns, passages = self.rows.searchsorted([*scores]).tolist(), self._lexical.best_passages()
+        return [
+            Match(
+                row,
+                scores[row],
+                passages[column],
+                [term.text for term in terms],
+                self._explain(column, terms, names.get(row)) if explain else None,
+            )
+            for row, column, terms in zip(scores, columns, self._lexical.matched_terms(columns), strict=True)
+        ]
+
+    def _explain(self, column: int, matched: list[Term], named: str | None) -> dict[str, Any]:
+        ranking, confidence = RANKING[self.model], CONFIDENCE[self.model]
         return {
-            "ranked by": "words and meaning" if self._meaning else "words",
-            "merit": {name: round(order[name] * float(values[column]), 3) for name, values in self.features.items()},
-            "behind the best": round(float(self.rank_scores.max() - self.rank_scores[column]), 3),
-            "fit of the best": round(self.confidence, 3),
-            "least sure that it": self._doubt,
-            "evidence of fit": {name: round(weight * self.evidence[name], 3) for name, weight in fit.items()},
+            "matched_words": _words(matched),
+            "query_words": _words(self.query.query.terms),
+            "ranked_by": named or ("words and meaning" if self._semantic else "words"),
+            "features": {name: round(ranking[name] * float(self.features[name][column]), 3) for name in ranking},
+            "margin": round(float(self.rank_scores.max() - self.rank_scores[column]), 3),
+            "evidence": {name: round(confidence[name] * self.evidence[name], 3) for name in confidence},
         }
+
+
+class Ranker(NamedTuple):
+    """Finds and ranks candidates among the visible skills of one index."""
+
+    lexicon: LexicalIndex
+    semantic: SemanticIndex | None
+    visible: Visible
+    top_k: int = 1
+
+    def assess(
+        self, request: Request, include: Iterable[int] = (), lexical: LexicalQuery | None = None
+    ) -> Candidates | None:
+        """The candidates for a request, with the rows in `include`. None if there are none.
+
+        `lexical` saves looking the request up again, and says that `include` has its shortlist.
+        """
+        found = self.candidates(request, include, lexical)
+        if (not found or found.probability < PROBABLE) and (pointing := with_paste(request)):
+            other = self.candidates(pointing, include)
+            if other and (not found or other.probability > found.probability):
+                return other
+        elif found and len(request.background) > max(LONG_BACKGROUND_CHARS, 2 * len(request.ask)):
+            # An ask that is clear by itself, and has nothing to do with the background's skill, stands alone.
+            other = self.candidates(as_request(request.ask), [found.best, *include])
+            if other and other.probability > CLEAR_ASK and other.scores()[found.best] < UNRELATED:
+                return other
+        return found
+
+    def look_up(self, request: Request) -> tuple[LexicalQuery, bool]:
+        """The request's terms with typos corrected, and whether it may have had one."""
+        lexical = LexicalQuery(parse_query(request), self.lexicon)
+        suspects = suspect_words(lexical)
+        if corrections := correct_words(suspects, self.lexicon.postings):
+            lexical = LexicalQuery(parse_query(request, corrections), self.lexicon)
+        return lexical, bool(suspects)
+
+    def shortlist(self, lexical: LexicalQuery, include: Iterable[int] = ()) -> set[int]:
+        """The best rows by words, and those in `include`."""
+        return {*lexical.shortlist(max(CANDIDATES, self.top_k), self.visible).tolist(), *include}
+
+    def by_words(self, lexical: LexicalQuery, rows: set[int]) -> Candidates | None:
+        """These rows, ranked without the encoder."""
+        return Candidates(np.array(sorted(rows), np.intp), lexical) if rows else None
+
+    def candidates(
+        self, request: Request, include: Iterable[int] = (), lexical: LexicalQuery | None = None
+    ) -> Candidates | None:
+        """The candidates for this one reading of a request."""
+        rows = {*include} if lexical else self.shortlist(lexical := self.look_up(request)[0], include)
+        if self.semantic is None:
+            return self.by_words(lexical, rows)
+        vector = SemanticQuery(request.text, self.semantic)
+        rows.update(vector.shortlist(max(CANDIDATES, self.top_k), self.visible).tolist())
+        return Candidates(np.array(sorted(rows), np.intp), lexical, vector) if rows else None
 
 
 def rank(
@@ -100,73 +179,29 @@ def rank(
     min_score: float | None,
     explain: bool,
 ) -> list[Match]:
-    floor = DEFAULT_FLOOR if min_score is None else min_score
-    words, has_typo = look_up(query, lexicon)
-    named = _named_rows(query, lexicon, visible, has_typo)
-    rows = words.shortlist(max(LEXICAL_CANDIDATES, top_k), visible)
-    if named:
-        rows = _union(rows, np.array([*named], np.intp))
-    found = Candidates(rows, words) if len(rows) else None
-    margin = _decisive_margin(len(lexicon.name_ids), words.is_foreign)
-    if semantic and not (found and (named or found.is_decisive(margin))):
-        meaning = SemanticQuery(prose(query), semantic)
-        rows = _union(rows, meaning.shortlist(max(SEMANTIC_CANDIDATES, top_k), visible))
-        found = Candidates(rows, words, meaning) if len(rows) else None
-    return _matches(found, named, top_k, floor, explain) if found else []
+    """Search: the best `top_k` visible skills that score `min_score`, or else the generous default floor."""
+    ranker = Ranker(lexicon, semantic, visible, top_k)
+    request = read_request(query) or as_request(query)
+    lexical, may_have_typo = ranker.look_up(request)
+    names = rows_named_by(query, lexicon, visible, may_have_typo)
+    found, shortlist = None, ranker.shortlist(lexical, names)
+    if shortlist and (names or (len(lexicon.name_ids) >= LARGE_CATALOG and not lexical.query.is_foreign)):
+        found = ranker.by_words(lexical, shortlist)
+    if not (found and (names or found.is_decisive(DECISIVE_MARGIN))):
+        found = ranker.assess(request, shortlist, lexical)
+    if not found:
+        return []
+    floor = SEARCH_FLOOR[found.model] if min_score is None else min_score
+    return found.matches(top_scores(found, names, top_k, floor), names, explain)
 
 
-def look_up(query: str, lexicon: LexicalIndex) -> tuple[LexicalQuery, bool]:
-    """The search by words, with typos mended, and whether the query may have had one."""
-    words = LexicalQuery(parse_query(query), lexicon)
-    unknown = {term.word for term in words.unknown}
-    if not 0 < len(unknown) <= MAX_TYPOS or len(words.terms) + len(words.unknown) > MAX_CORRECTED_TERMS:
-        return words, False
-    corrections = {word: spelling.encode() for word in unknown if (spelling := correct_word(word, lexicon.postings))}
-    return (LexicalQuery(parse_query(query, corrections), lexicon) if corrections else words), True
+def top_scores(found: Candidates, names: Mapping[int, str], top_k: int, floor: float) -> dict[int, float]:
+    """Row to score for the best `top_k` that reach `floor`, with named skills first."""
+    scores = found.scores()
+    if names:
+        scores = {row: NAME_SCORES[names[row]] if row in names else BESIDE_A_NAME * scores[row] for row in scores}
+    return {row: scores[row] for row in sorted(scores, key=lambda row: -scores[row])[:top_k] if scores[row] >= floor}
 
 
-def _named_rows(query: str, lexicon: LexicalIndex, visible: Visible, has_typo: bool) -> dict[int, str]:
-    """The skills whose name is the whole query, and how nearly."""
-    typed = query.strip()
-    if len(typed) > LONGEST_NAME:
-        return {}
-    squashed = squash(typed)
-    rows = (lexicon.name_ids == term_id(squashed)).nonzero()[0].tolist()
-    named = {row: "exact name" if lexicon.name(row) == typed else "name" for row in rows}
-    named = {row: how for row, how in named.items() if squashed or how == "exact name"}
-    if not any(visible is None or visible[row] for row in named) and (has_typo or ("-" in typed and " " not in typed)):
-        named = dict.fromkeys(near_name_rows(squashed, lexicon.name_ids).tolist(), "name with a typo")
-    return {row: how for row, how in named.items() if visible is None or visible[row]}
-
-
-@lru_cache
-def _decisive_margin(skills: int, is_foreign: bool) -> float:
-    """Words tell little of a request in another language, however large the catalog."""
-    return float(np.interp(0 if is_foreign else skills, [*DECISIVE_MARGINS], [*DECISIVE_MARGINS.values()]))
-
-
-def _log_odds(weights: dict[str, float], evidence: dict[str, float]) -> float:
-    return sum([weight * evidence[name] for name, weight in weights.items()])
-
-
-def _union(rows: Rows, others: Rows) -> Rows:
-    return np.array(sorted({*rows.tolist(), *others.tolist()}), np.intp)
-
-
-def _matches(found: Candidates, named: dict[int, str], top_k: int, floor: float, explain: bool) -> list[Match]:
-    rows, rank_scores, order = found.rows.tolist(), found.rank_scores.tolist(), found.order
-    best = found.confidence * (BESIDE_A_NAME if named else 1)
-    scores = {
-        column: best * math.exp(SCORE_DECAY * (rank_scores[column] - rank_scores[order[0]])) for column in order[:top_k]
-    }
-    if named:
-        scores |= {column: NAMED_SCORES[named[rows[column]]] for column in order if rows[column] in named}
-    columns = [column for column in sorted(scores, key=lambda column: -scores[column]) if scores[column] >= floor]
-    passages, matches = found.words.best_passages(), []
-    for column, terms in zip(columns[:top_k], found.words.terms_held(columns), strict=False):
-        explanation = None
-        if explain:
-            explanation = {"words": terms, **found.explain(column)}
-            explanation["ranked by"] = named.get(rows[column], explanation["ranked by"])
-        matches.append(Match(rows[column], scores[column], passages[column], terms, explanation))
-    return matches
+def _words(terms: list[Term]) -> list[str]:
+    return [*dict.fromkeys(term.word.decode(errors="replace") for term in terms)]

@@ -1,94 +1,88 @@
-"""What vectors say about each skill, on a scale that suits any model.
+"""Semantic matching: what vectors say about each skill, on a scale that suits any model.
 
 Models differ in how alike they find unrelated texts (cosine 0.1 for some, 0.8 for others), and a small catalog cannot
-show it. So each model is measured once on the same small talk, which gives its level and its spread, and gives a
-query something to be nearer to than any skill.
+show it. So each model embeds the same sample of messages that need no skill. That gives the mean and deviation of its
+cosines, and gives a request something to be nearer to than any skill.
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from skillsearch.ranking.bm25 import Floats
+from skillsearch.ranking.samples import FOLLOW_UPS, NEW_SUBJECTS, THANKS
+from skillsearch.ranking.small_talk import SMALL_TALK, WORK_TALK
 from skillsearch.stores.base import Rows, Vectors, VectorSet
 
-SMALL_TALK = (
-    "great, thank you very much",
-    "all right, carry on",
-    "no, that is not what I meant",
-    "hold on a second",
-    "yes, do it",
-    "please try once more",
-    "why did you do it that way?",
-    "I would rather have the first version",
-    "oops, my mistake",
-    "hello there, nice to meet you",
-    "bye for now, talk tomorrow",
-    "haha, that was funny",
-    "I am so tired this evening",
-    "who are you, anyway?",
-    "is it finished yet?",
-    "leave it as it was",
-    "who painted the ceiling of the Sistine Chapel?",
-    "how far away is the Moon?",
-    "in which year did the Roman Empire fall?",
-    "why are flamingos pink?",
-    "my neighbour's dog barked all night",
-    "it has been raining here since Monday",
-    "what shall we have for lunch?",
-    "my sister is visiting at the weekend",
-    "who won the match yesterday?",
-    "how long does bread stay fresh?",
-    "好的，明白了",
-    "今天心情不错",
-    "ありがとう、助かりました",
-    "vale, de acuerdo",
-    "merci, bonne journée",
-    "na gut, dann eben nicht",
-)
-LEAST_SPREAD = 0.01
-NEAREST_SMALL_TALK = 3
+SAMPLE_TEXTS = (*SMALL_TALK, *WORK_TALK, *FOLLOW_UPS, *THANKS, *NEW_SUBJECTS)
+TUNED_MODEL = "ibm-granite/granite-embedding-97m-multilingual-r2@"  # how the default encoder's fingerprint begins
+MIN_DEVIATION = 0.01
+NEAREST_SAMPLES = 3
+# A skill that says next to nothing ("Does a thing.") is near all small talk, and near every request too. Its similarity
+# is lowered by as much as its likeness to small talk passes this, which 99% of published skills stay under.
+MAX_LEVEL = {"default": -1.2}
+MIN_LIKENESS = -0.25  # being still further from all talk is no sign that some skill fits
+RECENT_QUERIES = 256
 
 
 class SemanticIndex:
-    """A catalog's vectors, and the yardstick of the model that made them."""
+    """Skill vectors, with the model's baseline cosine mean and deviation. `samples` has a row for each SAMPLE_TEXTS."""
 
-    def __init__(self, embed_query: Callable[[str], Vectors], vectors: VectorSet, small_talk: Vectors) -> None:
-        self.embed_query, self.vectors, self.small_talk = embed_query, vectors, small_talk
-        self.centre = small_talk.mean(axis=0)
+    def __init__(
+        self, embed_query: Callable[[str], Vectors], vectors: VectorSet, samples: Vectors, fingerprint: str
+    ) -> None:
+        self.embed_query, self.vectors = lru_cache(RECENT_QUERIES)(embed_query), vectors
+        self.model = "default" if fingerprint.startswith(TUNED_MODEL) else "other"
+        small_talk, work_talk, self.turn_samples = np.split(samples, np.cumsum([len(SMALL_TALK), len(WORK_TALK)]))
+        self.talk, self.centre = (small_talk, work_talk), small_talk.mean(axis=0)
         # vecdot throughout, because `@` would wake the BLAS threads, which then compete with the encoder's.
-        cosines = np.vecdot(small_talk[:, None], small_talk)[~np.eye(len(small_talk), dtype=np.bool_)]
-        self.level, self.spread = float(cosines.mean()), max(float(cosines.std()), LEAST_SPREAD)
+        cosines = np.vecdot(small_talk[:, None], small_talk)[~np.eye(len(SMALL_TALK), dtype=np.bool_)]
+        self.mean, self.deviation = float(cosines.mean()), max(float(cosines.std()), MIN_DEVIATION)
 
 
 class SemanticQuery:
-    def __init__(self, text: str, semantic: SemanticIndex) -> None:
-        self._semantic, self._query = semantic, semantic.embed_query(text)
+    """A query's vector."""
+
+    def __init__(self, text: str, index: SemanticIndex) -> None:
+        self.index, self.vector = index, index.embed_query(text)
 
     def shortlist(self, count: int, visible: NDArray[np.bool_] | None) -> Rows:
-        return self._semantic.vectors.nearest(self._query - self._semantic.centre, count, visible)
+        """The `count` nearest rows."""
+        return self.index.vectors.nearest(self.vector - self.index.centre, count, visible)
 
     def examine(self, rows: Rows) -> "SemanticFeatures":
-        return SemanticFeatures(self._query, self._semantic, rows)
+        """Compare the query with these rows."""
+        return SemanticFeatures(self, rows)
 
 
 class SemanticFeatures:
-    def __init__(self, query: Vectors, semantic: SemanticIndex, rows: Rows) -> None:
-        self._query, self._semantic, self._vectors = query, semantic, semantic.vectors.vectors(rows)
-        self._similarity = (np.vecdot(self._vectors, query) - semantic.level) / semantic.spread
+    """The semantic features of some candidates. Each candidate is a column."""
 
-    def features(self, term_strength: float) -> dict[str, Floats]:
-        return {"similarity": self._similarity, "similarity, unowned words": (1 - term_strength) * self._similarity}
-
-    def absolute_features(self, column: int) -> dict[str, float]:
-        semantic = self._semantic
-        talk = (np.vecdot(semantic.small_talk, self._query) - semantic.level) / semantic.spread
-        talk.sort()
+    def __init__(self, query: SemanticQuery, rows: Rows) -> None:
+        index = query.index
+        self._query, self._vectors = query, index.vectors.vectors(rows)
+        cosines = np.vecdot(self._vectors[:, None], np.array([query.vector, index.centre]))
+        similarity, level = (cosines.T - index.mean) / index.deviation
         # Measured from each skill's own level, since some models set documents apart from queries.
-        closeness = np.vecdot(self._vectors, self._query - semantic.centre) / semantic.spread
+        self._centred = similarity - level
+        self.similarity: Floats = similarity - np.maximum(level - MAX_LEVEL.get(index.model, np.inf), 0)
+
+    def evidence(self, column: int) -> dict[str, float]:
+        """Signs that a candidate fits at all."""
+        index, vector = self._query.index, self._query.vector
+        small_talk, work_talk = (sorted(np.vecdot(talk, vector).tolist())[-NEAREST_SAMPLES:] for talk in index.talk)
+        any_talk = sorted(small_talk + work_talk)[-NEAREST_SAMPLES:]
         return {
-            "closeness": float(closeness[column]),
-            "closest candidate": float(closeness.max()),
-            "nearest small talk": float(talk[-NEAREST_SMALL_TALK:].mean()),
+            "similarity": float(self.similarity[column]),
+            "highest_similarity": float(self.similarity.max()),
+            "centred_similarity": float(self._centred[column]),
+            "highest_centred_similarity": float(self._centred.max()),
+            "like_any_talk": self._likeness(any_talk),
+            "like_work_talk": self._likeness(work_talk),
         }
+
+    def _likeness(self, cosines: list[float]) -> float:
+        index = self._query.index
+        return max((sum(cosines) / len(cosines) - index.mean) / index.deviation, MIN_LIKENESS)

@@ -16,6 +16,29 @@ ENGLISH = frozenset(
     would wouldn yet you your yours yourself""".split()  # noqa: SIM905
 )
 
+FILLERS = frozenset(
+    "also and anyway but finally first hey hi just next now ok okay please pls second so then third".split()  # noqa: SIM905
+)
+QUESTION_WORDS = frozenset(
+    "are can could do does help how is let should what where which who why would".split()  # noqa: SIM905
+)
+# Verbs that open a request. They tell an order from a statement, and are searched for like any other word.
+VERBS = frozenset(
+    """adapt add adjust analyse analyze announce answer apply assess audit automate benchmark book brainstorm bring
+    build bump calculate cancel change chart check choose clean close collect combine commit compare compile compress
+    compute configure connect convert copy count create critique cut debug decide define delete deploy describe design
+    detect diagnose do document download draft draw drop edit enable estimate evaluate explain explore export extend
+    extract fetch figure file fill find finish fit fix format gather generate get give go grab graph guide handle harden
+    identify implement import improve inspect install integrate investigate keep launch list load look make map measure
+    merge migrate model monitor move open optimise optimize organise organize outline parse pick plan plot polish port
+    post prepare print prioritise prioritize produce profile proofread propose publish pull push put query rank read
+    recommend record recover redesign reduce refactor remove rename render repair replace research resize resolve
+    restore revert review revise rewrite roll rotate run save scaffold scan schedule scrape search send set share ship
+    show shrink simplify sketch sort speed split start stop suggest summarise summarize switch sync take teach tell test
+    tidy trace track train transcribe translate triage troubleshoot try tune turn undo update upgrade upload use
+    validate verify visualise visualize walk wire work write""".split()  # noqa: SIM905
+)
+
 # Those that often name the subject of an English request are left out: os, ai, sin, war, plus.
 _OTHERS = {
     "Dutch": """aan als bij dan dat de deze die dit een en heb heeft het hoe ik je kan maar mijn naar niet nog om ons
@@ -43,7 +66,7 @@ _AS_TYPED = frozenset(
 FEWEST_OTHERS = 2
 
 
-def other_function_words(words: list[bytes]) -> frozenset[bytes]:
+def other_stop_words(words: list[bytes]) -> frozenset[bytes]:
     """Those of `words` that are function words of another language, if the text seems to be in one."""
     found = _AS_TYPED.intersection(words)
     if len(found) < FEWEST_OTHERS or len(found) < len(ENGLISH.intersection(map(bytes.decode, words))):

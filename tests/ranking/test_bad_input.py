@@ -27,9 +27,9 @@ def test_a_catalog_without_any_term_finds_nothing(keyword_service, tmp_path, wri
 
 
 def test_a_typo_is_corrected_as_a_whole_word(keyword_service, tmp_path, write_skill):
-    write_skill(tmp_path / "skills", "shipping", "Plan a rollback or a rollbacker.")
-    (hit,) = keyword_service.skill_search("rollbac rollbacker", explain=True)["results"]
-    assert sorted(hit["explain"]["words"]) == sorted(set(analyzer.text_terms("rollback rollbacker")))
+    write_skill(tmp_path / "skills", "shipping", "Plan a rollback or a rollbackers2.")
+    (hit,) = keyword_service.skill_search("rollbac rollbackers2", explain=True)["results"]
+    assert hit["explain"]["query_words"] == ["rollback", "rollbackers2"]
 
 
 @pytest.mark.parametrize("first", [0x4E00, 0x0E01, 0xAC00, 0x0430, 0x61])

@@ -1,0 +1,75 @@
+"""Finds the skills that a message asks for by name."""
+
+import re
+from collections.abc import Iterable
+from string import ascii_lowercase, digits
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skillsearch.ranking.analyzer import squash, term_id
+from skillsearch.ranking.lexical import LexicalIndex
+from skillsearch.ranking.typos import LONGEST_WORD, SHORTEST_WORD, edits
+
+NAME_SCORES = {"exact name": 1.0, "name": 0.99, "name with a typo": 0.9}
+LONGEST_NAME = 255
+NAME_WORDS = 5  # of a name that is typed with spaces
+
+_WORD = re.compile(r"[\w/$@][\w:+#./-]*", re.ASCII)
+_SKILL_WORDS = frozenset(("skill", "skills", "habilidad", "habilidade"))
+_USE_WORDS = frozenset(("use", "using", "run", "load", "invoke", "apply", "activate"))
+_AFTER_A_NAME = frozenset(("", "to", "for", "on", "and", "please"))
+
+
+def rows_named_by(query: str, lexicon: LexicalIndex, visible: NDArray[np.bool_] | None, typos: bool) -> dict[int, str]:
+    """The visible rows whose name is the whole query, each with a key of NAME_SCORES."""
+    typed = query.strip()
+    if len(typed) > LONGEST_NAME:
+        return {}
+    squashed = squash(typed)
+    named = {row: "exact name" if lexicon.name(row) == typed else "name" for row in _rows([squashed], lexicon, visible)}
+    named = {row: how for row, how in named.items() if squashed or how == "exact name"}
+    if not named and (typos or ("-" in typed and " " not in typed)) and SHORTEST_WORD <= len(squashed) <= LONGEST_WORD:
+        return dict.fromkeys(_rows(edits(squashed, ascii_lowercase + digits), lexicon, visible), "name with a typo")
+    return named
+
+
+def rows_named_in(text: str, lexicon: LexicalIndex, visible: NDArray[np.bool_] | None) -> list[int]:
+    """The visible rows that `text` asks for by name.
+
+    A name such as `pdf-forms` is asked for wherever it stands. One that is also an ordinary word must be marked as a
+    name: "/linear", "the linear skill", "use linear to ...".
+    """
+    words = [word.rstrip(".:-") for word in _WORD.findall(text.lower())]
+    marked, compounds = [], []
+    for position, word in enumerate(words):
+        before, after = words[max(position - NAME_WORDS, 0) : position], words[position + 1 : position + 1 + NAME_WORDS]
+        if word in _SKILL_WORDS:
+            after = after[1:] if after[:1] in (["called"], ["named"]) else after
+            marked += [
+                "".join(before[-size:])
+                for size in range(1, len(before) + 1)
+                if word == "skill" or not _USE_WORDS.isdisjoint(before)
+            ]
+            marked += ["".join(after[:size]) for size in range(1, len(after) + 1) if word != "skills"]
+        elif "/" in word[1:]:
+            continue
+        elif word[0] in "/$@" or (before and before[-1] in _USE_WORDS and "".join(after[:1]) in _AFTER_A_NAME):
+            marked += [word, word.rpartition(":")[2]]
+        elif "-" in word or "_" in word:
+            compounds += [word, word.rpartition(":")[2]]
+    if not text.isascii():
+        ends = re.findall(r"(\w{1,16})[ 」”]?(?:这个|的)?(?:技能|スキル|스킬)", text)
+        marked += [end[start:] for end in ends for start in range(len(end))]
+    rows = _rows(filter(None, map(squash, marked)), lexicon, visible)
+    # "follow-up" and "check-in" have a hyphen, but only one term.
+    return rows + [row for row in _rows(map(squash, compounds), lexicon, visible) if lexicon.name_terms[row] > 1]
+
+
+def _rows(squashed_names: Iterable[str], lexicon: LexicalIndex, visible: NDArray[np.bool_] | None) -> list[int]:
+    ids = sorted({*map(term_id, squashed_names)})
+    if not ids:
+        return []
+    wanted, names = np.array(ids, np.uint64), lexicon.name_ids
+    found = names == wanted[0] if len(ids) == 1 else wanted.take(wanted.searchsorted(names), mode="clip") == names
+    return [row for row in found.nonzero()[0].tolist() if visible is None or visible[row]]

@@ -1,0 +1,190 @@
+"""Separates what a person typed from what was pasted into the message or wrapped around it.
+
+A line is judged by its shape, not by its format, so that code, logs, diffs and stack traces of any origin are found.
+"""
+
+import re
+from itertools import groupby
+from typing import NamedTuple
+
+from skillsearch.ranking.stopwords import ENGLISH, VERBS
+
+EDGE_LINES = 200  # people type before or after a paste, so only this many lines at each end are read
+SAMPLED_WORDS = 24  # of a line
+MIN_PLAIN_SHARE = 0.6  # of a typed line's words
+PASTED_SHARE = 0.4  # of a paragraph's lines: from there on, its other lines are comments and messages inside the paste
+SENTENCE_WORDS = 4
+
+# Patterns for rare inputs are left to `re` to compile on first use, which keeps the import quick.
+_TAG = r"<(/?)([A-Za-z][\w:-]{0,40})(?: [^<>\n]{0,300})?>"
+_USER_TAG = r"(?:user|human)[_-]?(?:query|message|request|input|prompt)?|task|query|question|request|command-args"
+_FENCE = r"(?s)(?:```|~~~).*?(?:```|~~~|\Z)"
+_ENVELOPE = r"(?m)\A\s*\[[^\[\]\n]{0,100}\d:\d\d[^\[\]\n]{0,100}\] (?!.*\n\[)|^\[\w+:? [^\[\]\n]{1,200}\]$"
+_METADATA = r"(?im)^.{0,60}\b(?:metadata|context)\b.{0,40}:\n(?:```json\n[^`]*```|[{\[].*(?:\n[ \t}\]].*)*)"
+_LIST_MARK = r"(?: {0,4}(?:[-*•]|\(?\d{1,2}[.)]) (?:\[.\] )?(?=\S))?"
+_TROUBLE = r"(?i)err(?:or)?\b|exception|fail|fatal|panic|denied|conflict"
+_LOG_OPENING = r"(?i:\w{0,60}(?:error|exception|warning)|fatal|panic|traceback|caused by|hint|author|date)\b ?[:(\[]"
+_SENTENCE_ENDS = ".?!。？！"
+_PASTED_STARTS = ("  ", "\t", '"""', "//", "/*", "#", "+", "$ ")
+_CODE_WORDS = frozenset(("import", "from", "return", "package", "using", "class", "def", "const", "func", "public"))
+_HEADER = r"#|(?:- \S+|[A-Z][\w -]{1,30}):(?: \S+){0,3}$"
+_PUNCTUATION = ".,;:!?'\"()*`“”‘’¿¡«»"
+
+
+class Message(NamedTuple):
+    typed: str
+    pasted: str
+
+
+class _Piece(NamedTuple):
+    text: str
+    is_pasted: bool
+
+
+def split_message(text: str) -> Message:
+    """Split a message into what was typed and what was pasted, and drop what a host wrapped around them."""
+    text, pasted = _without_tags(text) if "</" in text else (text, [])
+    if ":\n" in text:
+        text = re.sub(_METADATA, "", text)
+    if "]" in text:
+        text = re.sub(_ENVELOPE, "", text)
+    if "```" in text or "~~~" in text:
+        pasted += [block.strip("`~") for block in re.findall(_FENCE, text)]
+        text = re.sub(_FENCE, "\n\n", text)
+    lines = text.splitlines()
+    if len(lines) == 1:
+        return Message(text, "\n".join(pasted))
+    del lines[EDGE_LINES:-EDGE_LINES]
+    pieces = [piece for filled, group in groupby(lines, _has_text) if filled for piece in _pieces([*group])]
+    pieces = _with_prose_of_paste(pieces)
+    typed = "\n\n".join([piece.text for piece in pieces if not piece.is_pasted])
+    return Message(typed, "\n".join([*pasted, *(piece.text for piece in pieces if piece.is_pasted)]))
+
+
+def digest(pasted: str) -> str:
+    """What a paste says: its distinct lines without numbers or headers, errors first."""
+    lines = (
+        " ".join(word for word in line.split() if sum(map(str.isdigit, word)) < 2 or len(word) < 5)
+        for line in pasted.splitlines()
+    )
+    is_error = {line: re.search(_TROUBLE, line) is not None for line in lines if line}
+    errors = [line for line in is_error if is_error[line]]
+    return "\n".join(errors + [line for line in is_error if not (is_error[line] or re.match(_HEADER, line))])
+
+
+def _has_text(line: str) -> bool:
+    return bool(line.strip())
+
+
+def _pieces(paragraph: list[str]) -> list[_Piece]:
+    start, end = _pasted_range(paragraph)
+    parts = ((paragraph[:start], False), (paragraph[start:end], True), (paragraph[end:], False))
+    return [_Piece("\n".join(lines), is_pasted) for lines, is_pasted in parts if lines]
+
+
+def _with_prose_of_paste(pieces: list[_Piece]) -> list[_Piece]:
+    """Mark the sentences that belong to a paste, such as the subjects in a commit history or the label of a block."""
+    pasted = [number for number, piece in enumerate(pieces) if piece.is_pasted]
+    typed = [number for number, piece in enumerate(pieces) if not piece.is_pasted]
+    if not pasted:
+        return pieces
+    inside = {number for number in typed if pasted[0] < number < pasted[-1] and "?" not in pieces[number].text}
+    has_prose = any(not pieces[number].text.endswith(":") for number in inside)
+    headings = {number for number in typed if number + 1 in pasted and _is_heading(pieces[number].text, has_prose)}
+    if has_prose and typed[0] < pasted[0] and pieces[typed[0]].text.rstrip()[-1] in _SENTENCE_ENDS:
+        headings |= {number for number in typed if number == pasted[-1] + 1 and _is_heading(pieces[number].text, True)}
+    # Something must be left to be the ask.
+    labels = {number for number in headings if pieces[number].text.endswith(":")}
+    dropped = next((marked for marked in (inside | headings, inside | labels) if len(marked) < len(typed)), labels)
+    return [_Piece(piece.text, piece.is_pasted or number in dropped) for number, piece in enumerate(pieces)]
+
+
+def _is_heading(text: str, paste_has_prose: bool) -> bool:
+    if "\n" in text:
+        return False
+    if text.endswith(":"):
+        return ENGLISH.isdisjoint(text[:-1].lower().split()) and text.split()[0].lower() not in VERBS and text.isascii()
+    return paste_has_prose and text[-1] not in _SENTENCE_ENDS
+
+
+def _without_tags(text: str) -> tuple[str, list[str]]:
+    """The text outside tagged blocks, and the blocks that hold pasted text.
+
+    Hosts name their blocks with several words (`ide_opened_file`); HTML and people's own tags mostly have one.
+    """
+    tags = [*re.finditer(_TAG, text)]
+    last_closing = {tag[2]: tag.start() for tag in tags if tag[1]}
+    outside, pasted, position, opening = [], [], 0, None
+    for tag in tags:
+        if re.fullmatch(_USER_TAG, tag[2]) and not opening:
+            outside.append(text[position : tag.start()])
+            position = tag.end()
+        elif opening and tag[1] and tag[2] == opening[2]:
+            if opening[2].isalnum():
+                pasted.append(text[opening.start() : tag.end()])
+            position, opening = tag.end(), None
+        elif not opening and not tag[1] and last_closing.get(tag[2], 0) > tag.start():
+            before = text[position : tag.start()]
+            if not before.rpartition("\n")[2].strip() or not tag[2].isalnum():
+                outside.append(before)
+                opening = tag
+    return "\n\n".join([*outside, text[position:]]), pasted
+
+
+def _pasted_range(lines: list[str]) -> tuple[int, int]:
+    """The start and end of the lines of a paragraph that were pasted."""
+    openings = [line.split(None, 1)[0] for line in lines]
+    flags = [_is_pasted(line) or _repeats(openings, number) for number, line in enumerate(lines)]
+    if not any(flags):
+        return 0, 0
+    start, end = flags.index(True), len(flags) - flags[::-1].index(True)
+    if sum(flags) < PASTED_SHARE * (end - start):
+        return 0, 0  # typed lines, a few of which name a file or a command
+    while start and not _is_sentence(lines[start - 1]):
+        start -= 1
+    while end < len(lines) and not _is_sentence(lines[end]):
+        end += 1
+    return start, end
+
+
+def _is_pasted(line: str) -> bool:
+    mark = re.match(_LIST_MARK, line)
+    line = line[mark.end() if mark else 0 :].rstrip()
+    if not line or line.startswith(_PASTED_STARTS) or re.match(_LOG_OPENING, line):
+        return True
+    words = line.split(None, SAMPLED_WORDS)[:SAMPLED_WORDS]
+    plain = [*map(_is_plain, words)]
+    if all(plain[:SENTENCE_WORDS]) and (_is_sentence(line.lstrip()) or (line[0] != " " and line[-1] in _SENTENCE_ENDS)):
+        return False
+    if line[0] == " " or words[0] in _CODE_WORDS or line[-1] in "{;":
+        return True
+    starts_oddly = not plain[0] and line[0] not in "@/`" and line[-1] not in _SENTENCE_ENDS
+    return starts_oddly or sum(plain) < MIN_PLAIN_SHARE * len(plain)
+
+
+def _is_plain(word: str) -> bool:
+    """Whether a word is one of a natural language, or a small number."""
+    word = word.strip(_PUNCTUATION)
+    if word.isdigit():
+        return len(word) < 4
+    if word.replace("'", "").replace("’", "").replace("-", "").isalpha():
+        return word[0] != "-"
+    # A whole sentence of a script without spaces, or a word with vowel signs.
+    return len(word.encode(errors="replace")) > 1.3 * len(word) and any(map(str.isalpha, word[:8]))
+
+
+def _is_sentence(line: str) -> bool:
+    """Whether a line reads as something that a person would write beside a paste."""
+    words = line.lower().split(None, SAMPLED_WORDS)[:SAMPLED_WORDS]
+    if not words or line[0].isspace() or line.split(None, 1)[0] in _CODE_WORDS or line.startswith(_PASTED_STARTS):
+        return False
+    if words[0] in VERBS or words[0] in ENGLISH or line.rstrip()[-1] in "?？":
+        return (not line.isupper() and not line[:2].isupper()) or words[0] in ("i", "a")
+    plain = all(map(_is_plain, words))
+    return plain and (not line.isascii() or line.rstrip()[-1] in ".!:" or not ENGLISH.isdisjoint(words))
+
+
+def _repeats(openings: list[str], number: int) -> bool:
+    """Whether three lines in a row begin with the same word, as those of a program's output do."""
+    word = openings[number]
+    return word.isalpha() and word.lower() not in ENGLISH and openings[max(number - 2, 0) : number + 3].count(word) > 2

@@ -1,0 +1,130 @@
+"""Reads a message once, for words and vectors alike: what it asks for, and what only surrounds the ask."""
+
+import re
+from typing import NamedTuple
+
+from skillsearch.ranking.pastes import digest, split_message
+from skillsearch.ranking.sentences import Sentence, split_sentences, split_tasks
+
+EDGE_CHARS = 2000  # of longer typed or pasted text, only this much at each end is read
+ENCODED_CHARS = 300  # about what the default encoder reads of a query
+DOCUMENT_CHARS, ASKING_PARAGRAPH_CHARS = 700, 500
+POINTING_CHARS = 120  # a longer message says itself what it is about
+MENTION_WORDS = 8  # a longer quotation is a request that someone relays, or a message that needs explaining
+
+# These are left to `re` to compile on first use, which keeps the import quick.
+_MENTION = r"""(?x) (?<![^\s(\[@])
+    (?: (?P<url> https?://\S+ )
+      | (?P<path> (?:[~.]{0,2}/|[A-Z]:\\)[\w.-]+[/\\][\w./\\-]*
+                | (?:[\w.-]{1,80}[/\\]){1,20}(?:[\w-]{1,80}(?:\.[a-z]\w{0,5})+\b|(?!\S)) )
+      | (?P<version> v?\d{1,4}(?:\.\d{1,4}){2,3}\b | v\d{1,4}\.\d{1,4}\b )
+      | (?P<quote> "[^"\n]{1,80}" | “[^”\n]{1,80}” | '[^'\n]{1,80}'(?!\w) )
+      | (?P<code> `[^`\n]{1,400}` ) )"""
+_EDIT = r"(?i)(?:\w+,? ){0,3}(?:change|rename|replace|set|remove|delete|update|call|label)\b"
+_POINTER = r"""(?ix) [:：]$ | ^(?:\S+\ ){0,7}\S*[?？]$ | [这這此] | こ[れの] | 为什么 | なぜ | 이거 | 왜
+    | \b(?:this|these|here|above|below|following|why|wrong|errors?|fail\w*|help|ideas?|explain|happen\w*|fix\ it
+         |est[eoa]|isso|dies\w*|hier|warum|ceci|cette|pourquoi|quest[oa]|это\w*|почему)\b"""
+
+
+class Request(NamedTuple):
+    """A message, by the part that each piece plays in it. What it rules out is in none of them."""
+
+    ask: str  # the sentences that ask for something; all of them if none does
+    background: str  # the other typed sentences
+    mentions: str  # paths, links, quotations and inline code, taken out of both
+    pasted: str
+    typed: str  # the ask and the background as they were typed
+    text: str  # what the encoder reads
+    tasks: list[str]  # parts that may each need a skill of their own
+
+
+def read_request(message: str) -> Request | None:
+    """Read a message. None if nothing is left of it: a host sent it, or it only rules things out."""
+    if message.lstrip().startswith("<") and "notification" in message[:200].partition(">")[0]:
+        return None
+    typed, pasted = split_message(message)
+    typed, document = _split_document(typed.strip())
+    pasted, sentences = _edges(f"{pasted}\n{document}".strip()), split_sentences(_edges(typed))
+    if not sentences:
+        return as_request(digest(pasted) or pasted) if pasted and not typed else None
+    if not any(sentence.asks for sentence in sentences):
+        sentences = [sentence._replace(asks=True) for sentence in sentences]
+    ask, background, mentions, encoded = [], [], [], []
+    for sentence in sentences:
+        words, text, mentioned = _split_mentions(sentence.text)
+        (ask if sentence.asks else background).append(words)
+        encoded.append(sentence._replace(text=text))
+        mentions += mentioned
+    typed = " ".join([sentence.text for sentence in sentences])
+    text = _within_budget(encoded).strip() or typed
+    return Request(" ".join(ask), " ".join(background), " ".join(mentions), pasted, typed, text, split_tasks(sentences))
+
+
+def as_request(text: str) -> Request:
+    """A request whose ask is all of `text`, unread."""
+    text = _edges(text)
+    return Request(text, "", "", "", "", " ".join(text.split()), [])
+
+
+def with_paste(request: Request) -> Request | None:
+    """The request with its paste as the background, if it points at the paste: "why does this fail?"."""
+    if not request.pasted or len(request.typed) > POINTING_CHARS or not re.search(_POINTER, request.typed):
+        return None
+    pasted = digest(request.pasted)[:EDGE_CHARS]
+    return request._replace(background=f"{request.background} {pasted}", pasted="", text=f"{request.text} {pasted}")
+
+
+def _edges(text: str) -> str:
+    return text if len(text) <= 2 * EDGE_CHARS else f"{text[:EDGE_CHARS]}\n{text[-EDGE_CHARS:]}"
+
+
+def _split_document(typed: str) -> tuple[str, str]:
+    """Long prose beside a short paragraph that asks is a pasted document, whatever its own sentences say."""
+    if len(typed) <= DOCUMENT_CHARS:
+        return typed, ""
+    paragraphs = typed.split("\n\n")
+    short = [end for end in sorted({0, len(paragraphs) - 1}) if len(paragraphs[end]) < ASKING_PARAGRAPH_CHARS]
+    ends = [end for end in short if any(sentence.asks for sentence in split_sentences(paragraphs[end]))] or short
+    document = "\n".join([paragraph for number, paragraph in enumerate(paragraphs) if number not in ends])
+    if not ends or len(document) <= DOCUMENT_CHARS:
+        return typed, ""
+    return "\n\n".join([paragraphs[end] for end in ends]), document
+
+
+def _split_mentions(sentence: str) -> tuple[str, str, list[str]]:
+    """A sentence for matching words, the same for the encoder, and what is only mentioned in it."""
+    if not any(mark in sentence for mark in "/\\\"“'`") and "." not in sentence[:-1]:
+        return sentence, sentence, []
+    words, encoded, mentions, position = [], [], [], 0
+    for found in re.finditer(_MENTION, sentence):
+        kind, text = found.lastgroup, found[0]
+        if kind == "quote" and (text.count(" ") >= MENTION_WORDS or 2 * len(text) > len(sentence) + 20):
+            continue
+        kept, shown, mentioned = "", text, text
+        if kind == "path":  # a file's type often is the subject; its folders seldom are
+            *_, shown = re.split(r"[/\\]", text.rstrip("/\\."))
+            kept, mentioned = shown.rpartition(".")[2] if "." in shown else "", shown
+        elif kind == "url":
+            shown = mentioned = text.split("/")[2].split(".")[-2:][0]
+        elif kind == "version":
+            mentioned = ""
+        elif kind == "quote" and re.match(_EDIT, sentence):  # the words to put in or take out say nothing of the job
+            shown, mentioned = '"..."', ""
+        before, position = sentence[position : found.start()], found.end()
+        words += [before, kept]
+        encoded += [before, shown]
+        mentions.append(mentioned)
+    return " ".join([*words, sentence[position:]]), "".join([*encoded, sentence[position:]]), mentions
+
+
+def _within_budget(sentences: list[Sentence]) -> str:
+    """The asks, and as much of the background as the encoder has room for, in their own order."""
+    room = max(ENCODED_CHARS - sum(len(sentence.text) for sentence in sentences if sentence.asks), ENCODED_CHARS // 2)
+    kept = []
+    for text, asks, *_ in sentences:
+        if asks or len(text) <= room:
+            kept.append(text)
+        elif room > ENCODED_CHARS // 10:
+            kept.append(text[:room].rpartition(" ")[0] or text[:room])
+        room -= 0 if asks else len(text)
+    return " ".join(kept)
