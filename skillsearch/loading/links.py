@@ -71,6 +71,11 @@ def dead_links_on_disk(skill_md: Path, project: Path) -> list[Link]:
     return _follow(skill_md.name, lambda file: read_regular_file(str(folder / file)), exists)
 
 
+def may_link(text: str) -> bool:
+    """A quick test that most text without a link fails."""
+    return "](" in text or "]:" in text or "}/" in text or "`../" in text
+
+
 def _follow(start: str, read: Callable[[str], bytes], exists: Callable[[str], bool]) -> list[Link]:
     waiting, seen, dead = [start], {start}, []
     for file in waiting:  # grows as links are followed
@@ -89,7 +94,7 @@ def _find_links(text: str, file: str) -> Iterator[Link]:
     """The relative links of a Markdown file. Examples in code and placeholders such as `(url)` are left out."""
     fence = ""
     for number, line in enumerate(unify_newlines(text).split("\n"), 1):
-        if "`" not in line and "]" not in line and "}/" not in line and "~~~" not in line:
+        if not (may_link(line) or "```" in line or "~~~" in line):
             continue
         if mark := _FENCE.match(line):
             closes = fence and mark[1].startswith(fence) and not mark[2].strip()

@@ -29,7 +29,7 @@ from skillsearch.loading.discovery import (
 )
 from skillsearch.loading.hosts import PROJECT_FOLDERS, project_root
 from skillsearch.loading.io import SKILL_FILE, folder_name, is_skill_file, read_skill_bytes
-from skillsearch.loading.links import dead_links_on_disk
+from skillsearch.loading.links import dead_links_on_disk, may_link
 from skillsearch.loading.provider import FolderProvider
 from skillsearch.loading.skill_file import read_document
 from skillsearch.render import MAX_DESCRIPTION_CHARS
@@ -179,7 +179,7 @@ def _lint(skill: Skill, path: Path, project: Path) -> tuple[list[Notice], list[N
     faults = [*_standard_faults(skill, path, document), *_flag_faults(skill, document), *_key_faults(skill)]
     faults += _unfinished(skill)
     warnings = [Notice(path, message, document().line_of(key)) for key, message in faults]
-    for link in dead_links_on_disk(path, project):
+    for link in dead_links_on_disk(path, project) if may_link(skill.body) else ():
         message = f"it links to {link.target}, which does not exist; add the file or correct the link"
         warnings.append(Notice(path.parent / link.file, message, link.line))
     explained = {key for key, _ in faults}
