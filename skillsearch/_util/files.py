@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -70,12 +71,23 @@ def cache_lock(path: Path) -> Iterator[None]:
         yield
 
 
-def evict_unused(parent: Path) -> None:
-    """Remove the folders in `parent` that were not used lately. Whoever uses one sets its modification time."""
+def remove_tree(folder: Path) -> None:
+    """Delete a folder of our own, also where files are read-only, as git's are. Windows refuses those at first."""
     import shutil
 
+    shutil.rmtree(folder, ignore_errors=True)
+    for parent, folders, files in () if folder.is_symlink() else os.walk(folder):
+        for path in (Path(parent, name) for name in folders + files):
+            with suppress(OSError):
+                if not path.is_symlink():
+                    path.chmod(stat.S_IRWXU)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def evict_unused(parent: Path) -> None:
+    """Remove the folders in `parent` that were not used lately. Whoever uses one sets its modification time."""
     with suppress(OSError):
         by_use = sorted(((folder.stat().st_mtime, folder) for folder in parent.iterdir()), reverse=True)
         for position, (used, folder) in enumerate(by_use):
             if used < time.time() - (KEEP_UNUSED_S if position < KEEP_FOLDERS else KEEP_SURPLUS_S):
-                shutil.rmtree(folder, ignore_errors=True)
+                remove_tree(folder)

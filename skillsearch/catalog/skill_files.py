@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import shutil
 import stat
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -125,17 +124,6 @@ def write_folder(folder: Path, files: Files) -> None:
             path.write_bytes(file.data)
         except OSError as error:
             raise CatalogError(f"cannot write the skill's file {name!r}: {error.strerror}") from error
-
-
-def remove_tree(folder: Path) -> None:
-    """Delete a folder of our own, also where files are read-only, as git's are. Windows refuses those at first."""
-    shutil.rmtree(folder, ignore_errors=True)
-    for parent, folders, files in () if folder.is_symlink() else os.walk(folder):
-        for path in (Path(parent, name) for name in folders + files):
-            with suppress(OSError):
-                if not path.is_symlink():
-                    path.chmod(stat.S_IRWXU)
-    shutil.rmtree(folder, ignore_errors=True)
 
 
 def _walk(folder: Path, prefix: str = "", reach: int = 0o777) -> Iterator[tuple[str, Path, int]]:

@@ -17,11 +17,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from skillsearch._util.files import write_atomically
+from skillsearch._util.files import remove_tree, write_atomically
 from skillsearch._util.paths import make_private
 from skillsearch.catalog.lockfile import Lock, read_lock
 from skillsearch.catalog.project import LOCK_FILE, Project, back_up
-from skillsearch.catalog.skill_files import Digests, Files, digests_on_disk, remove_tree, write_folder
+from skillsearch.catalog.skill_files import Digests, Files, digests_on_disk, write_folder
 from skillsearch.errors import CatalogError
 from skillsearch.loading.hosts import HOSTS
 from skillsearch.loading.io import MAX_FILE_BYTES

@@ -8,12 +8,12 @@ from collections.abc import Collection
 from contextlib import closing, suppress
 from pathlib import Path
 
-from skillsearch._util.files import evict_unused, file_lock, write_atomically
+from skillsearch._util.files import evict_unused, file_lock, remove_tree, write_atomically
 from skillsearch.catalog.git.objects import Objects, Tree
 from skillsearch.catalog.git.run import REMOTE, GitError, fetch_environment, neutral_environment, run_git
 from skillsearch.catalog.lockfile import read_lock
 from skillsearch.catalog.project import Project
-from skillsearch.catalog.skill_files import SAMPLE_FILES, SECRET_FILES, remove_tree
+from skillsearch.catalog.skill_files import SAMPLE_FILES, SECRET_FILES
 from skillsearch.catalog.sources.listing import Listing, SourceSkill, list_skills
 from skillsearch.catalog.sources.spec import Source
 from skillsearch.errors import CatalogError, InputError

@@ -2,7 +2,7 @@ import errno
 import os
 import stat
 
-from skillsearch.catalog.skill_files import remove_tree
+from skillsearch._util.files import remove_tree
 
 
 def test_read_only_files_are_removed_as_on_windows(tmp_path, monkeypatch):
