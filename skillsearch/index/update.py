@@ -147,12 +147,13 @@ class IndexUpdate:
         entries = [(at, self._entries[at]) for at in sorted(kept)]
         names = [segment.name for segment in segments]
         meta = {"segments": names, "entries": entries, "shadowed": shadowed}
-        file = arrays_in_memory(FORMAT_VERSION, arrays, meta)
-        if file.checksum == previous.file.checksum:
+        if not has_changed and arrays_in_memory(FORMAT_VERSION, arrays, meta).checksum == previous.file.checksum:
             return previous
         if all(map(self._is_on_disk, segments)):
             # New stat keys alone, as after a copy into an image, are no reason to warn of a read-only cache.
             file = publish_or_keep(self._folder / MANIFEST, FORMAT_VERSION, arrays, meta, quiet=not has_changed)
+        else:
+            file = arrays_in_memory(FORMAT_VERSION, arrays, meta)
         if file.stat_key:
             self._remove_segments(keep=names)
         return Manifest(file, segments, previous)
