@@ -22,14 +22,14 @@ MAX_BYTES = 8000  # a token is at least a byte, so this is within OpenAI's 8,192
 BATCH = 32  # and this within its 300,000 a request
 SHORTEST_CUT = 64  # characters; an input refused at this length is refused for another reason
 REFUSED_AS_TOO_LARGE = (400, 413, 422)
-SAYS_TOO_LARGE = re.compile(rb"too (large|long)|exceed|(batch|context) (size|length)", re.IGNORECASE)
+SAYS_TOO_LARGE = re.compile(rb"(?i)too large|(batch|context) (size|length)|(input|text).{0,30} too long")
 RETRIES = 2
 QUERY_TIMEOUT_S = 10.0
 DOCUMENTS_TIMEOUT_S = 60.0
 
 
 class OpenAIEmbedder:
-    """A `Closeable` `Embedder`. It reads OPENAI_BASE_URL and OPENAI_API_KEY, and sends nothing until it is used."""
+    """An `Embedder` that reads OPENAI_BASE_URL and OPENAI_API_KEY. It sends nothing until it is used."""
 
     def __init__(self, model: str) -> None:
         url, key = os.environ.get("OPENAI_BASE_URL") or DEFAULT_URL, os.environ.get("OPENAI_API_KEY", "").strip()

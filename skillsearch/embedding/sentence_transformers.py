@@ -110,8 +110,8 @@ def _load(model: str, *, download: bool) -> Any:
             return SentenceTransformer(model, local_files_only=not download, model_kwargs={"dtype": "float32"})
         except Exception as error:  # from the hub, torch, transformers, safetensors or tokenizers
             raise EmbedderError(
-                f"cannot load the model {model} ({error}). Check that it is a whole text embedding model, and for a "
-                "download the network (HF_ENDPOINT, HF_TOKEN, HF_HUB_OFFLINE)"
+                f"cannot load the model {model} ({error}). Check that it is a text embedding model, that its files are "
+                "whole (delete a damaged download from the Hugging Face cache), and the network (HF_ENDPOINT, HF_TOKEN)"
             ) from error
         finally:
             transformers_logging.set_tqdm_hook(previous)

@@ -38,8 +38,8 @@ def test_fits_a_servers_limits_and_cuts_only_the_text_that_is_too_long(endpoint,
 
 @pytest.mark.parametrize("status", [429, 500, 503])
 def test_retries_a_passing_failure(endpoint, embedder, status):
-    endpoint.script = [(status, {})] * 2
-    assert np.array_equal(embedder.embed_query("hello"), count_words("hello"))
+    endpoint.script = [(status, {"error": "context deadline exceeded: it took too long"})] * 2
+    assert np.array_equal(embedder.embed_query("hello " * 50), count_words("hello " * 50))
 
 
 @pytest.mark.parametrize(

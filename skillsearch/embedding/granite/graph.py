@@ -51,7 +51,7 @@ class GraphBuilder:
         """
         self._nodes, self._constants = [], {}
         heads, first = self._config["num_attention_heads"], self._constant(np.array([0]))
-        # The fixed prompt's keys go in front of the first token's, though it comes before them in the text.
+        # The fixed prompt's keys are put before the start mark's, but keep their positions after it.
         prompt = 0 if fixed is None else fixed.shape[2] - 1
         positions = np.r_[1 : prompt + 1, 0, prompt + 1 : DOCUMENT_TOKENS]
         window = self._window() if fixed is None else ""

@@ -1,0 +1,43 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from skillsearch._util.process import map_on_threads
+
+FORK_DURING_A_CALL = """
+import os, threading, time
+from skillsearch._util.process import PerProcess, native_call
+
+entered, steps, pid = threading.Event(), [], PerProcess(os.getpid)
+
+def call():
+    with native_call():
+        entered.set()
+        time.sleep(0.3)  # the fork starts to wait meanwhile
+        with native_call():
+            steps.append("nested")
+        time.sleep(0.1)
+        steps.append("done")
+
+pid.get()
+threading.Thread(target=call).start()
+entered.wait()
+if os.fork():
+    os.wait()
+else:
+    with native_call():
+        print(*steps, pid.get() == os.getpid())
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this platform does not fork")
+def test_a_fork_waits_for_a_native_call_and_the_child_makes_its_own_values():
+    assert subprocess.check_output([sys.executable, "-c", FORK_DURING_A_CALL], text=True) == "nested done True\n"
+
+
+def test_threads_keep_the_order_and_pass_an_error_on():
+    assert map_on_threads(str, range(100), 3) == [*map(str, range(100))]
+    with pytest.raises(ZeroDivisionError):
+        map_on_threads(lambda number: 1 / number, [2, 1, 0, 3], 2)
