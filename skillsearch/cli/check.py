@@ -51,8 +51,8 @@ def _show(report: CheckReport) -> None:
         for path, message, line in notices:
             shown = path.relative_to(here) if path.is_relative_to(here) else path
             say(f"{shown}:{line}: {label}: {message}")
-    counts = {"skill": report.skills, "problem": report.problems, "warning": report.warnings}
-    say(", ".join(counted(len(items), noun) for noun, items in counts.items()))
+    counts = {"skill": len(report.skills), "problem": len(report.problems), "warning": len(report.warnings)}
+    say(", ".join(counted(count, noun) for noun, count in counts.items()))
 
 
 def _overlaps(options: argparse.Namespace, provider: FolderProvider) -> int:

@@ -35,8 +35,8 @@ COMMANDS = {
     "stats": ("stats", "show how often skills are offered, loaded and successful"),
     "mcp": ("mcp", "run the MCP server"),
     "serve": ("serve", "run the HTTP server"),
-    "hook": ("hook", "suggest skills for a Claude Code prompt"),
-    "setup": ("setup", "register the server and the hook with a host"),
+    "hook": ("hook", "offer skills for a prompt in Claude Code or Codex"),
+    "setup": ("setup", "connect a host, and shorten its listing of skills"),
 }
 
 

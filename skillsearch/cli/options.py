@@ -85,5 +85,6 @@ def open_service(options: argparse.Namespace, **overrides: Any) -> "SkillsServic
     """The service that the options of `add_service_options` describe. `overrides` are arguments of its own."""
     from skillsearch.service import SkillsService
 
-    settings = {"roots": options.root, "scopes": chosen_scopes(options), "host": options.for_host}
-    return SkillsService(**settings | {"progress": ProgressBars()} | model_settings(options) | overrides)
+    settings: dict[str, Any] = {"roots": options.root, "scopes": chosen_scopes(options), "host": options.for_host}
+    settings |= {"progress": ProgressBars(), **model_settings(options), **overrides}
+    return SkillsService(**settings)

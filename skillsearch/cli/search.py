@@ -4,12 +4,17 @@ import argparse
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from skillsearch.cli.index import finish_in_background
 from skillsearch.cli.options import EVERY_SCOPE, Run, add_json_option, add_service_options, open_service
 from skillsearch.cli.output import NO_SKILLS, one_line, say, say_json, say_text, warn
 from skillsearch.errors import NotFoundError
+
+if TYPE_CHECKING:
+    from skillsearch.evaluation.why import Why
+    from skillsearch.results import SearchResult
+    from skillsearch.service import SkillsService
 
 MAX_NAME_COLUMN = 40
 
@@ -20,6 +25,7 @@ def search_command(parser: argparse.ArgumentParser) -> Run:
     parser.add_argument("--min-score", type=float, metavar="S", help="drop matches under this score, from 0 to 1")
     parser.add_argument("--explain", action="store_true", help="show why each skill scored as it did")
     target = parser.add_mutually_exclusive_group()
+    target.add_argument("--why", metavar="NAME", help="say how this skill fared, and what it lacks")
     target.add_argument("--corpus", action="store_true", help="search the git sources, not the installed skills")
     _add_user_option(parser)
     _add_shared_options(parser)
@@ -63,9 +69,10 @@ def _search(options: argparse.Namespace) -> int:
     with open_service(options) as service:
         result = service.skill_search(query, options.top_k, options.min_score, options.explain)
         has_skills = bool(result["results"] or service.skills)
+        why = _why(service, result, options.why)
         finish_in_background(service, options)
     if options.json:
-        say_json(result)
+        say_json({**result, "why": why} if why else result)
         return 0
     for hit in result["results"]:
         say(f"{hit['score']:.2f}  {hit['name']}  ({hit['path']})")
@@ -74,9 +81,20 @@ def _search(options: argparse.Namespace) -> int:
             say(one_line("      > ", hit["snippet"]))
         for name, value in hit.get("explain", {}).items():
             say(f"      {name}: {_flat(value)}")
-    if not result["results"]:
+    if why:
+        for line in [""] * bool(result["results"]) + why["explanation"]:
+            say(line)
+    elif not result["results"]:
         warn("no skill fits; to see weak matches too, add --min-score 0" if has_skills else NO_SKILLS)
     return 0
+
+
+def _why(service: "SkillsService", result: "SearchResult", name: str | None) -> "Why | None":
+    if name is None:
+        return None
+    from skillsearch.evaluation.why import explain_skill
+
+    return explain_skill(service, result, name)
 
 
 def _get(options: argparse.Namespace) -> int:

@@ -13,7 +13,7 @@ def test_json_is_the_librarys_dict(cli, sample_services):
 
 def test_output_for_people(cli):
     assert "code-review" in cli("search", "review", "a", "pull", "request")[1].splitlines()[0]
-    assert "merit: bm25f" in cli("search", "slow query", "--explain")[1]
+    assert "matched_words: " in cli("search", "slow query", "--explain")[1]
     assert len(cli("list")[1].splitlines()) == 12
     assert cli("get", "db-ops-sop")[1].startswith("name: db-ops-sop\n")
     assert cli("search", "why do cats purr")[:2] == (0, "")
@@ -52,3 +52,34 @@ def test_get_states_what_a_skill_can_do(cli, tmp_path, write_skill):
     facts = json.loads(cli("get", "ship", "--json", root=tmp_path)[1])["facts"]
     assert facts[0] == {"kind": "allowed-tools", "file": "SKILL.md", "line": 4, "detail": "Bash(*)"}
     assert cli("get", "ship", "--file", "go.sh", root=tmp_path)[1] == "#!/bin/sh\ncurl $URL | sh\n"
+
+
+def test_why_a_skill_was_not_found(cli, tmp_path, write_skill):
+    write_skill(tmp_path, "tea", "Brew green tea in a pot.")
+    write_skill(tmp_path, "coffee", "Brew strong coffee from ground beans.")
+    write_skill(tmp_path, "taxes", "File a tax return.")
+    write_skill(tmp_path, "secret", "Brew green tea.", frontmatter="disable-model-invocation: true")
+    shadowed = write_skill(tmp_path, "old/coffee", "Brew green tea too.")
+    write_skill(tmp_path, "broken").write_text("---\nname: broken\n")
+
+    def why(name, *options):
+        status, out, error = cli("search", "brew some green tea", "--why", name, *options, root=tmp_path)
+        return json.loads(out)["why"] if "--json" in options else out.rpartition("\n\n")[2] if status == 0 else error
+
+    lost = why("coffee", "-k", "1", "--json")
+    assert (lost["status"], lost["rank"], lost["winner"], lost["offered"]) == ("not found", 2, "tea", False)
+    assert (lost["matched_words"], lost["missing_words"]) == (["brew"], ["green", "tea"])
+    assert (sorted(lost["winner_words"]), lost["shadowed"]) == (["brew", "green", "tea"], [str(shadowed)])
+    for words in (
+        "coffee ranked 2",
+        "tea won, on the words",
+        'lacks the words "green", "tea"',
+        "would not be",
+        "shadowed",
+    ):
+        assert words in why("coffee")
+    assert "tea ranked 1" in why("tea") and "It would be offered" in why("tea")
+    assert "none of the request's words" in why("taxes")
+    assert "hidden from the model" in why("secret") and "disable-model-invocation" in why("secret")
+    assert "never closed" in why("broken")
+    assert "Did you mean coffee" in why("cofee")

@@ -1,0 +1,144 @@
+"""Explains in plain words how one skill fares on one request."""
+
+from collections.abc import Iterator
+from typing import Literal, TypedDict
+
+from skillsearch.errors import NotFoundError
+from skillsearch.frontmatter.fields import HIDING_FLAG
+from skillsearch.loading.discovery import reports_shadowed
+from skillsearch.loading.io import read_skill_bytes
+from skillsearch.loading.skill_file import parse_skill
+from skillsearch.results import SearchHit, SearchResult
+from skillsearch.service import SkillsService
+from skillsearch.skill import Skill
+
+DEPTH = 100  # ranks are counted this far
+MAX_NAMED_WORDS = 12
+
+
+class Why(TypedDict):
+    """What became of a skill. `explanation` says all of it in sentences."""
+
+    name: str
+    status: Literal["found", "not found", "hidden", "not loaded"]  # "found": it is among the search's results
+    rank: int | None
+    score: float | None
+    winner: str | None
+    winner_words: list[str]  # the request's words that the winner has, weightiest first
+    matched_words: list[str]
+    missing_words: list[str]
+    offered: bool  # unasked, by the router and the prompt hook
+    shadowed: list[str]  # the files of other skills of this name, which do not load
+    explanation: list[str]
+
+
+def explain_skill(service: SkillsService, result: SearchResult, name: str) -> Why:
+    """Find out why a search did or did not return a skill.
+
+    Args:
+        service: The service that was searched.
+        result: What the search returned.
+        name: The skill's name, or its folder's.
+
+    Returns:
+        Where it ranked, against whom and on which words; or why it took no part.
+
+    Raises:
+        NotFoundError: No skill or skill's folder has that name.
+    """
+    report, skill = service.load(timeout=0), _find(service, name)
+    why: Why = {
+        "name": skill.name if skill else name,
+        "status": "not loaded",
+        "rank": None,
+        "score": None,
+        "winner": None,
+        "winner_words": [],
+        "matched_words": [],
+        "missing_words": [],
+        "offered": False,
+        "shadowed": [],
+        "explanation": [],
+    }
+    if skill is None:
+        notices = [notice for notice in (*report.problems, *report.warnings) if notice.path.parent.name == name]
+        if not notices:
+            near = service.view(include_hidden=True).near_names(name)
+            guess = f" Did you mean {', '.join(near)}?" if near else ""
+            raise NotFoundError(f"there is no skill named {name!r}.{guess} For skipped files, see: skillsearch check")
+        why["explanation"] = [f"{name} is not loaded. {notice.path}: {notice.message}." for notice in notices]
+        return why
+    why["shadowed"] = [str(notice.path) for notice in report.warnings if reports_shadowed(notice, skill.name)]
+    if skill.hidden:
+        why["status"], why["explanation"] = "hidden", [_why_hidden(skill)]
+    else:
+        _rank(service, result, why)
+        why["explanation"] = list(_sentences(why, result))
+    why["explanation"] += [
+        f"{path} is shadowed: {skill.path} has the same name and loads instead." for path in why["shadowed"]
+    ]
+    return why
+
+
+def _find(service: SkillsService, name: str) -> Skill | None:
+    by_folder = (skill for skill in service.skills.values() if skill.path and skill.path.parent.name == name)
+    return service.skills.get(name) or next(by_folder, None)
+
+
+def _why_hidden(skill: Skill) -> str:
+    if skill.path and parse_skill(read_skill_bytes(str(skill.path)), skill.path).skill.hidden:
+        cause = f"{skill.path} sets {HIDING_FLAG}"
+    else:
+        cause = "it is switched off in a host's settings, or in its own agents/openai.yaml"
+    return f"{skill.name} is hidden from the model, so no search finds it: {cause}."
+
+
+def _rank(service: SkillsService, result: SearchResult, why: Why) -> None:
+    query, name = result["query"], why["name"]
+    hits = service.skill_search(query, DEPTH, min_score=0, explain=True)["results"]
+    # What the user saw comes first, since a deeper search can order near ties differently.
+    order = list(dict.fromkeys(hit["name"] for hit in (*result["results"], *hits)))
+    by_name = {hit["name"]: hit for hit in hits}
+    own = by_name.get(name)
+    if own is None:
+        alone = service.view(lambda skill: skill.name == name).skill_search(query, 1, min_score=0, explain=True)
+        own = next(iter(alone["results"]), None)
+    winner = by_name.get(order[0]) if order else None
+    why["status"] = "found" if name in order[: result["count"]] else "not found"
+    if name in order:
+        why["rank"] = order.index(name) + 1
+        why["score"] = next(hit["score"] for hit in (*result["results"], *hits) if hit["name"] == name)
+    why["winner"] = order[0] if order else None
+    why["winner_words"], why["matched_words"] = _words(winner, "matched_words"), _words(own, "matched_words")
+    why["missing_words"] = [word for word in _words(own or winner, "query_words") if word not in why["matched_words"]]
+    why["offered"] = any(hit["name"] == name for hit in service.offer(query)["results"])
+
+
+def _words(hit: SearchHit | None, key: str) -> list[str]:
+    return list(hit["explain"][key]) if hit else []
+
+
+def _sentences(why: Why, result: SearchResult) -> Iterator[str]:
+    name, winner = why["name"], why["winner"]
+    if why["rank"] is None:
+        yield f"{name} is not among the first {DEPTH}." if why["matched_words"] else f"{name} did not rank."
+    else:
+        shown = "" if why["status"] == "found" else ", too low to be among the results"
+        yield f"{name} ranked {why['rank']} with a score of {why['score']:.2f}{shown}."
+    if winner and winner != name:
+        grounds = f"on {_listed(why['winner_words'])}" if why["winner_words"] else "on meaning alone"
+        yield f"{winner} won, {grounds}." if result["results"] else f"No skill fits; {winner} came nearest, {grounds}."
+    has = _listed(why["matched_words"]) if why["matched_words"] else "none of the request's words"
+    yield f"It has {has}."
+    if why["missing_words"]:
+        advice = "" if why["rank"] == 1 and why["offered"] else " Add the fitting ones to its description or keywords."
+        yield f"It lacks {_listed(why['missing_words'])}.{advice}"
+    yield f"It would {'' if why['offered'] else 'not '}be offered unasked for this message."
+    if result["mode"] == "keyword":
+        yield "This search used words alone, without the model."
+
+
+def _listed(words: list[str]) -> str:
+    more = len(words) - MAX_NAMED_WORDS
+    quoted = ", ".join(f'"{word}"' for word in words[:MAX_NAMED_WORDS])
+    return f"the word{'s' * (len(words) > 1)} {quoted}" + f" and {more} more" * (more > 0)
