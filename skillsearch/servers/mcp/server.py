@@ -30,8 +30,8 @@ INSTRUCTIONS = (
     "If a result fits, read it with skill_get and follow it. No results means that no skill fits."
 )
 # For Claude Code, which lists the skills' names and has its own tool to run one. This text is in every request.
-SHORT_INSTRUCTIONS = (
-    "If a task may have a skill and none was offered, skill_search finds it. Invoke it with the Skill tool."
+SHORT_SEARCH_DESCRIPTION = (
+    "Find the installed skill for a task, when none was offered and no listed name fits. Run it with the Skill tool."
 )
 OPEN_WORLD = ("search_skills", "add_skill_source", "install_skill")  # they fetch from git hosts
 
@@ -46,13 +46,9 @@ def create_server(startup: Startup, host_runs_skills: bool = False) -> Server[An
         host_runs_skills: The host can invoke these skills by name, so its model seldom needs `skill_get`.
     """
     changes = ListChanges(startup)
-    # Claude Code defers other tools until the model looks for them, and a deferred search tool goes unused.
-    always_loaded = ["skill_search"] if host_runs_skills else ["skill_search", "skill_get"]
 
     async def list_tools(context: Context, params: object) -> types.ListToolsResult:
-        return types.ListToolsResult(
-            tools=[_describe(spec, spec.name in always_loaded) for spec in await startup.tools()]
-        )
+        return types.ListToolsResult(tools=[_describe(spec, host_runs_skills) for spec in await startup.tools()])
 
     async def call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
         agent = await startup.loaded()
@@ -74,7 +70,7 @@ def create_server(startup: Startup, host_runs_skills: bool = False) -> Server[An
     server: Server[Any] = Server(
         "skillsearch",
         version=__version__,
-        instructions=SHORT_INSTRUCTIONS if host_runs_skills else INSTRUCTIONS,
+        instructions=None if host_runs_skills else INSTRUCTIONS,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
         on_subscriptions_listen=changes.listen,
@@ -103,11 +99,14 @@ def _given(arguments: dict[str, Any] | None) -> set[str]:
     return {name for name, value in (arguments or {}).items() if value}
 
 
-def _describe(spec: "ToolSpec", always_load: bool) -> types.Tool:
+def _describe(spec: "ToolSpec", host_runs_skills: bool) -> types.Tool:
+    is_search = spec.name == "skill_search"
+    # Claude Code defers other tools until the model looks for them, and a deferred search tool goes unused.
+    always_load = is_search or (spec.name == "skill_get" and not host_runs_skills)
     is_read_only = bool(spec.metadata.get("read_only"))
     return types.Tool(
         name=spec.name,
-        description=spec.description,
+        description=SHORT_SEARCH_DESCRIPTION if is_search and host_runs_skills else spec.description,
         input_schema=dict(spec.input_schema),
         output_schema=_output_schema(spec.name),
         annotations=types.ToolAnnotations(read_only_hint=is_read_only, open_world_hint=spec.name in OPEN_WORLD),
