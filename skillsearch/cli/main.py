@@ -1,4 +1,4 @@
-"""Finds the command, parses its arguments and turns errors into one line."""
+"""Finds the command, parses its arguments and reports its errors."""
 
 import argparse
 import atexit
@@ -43,9 +43,8 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. `argv` defaults to the process's arguments."""
     arguments = list(sys.argv[1:] if argv is None else argv)
-    if argv is None:  # we own the process. Numpy's idle threads and garbage collection cost a third of a search
+    if argv is None:  # we own the process. Numpy's idle threads and the collection at exit cost a third of a search
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        gc.set_threshold(50_000)
         atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # on Windows a pipe would get the code page, and hosts read UTF-8
