@@ -16,7 +16,7 @@ from skillsearch.skill import Skill
 from skillsearch.state.usage import UsageLog
 
 SHORT_LISTING_CHARS = 8_000  # up to here the host's model picks well from it, so it is left alone
-MOST_USED = 5  # these keep their descriptions
+MOST_USED = 3  # these keep their descriptions
 NAME_ONLY = "name-only"
 # What each host sends at most with its default model, apart from its built-in skills.
 CLAUDE_LISTING_CHARS, CODEX_LISTING_CHARS = 24_000, 21_000
