@@ -104,7 +104,7 @@ def queries_that_run_the_encoder(folder, sets):
 
         def runs_it(query):
             best = service.skill_search(query, 1, 0, explain=True)["results"][0]
-            return best["explain"]["ranked by"] == "words and meaning"
+            return best["explain"]["ranked_by"] == "words and meaning"
 
         return {name: [row["query"] for row in rows if runs_it(row["query"])] for name, rows in sets.items()}
 

@@ -1,11 +1,97 @@
-"""What to offer for a message, given the user's earlier ones."""
+"""What to offer for a message, given the user's earlier ones.
 
+A follow-up keeps the skills in hand, a new subject drops them, and thanks get nothing. Two logistic models tell these
+apart. Nothing is remembered between calls: the skills in hand are worked out from the history.
+"""
+
+import math
+import re
 from collections.abc import Sequence
+from functools import cached_property
 
+import numpy as np
+
+from skillsearch.ranking.conversation_weights import FOLLOW_UP, THANKS
 from skillsearch.ranking.lexical import LexicalIndex
+from skillsearch.ranking.names import NAME_SCORES
 from skillsearch.ranking.offer import offer
-from skillsearch.ranking.ranker import Match, Visible
+from skillsearch.ranking.query import parse_query
+from skillsearch.ranking.ranker import SCORE_DECAY, Match, Ranker, Visible
+from skillsearch.ranking.request import read_request
+from skillsearch.ranking.samples import CUE_WORDS, SAMPLE_GROUPS
 from skillsearch.ranking.semantic import SemanticIndex
+
+MAX_HISTORY = 12  # earlier messages that are read; each may cost a run of the encoder
+CLEAR_SCORE = 0.9  # a skill that fits this well is offered even for a follow-up
+CLEAR_TERMS = 5  # and a message with this many words of content is then a request of its own
+NEAREST_SAMPLES = 3
+EARLIER_LOG_ODDS = -1  # an earlier message ends a subject only if it clearly did, or errors would add up over turns
+
+
+class Turn:
+    """One user message, with what it would be offered if it stood alone."""
+
+    def __init__(self, message: str, ranker: Ranker, min_score: float | None, explain: bool = False) -> None:
+        self._ranker, self.request = ranker, read_request(message)
+        self.matches = offer(message, ranker.lexicon, ranker.semantic, ranker.visible, ranker.top_k, min_score, explain)
+        self.model = ranker.semantic.model if ranker.semantic else "keyword"
+
+    @cached_property
+    def terms(self) -> dict[int, float]:
+        """Each term's id and emphasis."""
+        return {term.id: term.emphasis for term in parse_query(self.request).terms} if self.request else {}
+
+    @property
+    def stands_alone(self) -> bool:
+        """Whether it names a skill or clearly needs one, so that nothing before it matters."""
+        score = self.matches[0].score if self.matches else 0
+        return score >= CLEAR_SCORE and (score in NAME_SCORES.values() or len(self.terms) >= CLEAR_TERMS)
+
+    @cached_property
+    def wording(self) -> dict[str, float]:
+        """Features of the message alone."""
+        assert self.request
+        text, semantic = self.request.typed.lower(), self._ranker.semantic
+        features = {
+            "bias": 1.0,
+            "length": math.log1p(sum(self.terms.values())),
+            **{name: _has_word(words, text) for name, words in CUE_WORDS.items()},
+            "asks": float("?" in text or "？" in text),
+        }
+        if semantic:
+            cosines = np.vecdot(semantic.turn_samples, semantic.embed_query(self.request.text))
+            likeness = ((cosines - semantic.mean) / semantic.deviation).tolist()
+            for name, samples in SAMPLE_GROUPS.items():
+                own, likeness = sorted(likeness[: len(samples)]), likeness[len(samples) :]
+                features[name] = sum(own[-NEAREST_SAMPLES:]) / NEAREST_SAMPLES + sum(own) / len(own)
+        return features
+
+    def relation(self, start: "Turn") -> dict[str, float]:
+        """`wording`, and features of how the message relates to the turn that brought the skills in hand."""
+        assert self.request and start.request
+        row, semantic = start.matches[0].row, self._ranker.semantic
+        found = self._ranker.candidates(self.request, [row])
+        assert found
+        column, length = int(found.rows.searchsorted(row)), sum(self.terms.values()) + 1
+        features = self.wording | {
+            "shared_words": sum([emphasis for term, emphasis in self.terms.items() if term in start.terms]) / length,
+            "words_in_skill": float(found.features["bm25f"][column]),
+            "score_of_skill": math.exp(SCORE_DECAY * (found.rank_scores[column] - found.rank_scores.max())),
+            "another_fits": found.probability * (found.best != row),
+        }
+        if semantic:
+            cosine = np.vecdot(semantic.embed_query(self.request.text), semantic.embed_query(start.request.text))
+            features["like_start"] = (float(cosine) - semantic.mean) / semantic.deviation
+            features["like_skill"] = float(found.features["similarity"][column])
+        return features
+
+    @property
+    def is_thanks(self) -> bool:
+        return not self.matches and _log_odds(THANKS[self.model], self.wording) > 0
+
+    def follows(self, start: "Turn", min_log_odds: float = 0) -> bool:
+        """Whether it goes on with the work that `start` began."""
+        return not self.stands_alone and _log_odds(FOLLOW_UP[self.model], self.relation(start)) > min_log_odds
 
 
 def offer_in_conversation(
@@ -18,4 +104,33 @@ def offer_in_conversation(
     explain: bool,
     history: Sequence[str],
 ) -> list[Match]:
-    return offer(query, lexicon, semantic, visible, top_k, min_score, explain)
+    """As `offer`, but a follow-up gets the skills in hand, with the scores that they were first offered at."""
+    ranker = Ranker(lexicon, semantic, visible, top_k)
+    turns = [turn := Turn(query, ranker, min_score, explain)]
+    if not history or not turn.request or turn.is_thanks:
+        return turn.matches
+    for message in reversed(history[-MAX_HISTORY:]):
+        if turns[-1].stands_alone:
+            break
+        turns.append(Turn(message, ranker, min_score, explain))
+    start: Turn | None = None
+    in_hand: dict[int, Match] = {}
+    for turn in reversed(turns):
+        if not turn.request or (start and turn.is_thanks):  # a host's message or thanks: the subject stays
+            continue
+        if start and turn.follows(start, 0 if turn is turns[0] else EARLIER_LOG_ODDS):
+            in_hand |= {match.row: match for match in turn.matches if match.score >= CLEAR_SCORE}
+        else:
+            start, in_hand = turn if turn.matches else None, {match.row: match for match in turn.matches}
+    return sorted(in_hand.values(), key=lambda match: -match.score)[:top_k]
+
+
+def _log_odds(weights: dict[str, float], features: dict[str, float]) -> float:
+    return sum([weight * features[name] for name, weight in weights.items()])
+
+
+def _has_word(words: frozenset[str], text: str) -> float:
+    """Words in Asian scripts are found anywhere in the text, since `\\w+` does not set them apart."""
+    if not words.isdisjoint(re.findall(r"\w+", text)):
+        return 1
+    return not text.isascii() and any(word in text for word in words if word >= "\u0900")
