@@ -83,7 +83,8 @@ def test_the_archives_hold_the_package_and_the_adapter_and_no_other_weights_or_c
     with zipfile.ZipFile(built["wheel"]) as wheel, tarfile.open(built["sdist"]) as sdist:
         in_wheel, in_sdist = set(wheel.namelist()), {name.partition("/")[2] for name in sdist.getnames()}
     code = {path.relative_to(REPOSITORY).as_posix() for path in (REPOSITORY / "skillsearch").rglob("*.py")}
-    package = code | {ADAPTER, "skillsearch/py.typed", "skillsearch/catalog/built_in/skill-creator/SKILL.md"}
+    data = ["py.typed", "catalog/built_in/skill-creator/SKILL.md", "evaluation/ordinary_turns.txt"]
+    package = code | {ADAPTER, *(f"skillsearch/{name}" for name in data)}
     assert {name for name in in_wheel if ".dist-info/" not in name} == package
     assert in_sdist >= package | {"LICENSE", "README.md", "tests/conftest.py"}
     assert [name for name in in_sdist if any(p.endswith(UNWANTED) for p in PurePosixPath(name).parts)] == [ADAPTER]

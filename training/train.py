@@ -1,7 +1,5 @@
 """Train the default encoder's adapter: four teachers with every layer, and then a smaller student of their average."""
 
-# ruff: noqa: T201
-
 import argparse
 import hashlib
 from collections.abc import Callable, Mapping, Sequence

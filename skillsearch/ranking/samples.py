@@ -73,9 +73,10 @@ SAMPLE_GROUPS = {"like_follow_up": FOLLOW_UPS, "like_thanks": THANKS, "like_new_
 _CUES = {
     "thanking_word": """thanks thank thx ty cheers appreciate appreciated bye goodbye gracias danke dank merci obrigado
         obrigada grazie bedankt dziękuję dzięki teşekkürler спасибо дякую شكرا धन्यवाद 谢 ありがと 감사 고마 ขอบคุณ""",
-    "answering_word": """yes yeah yep y ok okay sure no nope sí ja oui sim sì tak evet да давай نعم हाँ 好的 可以 はい 네""",
-    "continuing_word": """ahead proceed continue again same likewise repeat still instead more rest retry undo
-        first second third last previous mismo sigue continúa weiter dasselbe gleiche nochmal pareil même encore toujours
+    "answering_word": """yes yeah yep y ok okay sure no nope sí ja oui sim sì tak evet да давай
+        نعم हाँ 好的 可以 はい 네""",
+    "continuing_word": """ahead proceed continue again same likewise repeat still instead more rest retry undo first
+        second third last previous mismo sigue continúa weiter dasselbe gleiche nochmal pareil même encore toujours
         mesmo ainda stesso ancora же ещё дальше 继续 同样 一样 还是 再 続け 同じ まだ もう 계속 똑같""",
     "linking_word": "and but also too then now next ahora jetzt maintenant agora теперь 然后 现在 次",
     "referring_word": """it that those them they these this one ones other others both there eso esto hazlo das es ça
