@@ -1,12 +1,13 @@
 """What holds in every framework, sync or async, streamed or not."""
 
 import asyncio
+import re
 from functools import partial
 from itertools import pairwise
 
 import pytest
 
-from skillsearch import SkillRouter
+from skillsearch import SkillRouter, SkillsService
 from skillsearch.errors import InputError
 from skillsearch.integrations._base import SEARCH_LINE
 from skillsearch.state.usage import UsageLog
@@ -223,3 +224,15 @@ async def test_a_service_can_stand_for_the_folders_and_mistakes_fail_at_once(bui
     ]:
         with pytest.raises(InputError, match=advice):
             build(script, **options)
+
+
+@each_framework
+async def test_a_follow_up_brings_no_other_skill_and_a_new_subject_does(build, sample_skills, model_cache):
+    turns = ["our postgres query on orders is slow, can you optimize it?", "yes do that"]
+    turns += ["now the same for the staging db", "thanks!", KUBERNETES]
+    with SkillsService(sample_skills, model_cache) as service:
+        assert service.load().mode == "hybrid"
+        await talk(build(script := Script(), service=service, inject_skill_body=True), *turns)
+    injected = [re.findall("## Skill: (.*)", request.menu) for request in script.log]
+    assert injected == [["db-ops-sop"], [], [], [], ["kubernetes-debugging"]]
+    assert script.log[-1].text.count("## Skill: db-ops-sop") == 1
