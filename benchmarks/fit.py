@@ -31,8 +31,8 @@ from skillsearch.skill import no_progress
 
 OTHER_EMBEDDER = "sentence-transformers:sentence-transformers/all-MiniLM-L6-v2"
 # The share of real turns that get no offer, and of small talk that gets an empty search, in whole projects.
-SILENT = {"keyword": 0.88, "default": 0.965, "other": 0.93}
-EMPTY = {"keyword": 0.80, "default": 0.92, "other": 0.90}
+SILENT = {"keyword": 0.85, "default": 0.968, "other": 0.88}
+EMPTY = {"keyword": 0.82, "default": 0.92, "other": 0.90}
 KIND_WEIGHTS = {
     "paraphrase": 2,  # few, and the hardest to keep
     "everyday": 3,
@@ -42,6 +42,7 @@ KIND_WEIGHTS = {
     "tiny off topic": 1,
     "brief off topic": 0.5,
 }
+SMALL_PROJECTS = ("coreyhaines31/marketingskills", "samber/cc-skills-golang")  # reported together
 MENU, FOLDS = 3, 4
 
 
@@ -55,6 +56,7 @@ class Row(NamedTuple):
     features: np.ndarray | None  # candidates by features
     hits: np.ndarray | None  # whether each candidate is relevant, best first
     evidence: np.ndarray | None
+    floor_divisor: float
 
 
 class Fit:
@@ -103,14 +105,12 @@ class Fit:
             curvature = (evidence.T * (counted * chances * (1 - chances))) @ evidence + np.eye(len(vector))
             vector -= np.linalg.solve(curvature, evidence.T @ (counted * (chances - self.wanted)) + vector)
 
-        def quantile(kinds, share):
-            among = used & np.isin(self.kind, kinds) & (self.shape == "whole")
-            return np.quantile(np.where(self.found, evidence @ vector, -30)[among], share)
-
         # The data's mix of requests is arbitrary, so the bias is set by how silent real turns should be.
-        has_traffic = (used & (self.kind == "traffic")).any()
-        vector[0] -= quantile("traffic" if has_traffic else "turns", SILENT[self.model])
-        return vector, float(expit(quantile("small talk", EMPTY[self.model])))
+        whole = used & (self.shape == "whole")
+        turns = whole & (self.kind == ("traffic" if (whole & (self.kind == "traffic")).any() else "turns"))
+        vector[0] -= np.quantile(np.where(self.found, evidence @ vector, -30)[turns], SILENT[self.model])
+        reach = self.found * expit(evidence @ vector) * [row.floor_divisor for row in self.rows]
+        return vector, float(np.quantile(reach[whole & (self.kind == "small talk")], EMPTY[self.model]))
 
     def install(self, used):
         """Put weights fitted on the `used` rows in place."""
@@ -173,10 +173,15 @@ class Bench:
 
     def _arrays(self, found, dirs, case):
         if not found:
-            return None, None, None
+            return None, None, None, 1
         features = np.array([found.features[name] for name in weights.RANKING[self.model]]).T[found.order]
         evidence = np.array([found.evidence[name] for name in weights.CONFIDENCE[self.model]], float)
-        return features, np.isin(dirs[found.rows[found.order]], case.relevant), evidence
+        return (
+            features,
+            np.isin(dirs[found.rows[found.order]], case.relevant),
+            evidence,
+            ranker.floor_divisor(found.query),
+        )
 
 
 class _Remembering:
@@ -247,8 +252,11 @@ def check(bench, fit):
             for case in (case for case in project.cases if case.kind != "words"):
                 fold, part = bench.place(project, case)
                 groups = [f"{project.shape} {case.kind}"]
-                if project.shape in ("whole", "large") and (case.relevant or case.kind == "traffic"):
-                    groups.append(f"{groups[0]}, {project.publisher or case.fold}")
+                if project.shape in ("whole", "large") and case.origin:
+                    is_small = (
+                        project.shape == "whole" and project.publisher in SMALL_PROJECTS and case.origin == "data"
+                    )
+                    groups.append(f"{groups[0]}, {'small projects' if is_small else case.origin}")
                 for column, key in enumerate((None, (fold, max(part, 0)))):
                     for table, values in zip(tables, fitted[key], strict=True):
                         table[fit.model] = values

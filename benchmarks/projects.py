@@ -19,6 +19,7 @@ class Case(NamedTuple):
     fold: str  # a check leaves out all cases of a fold together
     query: str
     relevant: list[str]
+    origin: str = ""  # names a group that is reported apart
 
 
 class Project(NamedTuple):
@@ -38,7 +39,9 @@ def make_projects(data: Path) -> list[Project]:
     def project(shape, publisher, skills, share):
         cases, dirs = publishers[publisher][1], {skill["dir"] for skill in skills}
         inside = [case for case in cases if case.relevant and case.relevant[0] in dirs]
-        elsewhere = [case._replace(kind="off topic", relevant=[]) for case in labelled if case.fold != publisher]
+        elsewhere = [
+            case._replace(kind="off topic", relevant=[], origin="") for case in labelled if case.fold != publisher
+        ]
         inside = [case for case in inside if shape == "whole" or case.kind != "pasted"]
         inside += [case for skill in skills[: int(10 * share) + 1] for case in _words_from(skill, publisher, chance)]
         traffic = [case for case in cases if not case.relevant]
@@ -64,10 +67,15 @@ def make_projects(data: Path) -> list[Project]:
 def _publishers(data, catalog, own, chance):
     """Each publisher's skills, and the requests for them."""
     sources = {skill["dir"]: skill["source"] for skill in catalog}
-    rows = [(kind, row) for sets in (read_queries(data), own) for kind in LABELLED for row in sets.get(kind, [])]
+    rows = [
+        (kind, row, sets is own)
+        for sets in (read_queries(data), own)
+        for kind in LABELLED
+        for row in sets.get(kind, [])
+    ]
     cases = [
-        Case(kind, sources[row["relevant"][0]], row["query"], row["relevant"])
-        for kind, row in rows
+        Case(kind, sources[row["relevant"][0]], row["query"], row["relevant"], "" if is_own else "data")
+        for kind, row, is_own in rows
         if row["relevant"][0] in sources
     ]
     publishers = {}
@@ -86,11 +94,11 @@ def _publishers(data, catalog, own, chance):
         name = next((key for key, (known, _) in publishers.items() if known[0]["text"] in texts), folder.name)
         inside = publishers[name][1] if name in publishers else []
         if (prompts := folder / "prompts.jsonl").exists():
-            inside += [Case("prompts", name, row["query"], row["relevant"]) for row in read_rows(prompts)]
+            inside += [Case("prompts", name, row["query"], row["relevant"], folder.name) for row in read_rows(prompts)]
         if (pasted := folder / "pasted.jsonl").exists():
             inside += [Case("pasted", name, row["query"], row["relevant"]) for row in read_rows(pasted)]
         if (traffic := folder / "traffic.jsonl").exists():
-            inside += _unlabelled("traffic", read_rows(traffic))
+            inside += [case._replace(origin=folder.name) for case in _unlabelled("traffic", read_rows(traffic))]
         publishers[name] = skills, inside
     skills = [_skill(row["name"], row["description"]) for row in read_rows(OWN / "queries/brief/skills.jsonl")]
     rows = read_rows(OWN / "queries/brief/requests.jsonl")

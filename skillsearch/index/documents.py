@@ -12,8 +12,7 @@ MAX_DOCUMENT_CHARS = 1200
 MAX_COUNTED_CHARS = 1000  # about the longest valid description
 
 # Patterns are left to `re` to compile on first use: a process that only searches never needs them.
-_MAY_EXCLUDE = ("not", "n't", "n’t", "never", "instead", "see ", ", use ", "skip ", "avoid ", "exclu", "scope", "nicht")
-_MAY_EXCLUDE += ("no us", "ne pas", "不", "勿")
+_MAY_EXCLUDE = "not|n't|n’t|never|instead|see |, use |skip |avoid |exclu|scope|nicht|no us|ne pas|不|勿".split("|")  # noqa: SIM905
 _SENTENCE_END = (
     r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.)\s+|(?<=。)\s*|\n(?! {0,8}[-*•a-z])|[;；]\s*(?=(?i:use (?:for|when)))"
 )

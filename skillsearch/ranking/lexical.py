@@ -14,14 +14,15 @@ from skillsearch.ranking.postings import FULL, Postings
 from skillsearch.ranking.query import Query, Term
 from skillsearch.stores.base import Rows
 
-HEAD_SHARE = 0.3  # of a term's document frequency, the part that counts only names, descriptions and keywords
-CATALOG_IDF, GENERAL_IDF = 0.7, 0.18  # a term's weight mixes its rarity in this catalog and among skills in general
+HEAD_SHARE = 0.4  # of a term's document frequency, the part that counts only names, descriptions and keywords
+CATALOG_IDF, GENERAL_IDF = 0.7, 0.3  # a term's weight mixes its rarity in this catalog and among skills in general
 PRIOR_SKILLS = 16  # counted as lacking every term, so that IDF means something in a catalog of one skill
 TYPICAL_IDF = 5
 POSTINGS_BUDGET = 12_000  # commoner terms than fit in it do not pick candidates, though they score them
 STUFFING_PENALTY = 0.3  # for a skill that has the query's words only in bare lists or in repeated text
 SHORT_BODY_BYTES, SHORT_DESCRIPTION_CHARS = 2000, 50
 
+_USUAL_DESCRIPTION = math.log1p(250 / SHORT_DESCRIPTION_CHARS)  # a longer one resembles more requests by chance
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little").astype(np.float32)
 
 
@@ -134,6 +135,7 @@ class LexicalFeatures:
             "matched_in_name": math.log1p(content @ self._in_name[column]),
             "matched_pairs": math.log1p(np.count_nonzero(self._held[count:, column])),
             "unmatched": math.log1p(unknown + content @ ~self._held[:count, column]),
+            "long_description": max(float(self.features["description_length"][column]) - _USUAL_DESCRIPTION, 0),
             "query_length": math.log1p(query.length),
             "other_language": query.query.is_foreign,
             "catalog_size": math.log(len(query.lexicon.name_ids)),

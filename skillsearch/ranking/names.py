@@ -9,16 +9,15 @@ from numpy.typing import NDArray
 
 from skillsearch.ranking.analyzer import squash, term_id
 from skillsearch.ranking.lexical import LexicalIndex
+from skillsearch.ranking.stopwords import ENGLISH
 from skillsearch.ranking.typos import LONGEST_WORD, SHORTEST_WORD, edits
 
 NAME_SCORES = {"exact name": 1.0, "name": 0.99, "name with a typo": 0.9}
 LONGEST_NAME = 255
 NAME_WORDS = 5  # of a name that is typed with spaces
 
-_WORD = re.compile(r"[\w/$@][\w:+#./-]*", re.ASCII)
-_SKILL_WORDS = frozenset(("skill", "skills", "habilidad", "habilidade"))
-_USE_WORDS = frozenset(("use", "using", "run", "load", "invoke", "apply", "activate"))
-_AFTER_A_NAME = frozenset(("", "to", "for", "on", "and", "please"))
+_WORD = re.compile(r"[\w/$@][\w:+#./-]*[,;!?]?", re.ASCII)
+_USE_WORDS = frozenset(("use", "using", "run", "try", "load", "invoke", "apply", "activate"))
 
 
 def rows_named_by(query: str, lexicon: LexicalIndex, visible: NDArray[np.bool_] | None, typos: bool) -> dict[int, str]:
@@ -40,30 +39,31 @@ def rows_named_in(text: str, lexicon: LexicalIndex, visible: NDArray[np.bool_] |
     A name such as `pdf-forms` is asked for wherever it stands. One that is also an ordinary word must be marked as a
     name: "/linear", "the linear skill", "use linear to ...".
     """
-    words = [word.rstrip(".:-") for word in _WORD.findall(text.lower())]
-    marked, compounds = [], []
+    typed = _WORD.findall(text.lower())
+    words = [word.rstrip(".:,;!?-") for word in typed]
+    marked: list[str] = []
+    compounds: list[str] = []
     for position, word in enumerate(words):
-        before, after = words[max(position - NAME_WORDS, 0) : position], words[position + 1 : position + 1 + NAME_WORDS]
-        if word in _SKILL_WORDS:
-            after = after[1:] if after[:1] in (["called"], ["named"]) else after
-            marked += [
-                "".join(before[-size:])
-                for size in range(1, len(before) + 1)
-                if word == "skill" or not _USE_WORDS.isdisjoint(before)
-            ]
-            marked += ["".join(after[:size]) for size in range(1, len(after) + 1) if word != "skills"]
-        elif "/" in word[1:]:
-            continue
-        elif word[0] in "/$@" or (before and before[-1] in _USE_WORDS and "".join(after[:1]) in _AFTER_A_NAME):
-            marked += [word, word.rpartition(":")[2]]
-        elif "-" in word or "_" in word:
-            compounds += [word, word.rpartition(":")[2]]
+        start, end = position + 1, min(position + 1 + NAME_WORDS, len(words))
+        if word == "skill" or (word == "skills" and not _USE_WORDS.isdisjoint(words[max(position - 8, 0) : position])):
+            marked += ["".join(words[first:position]) for first in range(max(position - NAME_WORDS, 0), position)]
+            start += words[start : start + 1] in (["called"], ["named"])
+        if word in _USE_WORDS or word == "skill":
+            # The name must end the clause, or stand before a stop word: not "use linear interpolation".
+            ends = (last for last in range(start, end) if typed[last] != words[last] or _is_stop(words, last + 1))
+            marked += ["".join(words[start : last + 1]) for last in ends]
+        elif "/" not in word[1:] and (word[0] in "/$@" or "-" in word or "_" in word):
+            (marked if word[0] in "/$@" else compounds).extend((word, word.rpartition(":")[2]))  # or plugin:name
     if not text.isascii():
-        ends = re.findall(r"(\w{1,16})[ 」”]?(?:这个|的)?(?:技能|スキル|스킬)", text)
-        marked += [end[start:] for end in ends for start in range(len(end))]
+        before = re.findall(r"(\w{1,16})[ 」”]?(?:这个|的)?(?:技能|スキル|스킬)", text)
+        marked += [run[start:] for run in before for start in range(len(run))]
     rows = _rows(filter(None, map(squash, marked)), lexicon, visible)
     # "follow-up" and "check-in" have a hyphen, but only one term.
     return rows + [row for row in _rows(map(squash, compounds), lexicon, visible) if lexicon.name_terms[row] > 1]
+
+
+def _is_stop(words: list[str], position: int) -> bool:
+    return position == len(words) or words[position] in ENGLISH
 
 
 def _rows(squashed_names: Iterable[str], lexicon: LexicalIndex, visible: NDArray[np.bool_] | None) -> list[int]:

@@ -1,17 +1,19 @@
 """The decision to offer skills that nobody searched for: silence, unless one probably fits or is asked for by name."""
 
 import re
+from collections.abc import Collection
 
 from skillsearch.ranking.lexical import LexicalIndex
 from skillsearch.ranking.names import rows_named_by, rows_named_in
-from skillsearch.ranking.ranker import PROBABLE, Match, Ranker, Visible, top_scores
+from skillsearch.ranking.ranker import PROBABLE, Candidates, Match, Ranker, Visible, top_scores
 from skillsearch.ranking.request import Request, as_request, read_request
 from skillsearch.ranking.semantic import SemanticIndex
 from skillsearch.ranking.stopwords import ENGLISH
 
 TASK_POWER = 3  # each task is one more chance of a false offer, so its probability is raised to this power
 MIN_TASK_TERMS = 2
-MIN_WITHOUT_NAME = 0.2
+SURE_WITHOUT_NAME = 0.8
+RUNNER_UP_SHARE, RUNNER_UP_PROBABILITY = 0.25, 0.05
 
 
 def offer(
@@ -31,47 +33,53 @@ def offer(
     names = dict.fromkeys(rows_named_in(request.typed, lexicon, visible), "name")
     names |= rows_named_by(query, lexicon, visible, typos=False)
     found = ranker.assess(request, names)
-    if found and not names and (without := _without_name(request, lexicon.name(found.best))):
-        # A name in the place of an ordinary word must not be the only evidence: "fit a linear regression".
-        other = ranker.assess(without, [found.best])
-        found = found if other and other.best == found.best and other.probability >= MIN_WITHOUT_NAME else other
-    matches = found.matches(top_scores(found, names, top_k, floor), names, explain) if found else []
-    # Named skills, the best one and each task's own come before any runner-up.
-    first = max(len(names), 1)
-    chosen = {match.row: match for match in matches[:first]}
-    for task in request.tasks:
-        if (
-            len(chosen) < top_k
-            and (match := _for_task(as_request(task), ranker, chosen, explain))
-            and match.score >= floor
-        ):
+    if not names and min_score is None:
+        found = _unless_ordinary_word(found, request, ranker)
+    scores = top_scores(found, names, top_k, min_score or 0) if found else {}
+    if found and min_score is None:
+        scores = {row: score for row, score in scores.items() if row in names or _earns_place(found, row, bool(names))}
+    matches = found.matches(scores, names, explain) if found and scores else []
+
+    # Named skills or the best one come first, then each task's own, and only then the runners-up.
+    leading = max(len(names), 1)
+    chosen = {match.row: match for match in matches[:leading]}
+    ceiling = min([match.score for match in chosen.values()], default=1.0)
+    for task in filter(None, map(read_request, request.tasks)):
+        own = _for_task(task, ranker, chosen) if len(chosen) < top_k else None
+        if own and (score := min(own.probability**TASK_POWER, ceiling)) >= floor:
+            chosen.setdefault(own.best, *own.matches({own.best: score}, {}, explain))
+    for match in matches[leading:]:
+        if len(chosen) < top_k:
             chosen.setdefault(match.row, match)
-    for match in matches[first:]:
-        if len(chosen) < top_k or match.row in chosen:
-            chosen[match.row] = max(chosen.get(match.row, match), match, key=lambda match: match.score)
     return sorted(chosen.values(), key=lambda match: -match.score)
 
 
-def _without_name(request: Request, name: str) -> Request | None:
-    """The request without a one-word name, if that is in lower case and describes the word after it."""
-    if not (name.isalpha() and name in request.text):
-        return None
-    found = re.search(rf"\b{name} (?=([a-z]+))", request.text)
-    if not found or found[1] in ENGLISH or found.start() == 0:
-        return None
-    return as_request(request.text.replace(found[0], ""))
+def _earns_place(found: Candidates, row: int, beside_a_name: bool) -> bool:
+    """The best must probably fit. A runner-up must be close behind it, and be plausible by itself."""
+    if found.probability < PROBABLE or row == found.best:
+        return found.probability >= PROBABLE
+    is_close = found.scores()[row] >= RUNNER_UP_SHARE * found.probability
+    return is_close and not beside_a_name and found.probability_alone(row) >= RUNNER_UP_PROBABILITY
 
 
-def _for_task(task: Request, ranker: Ranker, chosen: dict[int, Match], explain: bool) -> Match | None:
-    """The best skill for one part of a message. The encoder is spared when the words point at one already chosen."""
+def _for_task(task: Request, ranker: Ranker, chosen: Collection[int]) -> Candidates | None:
+    """The candidates for one part of a message. The encoder is spared when the words point at a chosen skill."""
     lexical, _ = ranker.look_up(task)
     if len(lexical.query.terms) < MIN_TASK_TERMS:
         return None
     shortlist = ranker.shortlist(lexical)
     if chosen and (by_words := ranker.by_words(lexical, shortlist)) and by_words.best in chosen:
         return None
-    found = ranker.assess(task, shortlist, lexical)
-    if not found:
-        return None
-    ceiling = min([match.score for match in chosen.values()], default=1)
-    return found.matches({found.best: min(found.probability**TASK_POWER, ceiling)}, {}, explain)[0]
+    return _unless_ordinary_word(ranker.candidates(task, shortlist, lexical), task, ranker)
+
+
+def _unless_ordinary_word(found: Candidates | None, request: Request, ranker: Ranker) -> Candidates | None:
+    """Rank again without the best skill's name, if that only describes another word: "fit a linear regression"."""
+    name = ranker.lexicon.name(found.best) if found else ""
+    used = re.search(rf"(?<= ){name} (?=([a-z]+))", request.text) if name.isalpha() and name in request.text else None
+    if not found or not used or used[1] in ENGLISH:
+        return found
+    without = ranker.candidates(as_request(request.text.replace(used[0], "")), [found.best])
+    if not without or without.best != found.best:
+        return without
+    return found if without.evidence["matched_in_head"] or without.probability >= SURE_WITHOUT_NAME else None

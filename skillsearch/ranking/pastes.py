@@ -18,15 +18,15 @@ SENTENCE_WORDS = 4
 # Patterns for rare inputs are left to `re` to compile on first use, which keeps the import quick.
 _TAG = r"<(/?)([A-Za-z][\w:-]{0,40})(?: [^<>\n]{0,300})?>"
 _USER_TAG = r"(?:user|human)[_-]?(?:query|message|request|input|prompt)?|task|query|question|request|command-args"
-_FENCE = r"(?s)(?:```|~~~).*?(?:```|~~~|\Z)"
+_FENCE = r"(?s)```.*?```"
 _ENVELOPE = r"(?m)\A\s*\[[^\[\]\n]{0,100}\d:\d\d[^\[\]\n]{0,100}\] (?!.*\n\[)|^\[\w+:? [^\[\]\n]{1,200}\]$"
 _METADATA = r"(?im)^.{0,60}\b(?:metadata|context)\b.{0,40}:\n(?:```json\n[^`]*```|[{\[].*(?:\n[ \t}\]].*)*)"
 _LIST_MARK = r"(?: {0,4}(?:[-*•]|\(?\d{1,2}[.)]) (?:\[.\] )?(?=\S))?"
 _TROUBLE = r"(?i)err(?:or)?\b|exception|fail|fatal|panic|denied|conflict"
 _LOG_OPENING = r"(?i:\w{0,60}(?:error|exception|warning)|fatal|panic|traceback|caused by|hint|author|date)\b ?[:(\[]"
 _SENTENCE_ENDS = ".?!。？！"
-_PASTED_STARTS = ("  ", "\t", '"""', "//", "/*", "#", "+", "$ ")
-_CODE_WORDS = frozenset(("import", "from", "return", "package", "using", "class", "def", "const", "func", "public"))
+_PASTED_STARTS = ("  ", "\t", '"""', "//", "/*", "#", "+", "$ ", "```")
+_CODE_WORDS = frozenset(("import", "from", "return", "package", "class", "def", "const", "func", "public"))
 _HEADER = r"#|(?:- \S+|[A-Z][\w -]{1,30}):(?: \S+){0,3}$"
 _PUNCTUATION = ".,;:!?'\"()*`“”‘’¿¡«»"
 
@@ -48,8 +48,8 @@ def split_message(text: str) -> Message:
         text = re.sub(_METADATA, "", text)
     if "]" in text:
         text = re.sub(_ENVELOPE, "", text)
-    if "```" in text or "~~~" in text:
-        pasted += [block.strip("`~") for block in re.findall(_FENCE, text)]
+    if "```" in text:
+        pasted += [block.strip("`") for block in re.findall(_FENCE, text)]
         text = re.sub(_FENCE, "\n\n", text)
     lines = text.splitlines()
     if len(lines) == 1:
@@ -100,6 +100,7 @@ def _with_prose_of_paste(pieces: list[_Piece]) -> list[_Piece]:
 
 
 def _is_heading(text: str, paste_has_prose: bool) -> bool:
+    """Whether text beside a paste is a label such as "Events:", or an unfinished line like those inside the paste."""
     if "\n" in text:
         return False
     if text.endswith(":"):
@@ -153,18 +154,20 @@ def _is_pasted(line: str) -> bool:
     if not line or line.startswith(_PASTED_STARTS) or re.match(_LOG_OPENING, line):
         return True
     words = line.split(None, SAMPLED_WORDS)[:SAMPLED_WORDS]
-    plain = [*map(_is_plain, words)]
+    plain = [_is_plain(words[0].lstrip("/@$")), *map(_is_plain, words[1:])]
     if all(plain[:SENTENCE_WORDS]) and (_is_sentence(line.lstrip()) or (line[0] != " " and line[-1] in _SENTENCE_ENDS)):
         return False
     if line[0] == " " or words[0] in _CODE_WORDS or line[-1] in "{;":
         return True
-    starts_oddly = not plain[0] and line[0] not in "@/`" and line[-1] not in _SENTENCE_ENDS
-    return starts_oddly or sum(plain) < MIN_PLAIN_SHARE * len(plain)
+    starts_oddly = not plain[0] and line[0] not in "@`" and line[-1] not in _SENTENCE_ENDS
+    return starts_oddly or sum(plain) + (words[0].lower() in VERBS) < MIN_PLAIN_SHARE * len(plain)
 
 
 def _is_plain(word: str) -> bool:
     """Whether a word is one of a natural language, or a small number."""
     word = word.strip(_PUNCTUATION)
+    if not word:
+        return False
     if word.isdigit():
         return len(word) < 4
     if word.replace("'", "").replace("’", "").replace("-", "").isalpha():
@@ -179,7 +182,7 @@ def _is_sentence(line: str) -> bool:
     if not words or line[0].isspace() or line.split(None, 1)[0] in _CODE_WORDS or line.startswith(_PASTED_STARTS):
         return False
     if words[0] in VERBS or words[0] in ENGLISH or line.rstrip()[-1] in "?？":
-        return (not line.isupper() and not line[:2].isupper()) or words[0] in ("i", "a")
+        return len(words[0]) == 1 or not line[:2].isupper()  # not SQL's "FROM" or "SET"
     plain = all(map(_is_plain, words))
     return plain and (not line.isascii() or line.rstrip()[-1] in ".!:" or not ENGLISH.isdisjoint(words))
 

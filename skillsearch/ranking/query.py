@@ -20,10 +20,9 @@ from skillsearch.ranking.request import Request
 from skillsearch.ranking.stopwords import other_stop_words
 
 # For each part of a request: the emphasis of a word, and the most that all of its words may add up to.
-ASK, BACKGROUND, MENTIONS, PASTED = (1.0, 1000), (0.7, 20), (0.5, 4), (0.2, 1.5)
+ASK, BACKGROUND, MENTIONS, PASTED = (1.0, 1000), (0.7, 20), (0.6, 8), (0.2, 1.5)
 UNSPACED_EMPHASIS = 0.35  # overlapping pairs of characters count each word several times
-NUMBER_EMPHASIS = 0.5
-RECALL_POWER = 0.4
+RECALL_POWER = 0.3  # how far a word counts less for seldom being in the description of the skill that is wanted
 FADE_TERMS = 8  # the subject usually comes first and its details after: emphasis fades toward a half
 MAX_CACHED_BYTES = 24  # a longer "word" is mostly a whole sentence of a script without spaces, and never comes again
 
@@ -83,8 +82,7 @@ def _terms(word: bytes) -> list[Term]:
     terms = []
     for stem in word_terms(word):
         recall, idf = vocabulary.TERMS.get(stem, vocabulary.RARE)
-        emphasis = (recall / vocabulary.RARE[0]) ** RECALL_POWER
-        emphasis *= UNSPACED_EMPHASIS if is_unspaced(stem) else NUMBER_EMPHASIS if stem.isdigit() else 1
+        emphasis = UNSPACED_EMPHASIS if is_unspaced(stem) else (recall / vocabulary.RARE[0]) ** RECALL_POWER
         terms.append(Term(term_id(stem), stem, word, emphasis, idf))
     return terms
 

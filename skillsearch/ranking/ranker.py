@@ -1,7 +1,7 @@
 """Ranks a catalog's skills for a request, and says how probably the best one fits.
 
-One linear model orders the candidates. A logistic model then judges the best of them from evidence that does not depend
-on its rivals. That probability is the best one's score, and the others' scores fall with their distance from it.
+One linear model orders the candidates. A logistic model then judges the best of them from evidence that it fits at all.
+That probability is the best one's score, and the others' scores fall with their distance from it.
 """
 
 import math
@@ -22,13 +22,17 @@ from skillsearch.ranking.typos import correct_words, suspect_words
 from skillsearch.ranking.weights import CONFIDENCE, RANKING, SEARCH_FLOOR
 from skillsearch.stores.base import Rows
 
+PROBABLE = 0.5
 CANDIDATES = 24  # by words, and as many by meaning
 SCORE_DECAY = 0.3  # for each unit of rank score that a candidate lies behind the best
 BESIDE_A_NAME = 0.85  # scales the other scores to under those of a name
 FIRST_PASS = (2.0, 1.2)  # the weights of BM25F and similarity that tell the leading candidates
-LARGE_CATALOG, DECISIVE_MARGIN = 1000, 1.2
-PROBABLE = 0.5
-LONG_BACKGROUND_CHARS, CLEAR_ASK, UNRELATED = 120, 0.7, 0.25
+# An ask after this much background is ranked alone too. It wins if it is this clear, and gives the other's skill less.
+LONG_BACKGROUND_CHARS, CLEAR_ASK, UNRELATED = 120, 0.9, 0.2
+# The encoder takes most of a search's time. In a large catalog, whose word statistics are good, running it on a request
+# that words decide by this margin, or on more than the start of a request, gains nothing on left-out publishers.
+LARGE_CATALOG, DECISIVE_MARGIN, LARGE_CATALOG_CHARS = 1000, 1.2, 200
+SMALL_TALK_LENGTH = 2.0
 COPY_OVERLAP = 0.7  # of the words of two descriptions
 
 Visible = NDArray[np.bool_] | None
@@ -55,22 +59,36 @@ class Candidates:
         self.rank_scores: Floats = np.dot([*weights.values()], [self.features[name] for name in weights]).round(5)
         self.order: list[int] = (-self.rank_scores).argsort(kind="stable").tolist()
         self.best = int(rows[self.order[0]])
-        self.evidence = {"bias": 1, **self._lexical.evidence(self.order[0])}
+        self.evidence = self._evidence(self.order[0], alone=False)
+        self.probability = self._probability(self.evidence)
+
+    def probability_alone(self, row: int) -> float:
+        """How probably a row would fit if it were the only candidate."""
+        return self._probability(self._evidence(int(self.rows.searchsorted(row)), alone=True))
+
+    def _evidence(self, column: int, alone: bool) -> dict[str, float]:
+        evidence = {"bias": 1, **self._lexical.evidence(column)}
         if self._semantic:
-            self.evidence |= self._semantic.evidence(self.order[0])
+            evidence |= self._semantic.evidence(column, alone)
             # A long request says more than any skill does, so the same cosine means more.
-            self.evidence["similarity_by_length"] = self.evidence["highest_similarity"] * self.evidence["query_length"]
-        log_odds = sum([weight * self.evidence[name] for name, weight in CONFIDENCE[self.model].items()])
-        self.probability = 0.5 + 0.5 * math.tanh(log_odds / 2)
+            evidence["similarity_by_length"] = evidence["highest_similarity"] * evidence["query_length"]
+        return evidence
+
+    def _probability(self, evidence: dict[str, float]) -> float:
+        log_odds = sum([weight * evidence[name] for name, weight in CONFIDENCE[self.model].items()])
+        return 0.5 + 0.5 * math.tanh(log_odds / 2)  # the logistic function, which cannot overflow this way
 
     def _features(self) -> dict[str, Floats]:
-        features, first_pass = self._lexical.features, FIRST_PASS[0] * self._lexical.bm25f
-        if self._semantic:
-            similarity = self._semantic.similarity
-            first_pass = first_pass + FIRST_PASS[1] * similarity
-            features |= {"similarity": similarity, "similarity_weak_words": (1 - self.query.term_strength) * similarity}
+        if not self._semantic:
+            return self._lexical.features
+        similarity = self._semantic.similarity
+        first_pass = FIRST_PASS[0] * self._lexical.bm25f + FIRST_PASS[1] * similarity
         shares = np.exp(first_pass - first_pass.max())
-        return features | {"distinctive_words": self._lexical.distinctive(shares / shares.sum())}
+        return self._lexical.features | {
+            "similarity": similarity,
+            "similarity_weak_words": (1 - self.query.term_strength) * similarity,
+            "distinctive_words": self._lexical.distinctive(shares / shares.sum()),
+        }
 
     def scores(self) -> dict[int, float]:
         """Row to score, best first."""
@@ -162,7 +180,10 @@ class Ranker(NamedTuple):
         self, request: Request, include: Iterable[int] = (), lexical: LexicalQuery | None = None
     ) -> Candidates | None:
         """The candidates for this one reading of a request."""
-        rows = {*include} if lexical else self.shortlist(lexical := self.look_up(request)[0], include)
+        rows = {*include}
+        if lexical is None:
+            lexical, _ = self.look_up(request)
+            rows = self.shortlist(lexical, rows)
         if self.semantic is None:
             return self.by_words(lexical, rows)
         vector = SemanticQuery(request.text, self.semantic)
@@ -185,14 +206,23 @@ def rank(
     lexical, may_have_typo = ranker.look_up(request)
     names = rows_named_by(query, lexicon, visible, may_have_typo)
     found, shortlist = None, ranker.shortlist(lexical, names)
-    if shortlist and (names or (len(lexicon.name_ids) >= LARGE_CATALOG and not lexical.query.is_foreign)):
+    is_large = len(lexicon.name_ids) >= LARGE_CATALOG and not lexical.query.is_foreign and not with_paste(request)
+    if names or is_large:
         found = ranker.by_words(lexical, shortlist)
-    if not (found and (names or found.is_decisive(DECISIVE_MARGIN))):
-        found = ranker.assess(request, shortlist, lexical)
+    if not (found and (names or not semantic or found.is_decisive(DECISIVE_MARGIN))):
+        if is_large:
+            found = ranker.candidates(request._replace(text=request.text[:LARGE_CATALOG_CHARS]), shortlist, lexical)
+        else:
+            found = ranker.assess(request, shortlist, lexical)
     if not found:
         return []
-    floor = SEARCH_FLOOR[found.model] if min_score is None else min_score
+    floor = SEARCH_FLOOR[found.model] / floor_divisor(found.query) if min_score is None else min_score
     return found.matches(top_scores(found, names, top_k, floor), names, explain)
+
+
+def floor_divisor(query: LexicalQuery) -> float:
+    """The default floor is there for small talk, which is short, so it falls quickly as a query says more."""
+    return max(query.length / SMALL_TALK_LENGTH, 1) ** 4
 
 
 def top_scores(found: Candidates, names: Mapping[int, str], top_k: int, floor: float) -> dict[int, float]:

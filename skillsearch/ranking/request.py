@@ -21,9 +21,10 @@ _MENTION = r"""(?x) (?<![^\s(\[@])
       | (?P<quote> "[^"\n]{1,80}" | “[^”\n]{1,80}” | '[^'\n]{1,80}'(?!\w) )
       | (?P<code> `[^`\n]{1,400}` ) )"""
 _EDIT = r"(?i)(?:\w+,? ){0,3}(?:change|rename|replace|set|remove|delete|update|call|label)\b"
-_POINTER = r"""(?ix) [:：]$ | ^(?:\S+\ ){0,7}\S*[?？]$ | [这這此] | こ[れの] | 为什么 | なぜ | 이거 | 왜
-    | \b(?:this|these|here|above|below|following|why|wrong|errors?|fail\w*|help|ideas?|explain|happen\w*|fix\ it
-         |est[eoa]|isso|dies\w*|hier|warum|ceci|cette|pourquoi|quest[oa]|это\w*|почему)\b"""
+_POINTER = r"""(?ix) [:：]$ | ^(?:\S+\ ){0,2}\S*\?$ | [这這此] | こ[れの] | 为什么 | なぜ | 이거 | 왜
+    | \b(?: this|these|here|above|below|following|wrong|errors?|fail\w*|broke\w*|help|ideas?|explain|happen\w*
+          | (?:why|how|fix)\b.*\bit | what\ (?:should|do|can|now|next)
+          | est[eoa]|isso|dies\w*|hier|ceci|cette|quest[oa]|это\w* )\b"""
 
 
 class Request(NamedTuple):
@@ -49,7 +50,9 @@ def read_request(message: str) -> Request | None:
         return as_request(digest(pasted) or pasted) if pasted and not typed else None
     if not any(sentence.asks for sentence in sentences):
         sentences = [sentence._replace(asks=True) for sentence in sentences]
-    ask, background, mentions, encoded = [], [], [], []
+    ask: list[str] = []
+    background: list[str] = []
+    mentions, encoded = [], []
     for sentence in sentences:
         words, text, mentioned = _split_mentions(sentence.text)
         (ask if sentence.asks else background).append(words)

@@ -20,6 +20,7 @@ SAMPLE_TEXTS = (*SMALL_TALK, *WORK_TALK, *FOLLOW_UPS, *THANKS, *NEW_SUBJECTS)
 TUNED_MODEL = "ibm-granite/granite-embedding-97m-multilingual-r2@"  # how the default encoder's fingerprint begins
 MIN_DEVIATION = 0.01
 NEAREST_SAMPLES = 3
+USUAL_LEAD = 0.6  # of the highest similarity over the second, for when there is no second
 # A skill that says next to nothing ("Does a thing.") is near all small talk, and near every request too. Its similarity
 # is lowered by as much as its likeness to small talk passes this, which 99% of published skills stay under.
 MAX_LEVEL = {"default": -1.2}
@@ -68,18 +69,19 @@ class SemanticFeatures:
         # Measured from each skill's own level, since some models set documents apart from queries.
         self._centred = similarity - level
         self.similarity: Floats = similarity - np.maximum(level - MAX_LEVEL.get(index.model, np.inf), 0)
+        self._nearest_talk = [sorted(np.vecdot(talk, query.vector).tolist())[-NEAREST_SAMPLES:] for talk in index.talk]
 
-    def evidence(self, column: int) -> dict[str, float]:
-        """Signs that a candidate fits at all."""
-        index, vector = self._query.index, self._query.vector
-        small_talk, work_talk = (sorted(np.vecdot(talk, vector).tolist())[-NEAREST_SAMPLES:] for talk in index.talk)
-        any_talk = sorted(small_talk + work_talk)[-NEAREST_SAMPLES:]
+    def evidence(self, column: int, alone: bool) -> dict[str, float]:
+        """Signs that a candidate fits at all. Unless it is judged `alone`, the nearest candidates speak for it too."""
+        similarities = [float(self.similarity[column])] if alone else sorted(self.similarity.tolist())
+        small_talk, work_talk = self._nearest_talk
         return {
             "similarity": float(self.similarity[column]),
-            "highest_similarity": float(self.similarity.max()),
+            "highest_similarity": similarities[-1],
+            "second_similarity": similarities[-2] if len(similarities) > 1 else similarities[0] - USUAL_LEAD,
             "centred_similarity": float(self._centred[column]),
-            "highest_centred_similarity": float(self._centred.max()),
-            "like_any_talk": self._likeness(any_talk),
+            "highest_centred_similarity": float(self._centred[column] if alone else self._centred.max()),
+            "like_any_talk": self._likeness(sorted(small_talk + work_talk)[-NEAREST_SAMPLES:]),
             "like_work_talk": self._likeness(work_talk),
         }
 

@@ -31,7 +31,7 @@ _RULED_OUT = r"""(?ix)
           | bitte\ (?:nicht|kein) | не\ (?:надо|нужно) )
       # or one that opens a clause itself;
       | (?<=[,;—–])\ ?not\ (?!sure|only|just|even|\w+ing\b)
-      | \b(?:instead\ of|rather\ than|without\ \w+ing)\b
+      | \b(?P<if_asking>instead\ of|rather\ than|without\ \w+ing)\b
       | (?:^|(?<=[,，；、请先]))(?:不要|不用|别|无需|不需要) )
     # the rest of the clause;
     (?: (?!\b(?:just|but|only|instead(?!\ of)|because|sino|and\ (?:write|make|create|give|do|focus))\b)
@@ -56,7 +56,7 @@ def split_sentences(typed: str) -> list[Sentence]:
         for number, sentence in enumerate(_SENTENCE_END.split(paragraph)):
             text = sentence.strip()
             if _MAY_RULE_OUT.search(text.lower()):
-                text = re.sub(_RULED_OUT, "", text)
+                text = _without_ruled_out(text)
             if any(map(str.isalnum, text)) or (text and text == typed):
                 lowered = text.lower()
                 sentences.append(Sentence(text, _asks(lowered), number == 0, bool(_NEW_TASK.match(lowered))))
@@ -78,6 +78,12 @@ def split_tasks(sentences: list[Sentence]) -> list[str]:
         return [" ".join([sentence.text for sentence in group]) for group in groups[:MAX_TASKS]]
     clauses = [clause for sentence in groups[0] if sentence.asks for clause in _clauses(sentence.text)]
     return clauses[:MAX_TASKS] if len(clauses) > 1 or len(sentences) > 1 else []
+
+
+def _without_ruled_out(sentence: str) -> str:
+    # In a statement, "instead of" tells what went wrong: "I committed to main instead of my branch".
+    asks = _asks(sentence.lower())
+    return re.sub(_RULED_OUT, lambda found: found[0] if found["if_asking"] and not asks else "", sentence)
 
 
 def _asks(lowered: str) -> bool:

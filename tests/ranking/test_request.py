@@ -18,6 +18,11 @@ def test_a_paste_is_told_from_the_ask(messages, ask, layout):
     assert typed == dict.fromkeys(typed, ask)
 
 
+@pytest.mark.parametrize("paste", ["```c\nx = f(1);", "    a = b[0]\n        ~~~~^^^\nKeyError: 0", "<div>\n  <p>x"])
+def test_an_unfinished_paste_does_not_swallow_the_ask(paste):
+    assert read_request(f"{paste}\n\nWhy is the page slow?").ask == "Why is the page slow?"
+
+
 @pytest.mark.parametrize("ask", ASKS)
 def test_a_wrapper_is_told_from_the_ask(messages, ask):
     wrappers = [row for row in messages["wrappers"] if row["kind"] != "background"]
@@ -74,6 +79,7 @@ def test_what_is_ruled_out_is_dropped(message):
         "hmm, not sure how to deploy",
         "it builds but never deploys",
         "upgrade without deploy keys",
+        "I ran the tests instead of the deploy.",
     ],
 )
 def test_other_negations_rule_nothing_out(message):

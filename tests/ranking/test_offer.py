@@ -1,0 +1,205 @@
+"""Offering the sample skills: hits and silence alike."""
+
+import random
+import shutil
+from itertools import cycle
+from statistics import mean
+
+import pytest
+
+from skillsearch import SkillsService
+from skillsearch.ranking.analyzer import text_terms
+from skillsearch.ranking.small_talk import SMALL_TALK, WORK_TALK
+
+
+def offered(service, message, **options):
+    return [hit["name"] for hit in service.offer(message, **options)["results"]]
+
+
+def offer_rate(service, rows):
+    return mean(set(row["relevant"]) <= set(offered(service, row["query"])) for row in rows)
+
+
+def silence(service, rows):
+    return mean(not offered(service, row["query"]) for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("mode", "kind", "least"),
+    [
+        ("hybrid", "prompts", 0.94),
+        ("hybrid", "short", 0.9),
+        ("hybrid", "paraphrase", 0.75),
+        ("hybrid", "crosslingual", 0.85),
+        ("keyword", "prompts", 0.85),
+        ("keyword", "short", 0.9),
+    ],
+)
+def test_the_right_skill_is_offered(service, queries, kind, least):
+    assert offer_rate(service, queries[kind]) >= least
+
+
+@pytest.mark.parametrize(("mode", "least"), [("hybrid", 0.92), ("keyword", 0.85)])
+def test_turns_that_need_no_skill_get_none(service, queries, messages, least):
+    assert silence(service, queries["nomatch"]) >= least
+    assert silence(service, messages["turns"]) >= least
+
+
+def test_no_such_turn_scores_as_a_sure_match(service, queries, messages):
+    rows = queries["nomatch"] + messages["turns"]
+    assert [row for row in rows if service.skill_search(row["query"], min_score=0.9)["results"]] == []
+
+
+@pytest.mark.parametrize(("mode", "least"), [("hybrid", 0.6), ("keyword", 0.6)])
+def test_most_tasks_for_other_skills_get_none(service, fitting_queries, least):
+    """A few of these do half fit a sample skill."""
+    assert silence(service, fitting_queries["prompts"][::3]) >= least
+
+
+def test_a_menu_is_short(service, queries):
+    assert mean(len(offered(service, row["query"])) for row in queries["prompts"]) <= 1.8
+
+
+def test_min_score_overrides_the_decision(service):
+    assert offered(service, "is it worth keeping that check at all") == []
+    assert offered(service, "is it worth keeping that check at all", min_score=0)
+    assert offered(service, "our pods keep restarting", min_score=1) == []
+
+
+def test_pastes_and_wrappers_change_little(service, queries, messages):
+    layouts = [row["text"] for row in messages["wrappers"]]
+    layouts += [layout for row in messages["pastes"] for layout in (row["text"] + "\n\n{}", "{}\n\n" + row["text"])]
+
+    def wrapped(rows):
+        return [row | {"query": layout.replace("{}", row["query"])} for row, layout in zip(rows, cycle(layouts))]
+
+    assert offer_rate(service, wrapped(queries["prompts"])) >= offer_rate(service, queries["prompts"]) - 0.06
+    assert silence(service, wrapped(queries["nomatch"])) >= silence(service, queries["nomatch"]) - 0.1
+
+
+@pytest.mark.parametrize("layout", ["why does this fail?\n\n{}", "{}\n\nany idea what is wrong here", "{}"])
+def test_a_paste_counts_when_it_is_the_only_evidence(service, messages, layout):
+    rows = [row | {"query": layout.replace("{}", row["text"])} for row in messages["pastes"] if row["relevant"]]
+    assert offer_rate(service, rows) >= 0.75
+
+
+@pytest.mark.parametrize("joint", [" Also, ", " Then ", "\n- "])
+@pytest.mark.parametrize(("mode", "least"), [("hybrid", 0.8), ("keyword", 0.6)])
+def test_each_task_gets_a_skill(service, queries, joint, least):
+    chance, rows = random.Random(0), []
+    while len(rows) < 15:
+        tasks = chance.sample(queries["prompts"], chance.choice((2, 2, 3)))
+        rows.append({"query": joint.join(row["query"] for row in tasks), "relevant": [r["relevant"][0] for r in tasks]})
+    assert offer_rate(service, rows) >= least
+
+
+def test_a_skill_that_says_nothing_is_not_offered_for_everything(tmp_path, model_cache, write_skill, queries):
+    write_skill(tmp_path, "thing", "Do a thing.")
+    with SkillsService(tmp_path, model_cache) as service:
+        service.load()
+        assert silence(service, queries["short"] + queries["prompts"]) >= 0.9
+
+
+def test_what_is_ruled_out_is_not_offered(service):
+    assert offered(service, "Don't rotate the leaked secret yet, just write the release notes") == ["release-notes"]
+    assert offered(service, "Do not use release-notes.") == []
+
+
+def test_a_host_message_gets_nothing(service):
+    notice = "<task-notification>\n<summary>Review the pull request</summary>\n</task-notification>"
+    assert offered(service, notice, min_score=0) == []
+
+
+@pytest.fixture(scope="module", params=["default", None])
+def named(request, tmp_path_factory, model_cache, write_skill):
+    root = tmp_path_factory.mktemp("named")
+    write_skill(root, "linear", "Create and update issues in Linear, the issue tracker.")
+    write_skill(root, "follow-up", "Chase a customer who has not paid.")
+    write_skill(root, "zq-tool", "Water the office plants.")
+    write_skill(root, "周报", "Summarise the week.")
+    write_skill(root, "hidden-one", frontmatter="disable-model-invocation: true")
+    with SkillsService(root, model_cache, request.param) as service:
+        service.load()
+        yield service
+
+
+@pytest.mark.parametrize(
+    ("message", "name"),
+    [
+        ("zq-tool", "zq-tool"),
+        ("ok, maybe try ZQ-Tool on that one?", "zq-tool"),
+        ("can you do it with the zq tool skill", "zq-tool"),
+        ("请用zq-tool处理", "zq-tool"),
+        ("run `zq_tool`", "zq-tool"),
+        ("use the linear skill", "linear"),
+        ("load the skill called linear and carry on", "linear"),
+        ("ok use linear for that", "linear"),
+        ("Use linear: make me a list", "linear"),
+        ("try zq tool here", "zq-tool"),
+        ("/zq-tool\n\n    x = f(1)\n    y = f(2)", "zq-tool"),
+        ("/linear what is left", "linear"),
+        ("$follow-up please", "follow-up"),
+        ("用周报技能", "周报"),
+    ],
+)
+def test_a_skill_that_is_asked_for_by_name_is_offered(named, message, name):
+    best = named.offer(message)["results"][0]
+    assert (best["name"], best["score"] >= 0.99) == (name, True)
+
+
+@pytest.mark.parametrize(
+    "message", ["use linear interpolation there", "fit a linear regression", "open old/zq-tool/a.txt", "use hidden-one"]
+)
+def test_a_name_is_not_asked_for_by_being_used(named, message):
+    assert offered(named, message) == []
+
+
+@pytest.mark.parametrize("embedder", ["default", None])
+@pytest.mark.parametrize(("size", "one_line"), [(1, False), (1, True), (10, True)])
+def test_tiny_projects_and_one_line_skills(
+    sample_services, queries, messages, model_cache, tmp_path, write_skill, embedder, size, one_line
+):
+    for skill in random.Random(size).sample([*sample_services["keyword"].skills.values()], size):
+        if one_line:
+            write_skill(tmp_path, skill.name, repr(skill.description.split(". ")[0]))
+        else:
+            shutil.copytree(skill.path.parent, tmp_path / skill.name)
+    own = [row for row in queries["prompts"] + queries["short"] if (tmp_path / row["relevant"][0]).exists()]
+    with SkillsService(tmp_path, model_cache, embedder) as service:
+        service.load()
+        assert silence(service, queries["nomatch"] + messages["turns"]) >= 0.88
+        assert offer_rate(service, own) >= (0.8 if embedder else 0.4)
+
+
+@pytest.mark.parametrize(
+    ("model", "least"), [("sentence-transformers/all-MiniLM-L6-v2", 0.9), ("intfloat/e5-small-v2", 0.75)]
+)
+def test_another_embedder_searches_and_offers(sample_skills, queries, messages, model, least):
+    """The weights for other embedders were fitted with the first, and have not seen the second."""
+    with SkillsService(sample_skills, embedder=f"sentence-transformers:{model}") as service:
+        service.load()
+        assert silence(service, queries["nomatch"] + messages["turns"]) >= 0.85
+        assert offer_rate(service, queries["prompts"]) >= least
+        assert mean(not service.skill_search(row["query"])["results"] for row in queries["nomatch"]) >= 0.7
+        firsts = [(row, service.skill_search(row["query"])["results"][:1]) for row in queries["paraphrase"]]
+        assert mean(hit["name"] in row["relevant"] for row, hits in firsts for hit in hits) >= 0.4
+
+
+def test_a_recent_message_is_not_encoded_again(sample_services):
+    service = sample_services["hybrid"]
+    embed = service._index.semantic(service._index.current()).embed_query
+    service.offer("something that was not asked before")
+    misses = embed.cache_info().misses
+    service.skill_search("something that was not asked before")
+    assert embed.cache_info().misses == misses
+    assert embed.cache_info().maxsize is not None
+
+
+def test_the_samples_are_no_copies_of_fitted_or_checked_turns(queries, messages, fitting_queries):
+    rows = queries["nomatch"] + messages["turns"] + fitting_queries["nomatch"] + fitting_queries["turns"]
+    turns = {row["query"]: set(text_terms(row["query"])) for row in rows}
+    samples = {text: set(text_terms(text)) for text in SMALL_TALK + WORK_TALK}
+    alike = [
+        (a, b) for a, own in samples.items() for b, other in turns.items() if len(own & other) > 0.5 * len(own | other)
+    ]
+    assert alike == []
