@@ -4,7 +4,6 @@
 
 Each case runs once untimed, so caches are warm unless its name says "first". A command's time is its whole process.
 Every case asks the same queries, so that sizes and interfaces compare; a process has met their words after its first.
-Past 10,000 skills only load, search and get are timed: with the vectors of `benchmarks.scale`, or else by keyword.
 """
 
 import argparse
@@ -14,12 +13,12 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from benchmarks.data import FIXTURES
-from benchmarks.features.measuring import CORE, REST, measure
+from benchmarks.features.measuring import GROUPS, measure
 from benchmarks.timing import RESULTS, markdown_table, save
 
 
 def main() -> None:
-    groups = [group.__name__ for group in CORE + REST]
+    groups = [group.__name__ for group in GROUPS]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, default=FIXTURES)
     parser.add_argument("--sizes", type=int, nargs="+", default=[20, 4591])

@@ -2,19 +2,32 @@
 
 import os
 import tempfile
+import time
 from functools import partial
 
-from benchmarks.features.project import ROUNDS, Project
+from benchmarks.features.project import Project
 from skillsearch import SkillAgent, SkillRouter, SkillsService
+
+PAUSE_S = 1.6  # long enough that the next call looks for edits
+FOLLOW_UP = "yes, do that"
+
+
+def _log(lines):
+    return "".join(f"\n2026-03-01 12:00:{n % 60:02} WARN worker-{n} retrying upload (status=503)" for n in range(lines))
+
+
+def _histories(project):
+    """The longest history that is read, as when another process resumes a conversation."""
+    return ([query, *project.unseen(["and the next one"] * 11)] for query in project.unseen(project.prompts))
 
 
 def service(project: Project):
     def load(_):
-        with SkillsService(embedder=project.embedder) as fresh:
+        with SkillsService() as fresh:
             fresh.load()
 
     async def aload(_):
-        with SkillsService(embedder=project.embedder) as fresh:
+        with SkillsService() as fresh:
             await fresh.aload()
 
     def first_load(_):
@@ -24,17 +37,23 @@ def service(project: Project):
     yield "load, first, by keyword", "sync", first_load
     yield "load", "sync", load
     yield "load", "async", aload
+    search, offer = project.service.skill_search, project.service.offer
+    yield "search after a pause", "sync", search, (time.sleep(PAUSE_S) or query for query in project.prompts[:4])
+    for lines in (30, 1000):
+        yield f"offer, {lines:,} pasted lines", "sync", offer, project.unseen(project.prompts, _log(lines))
+    yield "offer, follow-up", "sync", lambda query: offer(FOLLOW_UP, [query]), project.unseen(project.prompts)
+    yield "offer, follow-up after 12 unseen turns", "sync", partial(offer, FOLLOW_UP), _histories(project)
     for interface, prefix in (("sync", ""), ("async", "a")):
         reload, search, get, page = (
             getattr(project.service, prefix + name) for name in ("load", "skill_search", "skill_get", "skill_list")
         )
-        yield "search, short query", interface, search, project.short
-        yield "search", interface, search, project.prompts
+        yield "search, short query", interface, search, project.unseen(project.short)
+        yield "search", interface, search, project.unseen(project.prompts)
         yield "get", interface, get, project.names
-        if not project.is_huge:
-            yield "list", interface, page
-            yield "reload, unchanged", interface, reload
-            yield "reload, one edit", interface, reload, project.edits()
+        yield "offer", interface, getattr(project.service, prefix + "offer"), project.unseen(project.prompts)
+        yield "list", interface, page
+        yield "reload, unchanged", interface, reload
+        yield "reload, one edit", interface, reload, project.edits()
 
 
 def agents(project: Project):
@@ -47,9 +66,14 @@ def agents(project: Project):
     def each_in_a_new_turn(inputs):
         return (each for each in inputs if router.smart_route(project.short[0]))
 
-    yield "routing, new router", "sync", lambda query: agent.router(deny="x-*").smart_route(query), project.prompts
-    yield "routing", "sync", router.smart_route, project.prompts
-    yield "routing", "async", router.asmart_route, project.prompts
+    yield (
+        "routing, new router",
+        "sync",
+        lambda query: agent.router(deny="x-*").smart_route(query),
+        project.unseen(project.prompts),
+    )
+    yield "routing", "sync", router.smart_route, project.unseen(project.prompts)
+    yield "routing", "async", router.asmart_route, project.unseen(project.prompts)
     yield "routing, menu", "sync", router.get_menu
     yield "tool list_skills", "sync", router.list_skills
     yield "tool load_skill", "sync", router.load_skill, each_in_a_new_turn(project.names)
@@ -63,9 +87,10 @@ def adapters(project: Project):
     os.environ.update(dict.fromkeys(quiet, "1"), LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false")
     from tests.integrations import scripted
 
-    script = scripted.Script({query: [name] for query, name in zip(project.prompts, project.names, strict=False)})
     for name in ("openai_agents", "pydantic_ai", "langchain", "llamaindex", "anthropic"):
         for interface, options in {"async": {}, "sync": {"sync": True}}.items():
             if not options or name in ("langchain", "anthropic"):
+                queries = [*project.unseen(project.prompts)]
+                script = scripted.Script({query: [name] for query, name in zip(queries, project.names, strict=False)})
                 chat = getattr(scripted, f"{name}_chat")(script, router=SkillRouter(project.service), **options)
-                yield f"adapter {name}", interface, chat, project.prompts[:ROUNDS]
+                yield f"adapter {name}", interface, lambda query, chat=chat: chat().say(query), queries

@@ -16,9 +16,9 @@ from benchmarks.features import in_process, processes
 from benchmarks.features.project import ROUNDS, Project
 
 LEAST_ROUNDS, CASE_S = 3, 1.0
-CORE = [in_process.service, processes.commands, processes.mcp, processes.http]
 # The adapters go last: their frameworks stay in memory, and slow every garbage collection.
-REST = [in_process.agents, processes.reports, processes.catalog, in_process.adapters]
+GROUPS = [in_process.service, processes.commands, processes.mcp, processes.http]
+GROUPS += [in_process.agents, processes.reports, processes.catalog, in_process.adapters]
 
 
 def median_ms(loop, call, inputs=None) -> float:
@@ -45,7 +45,7 @@ def measure(data: Path, size: int, work: Path, only: list[str]) -> dict:
         os.environ["PYTHONPYCACHEPREFIX"] = str(work / "bytecode")
         project = Project(data, size, work)
         with chdir(project.folder):
-            for group in CORE if project.is_huge else CORE + REST:
+            for group in GROUPS:
                 for feature, interface, *case in group(project) if group.__name__ in only else ():
                     figures[f"{feature} ({interface}), ms"] = taken = median_ms(runner.get_loop(), *case)
                     print(f"{size:,} skills, {feature} ({interface}): {taken:.3f} ms", file=sys.stderr)

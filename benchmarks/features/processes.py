@@ -44,39 +44,36 @@ def commands(project: Project):
     events = (json.dumps({"prompt": query, "cwd": str(project.folder)}) for query in project.prompts)
     yield "search by keyword", CLI, partial(run, "search", *flags, "--keyword", "--"), project.prompts
     yield "get", CLI, partial(run, "get", *flags), project.names
-    yield project.search, "hook", lambda event: run("hook", *flags, stdin=event), events
-    if not project.is_huge:
-        yield "search", CLI, partial(run, "search", *flags, "--"), project.prompts
-        yield "list", CLI, lambda _: run("list", *flags)
-        yield "load", CLI, lambda _: run("index", *flags)
-        yield "reload, one edit", CLI, lambda _: run("index", *flags), project.edits()
+    yield "offer", "hook", lambda event: run("hook", *flags, stdin=event), events
+    yield "search", CLI, partial(run, "search", *flags, "--"), project.prompts
+    yield "list", CLI, lambda _: run("list", *flags)
+    yield "load", CLI, lambda _: run("index", *flags)
+    yield "reload, one edit", CLI, lambda _: run("index", *flags), project.edits()
 
 
 def mcp(project: Project):
-    calls, mode = project.tool_calls(), "keyword" if project.is_huge else "hybrid"
+    calls = project.tool_calls()
     with mcp_client([*SKILLSEARCH, "mcp", "--code-skills", "--allow-install", *project.flags], project.folder) as ask:
 
         def call(name, arguments):
             return ask("tools/call", {"name": name, "arguments": arguments})["structuredContent"]
 
-        for name in ("skill_search",) if project.is_huge else ("skill_search", "search_skills"):
-            wait_until(lambda name=name: call(name, {"query": "warm up"})["mode"] == mode)
-        yield project.search, "MCP", partial(call, "skill_search"), calls.pop("skill_search")
+        for name in ("skill_search", "search_skills"):
+            wait_until(lambda name=name: call(name, {"query": "warm up"})["mode"] == "hybrid")
+        yield "search", "MCP", partial(call, "skill_search"), calls.pop("skill_search")
         yield "get", "MCP", partial(call, "skill_get"), calls.pop("skill_get")
-        if not project.is_huge:
-            yield "list", "MCP", partial(call, "skill_list"), calls.pop("skill_list")
-            yield "list resources", "MCP", lambda _: ask("resources/list", {})
-            for name, arguments in calls.items():
-                yield f"tool {name}", "MCP", partial(call, name), arguments
+        yield "list", "MCP", partial(call, "skill_list"), calls.pop("skill_list")
+        yield "list resources", "MCP", lambda _: ask("resources/list", {})
+        for name, arguments in calls.items():
+            yield f"tool {name}", "MCP", partial(call, name), arguments
 
 
 def http(project: Project):
     with serving([*SKILLSEARCH, "serve", "--port=0", *project.flags], project.folder) as port, connect(port) as server:
-        wait_until(lambda: project.is_huge or json.loads(get(server, "/healthz"))["mode"] == "hybrid")
-        yield project.search, "HTTP", partial(search, server), project.prompts
+        wait_until(lambda: json.loads(get(server, "/healthz"))["mode"] == "hybrid")
+        yield "search", "HTTP", partial(search, server), project.unseen(project.prompts)
         yield "get", "HTTP", lambda name: get(server, f"/v1/skills/{quote(name)}"), project.names
-        if not project.is_huge:
-            yield "list", "HTTP", lambda _: get(server, "/v1/skills")
+        yield "list", "HTTP", lambda _: get(server, "/v1/skills")
 
 
 def reports(project: Project):

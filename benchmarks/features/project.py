@@ -9,13 +9,12 @@ from itertools import count, cycle
 from pathlib import Path
 
 from benchmarks.data import FIXTURES, read_queries, read_skills, write_skills
-from benchmarks.scale import SETTLE_S, PerturbedVectors, multiply, remember_vectors
+from benchmarks.scale import SETTLE_S, multiply
 from benchmarks.sources import commit
 from skillsearch import SkillCatalog, SkillsService
 from skillsearch.state.usage import UsageLog
 
 ROUNDS = 20
-HUGE = 10_000
 GUEST = "visiting-guide"
 
 
@@ -29,12 +28,12 @@ class Project:
         sets = read_queries(FIXTURES if data == FIXTURES else Path(__file__).parent.parent)
         rows = {name: chance.sample(sets[name], min(len(sets[name]), ROUNDS + 1)) for name in ("short", "prompts")}
         self.short, self.prompts = ([row["query"] for row in chosen] for chosen in rows.values())
+        self._numbers = count()
         wanted = {name for row in rows["prompts"] for name in row["relevant"]}
         if size < len(skills):  # keep the skills that the prompts ask for, so that there are results to build
             skills = sorted(chance.sample(skills, len(skills)), key=lambda skill: skill["dir"] not in wanted)[:size]
-        self.folder, self.source, self.is_huge = work / f"project-{size}", work / f"source-{size}", size > HUGE
-        self.flags = ["--scope=project"] + ["--keyword"] * self.is_huge
-        self.search = "search by keyword" if self.is_huge else "search"
+        self.folder, self.source = work / f"project-{size}", work / f"source-{size}"
+        self.flags = ["--scope=project"]
         root = self.folder / ".claude" / "skills"
         for leftover in (self.folder / ".agents", root / GUEST):
             shutil.rmtree(leftover, ignore_errors=True)
@@ -43,10 +42,7 @@ class Project:
             write_skills(multiply(skills, size), root)
             subprocess.run(["git", "init", "-q", self.folder], check=True)
             time.sleep(SETTLE_S)
-        if self.is_huge and not (work / "vectors.npz").exists():
-            remember_vectors(skills, work)
-        self.embedder = PerturbedVectors(work) if self.is_huge else "default"
-        self.service = SkillsService(cwd=self.folder, embedder=self.embedder)
+        self.service = SkillsService(cwd=self.folder)
         assert self.service.warmup(None).mode == "hybrid"
         visible = [skill for skill in self.service.visible.values() if not skill.fork]
         self.names = [skill.name for skill in chance.choices(visible, k=ROUNDS + 1)]
@@ -55,12 +51,15 @@ class Project:
         self.cases = work / f"cases-{size}.jsonl"
         self.cases.write_text("\n".join(line for line, _ in zip(cycle(labelled), range(ROUNDS))))
         self.catalog = SkillCatalog(self.folder)
-        if not self.is_huge:
-            if not self.source.exists():
-                write_skills([*multiply(skills, size), {"dir": GUEST, "text": guest_skill(0)}], self.source / "skills")
-                commit(self.source)
-            self.catalog.add_source(self.source.as_uri())
-            self.catalog.index_sources()
+        if not self.source.exists():
+            write_skills([*multiply(skills, size), {"dir": GUEST, "text": guest_skill(0)}], self.source / "skills")
+            commit(self.source)
+        self.catalog.add_source(self.source.as_uri())
+        self.catalog.index_sources()
+
+    def unseen(self, queries, paste=""):
+        """Each query with a number of its own, so that no case finds its vector in the cache of recent queries."""
+        return (f"{query} ({next(self._numbers)}){paste}" for query in queries)
 
     def edits(self):
         """Changes one skill before each round."""
@@ -88,7 +87,7 @@ class Project:
     def tool_calls(self) -> dict:
         """Each tool's arguments, round by round. `add_skill_source` is left out: it takes only an https host."""
         return {
-            "skill_search": [{"query": query} for query in self.prompts],
+            "skill_search": [{"query": query} for query in self.unseen(self.prompts)],
             "skill_get": [{"name": name} for name in self.names],
             "skill_list": cycle([{}]),
             "search_skills": [{"query": query} for query in self.prompts],
