@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 from skillsearch._util.files import remove_tree, write_atomically
 from skillsearch._util.paths import make_private
+from skillsearch.catalog.lock_history import record_names
 from skillsearch.catalog.lockfile import Lock, read_lock
 from skillsearch.catalog.project import LOCK_FILE, Project, back_up
 from skillsearch.catalog.skill_files import Digests, Files, digests_on_disk, write_folder
@@ -121,6 +122,7 @@ class Transaction:
         if self._applied:
             (project.state / JOURNAL).unlink()
             _signal_change(project)
+        record_names(project, self.lock.skills)
 
     def close(self) -> None:
         """Undo what was not committed, and delete the drafts."""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from skillsearch.catalog.export import read_manifest
 from skillsearch.catalog.install.provenance import INSTALLED, is_unedited, read_provenance
+from skillsearch.catalog.lock_history import recorded_names, was_committed
 from skillsearch.catalog.lockfile import Lock, Locked, read_lock
 from skillsearch.catalog.project import LOCK_FILE, Project
 from skillsearch.catalog.results import SkillCheck
@@ -61,7 +62,7 @@ def find_locked(project: Project, lock: Lock, text: str) -> str:
 
 
 def dropped_from_lock(project: Project, lock: Lock) -> list[str]:
-    """The folders that an install wrote, and that no lock file names any more, as after a colleague's `remove`."""
+    """The installed folders that the lock file once named and names no more, as after a colleague's `remove`."""
     root = project.host_folder()
     if not (lock.as_read and root.is_dir()):  # a lock file that is absent or empty says nothing
         return []
@@ -71,14 +72,18 @@ def dropped_from_lock(project: Project, lock: Lock) -> list[str]:
     for path in {root.parent / LOCK_FILE, root.parent.parent / LOCK_FILE} - {project.lock_path}:
         with suppress(CatalogError):  # in the home folder, the project's skills folder is also the user's
             others |= {*read_lock(path).skills}
-    return [
-        folder.name
-        for folder in sorted(root.iterdir())
-        if folder.name not in others
-        and (note := read_provenance(folder))
-        and note.heading == INSTALLED
-        and folder.name == folder_for(own_name(folder) or folder.name)  # else somebody copied it by hand
-    ]
+    recorded = recorded_names(project)
+
+    def was_locked(folder: Path) -> bool:
+        note = read_provenance(folder)
+        if note is None or note.heading != INSTALLED:
+            return False
+        if folder.name in recorded:
+            return True
+        is_renamed_copy = folder.name != folder_for(own_name(folder) or folder.name)
+        return not is_renamed_copy and was_committed(project, note.sha256)
+
+    return [folder.name for folder in sorted(root.iterdir()) if folder.name not in others and was_locked(folder)]
 
 
 def _check(folder: Path, locked: Locked) -> SkillCheck:

@@ -193,6 +193,24 @@ def test_only_what_an_install_wrote_counts_as_dropped_from_the_lock(catalog, ups
     assert catalog.pull_missing()["skills"] == [] and (skills / "pdf").exists()
 
 
+def test_a_skill_copied_from_another_project_stays(catalog, upstream, repository, project, skills):
+    other = SkillCatalog(repository("other").path)
+    shutil.copytree(other.install(f"{upstream.url}@pdf")["path"], skills / "pdf")
+    for _ in ("before the first commit", "after it"):
+        assert catalog.pull_missing(force=True)["skills"] == [] and catalog.verify()["ok"]
+        project.commit()
+    assert (skills / "pdf/SKILL.md").exists()
+
+
+def test_the_locks_history_shows_a_removal_where_the_state_folder_does_not(catalog, upstream, project, skills):
+    without = catalog.project.lock_path.read_bytes()
+    catalog.install("pdf")
+    project.commit()
+    project.commit({"skillsearch.lock": without})
+    shutil.rmtree(catalog.project.state)
+    assert [skill["status"] for skill in catalog.pull_missing()["skills"]] == ["removed"]
+
+
 def test_the_home_folders_two_locks_leave_each_other_alone(upstream, own_home):
     as_project, as_user = SkillCatalog(own_home), SkillCatalog(user=True)
     as_project.install("skill-creator")

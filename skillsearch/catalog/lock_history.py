@@ -1,0 +1,44 @@
+"""Which skills a project's lock file has named before.
+
+A folder's PROVENANCE.txt cannot tell: it reads the same in a skill that somebody copied from another project.
+"""
+
+import json
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+
+from skillsearch._util.files import write_atomically
+from skillsearch._util.paths import make_private
+from skillsearch.catalog.git.run import run_git
+from skillsearch.catalog.project import LOCK_FILE, Project
+from skillsearch.errors import CatalogError
+
+RECORD = "locked-skills.json"
+FORMAT_VERSION = 1
+
+
+def recorded_names(project: Project) -> set[str]:
+    """The folders that were in the lock file when a command ran here. A lost record only keeps more skills."""
+    with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
+        content = json.loads((project.state / RECORD).read_bytes())
+        if content["version"] == FORMAT_VERSION:
+            return set(map(str, content["skills"]))
+    return set()
+
+
+def record_names(project: Project, locked: Iterable[str]) -> None:
+    """Add these names to the record, and forget those whose folders are gone."""
+    before, folder = recorded_names(project), project.host_folder()
+    if (names := {name for name in {*before, *locked} if os.path.lexists(folder / name)}) != before:
+        content = json.dumps({"version": FORMAT_VERSION, "skills": sorted(names)})
+        with suppress(OSError):
+            write_atomically(make_private(project.state) / RECORD, [content.encode()], private=True)
+
+
+def was_committed(project: Project, sha256: str) -> bool:
+    """Whether a commit of the lock file held this version of a skill, as when another machine installed it."""
+    with suppress(CatalogError):  # no git, or no repository
+        search = ("log", "-1", "--format=%H", "--full-history", "--no-textconv", f"-S{sha256}", "--", LOCK_FILE)
+        return bool(run_git("-C", project.root, *search))
+    return False
