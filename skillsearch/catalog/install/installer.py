@@ -204,6 +204,8 @@ class Installer:
         )
         if package.entry.sha256 != locked.sha256:
             update = self._project.command("update")
+            if locked.source == BUILT_IN:
+                raise CatalogError(f"the lock pins a version that this skillsearch lacks; upgrade it, or run: {update}")
             raise CatalogError(f"its files do not have the SHA-256 in the lock; to take them, run: {update}")
         result = self._result(name, "restored", package.entry, package.warnings, package.files)
         self._replace(change, result, package, digests)

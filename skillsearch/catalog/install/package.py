@@ -28,6 +28,8 @@ from skillsearch.errors import CatalogError, NotFoundError
 from skillsearch.loading.io import is_skill_file
 
 BUILT_IN_FOLDER = Path(__file__).parent.parent / "built_in"
+# Lock files pin a built-in skill's content, so each version that a release has shipped stays, named by its "commit".
+EARLIER_BUILT_INS = BUILT_IN_FOLDER.with_name("built_in_earlier")
 MAX_ENTRIES, MAX_DEPTH = 4 * MAX_SKILL_FILES, 64  # folders and skipped links count too
 _LICENCE = re.compile(r"(?i)(?:(?:un)?licen[cs]e|(?:third[-_]party[-_])?notices?|copying)(?:[-.][\w.-]*)?")
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
@@ -65,7 +67,8 @@ class PackageReader:
         if mirror is None:
             if path not in built_in_names():
                 raise NotFoundError(f"there is no built-in skill {path!r}; there is {', '.join(built_in_names())}")
-            files = {name: File(file.data) for name, file in read_folder(BUILT_IN_FOLDER / path)[0].items()}
+            folder = earlier if commit and (earlier := EARLIER_BUILT_INS / commit).is_dir() else BUILT_IN_FOLDER / path
+            files = {name: File(file.data) for name, file in read_folder(folder)[0].items()}
             version = skill_digest(digests_of(files))[:COMMIT_CHARS]  # it has no commit, so its content stands in
             return _package(files, BUILT_IN, Provenance(heading, "skillsearch", version, path), [])
         repository = mirror.repository

@@ -1,8 +1,10 @@
+import json
 import os
 import shutil
 
 import pytest
 
+from skillsearch.catalog.install.package import PackageReader
 from skillsearch.errors import CatalogError
 from tests.catalog.repositories import files_in, lock_of, skill_text
 
@@ -85,3 +87,19 @@ def test_a_version_whose_commit_is_gone_is_restored_from_the_same_files(
     bread, jam = catalog.pull_missing()["skills"]
     assert bread["status"] == "restored" and "does not have the commit" in jam["error"]
     assert (files_in(skills / "bread"), catalog.project.lock_path.read_bytes()) == before
+
+
+# Oldest first. Before you edit a released version, copy it to catalog/built_in_earlier/VERSION/.
+SKILL_CREATOR_VERSIONS = ["81c7ec3cb3027db521d2f942b14e7c277689f568", "19992a1ac8280792fe65b8b882c5415fefe91da5"]
+
+
+@pytest.mark.parametrize("version", SKILL_CREATOR_VERSIONS)
+def test_each_released_built_in_skill_restores_and_updates(catalog, project, skills, version):
+    entry = PackageReader().read(None, version, "skill-creator").entry
+    assert entry.commit == version
+    lock = json.dumps({"version": 1, "skills": {"skill-creator": vars(entry)}})
+    catalog.project.lock_path.write_text(lock)
+    assert catalog.pull_missing()["ok"] and catalog.verify()["ok"] and catalog.project.lock_path.read_text() == lock
+    (skill := skills / "skill-creator/SKILL.md").write_text(skill.read_text().replace("# Write a skill", "# Mine"))
+    assert catalog.update()["ok"] and "# Mine" in skill.read_text() and "--why" in skill.read_text()
+    assert lock_of(project)["skills"]["skill-creator"]["commit"] == SKILL_CREATOR_VERSIONS[-1]
