@@ -71,8 +71,8 @@ class Machine:
         options = {"env": self.env, "check": True, "input": ""} | options
         return subprocess.run(command, cwd=self.project, capture_output=True, encoding="utf-8", **options).stdout
 
-    def first_request(self, host: str, program: Path) -> int:
-        """The size in characters of the host's first request."""
+    def first_request(self, host: str, program: Path) -> str:
+        """The host's first request, as JSON."""
         with ThreadingHTTPServer(("127.0.0.1", 0), StandIn) as server:
             server.requests, url = [], f"http://127.0.0.1:{server.server_port}"
             threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -84,7 +84,7 @@ class Machine:
                 arguments = ["exec", "--skip-git-repo-check", "-c", 'model_provider="local"', "-c", provider]
             self.run(program, *arguments, "hello", env=self.env | env, check=False, timeout=120)
             server.shutdown()
-        return len(json.dumps(server.requests[0], ensure_ascii=False))
+        return json.dumps(server.requests[0], ensure_ascii=False)
 
 
 def make_day(data: Path, seed: int) -> tuple[list[dict], list[dict]]:
@@ -104,15 +104,17 @@ def make_day(data: Path, seed: int) -> tuple[list[dict], list[dict]]:
 
 def measure_listing(machine: Machine, skills: list[dict], host: str, program: Path | None) -> dict:
     """Writes the skills and runs `setup`. The host's built-in skills are in every request, so they count nowhere."""
-    empty = program and machine.first_request(host, program)
+    empty = program and len(machine.first_request(host, program))
     write_skills(skills, machine.project / (".agents" if host == "codex" else ".claude") / "skills")
     if not program:
         own, after = json.loads(machine.run(sys.executable, "-c", ESTIMATE))
         machine.run(*SKILLSEARCH, "setup", host)
         return {"own_listing": own, "listing_and_server": after}
-    before = machine.first_request(host, program)
+    before = len(machine.first_request(host, program))
     machine.run(*SKILLSEARCH, "setup", host)
-    after = machine.first_request(host, program)
+    # On a busy machine the host may not wait for our server, and that request would flatter us.
+    tries = (machine.first_request(host, program) for _ in range(5))
+    after = len(next(request for request in tries if "skill_search" in request))
     requests = {"request_without_skills": empty, "request_before": before, "request_after": after}
     return requests | {"own_listing": before - empty, "listing_and_server": after - empty}
 

@@ -21,7 +21,7 @@ NAME_ONLY = "name-only"
 # What each host sends at most with its default model, apart from its built-in skills.
 CLAUDE_LISTING_CHARS, CODEX_LISTING_CHARS = 24_000, 21_000
 CLAUDE_DESCRIPTION_CHARS = 1536
-SERVER_CHARS = {CLAUDE_CODE: 800, CODEX: 300}  # what our MCP server adds to each request
+SERVER_CHARS = {CLAUDE_CODE: 500, CODEX: 300}  # what our MCP server adds to each request
 # By default Codex starts a turn without a server that takes over a second, and the model would then see no skill.
 CODEX_STARTUP_WAIT = {"mcp_optional_startup_grace_ms": 5000}
 

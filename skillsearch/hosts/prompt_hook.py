@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 PROMPT_EVENT, COMPACT_EVENT, END_EVENT = "UserPromptSubmit", "PostCompact", "SessionEnd"
 DEFAULT_TOP_K = 3
 MAX_CONTEXT_CHARS = 799
-MIN_SUMMARY_CHARS, MAX_SUMMARY_CHARS = 40, 90
+MIN_SUMMARY_CHARS, MAX_SUMMARY_CHARS = 40, 80
 HEADING = "Skills that may fit:"  # a fact: the model may take an order here for an injection
 FORK_ONLY = "runs only in a child agent"
 

@@ -29,10 +29,11 @@ INSTRUCTIONS = (
     "Skills are written procedures for particular tasks. Before you start a task, call skill_search with it. "
     "If a result fits, read it with skill_get and follow it. No results means that no skill fits."
 )
-# For Claude Code, which lists the skills' names and has its own tool to run one. This text is in every request.
+# For Claude Code, which lists the skills' names and has its own tool to run one. These are in every request.
 SHORT_SEARCH_DESCRIPTION = (
     "Find the installed skill for a task, when none was offered and no listed name fits. Run it with the Skill tool."
 )
+SHORT_SEARCH_SCHEMA = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
 OPEN_WORLD = ("search_skills", "add_skill_source", "install_skill")  # they fetch from git hosts
 
 Context = ServerRequestContext[Any, Any]
@@ -107,7 +108,7 @@ def _describe(spec: "ToolSpec", host_runs_skills: bool) -> types.Tool:
     return types.Tool(
         name=spec.name,
         description=SHORT_SEARCH_DESCRIPTION if is_search and host_runs_skills else spec.description,
-        input_schema=dict(spec.input_schema),
+        input_schema=SHORT_SEARCH_SCHEMA if is_search and host_runs_skills else dict(spec.input_schema),
         output_schema=_output_schema(spec.name),
         annotations=types.ToolAnnotations(read_only_hint=is_read_only, open_world_hint=spec.name in OPEN_WORLD),
         _meta={"anthropic/alwaysLoad": True} if always_load else None,
