@@ -1,7 +1,6 @@
 """The decision to offer skills that nobody searched for: silence, unless one probably fits or is asked for by name."""
 
 import re
-from collections.abc import Collection
 
 from skillsearch.ranking.lexical import LexicalIndex
 from skillsearch.ranking.names import rows_named_by, rows_named_in
@@ -11,7 +10,6 @@ from skillsearch.ranking.semantic import SemanticIndex
 from skillsearch.ranking.stopwords import ENGLISH
 
 TASK_POWER = 3  # each task is one more chance of a false offer, so its probability is raised to this power
-MIN_TASK_TERMS = 2
 SURE_WITHOUT_NAME = 0.8
 RUNNER_UP_SHARE, RUNNER_UP_PROBABILITY = 0.25, 0.05
 
@@ -45,7 +43,7 @@ def offer(
     chosen = {match.row: match for match in matches[:leading]}
     ceiling = min([match.score for match in chosen.values()], default=1.0)
     for task in filter(None, map(read_request, request.tasks)):
-        own = _for_task(task, ranker, chosen) if len(chosen) < top_k else None
+        own = _unless_ordinary_word(ranker.for_part(task, chosen), task, ranker) if len(chosen) < top_k else None
         if own and (score := min(own.probability**TASK_POWER, ceiling)) >= floor:
             chosen.setdefault(own.best, *own.matches({own.best: score}, {}, explain))
     for match in matches[leading:]:
@@ -60,17 +58,6 @@ def _earns_place(found: Candidates, row: int, beside_a_name: bool) -> bool:
         return found.probability >= PROBABLE
     is_close = found.scores()[row] >= RUNNER_UP_SHARE * found.probability
     return is_close and not beside_a_name and found.probability_alone(row) >= RUNNER_UP_PROBABILITY
-
-
-def _for_task(task: Request, ranker: Ranker, chosen: Collection[int]) -> Candidates | None:
-    """The candidates for one part of a message. The encoder is spared when the words point at a chosen skill."""
-    lexical, _ = ranker.look_up(task)
-    if len(lexical.query.terms) < MIN_TASK_TERMS:
-        return None
-    shortlist = ranker.shortlist(lexical)
-    if chosen and (by_words := ranker.by_words(lexical, shortlist)) and by_words.best in chosen:
-        return None
-    return _unless_ordinary_word(ranker.candidates(task, shortlist, lexical), task, ranker)
 
 
 def _unless_ordinary_word(found: Candidates | None, request: Request, ranker: Ranker) -> Candidates | None:

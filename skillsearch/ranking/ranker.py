@@ -5,7 +5,7 @@ That probability is the best one's score, and the others' scores fall with their
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -29,6 +29,8 @@ BESIDE_A_NAME = 0.85  # scales the other scores to under those of a name
 FIRST_PASS = (2.0, 1.2)  # the weights of BM25F and similarity that tell the leading candidates
 # An ask after this much background is ranked alone too. It wins if it is this clear, and gives the other's skill less.
 LONG_BACKGROUND_CHARS, CLEAR_ASK, UNRELATED = 120, 0.9, 0.2
+MIN_PART_TERMS = 2
+SAME_SUBJECT_SHARE, SAME_SUBJECT_BM25F = 0.7, 0.3  # of the best BM25F for a part of a message, and in itself
 # The encoder takes most of a search's time. In a large catalog, whose word statistics are good, running it on a request
 # that words decide by this margin, or on more than the start of a request, gains nothing on left-out publishers.
 LARGE_CATALOG, DECISIVE_MARGIN, LARGE_CATALOG_CHARS = 1000, 1.2, 200
@@ -155,10 +157,23 @@ class Ranker(NamedTuple):
                 return other
         elif found and len(request.background) > max(LONG_BACKGROUND_CHARS, 2 * len(request.ask)):
             # An ask that is clear by itself, and has nothing to do with the background's skill, stands alone.
-            other = self.candidates(as_request(request.ask), [found.best, *include])
+            other = self.for_part(as_request(request.ask), [found.best], include)
             if other and other.probability > CLEAR_ASK and other.scores()[found.best] < UNRELATED:
                 return other
         return found
+
+    def for_part(self, part: Request, chosen: Collection[int], include: Iterable[int] = ()) -> Candidates | None:
+        """The candidates for one part of a message. None, and no encoding, if its words are about a `chosen` row."""
+        lexical, _ = self.look_up(part)
+        if len(lexical.query.terms) < MIN_PART_TERMS:
+            return None
+        rows = self.shortlist(lexical, [*chosen, *include])
+        if chosen:
+            ordered = sorted(rows)
+            bm25f = dict(zip(ordered, lexical.examine(np.array(ordered, np.intp)).bm25f.tolist(), strict=True))
+            if max(bm25f[row] for row in chosen) >= max(SAME_SUBJECT_SHARE * max(bm25f.values()), SAME_SUBJECT_BM25F):
+                return None
+        return self.candidates(part, rows, lexical)
 
     def look_up(self, request: Request) -> tuple[LexicalQuery, bool]:
         """The request's terms with typos corrected, and whether it may have had one."""

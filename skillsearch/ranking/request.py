@@ -12,6 +12,7 @@ DOCUMENT_CHARS, ASKING_PARAGRAPH_CHARS = 700, 500
 POINTING_CHARS = 120  # a longer message says itself what it is about
 MENTION_WORDS = 8  # a longer quotation is a request that someone relays, or a message that needs explaining
 
+_MAY_MENTION = re.compile(r"""[/\\"“`]|\d\.\d|(?<!\w)'""")
 # These are left to `re` to compile on first use, which keeps the import quick.
 _MENTION = r"""(?x) (?<![^\s(\[@])
     (?: (?P<url> https?://\S+ )
@@ -34,9 +35,18 @@ class Request(NamedTuple):
     background: str  # the other typed sentences
     mentions: str  # paths, links, quotations and inline code, taken out of both
     pasted: str
-    typed: str  # the ask and the background as they were typed
     text: str  # what the encoder reads
-    tasks: list[str]  # parts that may each need a skill of their own
+    sentences: list[Sentence]
+
+    @property
+    def typed(self) -> str:
+        """The ask and the background as they were typed."""
+        return " ".join([sentence.text for sentence in self.sentences])
+
+    @property
+    def tasks(self) -> list[str]:
+        """The parts that may each need a skill of their own."""
+        return split_tasks(self.sentences) if self.sentences else []
 
 
 def read_request(message: str) -> Request | None:
@@ -49,24 +59,23 @@ def read_request(message: str) -> Request | None:
     if not sentences:
         return as_request(digest(pasted) or pasted) if pasted and not typed else None
     if not any(sentence.asks for sentence in sentences):
-        sentences = [sentence._replace(asks=True) for sentence in sentences]
+        sentences = [Sentence(text, True, *rest) for text, _, *rest in sentences]
     ask: list[str] = []
     background: list[str] = []
     mentions, encoded = [], []
     for sentence in sentences:
         words, text, mentioned = _split_mentions(sentence.text)
         (ask if sentence.asks else background).append(words)
-        encoded.append(sentence._replace(text=text))
+        encoded.append((text, sentence.asks))
         mentions += mentioned
-    typed = " ".join([sentence.text for sentence in sentences])
-    text = _within_budget(encoded).strip() or typed
-    return Request(" ".join(ask), " ".join(background), " ".join(mentions), pasted, typed, text, split_tasks(sentences))
+    text = (_within_budget(encoded) if background else " ".join([text for text, _ in encoded])).strip() or typed
+    return Request(" ".join(ask), " ".join(background), " ".join(mentions), pasted, text, sentences)
 
 
 def as_request(text: str) -> Request:
     """A request whose ask is all of `text`, unread."""
     text = _edges(text)
-    return Request(text, "", "", "", "", " ".join(text.split()), [])
+    return Request(text, "", "", "", " ".join(text.split()), [])
 
 
 def with_paste(request: Request) -> Request | None:
@@ -96,7 +105,7 @@ def _split_document(typed: str) -> tuple[str, str]:
 
 def _split_mentions(sentence: str) -> tuple[str, str, list[str]]:
     """A sentence for matching words, the same for the encoder, and what is only mentioned in it."""
-    if not any(mark in sentence for mark in "/\\\"“'`") and "." not in sentence[:-1]:
+    if not _MAY_MENTION.search(sentence):
         return sentence, sentence, []
     words, encoded, mentions, position = [], [], [], 0
     for found in re.finditer(_MENTION, sentence):
@@ -120,11 +129,11 @@ def _split_mentions(sentence: str) -> tuple[str, str, list[str]]:
     return " ".join([*words, sentence[position:]]), "".join([*encoded, sentence[position:]]), mentions
 
 
-def _within_budget(sentences: list[Sentence]) -> str:
+def _within_budget(sentences: list[tuple[str, bool]]) -> str:
     """The asks, and as much of the background as the encoder has room for, in their own order."""
-    room = max(ENCODED_CHARS - sum(len(sentence.text) for sentence in sentences if sentence.asks), ENCODED_CHARS // 2)
+    room = max(ENCODED_CHARS - sum([len(text) for text, asks in sentences if asks]), ENCODED_CHARS // 2)
     kept = []
-    for text, asks, *_ in sentences:
+    for text, asks in sentences:
         if asks or len(text) <= room:
             kept.append(text)
         elif room > ENCODED_CHARS // 10:

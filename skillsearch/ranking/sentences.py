@@ -10,7 +10,9 @@ from skillsearch.ranking.stopwords import FILLERS, QUESTION_WORDS, VERBS
 
 MAX_TASKS = 4
 
-_SENTENCE_END = re.compile(r"(?:(?<=[.!?])(?<!\.\w\.)(?<!vs\.)|(?<=[.!?]['\"”’)]))[ \t]+|(?<=[。！？])|\n")
+_SENTENCE = re.compile(
+    r"(?:[^.!?。！？\n]+|[.!?](?!['\"”’)]?[ \t])|(?<=\.\w)\.|(?<=vs)\.)*+(?:[.!?]['\"”’)]?|[。！？\n]|\Z)"
+)
 _WISH = re.compile(r"\b(?:(?:i|we)(?:'d| \w+)? (?:need|want|like)|please|(?:can|could) you|help (?:me|us))\b")
 _NEW_TASK = re.compile(
     r"(?:and |oh,? )?(?:also|then|next|plus|second|third|finally|lastly|after that|separately|unrelated|another"
@@ -53,12 +55,13 @@ def split_sentences(typed: str) -> list[Sentence]:
     """The sentences of a text, without the clauses that rule something out."""
     sentences = []
     for paragraph in typed.split("\n\n"):
-        for number, sentence in enumerate(_SENTENCE_END.split(paragraph)):
-            text = sentence.strip()
-            if _MAY_RULE_OUT.search(text.lower()):
+        for number, sentence in enumerate(_SENTENCE.findall(paragraph)):
+            if not (text := sentence.strip()):
+                continue
+            if _MAY_RULE_OUT.search(lowered := text.lower()):
                 text = _without_ruled_out(text)
-            if any(map(str.isalnum, text)) or (text and text == typed):
                 lowered = text.lower()
+            if any(map(str.isalnum, text)) or text == typed:
                 sentences.append(Sentence(text, _asks(lowered), number == 0, bool(_NEW_TASK.match(lowered))))
     return sentences
 
@@ -89,8 +92,10 @@ def _without_ruled_out(sentence: str) -> str:
 def _asks(lowered: str) -> bool:
     if lowered.rstrip("\"'”’)")[-1:] in ("?", "？"):
         return True
-    words = (word.strip(",.:'\"*-•()0123456789") for word in lowered.split(None, 5)[:5])
-    first = next((word for word in words if word and word not in FILLERS), "")
+    first = ""
+    for word in lowered.split(None, 5)[:5]:
+        if (first := word.strip(",.:'\"*-•()0123456789")) and first not in FILLERS:
+            break
     return first in VERBS or first in QUESTION_WORDS or _WISH.search(lowered) is not None
 
 
