@@ -72,7 +72,7 @@ class Fit:
         self.evidence = np.array([row.evidence if row.hits is not None else np.zeros(len(names)) for row in rows])
         self.in_menu = np.array([row.hits is not None and row.hits[:MENU].any() for row in rows])
         self.ranked = np.flatnonzero(self.found & np.isin(self.kind, (*LABELLED, "everyday")) & (self.shape != "tiny"))
-        size = (len(self.ranked), 2 * ranker.CANDIDATES)
+        size = (len(self.ranked), ranker.LEXICAL_CANDIDATES + ranker.SEMANTIC_CANDIDATES)
         self.features = np.zeros((*size, len(weights.RANKING[model])), np.float32)
         self.hits, self.padding = np.zeros(size, bool), np.full(size, -1e9, np.float32)
         for number, row in enumerate(rows[index] for index in self.ranked):

@@ -23,6 +23,8 @@ STUFFING_PENALTY = 0.3  # for a skill that has the query's words only in bare li
 SHORT_BODY_BYTES, SHORT_DESCRIPTION_CHARS = 2000, 50
 
 _USUAL_DESCRIPTION = math.log1p(250 / SHORT_DESCRIPTION_CHARS)  # a longer one resembles more requests by chance
+# Turn the first four bytes of a record into its tf from 0 to 1, and whether it is in the head, the name and prose.
+_FIELD_CAPS, _FIELD_SCALES = np.array([FULL, 1, 1, 1], np.uint8), np.array([1 / FULL, 1, 1, 1])
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little").astype(np.float32)
 
 
@@ -95,47 +97,58 @@ class LexicalFeatures:
 
     def __init__(self, query: LexicalQuery, rows: Rows, evidence: NDArray[np.void]) -> None:
         count, lexicon = len(query.terms), query.lexicon
-        self._query, self._held, self._weights = query, evidence["tf"] > 0, query.weights[:count]
-        evidence = evidence[:count]
-        bits = _BITS.take(evidence["passages"].copy().view(np.uint8), axis=0).reshape(count, len(rows) * MAX_PASSAGES)
-        self._passages = np.einsum("t,tp->p", self._weights.astype(np.float32), bits).reshape(len(rows), MAX_PASSAGES)
-        fields = evidence.view(np.uint8).reshape(count, len(rows), 8).T[:4].astype(np.float64)
-        self._tf, self._head_tf, self._in_name, in_prose = fields[0] / FULL, fields[1], fields[2], fields[3]
-        ones = np.ones(count)
-        self._penalty = np.where(in_prose @ ones, 1, STUFFING_PENALTY)
-        self.bm25f: Floats = self._tf @ self._weights * self._penalty
-        best_passage, in_head = self._passages.max(axis=1) * self._penalty, np.sign(self._head_tf) @ self._weights
-        has_first_word = count > 0 and query.terms[0] is query.query.terms[0]
+        self._query, self._weights = query, query.weights[:count]
+        # The axes are terms (then pairs), candidates, and the bytes of an EVIDENCE record.
+        records = evidence.view(np.uint8).reshape(len(evidence), len(rows), 8)
+        self._pairs = records[count:, :, 0] > 0
+        self._fields = np.minimum(records[:count, :, :4], _FIELD_CAPS) * _FIELD_SCALES
+        by_term = self._fields.reshape(count, 4 * len(rows))
+        bm25f, in_head, _, _ = (self._weights @ by_term).reshape(-1, 4).T
+        _, _, name_terms, prose_terms = by_term.sum(axis=0).reshape(-1, 4).T
+        bits = _BITS.take(records[:count, :, 4:], axis=0).reshape(count, len(rows) * MAX_PASSAGES)
+        self._passages = np.einsum("t,tp->p", self._weights.astype(np.float32), bits).reshape(-1, MAX_PASSAGES)
+        self._penalty = np.where(prose_terms, 1, STUFFING_PENALTY)
+        self.bm25f: Floats = bm25f * self._penalty
+        in_passage = self._passages.max(axis=1) * self._penalty
         self.features: dict[str, Floats] = {
             "bm25f": self.bm25f,
-            "words_in_passage": best_passage,
+            "words_in_passage": in_passage,
             "words_in_head": in_head,
-            "words_together": np.maximum(best_passage, in_head),
-            "word_pairs": query.weights[count:] @ self._held[count:],
-            "first_word": self._head_tf[:, 0] / FULL if has_first_word else np.zeros(len(rows)),
-            "unmatched_name": lexicon.name_terms.take(rows) - self._in_name @ ones,
-            "body_length": np.log1p(lexicon.body_bytes[rows] / SHORT_BODY_BYTES),
-            "description_length": np.log1p(lexicon.description_lengths[rows] / SHORT_DESCRIPTION_CHARS),
+            "words_together": np.maximum(in_passage, in_head),
+            "word_pairs": query.weights[count:] @ self._pairs,
+            "unmatched_name": lexicon.name_terms.take(rows) - name_terms,
+            "body_length": np.log1p(lexicon.body_bytes.take(rows) / SHORT_BODY_BYTES),
+            "description_length": np.log1p(lexicon.description_lengths.take(rows) / SHORT_DESCRIPTION_CHARS),
         }
 
     def distinctive(self, shares: Floats) -> Floats:
         """BM25F in which a term counts less the more the leading candidates all have it. `shares` sum to one."""
-        scores: Floats = self._tf @ (self._weights * (1 - shares @ self._tf)) * self._penalty
+        tf = self._fields[:, :, 0]
+        scores: Floats = (self._weights * (1 - tf @ shares)) @ tf * self._penalty
         return scores
 
     def evidence(self, column: int) -> dict[str, float]:
         """Signs that a candidate fits at all. Most use no statistics of the catalog, which may be tiny."""
-        query, count = self._query, len(self._query.terms)
-        content = np.array([term.emphasis * term.general_idf for term in query.terms]) / TYPICAL_IDF
-        unknown = sum([term.emphasis * term.general_idf for term in query.unknown]) / TYPICAL_IDF
+        query, features = self._query, self.features
+        matched = in_head = in_name = 0.0
+        unmatched = sum([term.emphasis * term.general_idf for term in query.unknown]) / TYPICAL_IDF
+        for term, (tf, head, name, _) in zip(query.terms, self._fields[:, column].tolist(), strict=True):
+            content = term.emphasis * term.general_idf / TYPICAL_IDF
+            matched += content * tf
+            in_head += content * head
+            in_name += content * name
+            unmatched += 0 if tf else content
+        description_length = features["description_length"].item(column)
         return {
-            **{name: float(self.features[name][column]) for name in ("bm25f", "words_together", "description_length")},
-            "matched": math.log1p(content @ self._tf[column] * self._penalty[column]),
-            "matched_in_head": math.log1p(content @ np.sign(self._head_tf[column])),
-            "matched_in_name": math.log1p(content @ self._in_name[column]),
-            "matched_pairs": math.log1p(np.count_nonzero(self._held[count:, column])),
-            "unmatched": math.log1p(unknown + content @ ~self._held[:count, column]),
-            "long_description": max(float(self.features["description_length"][column]) - _USUAL_DESCRIPTION, 0),
+            "bm25f": self.bm25f.item(column),
+            "words_together": features["words_together"].item(column),
+            "matched": math.log1p(matched * self._penalty.item(column)),
+            "matched_in_head": math.log1p(in_head),
+            "matched_in_name": math.log1p(in_name),
+            "matched_pairs": math.log1p(sum(self._pairs[:, column].tolist())),
+            "unmatched": math.log1p(unmatched),
+            "description_length": description_length,
+            "long_description": max(description_length - _USUAL_DESCRIPTION, 0),
             "query_length": math.log1p(query.length),
             "other_language": query.query.is_foreign,
             "catalog_size": math.log(len(query.lexicon.name_ids)),
@@ -148,9 +161,9 @@ class LexicalFeatures:
 
     def matched_terms(self, columns: list[int]) -> list[list[Term]]:
         """For each column, the terms that it holds, weightiest first."""
-        terms = self._query.terms
-        order = (-self._weights).argsort(kind="stable").tolist()
-        return [[terms[term] for term in order if held[term]] for held in self._held.T[columns].tolist()]
+        terms, weights = self._query.terms, self._weights.tolist()
+        order = sorted(range(len(terms)), key=weights.__getitem__, reverse=True)
+        return [[terms[term] for term in order if tf[term]] for tf in self._fields[:, columns, 0].T.tolist()]
 
 
 def _highest(scores: NDArray[np.number], count: int) -> Rows:

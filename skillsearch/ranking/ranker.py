@@ -23,7 +23,7 @@ from skillsearch.ranking.weights import CONFIDENCE, RANKING, SEARCH_FLOOR
 from skillsearch.stores.base import Rows
 
 PROBABLE = 0.5
-CANDIDATES = 24  # by words, and as many by meaning
+LEXICAL_CANDIDATES, SEMANTIC_CANDIDATES = 16, 24
 SCORE_DECAY = 0.3  # for each unit of rank score that a candidate lies behind the best
 BESIDE_A_NAME = 0.85  # scales the other scores to under those of a name
 FIRST_PASS = (2.0, 1.2)  # the weights of BM25F and similarity that tell the leading candidates
@@ -92,10 +92,11 @@ class Candidates:
             "distinctive_words": self._lexical.distinctive(shares / shares.sum()),
         }
 
-    def scores(self) -> dict[int, float]:
-        """Row to score, best first."""
-        scores = self.probability * np.exp(SCORE_DECAY * (self.rank_scores - self.rank_scores.max()))
-        return dict(zip(self.rows[self.order].tolist(), scores[self.order].tolist(), strict=True))
+    def scores(self, count: int | None = None) -> dict[int, float]:
+        """Row to score, best first, for all candidates or the best `count`."""
+        rows, ranks = self.rows.tolist(), self.rank_scores.tolist()
+        best = ranks[self.order[0]]
+        return {rows[at]: self.probability * math.exp(SCORE_DECAY * (ranks[at] - best)) for at in self.order[:count]}
 
     def is_decisive(self, margin: float) -> bool:
         """Whether the best is `margin` ahead of all but its own copies, which the encoder could not tell from it."""
@@ -185,7 +186,7 @@ class Ranker(NamedTuple):
 
     def shortlist(self, lexical: LexicalQuery, include: Iterable[int] = ()) -> set[int]:
         """The best rows by words, and those in `include`."""
-        return {*lexical.shortlist(max(CANDIDATES, self.top_k), self.visible).tolist(), *include}
+        return {*lexical.shortlist(max(LEXICAL_CANDIDATES, self.top_k), self.visible).tolist(), *include}
 
     def by_words(self, lexical: LexicalQuery, rows: set[int]) -> Candidates | None:
         """These rows, ranked without the encoder."""
@@ -202,7 +203,7 @@ class Ranker(NamedTuple):
         if self.semantic is None:
             return self.by_words(lexical, rows)
         vector = SemanticQuery(request.text, self.semantic)
-        rows.update(vector.shortlist(max(CANDIDATES, self.top_k), self.visible).tolist())
+        rows.update(vector.shortlist(max(SEMANTIC_CANDIDATES, self.top_k), self.visible).tolist())
         return Candidates(np.array(sorted(rows), np.intp), lexical, vector) if rows else None
 
 
@@ -242,10 +243,12 @@ def floor_divisor(query: LexicalQuery) -> float:
 
 def top_scores(found: Candidates, names: Mapping[int, str], top_k: int, floor: float) -> dict[int, float]:
     """Row to score for the best `top_k` that reach `floor`, with named skills first."""
-    scores = found.scores()
+    scores = found.scores(top_k)
     if names:
-        scores = {row: NAME_SCORES[names[row]] if row in names else BESIDE_A_NAME * scores[row] for row in scores}
-    return {row: scores[row] for row in sorted(scores, key=lambda row: -scores[row])[:top_k] if scores[row] >= floor}
+        named = {row: NAME_SCORES[how] for row, how in names.items()}
+        scores = {row: BESIDE_A_NAME * score for row, score in scores.items()} | named
+        scores = {row: scores[row] for row in sorted(scores, key=lambda row: -scores[row])[:top_k]}
+    return {row: score for row, score in scores.items() if score >= floor}
 
 
 def _words(terms: list[Term]) -> list[str]:
