@@ -88,7 +88,8 @@ def _with_prose_of_paste(pieces: list[_Piece]) -> list[_Piece]:
     typed = [number for number, piece in enumerate(pieces) if not piece.is_pasted]
     if not pasted:
         return pieces
-    inside = {number for number in typed if pasted[0] < number < pasted[-1] and "?" not in pieces[number].text}
+    between = [number for number in typed if pasted[0] < number < pasted[-1]]
+    inside = {number for number in between if _is_heading(pieces[number].text, True)}
     has_prose = any(not pieces[number].text.endswith(":") for number in inside)
     headings = {number for number in typed if number + 1 in pasted and _is_heading(pieces[number].text, has_prose)}
     if has_prose and typed[0] < pasted[0] and pieces[typed[0]].text.rstrip()[-1] in _SENTENCE_ENDS:

@@ -20,7 +20,7 @@ from skillsearch.ranking.request import Request
 from skillsearch.ranking.stopwords import other_stop_words
 
 # For each part of a request: the emphasis of a word, and the most that all of its words may add up to.
-ASK, BACKGROUND, MENTIONS, PASTED = (1.0, 1000), (0.7, 20), (0.6, 8), (0.2, 1.5)
+ASK, BACKGROUND, MENTIONS, PASTED = (1.0, 1000), (0.7, 60), (0.6, 8), (0.2, 1.5)
 UNSPACED_EMPHASIS = 0.35  # overlapping pairs of characters count each word several times
 RECALL_POWER = 0.3  # how far a word counts less for seldom being in the description of the skill that is wanted
 FADE_TERMS = 8  # the subject usually comes first and its details after: emphasis fades toward a half

@@ -3,12 +3,15 @@
 import re
 from typing import NamedTuple
 
+from skillsearch.ranking.analyzer import text_terms
 from skillsearch.ranking.pastes import digest, split_message
 from skillsearch.ranking.sentences import Sentence, split_sentences, split_tasks
+from skillsearch.ranking.vocabulary import RARE, TERMS
 
 EDGE_CHARS = 2000  # of longer typed or pasted text, only this much at each end is read
 ENCODED_CHARS = 300  # about what the default encoder reads of a query
 DOCUMENT_CHARS, ASKING_PARAGRAPH_CHARS = 700, 500
+SUBJECT_IDF, SHARED_SUBJECT = 4, 0.2  # prose that repeats this share of the ask's rarer terms is no paste
 POINTING_CHARS = 120  # a longer message says itself what it is about
 MENTION_WORDS = 8  # a longer quotation is a request that someone relays, or a message that needs explaining
 
@@ -91,16 +94,24 @@ def _edges(text: str) -> str:
 
 
 def _split_document(typed: str) -> tuple[str, str]:
-    """Long prose beside a short paragraph that asks is a pasted document, whatever its own sentences say."""
+    """Long prose beside a short paragraph that asks is a pasted document, unless it is about the same thing."""
     if len(typed) <= DOCUMENT_CHARS:
         return typed, ""
     paragraphs = typed.split("\n\n")
     short = [end for end in sorted({0, len(paragraphs) - 1}) if len(paragraphs[end]) < ASKING_PARAGRAPH_CHARS]
     ends = [end for end in short if any(sentence.asks for sentence in split_sentences(paragraphs[end]))] or short
     document = "\n".join([paragraph for number, paragraph in enumerate(paragraphs) if number not in ends])
-    if not ends or len(document) <= DOCUMENT_CHARS:
+    ask = "\n\n".join([paragraphs[end] for end in ends])
+    if not ends or len(document) <= DOCUMENT_CHARS or _continues(ask, document):
         return typed, ""
-    return "\n\n".join([paragraphs[end] for end in ends]), document
+    return ask, document
+
+
+def _continues(ask: str, document: str) -> bool:
+    """Whether long prose goes on about the ask's own subject, as the details of a job do."""
+    subject = {term for term in text_terms(ask) if TERMS.get(term, RARE)[1] >= SUBJECT_IDF}
+    shared = subject.intersection(text_terms(_edges(document)))
+    return len(shared) >= max(2, SHARED_SUBJECT * len(subject))
 
 
 def _split_mentions(sentence: str) -> tuple[str, str, list[str]]:

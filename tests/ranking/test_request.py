@@ -175,3 +175,10 @@ def test_the_work_stops_growing_with_a_long_message(piece):
         return count[0]
 
     assert calls(100_000) <= 1.2 * calls(10_000)
+
+
+def test_long_prose_is_a_paste_unless_it_is_about_the_ask():
+    ask, other = "Reconcile the invoice ledger.", "The harbour froze early that winter, and no ship came. " * 20
+    details = "Each invoice in the ledger has a date and a sum, which may be missing. " * 20
+    assert read_request(f"{ask}\n\n{other}").text == ask
+    assert read_request(f"{ask}\n\n{details}").pasted == ""
