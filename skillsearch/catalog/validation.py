@@ -5,6 +5,7 @@ import re
 from skillsearch._util.text import check_text
 from skillsearch.errors import InputError
 from skillsearch.loading.discovery import DEPENDENCY_FOLDERS
+from skillsearch.loading.io import spell_symbols
 
 MAX_FOLDER_CHARS = 64  # the keys of a lock file depend on it
 MAX_BODY_CHARS = 1_000_000
@@ -34,7 +35,7 @@ def check_new_name(name: object) -> str:
 
 def folder_for(name: str) -> str:
     """The folder for a skill: one harmless path component, whatever the name holds. It maps itself to itself."""
-    spelled = name.lower().replace("+", " plus ").replace("#", " sharp ")  # or C, C++ and C# would share a folder
+    spelled = spell_symbols(name.lower())
     folder = re.sub(r"[^\w.]+", "-", spelled).lstrip("-.")[:MAX_FOLDER_CHARS].rstrip("-.") or "skill"
     if WINDOWS_DEVICE.fullmatch(folder) or folder in DEPENDENCY_FOLDERS:
         return folder_for(f"{folder.replace('.', '-')}-skill")

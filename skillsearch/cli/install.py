@@ -18,6 +18,7 @@ Action = Callable[[SkillCatalog, argparse.Namespace], SkillChange | BatchResult]
 
 _FORCE = "accept hidden text, and replace local edits after a backup"
 _OUTCOMES = {"failed": "would fail", "fork": "fork", "unchanged": "unchanged"}  # any other reads "would be ..."
+_TO_INSTALL = {"missing": "missing", "not-in-lock": "removed from the lock, and still here"}
 _EXPORT_FINDINGS = {
     "missing": ("is missing", "export"),
     "stale": ("is stale", "export"),
@@ -93,11 +94,12 @@ def _changing(
                 _show(skill)
             if "error" in skill:
                 warn(f"{skill['name']}: {skill['error']}")
-        if refused and batch["skills"][1:]:
-            warn("nothing was installed")
+        failed = any("error" in skill for skill in batch["skills"])
+        if failed and batch["skills"][1:] and getattr(options, "names", None):
+            warn(f"nothing {'was' if refused else 'would be'} installed: it is all or none")
         elif not options.json:
             warn(*batch["warnings"], *["the lock file holds no skills"] * (not batch["skills"]))
-        return int(any("error" in skill for skill in batch["skills"]))
+        return int(failed)
 
     return run
 
@@ -155,14 +157,17 @@ def _verify(options: argparse.Namespace) -> int:
         say_json(result)
         return int(not result["ok"])
     for skill in result["skills"]:
-        dropped = f"removed from the lock, and still here; run: {command('install')}"
-        say(f"{skill['name']}: {dropped if skill['status'] == 'not-in-lock' else skill['status']}")
+        finding = _TO_INSTALL.get(skill["status"])
+        say(f"{skill['name']}: " + (f"{finding}; run: {command('install')}" if finding else skill["status"]))
         _show_paths(changed=skill["changed"], missing=skill["missing"], added=skill["added"])
+    missing = {skill["name"] for skill in result["skills"] if skill["status"] == "missing"}
     for copy in result["exports"]:
         if "error" in copy:
             say(f"an exported copy cannot be checked: {copy['error']}")
         elif copy["status"] != "ok":
             finding, remedy = _EXPORT_FINDINGS[copy["status"]]
+            if copy["name"] in missing:  # `export` would remove the copy
+                remedy = "install"
             say(f"{copy['name']}: the exported copy {copy['path']} {finding}; run: {command(remedy)}")
     if good := sum(copy["status"] == "ok" for copy in result["exports"]):
         say(f"exported copies: {good} ok")

@@ -79,7 +79,10 @@ def _parse(arguments: list[str]) -> tuple[Run, argparse.Namespace]:
     module, summary = COMMANDS[name]
     parser = argparse.ArgumentParser(prog=f"skillsearch {name}", description=f"{summary[0].upper()}{summary[1:]}.")
     run = getattr(import_module(f"skillsearch.cli.{module}"), f"{name}_command")(parser)
-    return run, parser.parse_args(arguments[1:])
+    options, others = parser.parse_known_args(arguments[1:])
+    if others:  # as in `install a --force b`. Subcommands cannot be intermixed
+        options = (parser.parse_args if name == "source" else parser.parse_intermixed_args)(arguments[1:])
+    return run, options
 
 
 class _Warner(logging.Handler):

@@ -107,3 +107,8 @@ def _non_ascii_lines(data: bytes) -> bytes:
         return data
     first, *others = data.splitlines(keepends=True)
     return b"".join([first, *filterfalse(bytes.isascii, others), b"\n"])
+
+
+def spell_symbols(name: str) -> str:
+    """A skill's name with `+` and `#` as words, so that C, C++ and C# stay apart where only letters may stand."""
+    return name.replace("+", " plus ").replace("#", " sharp ")

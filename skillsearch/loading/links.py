@@ -26,6 +26,12 @@ _TARGET = re.compile(
 _OWN_FOLDER = r"(?:\$\{CLAUDE_SKILL_DIR\}|\{baseDir\})/"
 # In code, only a path from the skill's own folder or a sibling's Markdown file is taken for a link.
 _PATH_IN_CODE = re.compile(rf"(?<![\w/.]){_OWN_FOLDER}[\w./-]+\.\w+(?![\w/<{{$*.-])|(?<=^`)\.\./[\w./-]+\.md(?=`$)")
+# A way out of the skill's folder, in any markup or none. A plugin's root lies two folders above its skills.
+_MENTION = re.compile(
+    r"(?<![\w/.-])(?:(?P<own>"
+    + _OWN_FOLDER
+    + r")?(?P<up>(?:\.\./)++)|\$\{?CLAUDE_PLUGIN_ROOT\}?/)(?P<rest>\.?\w[\w./-]*+)"
+)
 _NOT_A_FILE = re.compile(r"^(?:[a-z][\w+.-]*:|[/~@]|www\.)|[<>{}$*|\[\]…\"']|\.\.\.|^[^./]*$", re.IGNORECASE)
 
 
@@ -44,21 +50,33 @@ class Link(NamedTuple):
         return f"{self.file}:{self.line} links to {self.target}, which is {place}"
 
 
-def dead_links(files: Mapping[str, bytes], exists: Callable[[str], bool] = lambda path: False) -> list[Link]:
+def dead_links(
+    files: Mapping[str, bytes],
+    exists: Callable[[str], bool] = lambda path: False,
+    in_source: Callable[[str], bool] = lambda path: False,
+) -> list[Link]:
     """Follow the links from a skill's SKILL.md through its Markdown files.
 
     Args:
         files: The content of each of the skill's files, by relative path with forward slashes.
         exists: Says whether a path that is not among `files`, such as `../other/SKILL.md`, is there all the same.
+        in_source: Says whether such a path leads somewhere in the repository that the skill comes from. Any mention
+            of one that does counts as a link, in prose, a command or HTML too.
 
     Returns:
         The first link to each path that leads nowhere.
     """
     folders = {path[: slash.start()] for path in files for slash in re.finditer("/", path)} | {"."}
     start = next(filter(is_skill_file, files), SKILL_FILE)
-    return _follow(
-        start, lambda file: files.get(file, b""), lambda path: path in files or path in folders or exists(path)
-    )
+
+    def is_there(path: str) -> bool:
+        return path in files or path in folders or exists(path)
+
+    def find(text: str, file: str) -> Iterator[Link]:
+        yield from _find_links(text, file)
+        yield from (link for link in _mentions(text, file) if link.path.startswith("../") and in_source(link.path))
+
+    return _follow(start, lambda file: files.get(file, b""), find, is_there)
 
 
 def dead_links_on_disk(skill_md: Path, project: Path) -> list[Link]:
@@ -68,7 +86,7 @@ def dead_links_on_disk(skill_md: Path, project: Path) -> list[Link]:
     def exists(path: str) -> bool:
         return any(map(os.path.exists, (f"{folder}/{path}", os.path.normpath(folder / path), f"{project}/{path}")))
 
-    return _follow(skill_md.name, lambda file: read_regular_file(str(folder / file)), exists)
+    return _follow(skill_md.name, lambda file: read_regular_file(str(folder / file)), _find_links, exists)
 
 
 def may_link(text: str) -> bool:
@@ -76,11 +94,13 @@ def may_link(text: str) -> bool:
     return "](" in text or "]:" in text or "}/" in text or "`../" in text
 
 
-def _follow(start: str, read: Callable[[str], bytes], exists: Callable[[str], bool]) -> list[Link]:
+def _follow(
+    start: str, read: Callable[[str], bytes], find: Callable[[str, str], Iterator[Link]], exists: Callable[[str], bool]
+) -> list[Link]:
     waiting, seen, dead = [start], {start}, []
     for file in waiting:  # grows as links are followed
         with suppress(OSError, InputError, SkillFileError):
-            for link in _find_links(decode_text(read(file)), file):
+            for link in find(decode_text(read(file)), file):
                 if link.path not in seen:
                     seen.add(link.path)
                     if not exists(link.path):
@@ -105,6 +125,14 @@ def _find_links(text: str, file: str) -> Iterator[Link]:
             if not _NOT_A_FILE.search(path):
                 path = posixpath.normpath(posixpath.join("" if own else posixpath.dirname(file), path))
                 yield Link(file, number, target, path)
+
+
+def _mentions(text: str, file: str) -> Iterator[Link]:
+    for number, line in enumerate(unify_newlines(text).split("\n"), 1):
+        for match in _MENTION.finditer(line) if "/" in line else ():
+            start = posixpath.dirname(file) if match["up"] and not match["own"] else ""
+            path = posixpath.join(start, match["up"] or "../../", match["rest"].rstrip("."))
+            yield Link(file, number, match[0].rstrip("."), posixpath.normpath(path))
 
 
 def _targets(line: str) -> Iterator[str]:

@@ -28,7 +28,7 @@ from skillsearch.loading.discovery import (
     why_not_searched,
 )
 from skillsearch.loading.hosts import PROJECT_FOLDERS, project_root
-from skillsearch.loading.io import SKILL_FILE, folder_name, is_skill_file, read_skill_bytes
+from skillsearch.loading.io import SKILL_FILE, folder_name, is_skill_file, read_skill_bytes, spell_symbols
 from skillsearch.loading.links import dead_links_on_disk, may_link
 from skillsearch.loading.provider import FolderProvider
 from skillsearch.loading.skill_file import read_document
@@ -135,7 +135,7 @@ def split_paths(paths: Sequence[str], provider: FolderProvider) -> tuple[list[Pa
 
 def name_fault(name: str) -> str | None:
     """Why the standard refuses this name and what it would take, or None if the name is fine."""
-    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFC", name).lower())
+    words = re.findall(r"[^\W_]+", spell_symbols(unicodedata.normalize("NFC", name).lower()))
     proper = "-".join(words)[: MAX_CHARS["name"]].rstrip("-")
     if proper and proper == name:
         return None

@@ -91,3 +91,8 @@ def test_an_edit_keeps_the_files_permissions(catalog):
     path.chmod(0o640)
     catalog.update_skill("bread", "Bake rye.")
     assert stat.S_IMODE(path.stat().st_mode) == 0o640
+
+
+@pytest.mark.parametrize(("name", "advice"), [("c#", "c-sharp"), ("C++", "c-plus-plus")])
+def test_the_name_that_is_advised_keeps_its_symbols(run, name, advice):
+    assert f"use '{advice}'" in run("new", name)[1]

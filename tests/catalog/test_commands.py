@@ -84,6 +84,23 @@ def test_links_that_lead_nowhere_after_the_install_are_named(upstream, run):
     assert "style.md" in together and "../pdf/notes.md" not in together
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "Follow ../../shared/style.md.",
+        "@../../shared/style.md",
+        '<a href="../../shared/style.md">Style</a>',
+        "```sh\ncat ../../shared/style.md\n```",
+        "Run `cat ${CLAUDE_PLUGIN_ROOT}/shared/style.md`.",
+    ],
+)
+def test_a_path_that_worked_only_in_the_source_is_named(repository, run, body):
+    text = skill_text("letter", body=f"{body}\nThen cd ../build, and import '../utils/date'.")
+    (source := repository("source")).commit({"skills/letter/SKILL.md": text, "shared/style.md": "Short words."})
+    _, warning = run("install", f"{source.url}@letter")[1].splitlines()
+    assert warning.endswith("shared/style.md, which is outside the skill's folder")
+
+
 def test_skills_in_submodules_are_named(upstream, repository, run):
     (tea := repository("tea")).commit({"SKILL.md": skill_text("tea")})
     upstream.git("-c", "protocol.file.allow=always", "submodule", "add", tea.url, "skills/tea")
@@ -167,6 +184,13 @@ def test_verify_covers_exported_copies(catalog, project, skills, run, run_json):
     ]
     assert len(result["exports"]) == 5 and "is stale; run: skillsearch export\n" in run("verify")[1]
     assert run("export", "--force")[0] == run("verify")[0] == 0
+
+
+def test_verify_advises_install_for_a_missing_skill_and_its_copies(upstream, skills, run):
+    assert run("install", "pdf", "--force", "skill-creator")[0] == run("export", "codex")[0] == 0
+    shutil.rmtree(skills / "pdf")
+    printed = run("verify")[1]
+    assert printed.count("run: skillsearch install\n") == 2 and "skillsearch export" not in printed
 
 
 def test_update_merges_with_a_local_edit(upstream, project, skills, run):

@@ -353,7 +353,7 @@ class Installer:
         """Raise for a refusal, or else carry the changes into the exported copies."""
         errors = [f"{result['name']}: {result['error']}" for result in results if "error" in result]
         batch: BatchResult = {"ok": not errors, "skills": results, "warnings": list(warnings)}
-        self._warn_of_dead_links()
+        self._warn_of_dead_links(change.lock)
         if errors and all_or_nothing:
             for result in results:
                 if result["status"] in _WRITES:
@@ -376,7 +376,7 @@ class Installer:
             batch["warnings"] = []
         return batch
 
-    def _warn_of_dead_links(self) -> None:
+    def _warn_of_dead_links(self, lock: Lock) -> None:
         """Last, so that a link to a skill of the same command counts as alive."""
         coming = {self._folder(result["name"]) / path for result, files in self._written for path in ("", *files)}
 
@@ -386,7 +386,8 @@ class Installer:
 
         for result, files in self._written:
             name = result["name"]
-            links = dead_links(_contents(files), partial(exists, self._folder(name)))
+            in_source = partial(self._packages.lies_beside, self._mirror(lock, lock.skills[name]), lock.skills[name])
+            links = dead_links(_contents(files), partial(exists, self._folder(name)), in_source)
             links.sort(key=lambda link: not link.path.startswith("../"))
             result["warnings"] += [f"{name}/{link.message}" for link in links[:MAX_LINKS_NAMED]]
             if others := links[MAX_LINKS_NAMED:]:

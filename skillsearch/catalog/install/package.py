@@ -96,6 +96,11 @@ class PackageReader:
                         return _package(files, entry.source, note, warnings)
             raise
 
+    def lies_beside(self, mirror: Mirror | None, entry: Locked, path: str) -> bool:
+        """Whether `path` leads somewhere from the skill's folder in its repository. Nothing is fetched for this."""
+        tree = self._trees.get((mirror.repository, entry.commit)) if mirror else None
+        return isinstance(tree, Tree) and tree.resolve(join(entry.path, path)) is not None
+
     def close(self) -> None:
         for objects in self._objects.values():
             objects.close()

@@ -16,6 +16,7 @@ from skillsearch.catalog.sources.spec import (
     BUILT_IN,
     MAX_SPELLING_CHARS,
     Source,
+    SourceSpec,
     is_skill_name,
     is_wildcard,
     parse_spec,
@@ -86,9 +87,11 @@ class Resolver:
             if (locked := self._lock.skills.get(folder_for(text))) and locked.source != BUILT_IN:
                 self._check_trust(self._sources.mirror(self._lock.sources[locked.source]), text)
             return self._choose(self._active, text, with_built_in=True)
+        if text.endswith("@"):
+            raise InputError("name a skill after the '@', or '*' for all of the source's skills")
         mirror = next((mirror for mirror in self._active if wanted and mirror.source.name == prefix), None)
         if mirror is None:
-            spec = parse_spec(text, self._sources.project)
+            spec = self._at_other_ref(prefix, wanted) or parse_spec(text, self._sources.project)
             known = [*([] if spec.login else self._active), *self.new_mirrors.values()]
             mirror = next((mirror for mirror in known if mirror.source.identity == spec.source.identity), None)
             if mirror is None:
@@ -98,6 +101,12 @@ class Resolver:
             wanted = spec.skill
         self._check_trust(mirror, text)
         return self._choose([mirror], wanted)
+
+    def _at_other_ref(self, prefix: str, wanted: str) -> SourceSpec | None:
+        """`NAME#REF`, where NAME is one of the project's sources."""
+        name, _, ref = prefix.partition("#")
+        mirror = next((mirror for mirror in self._active if ref and mirror.source.name == name), None)
+        return mirror and SourceSpec(replace(mirror.source, ref=ref), wanted, mirror.record.login)
 
     def _borrow(self, text: str, other: Sources) -> list[ResolvedSkill]:
         """Resolve among the trusted sources of another project, and bring the chosen source over."""
@@ -135,7 +144,10 @@ class Resolver:
             self.warnings += [submodule_notice(path) for listing in listings for path in listing.submodules]
             self.warnings += [f"skipped {problem}" for listing in listings for problem in listing.problems]
         elif len(found) > 1:
-            raise _ambiguous(found)
+            locked = [skill for skill in found if with_built_in and self._is_locked(skill)]
+            if len(locked) != 1:
+                raise _ambiguous(found)
+            found = locked
         if found[0].mirror:
             self._check_trust(found[0].mirror, found[0].id)
         self.warnings += errors
@@ -146,6 +158,10 @@ class Resolver:
             self._listings[mirror.repository] = self._policy.listing(mirror)
         return self._listings[mirror.repository]
 
+    def _is_locked(self, skill: ResolvedSkill) -> bool:
+        locked, source = self._lock.skills.get(skill.name), skill.mirror.source.name if skill.mirror else BUILT_IN
+        return locked is not None and (locked.source, locked.path) == (source, skill.path)
+
     def _is_visible(self, skill: SourceSkill) -> bool:
         return (self._policy.sees_hidden or not skill.hidden) and self._may_see(skill.name)
 
@@ -155,6 +171,12 @@ class Resolver:
     def _hint(self, wanted: str, listings: list[Listing]) -> str:
         if not listings:
             return f"Add a source first, such as: {self._sources.project.command('source add anthropic')}"
+        name, _, ref = wanted.partition("#")
+        if ref and any(self._is_visible(skill) for listing in listings for skill in listing.find(name) if name):
+            return f"A branch or tag goes before the skill: SOURCE#{ref}@{name}"
+        if any(mirror.source.name == wanted for mirror in self._active):
+            everything = self._sources.project.command(f"install {shlex.quote(f'{wanted}@*')}")
+            return f"That is a source; to install all of its skills, run: {everything}"
         submodules = [path for listing in listings for path in listing.submodules]
         if named := [path for path in submodules if path.rpartition("/")[2] == wanted.rpartition("/")[2]]:
             return submodule_notice(named[0])

@@ -61,3 +61,35 @@ def test_a_folder_of_a_new_ssh_source(catalog, project, repository, tmp_path, sk
 def test_a_cloned_projects_sources_cannot_supply_the_users_skills(upstream, clone):
     with pytest.raises(NotFoundError):
         SkillCatalog(clone().project.root, user=True).install("pdf")
+
+
+def test_a_locked_name_is_not_ambiguous(catalog, upstream, repository):
+    catalog.install_many(["pdf", "skill-creator"])
+    (other := repository("other")).commit({f"{name}/SKILL.md": skill_text(name) for name in ("pdf", "skill-creator")})
+    catalog.add_source(other.url)
+    again = catalog.install_many(["pdf", "skill-creator"])["skills"]
+    assert [(skill["source"], skill["status"]) for skill in again] == [
+        ("upstream", "unchanged"),
+        ("built-in", "unchanged"),
+    ]
+
+
+def test_a_ref_follows_a_sources_name(catalog, upstream):
+    upstream.git("tag", "v1")
+    tagged = upstream.git("rev-parse", "HEAD")
+    upstream.skill("pdf", "Newer.")
+    assert catalog.install("upstream#v1@pdf")["commit"] == tagged
+
+
+@pytest.mark.parametrize(
+    ("typed", "advice"),
+    [
+        ("upstream@pdf#v1", "SOURCE#v1@pdf"),
+        ("pdf#v1", "SOURCE#v1@pdf"),
+        ("upstream", "install 'upstream@*'"),
+        ("upstream@", "after the '@'"),
+    ],
+)
+def test_a_near_spelling_gets_the_right_one(upstream, run, typed, advice):
+    status, printed = run("install", typed)
+    assert status == 1 and advice in printed
