@@ -7,6 +7,7 @@ import json
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 
 from skillsearch._util.files import write_atomically
 from skillsearch._util.paths import make_private
@@ -16,11 +17,12 @@ from skillsearch.errors import CatalogError
 
 RECORD = "locked-skills.json"
 FORMAT_VERSION = 1
+_DAMAGED = (ValueError, LookupError, TypeError, RecursionError)
 
 
 def recorded_names(project: Project) -> set[str]:
     """The folders that were in the lock file when a command ran here. A lost record only keeps more skills."""
-    with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
+    with suppress(OSError, *_DAMAGED):
         content = json.loads((project.state / RECORD).read_bytes())
         if content["version"] == FORMAT_VERSION:
             return set(map(str, content["skills"]))
@@ -36,9 +38,22 @@ def record_names(project: Project, locked: Iterable[str]) -> None:
             write_atomically(make_private(project.state) / RECORD, [content.encode()], private=True)
 
 
-def was_committed(project: Project, sha256: str) -> bool:
-    """Whether a commit of the lock file held this version of a skill, as when another machine installed it."""
+def was_committed(project: Project, name: str, sha256: str) -> bool:
+    """Whether a commit of the lock file held this version of a skill under this name."""
+    git = partial(run_git, "-C", project.root)
     with suppress(CatalogError):  # no git, or no repository
-        search = ("log", "-1", "--format=%H", "--full-history", "--no-textconv", f"-S{sha256}", "--", LOCK_FILE)
-        return bool(run_git("-C", project.root, *search))
+        for commit in git(
+            "log",
+            "--no-show-signature",
+            "--format=%H",
+            "--full-history",
+            "--no-textconv",
+            f"-S{sha256}",
+            "--",
+            LOCK_FILE,
+        ).split():
+            with suppress(CatalogError, *_DAMAGED):
+                lock = json.loads(os.fsencode(git("cat-file", "blob", f"{commit}:./{LOCK_FILE}")))
+                if lock["skills"][name]["sha256"] == sha256:
+                    return True
     return False

@@ -120,6 +120,7 @@ class SkillCheck(TypedDict):
     changed: list[str]
     missing: list[str]
     added: list[str]
+    outdated: NotRequired[bool]  # it is modified only in that it is another version than the locked one
 
 
 class ExportCheck(TypedDict):

@@ -18,7 +18,11 @@ Action = Callable[[SkillCatalog, argparse.Namespace], SkillChange | BatchResult]
 
 _FORCE = "accept hidden text, and replace local edits after a backup"
 _OUTCOMES = {"failed": "would fail", "fork": "fork", "unchanged": "unchanged"}  # any other reads "would be ..."
-_TO_INSTALL = {"missing": "missing", "not-in-lock": "removed from the lock, and still here"}
+_TO_INSTALL = {
+    "missing": "missing",
+    "modified": "modified: it is not the locked version",
+    "not-in-lock": "removed from the lock, and still here",
+}
 _EXPORT_FINDINGS = {
     "missing": ("is missing", "export"),
     "stale": ("is stale", "export"),
@@ -156,17 +160,21 @@ def _verify(options: argparse.Namespace) -> int:
     if options.json:
         say_json(result)
         return int(not result["ok"])
+    to_install = {
+        skill["name"]: _TO_INSTALL[skill["status"]]
+        for skill in result["skills"]
+        if skill["status"] in ("missing", "not-in-lock") or skill.get("outdated")
+    }
     for skill in result["skills"]:
-        finding = _TO_INSTALL.get(skill["status"])
+        finding = to_install.get(skill["name"])
         say(f"{skill['name']}: " + (f"{finding}; run: {command('install')}" if finding else skill["status"]))
         _show_paths(changed=skill["changed"], missing=skill["missing"], added=skill["added"])
-    missing = {skill["name"] for skill in result["skills"] if skill["status"] == "missing"}
     for copy in result["exports"]:
         if "error" in copy:
             say(f"an exported copy cannot be checked: {copy['error']}")
         elif copy["status"] != "ok":
             finding, remedy = _EXPORT_FINDINGS[copy["status"]]
-            if copy["name"] in missing:  # `export` would remove the copy
+            if copy["name"] in to_install and remedy == "export":  # which would spread the wrong version
                 remedy = "install"
             say(f"{copy['name']}: the exported copy {copy['path']} {finding}; run: {command(remedy)}")
     if good := sum(copy["status"] == "ok" for copy in result["exports"]):

@@ -193,6 +193,17 @@ def test_verify_advises_install_for_a_missing_skill_and_its_copies(upstream, ski
     assert printed.count("run: skillsearch install\n") == 2 and "skillsearch export" not in printed
 
 
+def test_verify_tells_a_colleagues_update_from_an_edit(catalog, upstream, skills, run):
+    run("install", "pdf")
+    lock = catalog.project.lock_path.read_bytes()
+    upstream.skill("pdf", "Newer.")
+    run("update")
+    catalog.project.lock_path.write_bytes(lock)
+    assert "it is not the locked version; run: skillsearch install" in run("verify")[1]
+    append(skills / "pdf/SKILL.md", "Mine.")
+    assert "pdf: modified\n" in run("verify")[1]
+
+
 def test_update_merges_with_a_local_edit(upstream, project, skills, run):
     run("install", "pdf")
     append(skills / "pdf/SKILL.md", "Mine.\n")

@@ -11,7 +11,7 @@ from skillsearch.catalog.project import LOCK_FILE, Project
 from skillsearch.catalog.results import SkillCheck
 from skillsearch.catalog.skill_files import Digests, compare, digests_on_disk, own_name, skill_digest
 from skillsearch.catalog.sources.spec import is_skill_name
-from skillsearch.catalog.validation import check_utf8, folder_for, same_name
+from skillsearch.catalog.validation import check_utf8, same_name
 from skillsearch.errors import CatalogError, NotFoundError
 
 MAX_FILES_NAMED = 5
@@ -78,10 +78,7 @@ def dropped_from_lock(project: Project, lock: Lock) -> list[str]:
         note = read_provenance(folder)
         if note is None or note.heading != INSTALLED:
             return False
-        if folder.name in recorded:
-            return True
-        is_renamed_copy = folder.name != folder_for(own_name(folder) or folder.name)
-        return not is_renamed_copy and was_committed(project, note.sha256)
+        return folder.name in recorded or was_committed(project, folder.name, note.sha256)
 
     return [folder.name for folder in sorted(root.iterdir()) if folder.name not in others and was_locked(folder)]
 
@@ -89,16 +86,11 @@ def dropped_from_lock(project: Project, lock: Lock) -> list[str]:
 def _check(folder: Path, locked: Locked) -> SkillCheck:
     digests = locked.files if locked.fork else digests_on_disk(folder)
     changed, missing, added = compare(locked.files, digests)
-    return {
-        "name": folder.name,
-        "status": "fork"
-        if locked.fork
-        else "ok"
-        if is_as_locked(digests, locked)
-        else "modified"
-        if digests
-        else "missing",
-        "changed": changed,
-        "missing": missing,
-        "added": added,
-    }
+    check: SkillCheck = {"name": folder.name, "status": "ok", "changed": changed, "missing": missing, "added": added}
+    if locked.fork:
+        check["status"] = "fork"
+    elif not is_as_locked(digests, locked):
+        check["status"] = "modified" if digests else "missing"
+        if digests != locked.files and is_unedited(folder, digests):
+            check["outdated"] = True
+    return check

@@ -106,7 +106,7 @@ class Resolver:
         """`NAME#REF`, where NAME is one of the project's sources."""
         name, _, ref = prefix.partition("#")
         mirror = next((mirror for mirror in self._active if ref and mirror.source.name == name), None)
-        return mirror and SourceSpec(replace(mirror.source, ref=ref), wanted, mirror.record.login)
+        return SourceSpec(replace(mirror.source, ref=ref), wanted, mirror.record.login) if mirror else None
 
     def _borrow(self, text: str, other: Sources) -> list[ResolvedSkill]:
         """Resolve among the trusted sources of another project, and bring the chosen source over."""

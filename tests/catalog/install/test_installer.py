@@ -208,6 +208,7 @@ def test_the_locks_history_shows_a_removal_where_the_state_folder_does_not(catal
     project.commit()
     project.commit({"skillsearch.lock": without})
     shutil.rmtree(catalog.project.state)
+    shutil.copytree(skills / "pdf", skills / "my-copy")
     assert [skill["status"] for skill in catalog.pull_missing()["skills"]] == ["removed"]
 
 
