@@ -22,7 +22,7 @@ from skillsearch._util.paths import make_private
 from skillsearch.catalog.lock_history import record_names
 from skillsearch.catalog.lockfile import Lock, read_lock
 from skillsearch.catalog.project import LOCK_FILE, Project, back_up
-from skillsearch.catalog.skill_files import Digests, Files, digests_on_disk, write_folder
+from skillsearch.catalog.skill_files import Digests, Files, digests_on_disk, skill_digest, write_folder
 from skillsearch.errors import CatalogError
 from skillsearch.loading.hosts import HOSTS
 from skillsearch.loading.io import MAX_FILE_BYTES
@@ -53,6 +53,7 @@ class Transaction:
         self._pending: list[_Swap] = []
         self._applied: list[_Swap] = []
         self._workspaces: list[Path] = []
+        self._written: dict[str, str] = {}  # each draft's digest by its workspace, to tell later edits from our work
 
     @property
     def targets(self) -> list[Path]:
@@ -75,6 +76,7 @@ class Transaction:
         if not self._dry_run:
             workspace = self._workspace(target)
             write(workspace / "new")
+            self._written[str(workspace)] = _digest_of(workspace / "new")
             self._pending.append(_Swap(target, workspace, True, expected))
 
     def drop(self, target: Path, expected: Digests | None = None) -> None:
@@ -96,7 +98,7 @@ class Transaction:
         self._applied += swaps
         if self._applied:
             noted = [(str(swap.target), str(swap.workspace), swap.has_draft) for swap in self._applied]
-            journal = json.dumps({"version": 1, "swaps": noted, "lock": lock_digest}).encode()
+            journal = json.dumps({"version": 1, "swaps": noted, "lock": lock_digest, "written": self._written}).encode()
             write_atomically(make_private(self.project.state) / JOURNAL, [journal], private=True)
         for target, workspace, has_draft, _ in swaps:
             if has_draft and (workspace / "new").is_file() and target.is_file():  # a file is never absent
@@ -191,7 +193,7 @@ def _undo_unfinished(project: Project, *, may_be_edited: bool) -> None:
         swaps = [
             _Swap(Path(target), Path(workspace), has_draft, None) for target, workspace, has_draft in journal["swaps"]
         ]
-        committed_lock = journal["lock"]
+        committed_lock, written = journal["lock"], dict(journal.get("written", {}))
     except FileNotFoundError:
         return
     except (ValueError, LookupError, TypeError, RecursionError):
@@ -204,7 +206,7 @@ def _undo_unfinished(project: Project, *, may_be_edited: bool) -> None:
     ):
         old, new = workspace / "old", workspace / "new"
         if has_draft and workspace.is_dir() and not os.path.lexists(new) and os.path.lexists(target):
-            if may_be_edited:
+            if may_be_edited and not ((digest := _digest_of(target)) and digest == written.get(str(workspace))):
                 logger.warning("undoing an interrupted change; what it wrote is in %s", back_up(target))
             target.rename(new)
         if not os.path.lexists(target):
@@ -212,6 +214,12 @@ def _undo_unfinished(project: Project, *, may_be_edited: bool) -> None:
                 old.rename(target)
     _signal_change(project)
     path.unlink()
+
+
+def _digest_of(folder: Path) -> str:
+    """Empty for a file, and for a folder in which an edit could go unnoticed."""
+    digests = digests_on_disk(folder)
+    return skill_digest(digests, leave_out="") if all(digests.values()) else ""
 
 
 def _remove_abandoned_drafts(project: Project) -> None:

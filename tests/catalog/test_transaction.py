@@ -120,3 +120,19 @@ def test_verify_writes_nothing(catalog, upstream, project, own_home, monkeypatch
     monkeypatch.setenv("SKILLSEARCH_STATE_DIR", str(own_home / "file/state"))  # not even root can create this
     before = project.path.stat().st_mtime_ns
     assert SkillCatalog().verify()["ok"] and project.path.stat().st_mtime_ns == before
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_undoing_a_killed_update_backs_up_only_later_edits(catalog, upstream, skills, own_home, is_edited):
+    catalog.install("pdf")
+    upstream.skill("pdf", "Newer.")
+    catalog.sync_sources()
+    for step in range(60):
+        subprocess.run([sys.executable, "-c", KILLED, str(step), "update"], capture_output=True)
+        if (file := skills / "pdf/SKILL.md").exists() and "Newer." in file.read_text():
+            break
+        catalog.verify()
+    if is_edited:
+        file.write_text("Mine.")
+    assert catalog.verify()["ok"] and "Newer." not in file.read_text()
+    assert [path.read_text() for path in own_home.glob("state/backups/*/pdf/SKILL.md")] == ["Mine."] * is_edited
