@@ -48,7 +48,8 @@ _VAGUE_WORDS = frozenset(
 _WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]{1,3}|[^\W_]+")  # Thai, Chinese and Japanese have no spaces
 # What `skillsearch new` and other generators write for the author to replace.
 _TEMPLATE_DESCRIPTION = re.compile(
-    r"\[?(?:TODO|TBD|FIXME)(?:[:\]]|\.?$)|Replace with description|Say what \S+ does, and when"
+    r"\[?(?:TODO|TBD|FIXME)(?:[:\]]| +[-\u2013\u2014] |\.?$)|Replace with description|Say what \S+ does, and when"
+    r"|(?i:(?:an? )?(?:\w+ )?(?:description of|describe) what (?:this|the|your) skill does)"
 )
 _TEMPLATE_LINES = ("Give the first step, and how to tell that it worked.", "Show one request, and a good result.")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")

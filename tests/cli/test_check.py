@@ -54,3 +54,17 @@ def test_the_advice_for_an_edited_export_is_export(tmp_path, monkeypatch, capsys
     warning = capsys.readouterr().out.splitlines()[0]
     assert warning.startswith(f"{copy}:1: warning: this exported copy differs from {original.absolute()}")
     assert "skillsearch export" in warning and "rename" not in warning
+
+
+@pytest.mark.parametrize(
+    ("description", "is_template"),
+    [
+        ("A brief description of what this skill does", True),
+        ("Describe what the skill does and when to use it.", True),
+        ("TODO - write this", True),
+        ("TODO list manager for sprint planning.", False),
+    ],
+)
+def test_other_generators_templates(cli, tmp_path, write_skill, description, is_template):
+    write_skill(tmp_path / "new", "planner", description)
+    assert ("still the template's" in cli("check", str(tmp_path / "new"))[1]) == is_template
