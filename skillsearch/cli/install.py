@@ -8,9 +8,9 @@ from skillsearch.catalog.catalog import SkillCatalog
 from skillsearch.catalog.install.installer import RefusedError
 from skillsearch.catalog.results import BatchResult, SkillChange
 from skillsearch.catalog.sources.spec import is_wildcard
-from skillsearch.cli.options import Run, accept_keyword_option, add_force_option, add_json_option
+from skillsearch.cli.options import Run, accept_keyword_option, add_force_option, add_json_option, add_user_option
 from skillsearch.cli.output import say, say_json, say_text, warn
-from skillsearch.cli.source import SHORT_COMMIT, add_user_option
+from skillsearch.cli.source import SHORT_COMMIT
 from skillsearch.errors import InputError
 from skillsearch.loading.facts import describe_facts
 

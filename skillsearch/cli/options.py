@@ -22,6 +22,10 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON, for scripts")
 
 
+def add_user_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--user", action="store_true", help="your own skills, sources and lock file, not the project's")
+
+
 def add_force_option(
     parser: argparse.ArgumentParser, help: str = "go on despite local edits, and keep a backup of them"
 ) -> None:

@@ -7,7 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from skillsearch.cli.index import finish_in_background
-from skillsearch.cli.options import EVERY_SCOPE, Run, add_json_option, add_service_options, open_service
+from skillsearch.cli.options import (
+    EVERY_SCOPE,
+    Run,
+    add_json_option,
+    add_service_options,
+    add_user_option,
+    open_service,
+)
 from skillsearch.cli.output import NO_SKILLS, one_line, say, say_json, say_text, warn
 from skillsearch.errors import NotFoundError
 
@@ -27,7 +34,7 @@ def search_command(parser: argparse.ArgumentParser) -> Run:
     target = parser.add_mutually_exclusive_group()
     target.add_argument("--why", metavar="NAME", help="say how this skill fared, and what it lacks")
     target.add_argument("--corpus", action="store_true", help="search the git sources, not the installed skills")
-    _add_user_option(parser)
+    add_user_option(parser)
     _add_shared_options(parser)
     return _search
 
@@ -46,13 +53,9 @@ def list_command(parser: argparse.ArgumentParser) -> Run:
     parser.add_argument(
         "--corpus", nargs="?", const="", metavar="SOURCE", help="list the skills of the git sources, or of one"
     )
-    _add_user_option(parser)
+    add_user_option(parser)
     _add_shared_options(parser)
     return _list
-
-
-def _add_user_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--user", action="store_true", help="your own skills or sources, not the project's")
 
 
 def _add_shared_options(parser: argparse.ArgumentParser) -> None:

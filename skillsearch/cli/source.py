@@ -9,7 +9,7 @@ from skillsearch.catalog.catalog import SkillCatalog
 from skillsearch.catalog.results import SourceInfo
 from skillsearch.catalog.sources.spec import NAMED_SOURCES
 from skillsearch.cli.index import index_in_background
-from skillsearch.cli.options import Run, add_json_option, add_model_options, model_settings
+from skillsearch.cli.options import Run, add_json_option, add_model_options, add_user_option, model_settings
 from skillsearch.cli.output import ProgressBars, one_line, say, say_json, warn
 from skillsearch.errors import EmbedderError
 
@@ -68,10 +68,6 @@ def list_corpus(source: str | None, options: argparse.Namespace) -> int:
         say(one_line(f"{item['id']:{width}}  " + "(installed) " * item["installed"], item["description"]))
     warn(*result["warnings"] or [_NO_SOURCES] * (not result["items"]))
     return 0
-
-
-def add_user_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--user", action="store_true", help="work on your own skills and their lock, not the project's")
 
 
 def _open(options: argparse.Namespace) -> SkillCatalog:
