@@ -1,4 +1,4 @@
-"""Text to terms, in two steps: a very fast cut into words, then the careful work, once for each distinct word."""
+"""Text to terms: a quick split into words, then normalization and stemming, once for each distinct word."""
 
 import re
 import threading
@@ -22,7 +22,7 @@ _SEPARATORS = bytes(byte if byte > 127 or chr(byte).isalnum() or byte in b"+#" e
 # Thai, kana, Han and Hangul: scripts that do not space their words, or that glue particles to them.
 _UNSPACED = "\u0e00-\u0e7f\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7a3\U00020000-\U0002fa1f"
 _PIECE = r"[^\W_]+(?:\+\+|(?<=\b[a-zA-Z])#)?"  # keeps C++ and C# apart from C
-_HUMPS = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]?[a-z]+\d*|[A-Z]+(?![a-z])\d*|\d+")
+_CAMEL_PARTS = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]?[a-z]+\d*|[A-Z]+(?![a-z])\d*|\d+")
 _ACRONYM_PLURAL = re.compile(r"[A-Z]{2,5}s|[b-df-hj-np-rtv-xz]{3,4}s")
 _local = threading.local()
 
@@ -78,12 +78,12 @@ def stem(word: str) -> str:
 
 
 def term_id(term: str) -> int:
-    """A term's number, the same in every index, so that indexes merge without a shared vocabulary."""
+    """A term's hash, the same in every index, so that indexes merge without a shared vocabulary."""
     return xxh3_64_intdigest(term.encode())
 
 
 def pair_id(left: Id, right: Id) -> Id:
-    """The number of two terms that stand side by side."""
+    """The hash of two terms that stand side by side."""
     return (left * 0x9E3779B97F4A7C15 + right) & 0xFFFFFFFFFFFFFFFF  # type: ignore[return-value]
 
 
@@ -92,7 +92,7 @@ def is_unspaced(term: str) -> bool:
 
 
 def squash(name: str) -> str:
-    """What is left of a name however it is typed: `pullRequest` and `pull-request` both give `pullrequest`."""
+    """A name without case, accents or separators: `pullRequest` and `pull-request` both give `pullrequest`."""
     return re.sub(r"[^\w+#]|_", "", _without_accents(name).casefold())
 
 
@@ -103,8 +103,13 @@ def _spaced_terms(word: str) -> list[str]:
     if folded[-1] == "s" and _ACRONYM_PLURAL.fullmatch(word):  # the stemmer keeps an s that follows no vowel
         return [stem(folded[:-1])]
     terms = [] if folded in ENGLISH else [stem(folded)]
-    if word[1:] != folded[1:] and not word.isupper() and word.isascii() and len(humps := _HUMPS.findall(word)) > 1:
-        terms += [stem(part) for hump in humps if len(part := hump.lower()) > 1 and part not in ENGLISH]
+    if (
+        word[1:] != folded[1:]
+        and not word.isupper()
+        and word.isascii()
+        and len(parts := _CAMEL_PARTS.findall(word)) > 1
+    ):
+        terms += [stem(part) for cased in parts if len(part := cased.lower()) > 1 and part not in ENGLISH]
     return terms
 
 

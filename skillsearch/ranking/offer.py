@@ -10,8 +10,8 @@ from skillsearch.ranking.semantic import SemanticIndex
 from skillsearch.ranking.stopwords import ENGLISH
 
 TASK_POWER = 3  # each task is one more chance of a false offer, so its probability is raised to this power
-SURE_WITHOUT_NAME = 0.8
-RUNNER_UP_SHARE, RUNNER_UP_PROBABILITY = 0.25, 0.05
+SURE_WITHOUT_NAME = 0.8  # the probability that meaning alone must give a skill whose name may be an ordinary word
+RUNNER_UP_SHARE, RUNNER_UP_PROBABILITY = 0.25, 0.05  # of the best one's score, and by itself
 
 
 def offer(

@@ -22,7 +22,7 @@ from skillsearch.ranking.typos import correct_words, suspect_words
 from skillsearch.ranking.weights import CONFIDENCE, RANKING, SEARCH_FLOOR
 from skillsearch.stores.base import Rows
 
-PROBABLE = 0.5
+PROBABLE = 0.5  # a skill is offered from this score up
 LEXICAL_CANDIDATES, SEMANTIC_CANDIDATES = 16, 24
 SCORE_DECAY = 0.3  # for each unit of rank score that a candidate lies behind the best
 BESIDE_A_NAME = 0.85  # scales the other scores to under those of a name
@@ -34,7 +34,7 @@ SAME_SUBJECT_SHARE, SAME_SUBJECT_BM25F = 0.7, 0.3  # of the best BM25F for a par
 # The encoder takes most of a search's time. In a large catalog, whose word statistics are good, running it on a request
 # that words decide by this margin, or on more than the start of a request, gains nothing on left-out publishers.
 LARGE_CATALOG, DECISIVE_MARGIN, LARGE_CATALOG_CHARS = 1000, 1.2, 200
-SMALL_TALK_LENGTH = 2.0
+SMALL_TALK_LENGTH = 2.0  # in terms, by their emphasis
 COPY_OVERLAP = 0.7  # of the words of two descriptions
 
 Visible = NDArray[np.bool_] | None

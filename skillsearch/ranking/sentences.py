@@ -18,7 +18,9 @@ _NEW_TASK = re.compile(
     r"(?:and |oh,? )?(?:also|then|next|plus|second|third|finally|lastly|after that|separately|unrelated|another"
     r"|additionally|in addition|on a\w* \w+ note|one more)\b|[-*•] |\(?\d[.)] |另外|然后"
 )
-_MAY_RULE_OUT = re.compile(r"n['’]t|dont|\bn[oãi]|without|instead|rather|never|skip|forget|besoin|kein|[不别无н]")
+_MAY_RULE_OUT = re.compile(
+    r"n['’]t|dont|\bnot?\b|without|instead|rather|never|skip|forget|não|besoin|bitte|не |[不别无]"
+)
 # Patterns for rarer inputs are left to `re` to compile on first use, which keeps the import quick.
 _RULED_OUT = r"""(?ix)
     # A cue at the start of a clause,

@@ -1,7 +1,7 @@
-"""Words that carry no subject, which a catalog's own statistics cannot tell.
+"""Stop words, and the words that open a request.
 
-A small catalog has too few statistics. In a large one, the few skills in another language make that language's articles
-look rare, so they would win every request that is written in it.
+Stop words carry no subject, which a catalog's own statistics cannot tell: a small one has too few, and in a large one
+the few skills in another language make that language's articles look rare, so they would win every request in it.
 """
 
 ENGLISH = frozenset(
@@ -63,12 +63,12 @@ _OTHERS = {
 _AS_TYPED = frozenset(
     form.encode() for words in _OTHERS.values() for word in words.split() for form in (word, word.capitalize())
 )
-FEWEST_OTHERS = 2
+MIN_OTHER_STOP_WORDS = 2
 
 
 def other_stop_words(words: list[bytes]) -> frozenset[bytes]:
-    """Those of `words` that are function words of another language, if the text seems to be in one."""
+    """Those of `words` that are stop words of another language, if the text seems to be in one."""
     found = _AS_TYPED.intersection(words)
-    if len(found) < FEWEST_OTHERS or len(found) < len(ENGLISH.intersection(map(bytes.decode, words))):
+    if len(found) < MIN_OTHER_STOP_WORDS or len(found) < len(ENGLISH.intersection(map(bytes.decode, words))):
         return frozenset()
     return found
