@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 
 from benchmarks.data import write_skills
 from benchmarks.projects import LABELLED, NEGATIVES, make_projects
@@ -33,6 +33,7 @@ OTHER_EMBEDDER = "sentence-transformers:sentence-transformers/all-MiniLM-L6-v2"
 # The share of real turns that get no offer, and of small talk that gets an empty search, in whole projects.
 SILENT = {"keyword": 0.85, "default": 0.968, "other": 0.88}
 EMPTY = {"keyword": 0.82, "default": 0.92, "other": 0.90}
+SURE, SURE_TURNS = 0.9, 0.007  # at most this share of real turns may score so high
 KIND_WEIGHTS = {
     "paraphrase": 2,  # few, and the hardest to keep
     "everyday": 3,
@@ -109,6 +110,8 @@ class Fit:
         whole = used & (self.shape == "whole")
         turns = whole & (self.kind == ("traffic" if (whole & (self.kind == "traffic")).any() else "turns"))
         vector[0] -= np.quantile(np.where(self.found, evidence @ vector, -30)[turns], SILENT[self.model])
+        # A sure score must be rare among them too. Scaling changes no decision.
+        vector /= max(np.quantile((self.found * (evidence @ vector))[turns], 1 - SURE_TURNS) / logit(SURE), 1)
         reach = self.found * expit(evidence @ vector) * [row.floor_divisor for row in self.rows]
         return vector, float(np.quantile(reach[whole & (self.kind == "small talk")], EMPTY[self.model]))
 
@@ -274,7 +277,7 @@ def _answers(service, folders, case):
     found = service.skill_search(case.query, 1, explain=True)["results"]
     offered = {folders[hit["name"]] for hit in service.offer(case.query)["results"]}
     if not case.relevant:
-        sure = bool(found) and found[0]["score"] >= 0.9
+        sure = bool(found) and found[0]["score"] >= SURE
         return {"silent": 100 * (not offered), "search empty": 100 * (not found), "scores 0.9": 100 * sure}
     return {
         "hit@1": 100 * any(folders[hit["name"]] in case.relevant for hit in found),
