@@ -77,7 +77,7 @@ class Machine:
             server.requests, url = [], f"http://127.0.0.1:{server.server_port}"
             threading.Thread(target=server.serve_forever, daemon=True).start()
             env = {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "dummy", "DUMMY_KEY": "dummy"}
-            env["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
+            env |= {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "CLAUDE_CODE_MCP_STARTUP_WAIT_MS": "30000"}
             provider = f'model_providers.local={{name="local", base_url="{url}/v1", env_key="DUMMY_KEY"}}'
             arguments = ["-p"]
             if host == "codex":
@@ -112,9 +112,9 @@ def measure_listing(machine: Machine, skills: list[dict], host: str, program: Pa
         return {"own_listing": own, "listing_and_server": after}
     before = len(machine.first_request(host, program))
     machine.run(*SKILLSEARCH, "setup", host)
-    # On a busy machine the host may not wait for our server, and that request would flatter us.
-    tries = (machine.first_request(host, program) for _ in range(5))
-    after = len(next(request for request in tries if "skill_search" in request))
+    request = machine.first_request(host, program)
+    assert "skill_search" in request, "the host did not wait for our server, so its cost would not be counted"
+    after = len(request)
     requests = {"request_without_skills": empty, "request_before": before, "request_after": after}
     return requests | {"own_listing": before - empty, "listing_and_server": after - empty}
 
