@@ -12,6 +12,7 @@ EDGE_CHARS = 2000  # of longer typed or pasted text, only this much at each end 
 ENCODED_CHARS = 300  # about what the default encoder reads of a query
 DOCUMENT_CHARS, ASKING_PARAGRAPH_CHARS = 700, 500
 SUBJECT_IDF, SHARED_SUBJECT = 4, 0.2  # prose that repeats this share of the ask's rarer terms is no paste
+STATEMENT_WORDS = 3
 POINTING_CHARS = 120  # a longer message says itself what it is about
 MENTION_WORDS = 8  # a longer quotation is a request that someone relays, or a message that needs explaining
 
@@ -99,7 +100,8 @@ def _split_document(typed: str) -> tuple[str, str]:
         return typed, ""
     paragraphs = typed.split("\n\n")
     short = [end for end in sorted({0, len(paragraphs) - 1}) if len(paragraphs[end]) < ASKING_PARAGRAPH_CHARS]
-    ends = [end for end in short if any(sentence.asks for sentence in split_sentences(paragraphs[end]))] or short
+    ends = [end for end in short if any(sentence.asks for sentence in split_sentences(paragraphs[end]))]
+    ends = ends or [end for end in short if len(paragraphs[end].split()) >= STATEMENT_WORDS]  # a problem, not a label
     document = "\n".join([paragraph for number, paragraph in enumerate(paragraphs) if number not in ends])
     ask = "\n\n".join([paragraphs[end] for end in ends])
     if not ends or len(document) <= DOCUMENT_CHARS or _continues(ask, document):

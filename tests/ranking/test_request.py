@@ -182,3 +182,4 @@ def test_long_prose_is_a_paste_unless_it_is_about_the_ask():
     details = "Each invoice in the ledger has a date and a sum, which may be missing. " * 20
     assert read_request(f"{ask}\n\n{other}").text == ask
     assert read_request(f"{ask}\n\n{details}").pasted == ""
+    assert read_request(f"{details}\n\n**Example:**").pasted == ""
