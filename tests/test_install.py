@@ -30,7 +30,7 @@ COMMANDS = [
     ("sentence-transformers", ["search", "--embedder=sentence-transformers:any", "slow database"]),
 ]
 MODULES = [
-    ("mcp", "servers.mcp"),
+    ("mcp", "servers.mcp.server"),
     ("http", "servers.http"),
     ("openai-agents", "integrations.openai_agents"),
     ("pydantic-ai", "integrations.pydantic_ai"),
