@@ -5,7 +5,7 @@ import tempfile
 import time
 from functools import partial
 
-from benchmarks.features.project import Project
+from benchmarks.features.project import ROUNDS, Project
 from skillsearch import SkillAgent, SkillRouter, SkillsService
 
 PAUSE_S = 1.6  # long enough that the next call looks for edits
@@ -90,7 +90,7 @@ def adapters(project: Project):
     for name in ("openai_agents", "pydantic_ai", "langchain", "llamaindex", "anthropic"):
         for interface, options in {"async": {}, "sync": {"sync": True}}.items():
             if not options or name in ("langchain", "anthropic"):
-                queries = [*project.unseen(project.prompts)]
+                queries = [*project.unseen(project.prompts[:ROUNDS])]
                 script = scripted.Script({query: [name] for query, name in zip(queries, project.names, strict=False)})
                 chat = getattr(scripted, f"{name}_chat")(script, router=SkillRouter(project.service), **options)
                 yield f"adapter {name}", interface, lambda query, chat=chat: chat().say(query), queries
