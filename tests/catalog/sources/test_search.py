@@ -16,6 +16,8 @@ def test_search_folds_copies_keeps_namesakes_and_marks_what_is_installed(catalog
     copy = skill_text("pdf", "Merge PDF files.").replace("\n", "\r\n")
     other.commit({"copy/SKILL.md": copy, "own/SKILL.md": skill_text("pdf", "Sign PDF forms.")})
     catalog.add_source(other.url)
+    with pytest.raises(CatalogError, match=r"other@\./copy, other@\./own, upstream@pdf"):
+        catalog.install("pdf")
     with SkillsService(embedder=None) as service:
         assert service.skill_search("pdf")["results"] == []
         catalog.install("upstream@pdf")
@@ -25,8 +27,7 @@ def test_search_folds_copies_keeps_namesakes_and_marks_what_is_installed(catalog
         ("pdf", "other@./own", False, []),
         ("pdf", "upstream@pdf", True, ["other@./copy"]),
     ]
-    with pytest.raises(CatalogError, match=r"other@\./copy, other@\./own, upstream@pdf"):
-        catalog.install("pdf")
+    assert catalog.install("pdf")["status"] == "unchanged"  # once locked, the name is no longer ambiguous
 
 
 def test_a_sync_embeds_only_what_changed(project, upstream, model_cache):
