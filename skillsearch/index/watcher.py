@@ -50,7 +50,8 @@ class Watcher:
         """
         if not present:
             self._reload()
-            while not (self._stop.wait(POLL_MS / 1000) or self._present()):
+            # Look before waiting: the reload may have found a folder that is gone again by the next poll.
+            while not (self._present() or self._stop.wait(POLL_MS / 1000)):
                 pass
             return
         holds_skills = any(path.is_relative_to(self._cache_dir) for path in present)

@@ -9,7 +9,7 @@ import pytest
 from skillsearch import SkillsService
 from skillsearch._util.files import file_lock
 from tests.resilience.scenarios import PROCESSES, Counting, search_during_edits
-from tests.resilience.workers import Held, WordHashes, load_and_count
+from tests.resilience.workers import Held, WordHashes, eventually, load_and_count
 
 FORKING = """
 import faulthandler, os, sys
@@ -108,6 +108,7 @@ def test_each_search_during_reloads_sees_one_catalog(tmp_path, cache, write_skil
                 (tmp_path / "next").symlink_to(side)
                 (tmp_path / "next").replace(root)
                 assert service.load().mode == "hybrid"
+                assert eventually(lambda side=side: (f"{side}{side}.",) * 8 in seen)
         finally:
             done.set()
         assert [search.result() for search in searches] == [None] * 3
