@@ -15,7 +15,7 @@ from skillsearch.index.snapshot import SkillMap, Snapshot
 from skillsearch.loading.hosts import project_root
 from skillsearch.ranking.conversation import offer_in_conversation
 from skillsearch.ranking.passages import snippet
-from skillsearch.ranking.ranker import Match, rank
+from skillsearch.ranking.ranker import Match, Ranker, rank
 from skillsearch.ranking.semantic import SemanticIndex
 from skillsearch.render import fill_folders
 from skillsearch.results import GetResult, ListResult, SearchHit, SearchResult, SkillFound, SkillItem
@@ -238,7 +238,7 @@ class SkillView:
     askill_list = awaitable(skill_list)
 
     def _answer(
-        self, ranker: Callable[..., list[Match]], query: str, top_k: int, min_score: float | None, explain: bool
+        self, choose: Callable[..., list[Match]], query: str, top_k: int, min_score: float | None, explain: bool
     ) -> SearchResult:
         _check_at_least("top_k", top_k, 1)
         if min_score is not None and not (isinstance(min_score, int | float) and 0 <= min_score <= 1):
@@ -246,7 +246,8 @@ class SkillView:
 
         def rank_visible(snapshot: Snapshot, semantic: SemanticIndex | None) -> list[Match]:
             seen = self._see(snapshot)
-            return ranker(query, snapshot.lexicon, semantic, seen.visible, top_k, min_score, explain) if seen else []
+            ranker = Ranker(snapshot.lexicon, semantic, seen.visible, top_k)
+            return choose(query, ranker, min_score, explain) if seen else []
 
         snapshot, matches, mode = self._index.search(rank_visible)
         hits = [self._hit(snapshot, match) for match in matches]

@@ -12,14 +12,12 @@ from functools import cached_property
 import numpy as np
 
 from skillsearch.ranking.conversation_weights import FOLLOW_UP, THANKS
-from skillsearch.ranking.lexical import LexicalIndex
 from skillsearch.ranking.names import NAME_SCORES
 from skillsearch.ranking.offer import offer
 from skillsearch.ranking.query import parse_query
-from skillsearch.ranking.ranker import SCORE_DECAY, Match, Ranker, Visible
+from skillsearch.ranking.ranker import SCORE_DECAY, Match, Ranker, log_odds
 from skillsearch.ranking.request import read_request
 from skillsearch.ranking.samples import CUE_WORDS, SAMPLE_GROUPS
-from skillsearch.ranking.semantic import SemanticIndex
 
 MAX_HISTORY = 12  # earlier messages that are read; each may cost a run of the encoder
 CLEAR_SCORE = 0.9  # a skill that fits this well is offered even for a follow-up
@@ -33,7 +31,7 @@ class Turn:
 
     def __init__(self, message: str, ranker: Ranker, min_score: float | None, explain: bool = False) -> None:
         self._ranker, self.request = ranker, read_request(message)
-        self.matches = offer(message, ranker.lexicon, ranker.semantic, ranker.visible, ranker.top_k, min_score, explain)
+        self.matches = offer(message, self.request, ranker, min_score, explain)
         self.model = ranker.semantic.model if ranker.semantic else "keyword"
 
     @cached_property
@@ -87,25 +85,17 @@ class Turn:
 
     @property
     def is_thanks(self) -> bool:
-        return not self.matches and _log_odds(THANKS[self.model], self.wording) > 0
+        return not self.matches and log_odds(THANKS[self.model], self.wording) > 0
 
     def follows(self, start: "Turn", min_log_odds: float = 0) -> bool:
         """Whether it goes on with the work that `start` began."""
-        return not self.stands_alone and _log_odds(FOLLOW_UP[self.model], self.relation(start)) > min_log_odds
+        return not self.stands_alone and log_odds(FOLLOW_UP[self.model], self.relation(start)) > min_log_odds
 
 
 def offer_in_conversation(
-    query: str,
-    lexicon: LexicalIndex,
-    semantic: SemanticIndex | None,
-    visible: Visible,
-    top_k: int,
-    min_score: float | None,
-    explain: bool,
-    history: Sequence[str],
+    query: str, ranker: Ranker, min_score: float | None, explain: bool, history: Sequence[str]
 ) -> list[Match]:
     """As `offer`, but a follow-up gets the skills in hand, with the scores that they were first offered at."""
-    ranker = Ranker(lexicon, semantic, visible, top_k)
     turns = [turn := Turn(query, ranker, min_score, explain)]
     if not history or not turn.request or turn.is_thanks:
         return turn.matches
@@ -122,11 +112,7 @@ def offer_in_conversation(
             in_hand |= {match.row: match for match in turn.matches if match.score >= CLEAR_SCORE}
         else:
             start, in_hand = turn if turn.matches else None, {match.row: match for match in turn.matches}
-    return sorted(in_hand.values(), key=lambda match: -match.score)[:top_k]
-
-
-def _log_odds(weights: dict[str, float], features: dict[str, float]) -> float:
-    return sum([weight * features[name] for name, weight in weights.items()])
+    return sorted(in_hand.values(), key=lambda match: -match.score)[: ranker.top_k]
 
 
 def _has_word(words: frozenset[str], text: str) -> float:

@@ -2,11 +2,9 @@
 
 import re
 
-from skillsearch.ranking.lexical import LexicalIndex
 from skillsearch.ranking.names import rows_named_by, rows_named_in
-from skillsearch.ranking.ranker import PROBABLE, Candidates, Match, Ranker, Visible, top_scores
+from skillsearch.ranking.ranker import PROBABLE, Candidates, Match, Ranker, top_scores
 from skillsearch.ranking.request import Request, as_request, read_request
-from skillsearch.ranking.semantic import SemanticIndex
 from skillsearch.ranking.stopwords import ENGLISH
 
 TASK_POWER = 3  # each task is one more chance of a false offer, so its probability is raised to this power
@@ -14,20 +12,15 @@ SURE_WITHOUT_NAME = 0.8  # the probability that meaning alone must give a skill 
 RUNNER_UP_SHARE, RUNNER_UP_PROBABILITY = 0.25, 0.05  # of the best one's score, and by itself
 
 
-def offer(
-    query: str,
-    lexicon: LexicalIndex,
-    semantic: SemanticIndex | None,
-    visible: Visible,
-    top_k: int,
-    min_score: float | None,
-    explain: bool,
-) -> list[Match]:
-    """The skills to offer for a message, best first: those that score `min_score`, or else that probably fit."""
-    request = read_request(query)
+def offer(query: str, request: Request | None, ranker: Ranker, min_score: float | None, explain: bool) -> list[Match]:
+    """The skills to offer for a message, best first: those that score `min_score`, or else that probably fit.
+
+    `request` is `read_request(query)`.
+    """
     if request is None:
         return []
-    ranker, floor = Ranker(lexicon, semantic, visible, top_k), PROBABLE if min_score is None else min_score
+    lexicon, _, visible, top_k = ranker
+    floor = PROBABLE if min_score is None else min_score
     names = dict.fromkeys(rows_named_in(request.typed, lexicon, visible), "name")
     names |= rows_named_by(query, lexicon, visible, typos=False)
     found = ranker.assess(request, names)

@@ -77,8 +77,8 @@ class Candidates:
         return evidence
 
     def _probability(self, evidence: dict[str, float]) -> float:
-        log_odds = sum([weight * evidence[name] for name, weight in CONFIDENCE[self.model].items()])
-        return 0.5 + 0.5 * math.tanh(log_odds / 2)  # the logistic function, which cannot overflow this way
+        # The logistic function, which cannot overflow this way.
+        return 0.5 + 0.5 * math.tanh(log_odds(CONFIDENCE[self.model], evidence) / 2)
 
     def _features(self) -> dict[str, Floats]:
         if not self._semantic:
@@ -207,17 +207,9 @@ class Ranker(NamedTuple):
         return Candidates(np.array(sorted(rows), np.intp), lexical, vector) if rows else None
 
 
-def rank(
-    query: str,
-    lexicon: LexicalIndex,
-    semantic: SemanticIndex | None,
-    visible: Visible,
-    top_k: int,
-    min_score: float | None,
-    explain: bool,
-) -> list[Match]:
+def rank(query: str, ranker: Ranker, min_score: float | None, explain: bool) -> list[Match]:
     """Search: the best `top_k` visible skills that score `min_score`, or else the generous default floor."""
-    ranker = Ranker(lexicon, semantic, visible, top_k)
+    lexicon, semantic, visible, top_k = ranker
     request = read_request(query) or as_request(query)
     lexical, may_have_typo = ranker.look_up(request)
     names = rows_named_by(query, lexicon, visible, may_have_typo)
@@ -234,6 +226,11 @@ def rank(
         return []
     floor = SEARCH_FLOOR[found.model] / floor_divisor(found.query) if min_score is None else min_score
     return found.matches(top_scores(found, names, top_k, floor), names, explain)
+
+
+def log_odds(weights: Mapping[str, float], features: Mapping[str, float]) -> float:
+    """A logistic model's weighted sum."""
+    return sum([weight * features[name] for name, weight in weights.items()])
 
 
 def floor_divisor(query: LexicalQuery) -> float:
