@@ -18,6 +18,9 @@ from skillsearch.skill import Notice
 
 HIDING_OVERRIDES = ("off", "user-invocable-only")
 PLUGIN_REGISTRY = ".claude/plugins/installed_plugins.json"
+PLUGIN_MANIFEST = ".claude-plugin/plugin.json"
+SYNCED_FOLDER = "synced"  # in `.claude/skills`, for the skills of a claude.ai account
+SYNCED_NAMESPACE = "anthropic-skills"
 CODEX_PLUGINS = ".codex/plugins/cache"
 CODEX_POLICY_FILE = os.path.join("agents", "openai.yaml")  # in a skill's folder
 # Where an administrator puts settings and skills.
@@ -28,6 +31,7 @@ CLAUDE_MANAGED = Path(
 )
 CODEX_MANAGED = Path("/etc/codex")
 
+_OFF = (False, "false")
 _STRING = r'"(?:[^"\\\n]|\\.)*+"'
 _JSON_COMMENT = rf"({_STRING})|(?://|#)[^\n]*+|/\*(?s:.*?)(?:\*/|\Z)"
 _SPARE_COMMA = rf"({_STRING})|,(?=\s*+[\]}}])"
@@ -59,16 +63,23 @@ class PluginFolder(NamedTuple):
     holds_commands: bool = False
 
 
+class Namespace(NamedTuple):
+    """A folder in `.claude/skills` whose skills also answer to `name:skill`, and that is switched off as a whole."""
+
+    name: str = ""
+    is_off: bool = False
+
+
 class _Settings:
     """Settings files, strongest first. One that cannot be used is reported in `warnings`."""
 
     def __init__(self, files: Sequence[Path]) -> None:
         self.warnings: list[Notice] = []
-        self._layers = [self._read(file) for file in reversed(files)]
+        self._layers = {file: self._read(file) for file in reversed(files)}
 
     def merged(self, key: str) -> dict[str, Any]:
         """One section, with each of its keys from the strongest file that has it."""
-        return {name: value for layer in self._layers for name, value in _table(layer.get(key)).items()}
+        return {name: value for layer in self._layers.values() for name, value in _table(layer.get(key)).items()}
 
     def _read(self, file: Path) -> dict[str, Any]:
         data, is_toml = b"", file.suffix == ".toml"
@@ -101,24 +112,38 @@ class ClaudeSettings(_Settings):
 
     def switches(self) -> Switches:
         """What `skillOverrides` and the deny rules switch off. Deny rules add up across files."""
-        rules = [rule for layer in self._layers for rule in _list(_table(layer.get("permissions")).get("deny"))]
+        permissions = (_table(layer.get("permissions")) for layer in self._layers.values())
+        rules = [rule for section in permissions for rule in _list(section.get("deny"))]
         denied = [match[1] or "*" for rule in rules if (match := re.fullmatch(_DENY_RULE, str(rule).strip()))]
         # The host reads `deploy *` and `deploy:*` as a prefix, so they block `deploy-prod` too.
         patterns = {re.sub(r"[\s:]\*$", "*", rule.strip()) for rule in denied}
         names = (name for name, state in self.merged("skillOverrides").items() if state in HIDING_OVERRIDES)
         return Switches(tuple(sorted(names)), tuple(sorted(patterns)))
 
+    def namespace(self, folder: str) -> Namespace | None:
+        """What a folder directly in `.claude/skills` is, if it holds the synced skills or a plugin."""
+        if folder.endswith(f"{os.sep}{SYNCED_FOLDER}"):
+            is_off = any(layer.get("syncClaudeAiSkills") in _OFF for layer in self._layers.values())
+            return Namespace(SYNCED_NAMESPACE, is_off)
+        if not os.access(f"{folder}/{PLUGIN_MANIFEST}", os.F_OK):
+            return None
+        manifest = self._read(Path(folder, PLUGIN_MANIFEST))
+        name = _plugin_name(manifest, os.path.basename(folder))
+        switches = self.merged("enabledPlugins")
+        by_folder = switches.get(f"{os.path.basename(folder)}@skills-dir", manifest.get("defaultEnabled"))
+        return Namespace(name, switches.get(f"{name}@skills-dir", by_folder) in _OFF)
+
     def plugin_folders(self, levels: Sequence[Path], on_by_default: bool) -> Iterator[PluginFolder]:
         """The folders of each enabled plugin. `on_by_default` counts those that `enabledPlugins` does not name."""
         switches, marketplaces = self.merged("enabledPlugins"), dict[str, dict[str, Any]]()
         for key, installs in sorted(_table(self._read(in_home(PLUGIN_REGISTRY)).get("plugins")).items()):
             home = _install_folder(installs, levels)
-            if home is None or switches.get(key, on_by_default) in (False, "false"):
+            if home is None or switches.get(key, on_by_default) in _OFF:
                 continue
             name, _, market = key.rpartition("@") if "@" in key else (key, "", "")
             if market not in marketplaces:
                 marketplaces[market] = self._marketplace(market, home)
-            entry, manifest = _table(marketplaces[market].get(name)), self._read(home / ".claude-plugin/plugin.json")
+            entry, manifest = _table(marketplaces[market].get(name)), self._read(home / PLUGIN_MANIFEST)
             if key not in switches and (manifest | entry).get("defaultEnabled") is False:
                 continue
             # Plugins may share one source folder, so a marketplace's list replaces the default `skills/`.
@@ -126,7 +151,7 @@ class ClaudeSettings(_Settings):
             if skills == ["skills"] and not (home / "skills").is_dir() and (home / SKILL_FILE).is_file():
                 skills = ["."]
             commands = _list(entry.get("commands") or manifest.get("commands") or "commands")
-            prefix = manifest["name"] if manifest.get("name") and isinstance(manifest["name"], str) else name
+            prefix = _plugin_name(manifest, name)
             yield from (PluginFolder(prefix, folder) for folder in _inside(home, skills))
             yield from (PluginFolder(prefix, folder, holds_commands=True) for folder in _inside(home, commands))
 
@@ -153,24 +178,30 @@ class CodexSettings(_Settings):
     def switches(self) -> Switches:
         """What `[[skills.config]]` switches off, by name or by path. A later entry replaces an earlier one."""
         names, paths = {}, {}
-        for layer in self._layers:
-            for entry in map(_table, _list(_table(layer.get("skills")).get("config"))):
-                is_off = entry.get("enabled") in (False, "false")
-                if isinstance(name := entry.get("name"), str):
-                    names[name.strip()] = is_off
-                if isinstance(path := entry.get("path"), str) and "\0" not in path:
-                    paths[os.path.realpath(in_home(".codex") / os.path.expanduser(path))] = is_off
+        for entry in map(_table, _list(self._of_user("skills").get("config"))):  # Codex reads no other file's
+            is_off = entry.get("enabled") in _OFF
+            if isinstance(name := entry.get("name"), str):
+                names[name.strip()] = is_off
+            if isinstance(path := entry.get("path"), str) and "\0" not in path:
+                paths[os.path.realpath(in_home(".codex") / os.path.expanduser(path))] = is_off
         return Switches(tuple(filter(names.get, sorted(names))), (), tuple(filter(paths.get, sorted(paths))))
 
     def plugin_folders(self) -> Iterator[PluginFolder]:
         """The skills of each installed plugin that is not disabled, at its latest install."""
-        switches = self.merged("plugins")
+        sections = (self.merged("plugins"), self._of_user("plugins"))  # a repository cannot undo the user's switch
+        disabled = {key for section in sections for key in section if _table(section[key]).get("enabled") in _OFF}
         for plugin in sorted(in_home(CODEX_PLUGINS).glob("*/*/")):
             versions = list(plugin.glob("[!.]*/"))
-            if versions and _table(switches.get(f"{plugin.name}@{plugin.parent.name}")).get("enabled") is not False:
+            if versions and f"{plugin.name}@{plugin.parent.name}" not in disabled:
                 home = max(versions, key=os.path.getmtime)
                 declared = self._read(home / ".codex-plugin/plugin.json").get("skills")
                 yield from (PluginFolder(plugin.name, folder) for folder in _inside(home, _list(declared or "skills")))
+
+    def _of_user(self, key: str) -> dict[str, Any]:
+        """One section of the user's own file."""
+        own = os.path.realpath(in_home(".codex"))
+        layers = (layer for file, layer in self._layers.items() if layer and os.path.realpath(file.parent) == own)
+        return _table(next(layers, {}).get(key))
 
 
 def switched_off(cwd: StrPath | None = None) -> Switches:
@@ -212,6 +243,11 @@ def _parse_leniently(text: str, is_toml: bool) -> object:
     from skillsearch.frontmatter.repair import guess_value
 
     return _parse_toml(text) if is_toml else guess_value(blank_comments(text), [], is_prose=False, depth=0)[0]
+
+
+def _plugin_name(manifest: dict[str, Any], default: str) -> str:
+    name = manifest.get("name")
+    return name if name and isinstance(name, str) else default
 
 
 def _install_folder(installs: object, levels: Sequence[Path]) -> Path | None:

@@ -5,9 +5,10 @@ import json
 import os
 import stat
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,14 @@ from skillsearch._util.paths import StrPath
 from skillsearch.errors import InputError, SkillFileError
 from skillsearch.loading import host_settings
 from skillsearch.loading.discovery import Found, Walker
-from skillsearch.loading.host_settings import CODEX_POLICY_FILE, ClaudeSettings, CodexSettings, Switches, combine
+from skillsearch.loading.host_settings import (
+    CODEX_POLICY_FILE,
+    ClaudeSettings,
+    CodexSettings,
+    Namespace,
+    Switches,
+    combine,
+)
 from skillsearch.loading.hosts import (
     CLAUDE_CODE,
     CLAUDE_SKILLS,
@@ -42,7 +50,12 @@ class _Root(NamedTuple):
     holds_commands: bool = False  # Claude Code's commands: one Markdown file each
     is_foreign: bool = False  # the host does not read this folder itself
     switches: Switches = Switches()
+    is_claudes: bool = False  # it is a `.claude/skills`
+    namespace: Namespace = Namespace()  # of the subfolder that holds the skill
     settings_key: str = ""  # changes with the fields above
+
+    def with_key(self) -> "_Root":
+        return self._replace(settings_key=hashlib.sha256(ascii(self[1:]).encode()).hexdigest()[:12])
 
 
 class FolderProvider:
@@ -103,9 +116,13 @@ class FolderProvider:
         roots, walker, now = list(self._existing_roots(claude, codex)), Walker(), time.time_ns()
         stat_keys: dict[str, str] = {}
         root_of: dict[str, _Root] = {}
+        namespace_of = cache(claude.namespace)
         for root in roots:
             for location, status in _find_commands(root.path) if root.holds_commands else walker.walk(root.path):
-                stat_keys[location], root_of[location] = self._stat_key(location, status, root, now), root
+                root_of[location] = _with_namespace(root, location, namespace_of)
+                stat_keys[location] = self._stat_key(location, status, root_of[location], now)
+        if self._host == CLAUDE_CODE:  # it keeps a namespace's skills apart, so they shadow no other
+            stat_keys = dict(sorted(stat_keys.items(), key=lambda item: _clash_rank(item[0], root_of[item[0]])))
         self._root_of, self._followed = root_of, [*(root.path for root in roots), *walker.link_targets]
         warnings = [*claude.warnings, *codex.warnings, *walker.warnings]
         if not roots:
@@ -139,9 +156,11 @@ class FolderProvider:
         if root.holds_commands:  # it needs no frontmatter
             skill, warnings = replace(skill, name=names[0]), ()
         names.append(skill.name)
+        if root.namespace.name:
+            names += [f"{root.namespace.name}:{name}" for name in names]
         if self._host == CLAUDE_CODE and not root.plugin and self.is_seen_by_host(skill):
             skill = replace(skill, name=own_name)  # Claude Code names a skill by its folder
-        if is_explicit_only or root.switches.hides(names, location):
+        if is_explicit_only or root.namespace.is_off or root.switches.hides(names, location):
             skill = replace(skill, hidden=True)
         return Reading(skill, content_hash, warnings)
 
@@ -171,14 +190,17 @@ class FolderProvider:
         elif self._with_plugins and self._host == CODEX:
             plugins = codex.plugin_folders()
         own, both = codex.switches(), combine([claude.switches(), codex.switches()])
+        claude_folders = (os.path.normpath(CLAUDE_SKILLS), str(in_home(CLAUDE_SKILLS)))
         for root in [*self._roots, *(_Root(str(path), "plugin", name, commands) for name, path, commands in plugins)]:
             if root.holds_commands and self._host != CLAUDE_CODE:
                 continue
             if os.path.isdir(root.path) or (root.holds_commands and os.path.isfile(root.path)):
                 # Claude Code's settings also hold for its folders when another host is served from them.
-                is_claudes = self._host in (None, CLAUDE_CODE) or root.path.endswith(os.path.normpath(CLAUDE_SKILLS))
-                root = root._replace(path=os.path.realpath(root.path), switches=both if is_claudes else own)
-                yield root._replace(settings_key=hashlib.sha256(ascii(root[1:]).encode()).hexdigest()[:12])
+                is_claudes = root.path.endswith(claude_folders)
+                switches = both if is_claudes or self._host in (None, CLAUDE_CODE) else own
+                yield root._replace(
+                    path=os.path.realpath(root.path), switches=switches, is_claudes=is_claudes
+                ).with_key()
             elif self._named:
                 _require_folder(root.path)
 
@@ -198,6 +220,20 @@ class FolderProvider:
         """The skill's `agents/openai.yaml`, or "" if it has none or the host does not read it."""
         path = f"{location.rpartition(os.sep)[0]}{os.sep}{CODEX_POLICY_FILE}"
         return path if self._host != CLAUDE_CODE and os.access(path, os.F_OK) else ""
+
+
+def _with_namespace(root: _Root, location: str, namespace_of: Callable[[str], Namespace | None]) -> _Root:
+    """`root` as it holds for one of its skills."""
+    end = location.find(os.sep, len(root.path) + 1)
+    namespace = namespace_of(location[:end]) if root.is_claudes and end > 0 else None
+    return root._replace(namespace=namespace).with_key() if namespace else root
+
+
+def _clash_rank(location: str, root: _Root) -> int:
+    """Lower wins. A plugin's top SKILL.md is an ordinary skill."""
+    if not root.namespace.name or os.path.dirname(os.path.dirname(location)) == root.path:
+        return 0
+    return 2 if root.namespace.is_off else 1
 
 
 def _require_folder(root: str) -> str:

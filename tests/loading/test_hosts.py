@@ -7,11 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from skillsearch.cli.main import main
 from skillsearch.errors import InputError
 from skillsearch.loading import host_settings, provider
 from skillsearch.loading.discovery import settle_clashes
 from skillsearch.loading.host_settings import blank_comments, switched_off
-from skillsearch.loading.hosts import SCOPES
+from skillsearch.loading.hosts import HOME_VARIABLES, SCOPES
 from skillsearch.loading.provider import FolderProvider
 
 
@@ -19,6 +20,8 @@ from skillsearch.loading.provider import FolderProvider
 def repo(tmp_path, monkeypatch):
     (tmp_path / "repo" / ".git").mkdir(parents=True)
     monkeypatch.chdir(tmp_path / "repo")
+    for variable in HOME_VARIABLES.values():
+        monkeypatch.delenv(variable, raising=False)
     monkeypatch.setattr(host_settings, "CLAUDE_MANAGED", tmp_path / "managed")
     monkeypatch.setattr(host_settings, "CODEX_MANAGED", tmp_path / "managed-codex")
     return tmp_path / "repo"
@@ -55,6 +58,45 @@ def test_each_host_reads_its_own_folders(repo, own_home, tmp_path, write_skill, 
     assert set(seen("cursor")) == set(seen(None)) == everything
     with pytest.raises(InputError, match="choose among claude-code"):
         FolderProvider(host="claude")
+
+
+@pytest.mark.parametrize(
+    ("host", "in_project", "in_home"),
+    [
+        ("gemini-cli", ".agents .gemini", ".agents .gemini"),
+        ("github-copilot", ".github .agents .claude", ".copilot .agents .claude"),
+        ("opencode", ".opencode .agents .claude", ".config/opencode .opencode .agents .claude"),
+        ("cursor", ".cursor .agents .claude .codex .grok", ".cursor .agents .claude .codex .grok"),
+    ],
+)
+def test_a_hosts_folders_in_its_order_of_precedence(repo, own_home, write_skill, host, in_project, in_home):
+    places = [repo / name for name in in_project.split()] + [own_home / name for name in in_home.split()]
+    paths = [str(write_skill(place / "skills", "a")) for place in places]
+    write_skill(repo / ".cline/skills", "another-hosts")
+    assert list(FolderProvider(scopes=SCOPES, host=host).scan().stat_keys) == paths
+    assert set(paths) < set(FolderProvider(scopes=SCOPES).scan().stat_keys)
+
+
+def test_folders_with_another_spelling_or_place(repo, tmp_path, write_skill, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("COPILOT_HOME", str(tmp_path / "copilot"))
+    write_skill(repo / ".opencode/skill", "a")
+    write_skill(tmp_path / "config/opencode/skill", "b")
+    write_skill(tmp_path / "copilot/skills", "c")
+    assert [set(seen(host)) for host in ("opencode", "github-copilot", None)] == [{"a", "b"}, {"c"}, {"a", "b", "c"}]
+
+
+@pytest.mark.parametrize("scope", ["project", "user"])
+@pytest.mark.parametrize("host", ["gemini-cli", "github-copilot", "opencode", "cursor"])
+def test_an_exported_copy_is_no_clash(repo, own_home, write_skill, capsys, host, scope):
+    write_skill((repo if scope == "project" else own_home) / ".claude/skills", "tea", "Brew green tea in a pot.")
+    write_skill(repo / ".github/skills", "rye", "Bake a rye loaf with seeds.")
+    flags = ["--user"] if scope == "user" else []
+    assert main(["export", host, *flags]) == main(["export", *flags]) == main(["verify", *flags]) == 0
+    assert sum("/tea/" in path for path in FolderProvider(scopes=SCOPES).scan().stat_keys) == 2
+    assert "tea" in seen(host)
+    for view in ([], [f"--for={host}"]):
+        assert main(["check", "--strict", "--scope=project", "--scope=user", *view]) == 0, capsys.readouterr()
 
 
 def test_a_name_clash_goes_as_the_host_decides(repo, own_home, tmp_path, write_skill):
@@ -156,6 +198,76 @@ def test_codexs_switches(repo, own_home, tmp_path, write_skill, encoding):
     put(paths["e"].parent / "agents/openai.yaml", "policy:\r\n  allow_implicit_invocation: False # ask\r\n", encoding)
     put(paths["g"].parent / "agents/openai.yaml", "policy:\n  # allow_implicit_invocation: false\n", encoding)
     assert list(seen("codex")) == list(seen(None)) == ["f", "g"]
+
+
+@pytest.mark.parametrize("rule", ['name = "a"', "path = '~/.agents/skills/a/SKILL.md'"])
+def test_only_the_users_file_switches_codexs_skills(repo, own_home, write_skill, rule):
+    for name in "ab":
+        write_skill(own_home / ".agents/skills", name)
+    write_skill(own_home / ".codex/plugins/cache/acme/toys/1/skills", "c")
+    text = '[[skills.config]]\n{0}\nenabled = {1}\n[plugins."toys@acme"]\nenabled = {1}\n'
+    put(own_home / ".codex/config.toml", text.format(rule, "false"))
+    put(repo / ".codex/config.toml", text.format(rule, "true") + '[[skills.config]]\nname = "b"\nenabled = false')
+    assert list(seen("codex")) == list(seen(None)) == ["b"]
+    assert switched_off().hides(["a"], str(own_home / ".agents/skills/a/SKILL.md"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "hidden"),
+    [
+        ({}, "shy"),
+        ({"enabledPlugins": {"quiet@skills-dir": True, "kit@elsewhere": False}}, ""),
+        ({"enabledPlugins": {"kit@skills-dir": False}}, "shy kit-folder deploy"),
+        ({"enabledPlugins": {"kit-folder@skills-dir": False}}, "shy kit-folder deploy"),
+        ({"permissions": {"deny": ["Skill(kit:deploy)", "Skill(anthropic-skills:pdf)"]}}, "shy deploy pdf"),
+        ({"permissions": {"deny": ["Skill(anthropic-skills:*)"]}}, "shy pdf xlsx"),
+        ({"skillOverrides": {"anthropic-skills:pdf": "off", "anthropic-skills:plain": "off"}}, "shy pdf"),
+        ({"skillOverrides": {"xlsx": "user-invocable-only"}}, "shy xlsx"),
+        ({"syncClaudeAiSkills": False}, "shy pdf xlsx"),
+    ],
+)
+@pytest.mark.parametrize("place", ["project", "home", "moved", "linked"])
+def test_switches_of_synced_skills_and_of_plugins_in_the_skills_folder(
+    repo, own_home, tmp_path, write_skill, monkeypatch, place, settings, hidden
+):
+    base = {"project": repo / ".claude", "home": own_home / ".claude"}.get(place, tmp_path / "dotfiles")
+    for folder in ("plain", "kit-folder", "kit-folder/skills/deploy", "quiet/skills/shy"):
+        write_skill(base / "skills", folder)
+    for name in ("pdf", "xlsx"):
+        write_skill(base / "skills/synced/org_account", name)
+    put(base / "skills/kit-folder/.claude-plugin/plugin.json", {"name": "kit"})
+    put(base / "skills/quiet/.claude-plugin/plugin.json", {"defaultEnabled": False})
+    put(base / "settings.json", settings)
+    if place == "moved":
+        monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(base))
+    elif place == "linked":
+        (own_home / ".claude").symlink_to(base)
+    left = {"plain", "kit-folder", "deploy", "shy", "pdf", "xlsx"} - set(hidden.split())
+    assert [set(seen(host)) for host in ("claude-code", "cursor", None)] == [left] * 3
+
+
+def test_switching_off_a_synced_or_plugin_skill_spares_its_namesake(repo, own_home, write_skill):
+    skills = own_home / ".claude/skills"
+    write_skill(repo / ".claude/skills", "pdf", "ours")
+    write_skill(skills / "synced/org_account", "pdf", "synced")
+    for plugin in ("a", "b"):
+        write_skill(skills / plugin / "skills", "deploy", plugin)
+        put(skills / plugin / ".claude-plugin/plugin.json", {"name": plugin})
+    settings = {"skillOverrides": {"anthropic-skills:pdf": "off"}, "enabledPlugins": {"a@skills-dir": False}}
+    put(own_home / ".claude/settings.json", settings)
+    assert seen("claude-code") == {"pdf": "ours", "deploy": "b"}
+
+
+def test_a_plugins_new_switch_is_noticed(repo, write_skill, monkeypatch):
+    monkeypatch.setattr(provider, "UNSETTLED_NS", -1)
+    write_skill(repo / ".claude/skills/kit/skills", "a")
+    put(repo / ".claude/skills/kit/.claude-plugin/plugin.json", {})
+    folders = FolderProvider()
+    [(location, stat_key)] = folders.scan().stat_keys.items()
+    content_hash = folders.read(location)[1]
+    put(repo / ".claude/settings.local.json", {"enabledPlugins": {"kit@skills-dir": False}})
+    assert folders.scan().stat_keys[location] != stat_key
+    assert folders.read(location, unless=content_hash).skill.hidden
 
 
 def test_one_hosts_switch_does_not_reach_into_anothers_folder(repo, own_home, write_skill):

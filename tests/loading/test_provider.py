@@ -2,7 +2,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -37,7 +36,8 @@ def repo(tmp_path):
     return tmp_path / "repo"
 
 
-def test_default_folders_in_order_of_precedence(repo, own_home, write_skill):
+def test_default_folders_in_order_of_precedence(repo, own_home, write_skill, monkeypatch):
+    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
     places = [repo / "app/.claude", repo / "app/.agents", repo / ".claude", repo / ".agents", repo / ".cline"]
     places += [own_home / ".claude", own_home / ".agents", own_home / ".codex", own_home / ".config/opencode"]
     paths = [write_skill(place / "skills", "a") for place in places]
@@ -248,12 +248,12 @@ def test_stamps_and_revisions(tmp_path, write_skill, monkeypatch):
     revision = provider.read(str(path))[1]
     assert provider.read(str(path), unless=revision) is None
 
-    monkeypatch.setattr(folders, "UNSETTLED_NS", 0)
-    time.sleep(0.02)
+    monkeypatch.setattr(folders, "UNSETTLED_NS", -1)
     before, status = provider.scan().stat_keys, path.stat()
     assert before == provider.scan().stat_keys != {str(path): ""}
-    write_skill(tmp_path, "a", "Two.").replace(path)
-    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    while path.stat().st_ctime_ns == status.st_ctime_ns:  # until the file system's clock has ticked
+        write_skill(tmp_path, "a", "Two.")
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
     assert provider.scan().stat_keys != before
     assert provider.read(str(path), unless=revision).skill.description == "Two."
 
@@ -263,9 +263,9 @@ def test_the_change_token_sees_a_new_root_and_a_new_skill(repo, write_skill):
     tokens = [provider.change_token()]
     assert provider.change_token() == tokens[0]
     for name in "ab":
-        time.sleep(0.02)
         write_skill(repo / ".agents/skills", name)
         assert provider.change_token() not in tokens
+        os.utime(repo / ".agents/skills", (0, 0))  # so that the next change needs no tick of the clock
         tokens.append(provider.change_token())
 
 
