@@ -10,6 +10,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
+from typing import NoReturn
 
 from skillsearch import __version__
 from skillsearch.cli.options import Run
@@ -68,13 +69,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _parse(arguments: list[str]) -> tuple[Run, argparse.Namespace]:
     if not arguments or arguments[0] not in COMMANDS:
-        overview = argparse.ArgumentParser(prog="skillsearch", description="Find the right skill for an AI agent.")
-        overview.add_argument("--version", action="version", version=__version__)
-        commands = overview.add_subparsers(metavar="COMMAND", required=True)
-        for name, (_, summary) in COMMANDS.items():
-            commands.add_parser(name, help=summary)
-        overview.parse_args(arguments)
-        overview.error("put the command first")
+        _explain_usage(arguments)
     name = arguments[0]
     module, summary = COMMANDS[name]
     parser = argparse.ArgumentParser(prog=f"skillsearch {name}", description=f"{summary[0].upper()}{summary[1:]}.")
@@ -83,6 +78,30 @@ def _parse(arguments: list[str]) -> tuple[Run, argparse.Namespace]:
     if others:  # as in `install a --force b`. Subcommands cannot be intermixed
         options = (parser.parse_args if name == "source" else parser.parse_intermixed_args)(arguments[1:])
     return run, options
+
+
+def _explain_usage(arguments: list[str]) -> NoReturn:
+    """Answer a command line that does not start with a command."""
+    overview = argparse.ArgumentParser(prog="skillsearch", description="Find the right skill for an AI agent.")
+    overview.add_argument("--version", action="version", version=__version__)
+    commands = overview.add_subparsers(metavar="COMMAND", required=True)
+    for name, (_, summary) in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    if not arguments:  # perhaps a hook whose `args` the host dropped. Its stdout would be added to the prompt
+        overview.exit(0, overview.format_help())
+    try:
+        overview.parse_args(arguments)
+        overview.error("put the command first")
+    except SystemExit as stop:
+        sys.exit(stop.code and _usage_status(arguments))
+
+
+def _usage_status(arguments: list[str]) -> int:
+    """Status 2 blocks the user's prompt, so a line that a host may be running as our hook never gets it."""
+    command = next((word for word in arguments if word in COMMANDS), None)
+    if command == "hook":
+        return 0
+    return 1 if command is None and arguments[0].startswith("-") else 2
 
 
 class _Warner(logging.Handler):

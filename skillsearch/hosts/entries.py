@@ -1,9 +1,6 @@
 """Our entries in a host's settings: the MCP server, the hooks and the trim of the listing. Adds and removes them."""
 
-import os
 import re
-import shlex
-import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +10,7 @@ from typing import Any
 from skillsearch.hosts.listing import Settings
 from skillsearch.hosts.prompt_hook import COMPACT_EVENT, END_EVENT, PROMPT_EVENT
 from skillsearch.hosts.settings_file import SettingsFile
+from skillsearch.hosts.shell import join_posix, join_powershell, split_posix
 from skillsearch.loading.hosts import HOSTS
 
 NAME = "skillsearch"
@@ -28,7 +26,6 @@ SERVER_VARIABLES = [
 ]
 
 _ANY_HOOK = re.compile(rf"""\b{NAME}(?:\.exe)?["']? hook\b""")
-_SHELL_SYNTAX = re.compile(r"""^\w+=|^(?:'[^']*'|"[^"$`]*"|[^'"$`|&;<>])*+.|\\$""")  # the user wrapped or piped it
 
 Entry = dict[str, Any]
 
@@ -97,21 +94,18 @@ class Entries:
         """Add the hook for each event, or mend its command. If the user has wrapped it in a command, it is left."""
         if self.has_wrapped_hook():
             return
-        program, args = self._program[0], [*self._program[1:], "hook", *flags]
-        if self._host.hook_takes_args:
-            fields: Entry = {"command": program, "args": args}
-        else:  # forward slashes, which no shell takes for escapes
-            words = [Path(program).as_posix(), *args]
-            fields = {"command": subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)}
+        words = [*self._program, "hook", *flags]
         for event, timeout in HOOK_TIMEOUTS_S.items():
             groups = self._container([], "hooks", event)
             if not all(isinstance(group, dict) and isinstance(group.get("hooks", []), list) for group in groups):
                 raise self._file.refusal(f"each entry of {event!r} must be an object with a list of 'hooks'")
             hook = next((hook for _, hook in self._hooks(event)), None)
             if hook is None:
-                groups.append({"hooks": [{"type": "command", **fields, "timeout": timeout}]})
+                hook = {"type": "command"}
+                _update(hook, self._command_fields(words, hook) | {"timeout": timeout})
+                groups.append({"hooks": [hook]})
             elif _hook_flags(hook) is not None:
-                self._rewrite(event, hook, fields)
+                self._rewrite(event, hook, self._command_fields(words, hook))
 
     def set_listing(self, settings: Settings) -> None:
         """Make `settings` the ones that we have added for the listing."""
@@ -151,15 +145,26 @@ class Entries:
                 if isinstance(hook, dict) and _ANY_HOOK.search(_command_line(hook)):
                     yield group, hook
 
+    def _command_fields(self, words: Sequence[str], hook: Entry) -> Entry:
+        """What makes `hook` run `words`. It is one string, since some hosts that import the hook drop `args`."""
+        fields: Entry = {"command": join_posix(words), "args": None}
+        generated = (None, join_powershell(_words(hook) or ()))  # any other line is the user's
+        if self._host.hooks_use_powershell and hook.get("commandWindows") in generated:
+            line = join_powershell(words)
+            fields["commandWindows"] = None if line == fields["command"] else line
+        return fields
+
     def _rewrite(self, kind: str, entry: Entry, fields: Entry) -> None:
+        before = {key: entry.get(key) for key in fields}
         if entry and not _is_ours(entry):
-            self._record.replaced[kind] = {key: entry.get(key) for key in fields}
-        entry.update(fields)
+            self._record.replaced[kind] = before
+        elif entry and kind in self._record.replaced:  # an earlier run may have set fewer fields
+            self._record.replaced[kind] = before | self._record.replaced[kind]
+        _update(entry, fields)
 
     def _restore(self, kind: str, entry: Entry) -> bool:
         fields = self._record.replaced.pop(kind, {})
-        for key, value in fields.items():
-            entry.pop(key, None) if value is None else entry.update({key: value})
+        _update(entry, fields)
         return bool(fields)
 
     def _find(self, *keys: str) -> Any:
@@ -191,6 +196,22 @@ class Entries:
                 self._drop_if_empty(*keys[:-1])
 
 
+def _update(entry: Entry, fields: Entry) -> None:
+    """Set the fields, and remove those that are None."""
+    for key, value in fields.items():
+        if value is None:
+            entry.pop(key, None)
+        else:
+            entry[key] = value
+
+
+def _words(hook: Entry) -> list[str] | None:
+    """The program that a hook starts and its arguments, or None if the command does anything besides."""
+    if isinstance(hook.get("args"), list):
+        return list(map(str, [hook.get("command"), *hook["args"]]))
+    return split_posix(str(hook.get("command", "")))
+
+
 def _command_line(entry: Entry) -> str:
     args = entry.get("args")
     return " ".join(map(str, [entry.get("command"), *(args if isinstance(args, list) else ())]))
@@ -204,12 +225,9 @@ def _is_ours(entry: Entry) -> bool:
 
 def _hook_flags(hook: Entry) -> list[str] | None:
     """The words after `skillsearch hook`, or None if the command does anything besides."""
-    if isinstance(hook.get("args"), list):
-        words = list(map(str, [hook.get("command"), *hook["args"]]))
-    elif _SHELL_SYNTAX.match(command := str(hook.get("command"))):
+    words = _words(hook)
+    if not words:
         return None
-    else:
-        words = shlex.split(command.replace("\\", "/") if os.name == "nt" else command)
     for program in (MODULE, MODULE[1:], [] if Path(words[0]).stem == NAME else MODULE):
         if words[1 : len(program) + 2] == [*program, "hook"]:
             return words[len(program) + 2 :]

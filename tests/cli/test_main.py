@@ -33,6 +33,26 @@ def test_every_command_has_help(command, capsys):
 
 
 @pytest.mark.parametrize(
+    ("arguments", "status"),
+    [
+        ("", 0),
+        ("--for codex hook", 0),
+        ("--keyword hook --nonsense", 0),
+        ("hook stray", 0),
+        ("--for codex", 1),
+        ("--keyword search hook", 2),
+        ("serach", 2),
+        ("list --nonsense", 2),
+    ],
+)
+def test_wrong_usage_exits_2_unless_a_host_may_run_it_as_the_hook(arguments, status, capsys):
+    with pytest.raises(SystemExit) as stop:
+        main(arguments.split())
+    out, error = capsys.readouterr()
+    assert (stop.value.code, out) == (status, "") and error.startswith("usage: skillsearch")
+
+
+@pytest.mark.parametrize(
     ("commands", "scopes"),
     [("check eval serve", "project"), ("search get list index mcp hook", "project, user, plugin")],
 )

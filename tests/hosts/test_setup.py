@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 import tomllib
@@ -72,7 +73,8 @@ def hooks(path):
 
 
 def hook_commands(path):
-    return [" ".join([hook["command"], *hook.get("args", ())]) for hook in hooks(path)]
+    assert not any("args" in hook for hook in hooks(path))
+    return [hook["command"] for hook in hooks(path)]
 
 
 def change(path, edit):
@@ -107,7 +109,7 @@ def test_print_then_set_up_twice_then_undo(arguments, written, own_home, project
     program, host = ["skillsearch"] if "--project" in arguments else [sys.executable, *MODULE], arguments.split()[0]
     words = [servers["skillsearch"]["command"], *servers["skillsearch"]["args"]]
     assert words[: len(program) + 2] == [*program, "mcp", f"--for={host}"]
-    assert all(hook_commands(path) == [" ".join([*program, "hook", f"--for={host}"])] for path in paths[1:])
+    assert all(hook_commands(path) == [shlex.join([*program, "hook", f"--for={host}"])] for path in paths[1:])
     assert ("SKILLSEARCH_CACHE_DIR" in servers["skillsearch"].get("env_vars", ())) == (host == "codex")
     assert "Indexed 14 skills" in capsys.readouterr().out
 
@@ -135,7 +137,7 @@ def test_the_hosts_variables_move_their_files(tmp_path, monkeypatch):
 
 
 async def test_the_commands_work_off_the_path_and_with_spaces(tmp_path, own_home, project, monkeypatch):
-    venv = tmp_path / "it's my $venv"
+    venv = tmp_path / 'it\'s my "$venv" café'
     venv.symlink_to(sys.prefix, target_is_directory=True)
     monkeypatch.setattr(sys, "executable", str(venv / Path(sys.executable).relative_to(sys.prefix)))
     put(project / "skillsearch" / "__init__.py", "raise SystemExit(2)")
@@ -143,10 +145,10 @@ async def test_the_commands_work_off_the_path_and_with_spaces(tmp_path, own_home
         assert setup("claude-code --keyword") == setup("codex --keyword") == setup("cursor --keyword") == 0
     monkeypatch.setenv("PATH", str(tmp_path))
 
-    [command], [hook] = hook_commands(own_home / ".codex/hooks.json"), hooks(own_home / ".claude/settings.json")
     event = json.dumps({"prompt": "review a pull request", "cwd": str(project)})
-    assert "code-review" in subprocess.check_output(command, shell=True, input=event, text=True)
-    assert "code-review" in subprocess.check_output([hook["command"], *hook["args"]], input=event, text=True)
+    for file in (".codex/hooks.json", ".claude/settings.json"):
+        [command] = hook_commands(own_home / file)
+        assert "code-review" in subprocess.check_output(command, shell=True, input=event, text=True)
     entry = read(own_home / ".cursor" / "mcp.json")["mcpServers"]["skillsearch"]
     args = [arg.replace("${workspaceFolder}", str(project)) for arg in entry["args"]]
     async with Client(StdioServerParameters(command=entry["command"], args=args, env=os.environ, cwd=own_home)) as host:
@@ -262,10 +264,45 @@ def test_a_moved_install_is_mended_and_keeps_the_users_flags(own_home):
     [command] = hook_commands(path)
     assert "/old" not in command and command.endswith(" hook --for=claude-code --keyword")
     assert setup("claude-code --min-score=0.9 -k 2") == setup("claude-code -k 1 --scope user") == 0
-    assert hooks(path)[0]["args"][5:] == ["--min-score=0.9", "--scope=user", "-k=1"]
+    assert shlex.split(hook_commands(path)[0])[6:] == ["--min-score=0.9", "--scope=user", "-k=1"]
     assert read(servers)["mcpServers"]["skillsearch"]["args"][5:] == ["--code-skills", "--scope=user"]
     assert setup("claude-code --undo") == 0
     assert read(servers)["mcpServers"]["skillsearch"] == old and not path.exists()
+
+
+def test_a_teams_codex_hook_has_a_line_for_powershell_where_that_differs(project, write_skill):
+    path = project / ".codex/hooks.json"
+    write_skill(project / "Jo's $kills", "a")
+    for _ in range(2):
+        assert main(["setup", "codex", "--project", "--root=Jo's $kills"]) == 0
+    [hook] = hooks(path)
+    assert shlex.split(hook["command"]) == ["skillsearch", "hook", "--for=codex", "--root=Jo's $kills"]
+    assert hook["commandWindows"] == "skillsearch hook --for=codex '--root=Jo''s $kills'"
+    assert setup("codex --project --keyword") == 0
+    assert hooks(path) == [{"type": "command", "command": "skillsearch hook --for=codex --keyword", "timeout": 30}]
+    change(path, lambda content: content["hooks"]["UserPromptSubmit"][0]["hooks"][0].update(commandWindows="mine.cmd"))
+    assert setup("codex --project -k=1") == 0
+    assert hooks(path)[0]["commandWindows"] == "mine.cmd"
+
+
+@pytest.mark.parametrize("python", ['"C:/My Tools/python.exe"', "C:/Users/O'Neil/python.exe", '"C:/a $b/python.exe"'])
+def test_a_codex_hook_that_was_quoted_for_cmd_is_upgraded(own_home, monkeypatch, python):
+    monkeypatch.setattr(sys, "executable", "C:/Jo's Tools/python.exe")
+    arguments = "-P -m skillsearch hook --for=codex --keyword"
+    old = {"hooks": [{"type": "command", "command": f"{python} {arguments}"}]}
+    path = put(own_home / ".codex/hooks.json", json.dumps({"hooks": {"UserPromptSubmit": [old]}}))
+    assert setup("codex") == 0
+    assert [hook["commandWindows"] for hook in hooks(path)] == [f"& 'C:/Jo''s Tools/python.exe' {arguments}"]
+    assert setup("codex --undo") == 0 and not path.exists()
+
+
+def test_a_hook_that_the_user_wrote_with_args_gets_them_back(own_home):
+    hook = {"type": "command", "command": "/my tools/skillsearch", "args": ["hook", "--keyword"]}
+    path = put(own_home / ".claude/settings.json", json.dumps({"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}}))
+    assert setup("claude-code") == setup("claude-code") == 0
+    assert hook_commands(path) == [shlex.join([sys.executable, *MODULE, "hook", "--for=claude-code", "--keyword"])]
+    assert setup("claude-code --undo") == 0
+    assert hooks(path) == [hook]
 
 
 def test_entries_of_the_users_own_making_are_left(own_home, capsys):
@@ -293,7 +330,8 @@ def test_what_version_0_1_wrote_can_be_upgraded_and_undone(own_home, project, up
         assert setup(f"{host} {scope}") == 0
     if upgrade:
         root = ".claude/skills" if scope else project / ".claude/skills"
-        assert hooks(claude)[0]["args"][-2:] == ["--for=claude-code", f"--root={root}"] and len(hooks(claude)) == 2
+        command, _ = hook_commands(claude)
+        assert shlex.split(command)[-2:] == ["--for=claude-code", f"--root={root}"]
         assert not any(python.encode() in data for data in texts(folder).values())
     assert setup(f"claude-code {scope} --undo") == setup(f"codex {scope} --undo") == 0
     assert not any(b"skillsearch" in data for data in texts(folder).values())
@@ -376,10 +414,10 @@ def test_a_teams_files_get_nothing_of_this_machine(many, project, own_home, skil
     assert [path.name for path, text in written.items() if "name-only" in text] == ["settings.local.json"]
     assert "include_instructions" not in written[project / ".codex/config.toml"] and "PATH" in capsys.readouterr().err
 
-    [hook] = hooks(project / ".claude/settings.json")
+    [command] = hook_commands(project / ".claude/settings.json")
     event = json.dumps({"prompt": "review a pull request", "cwd": str(skills)})
     assert "code-review" in subprocess.check_output(
-        [sys.executable, *MODULE, *hook["args"], "--keyword"], input=event, text=True
+        [sys.executable, *MODULE, *shlex.split(command)[1:], "--keyword"], input=event, text=True
     )
     assert main(["setup", "claude-code", "--project", f"--root={own_home}"]) == 1
     assert "only on this machine" in capsys.readouterr().err
