@@ -12,7 +12,10 @@ def skills(sample_skills, tmp_path, write_skill):
     root = shutil.copytree(sample_skills, tmp_path / "skills")
     copy = shutil.copytree(root / "git-recovery", root / "rescue") / "SKILL.md"
     copy.write_text(copy.read_text("utf-8").replace("name: git-recovery", "name: rescue"), "utf-8")
-    write_skill(root, "pr-check", "Review a pull request or a diff for correctness, security and missing tests.")
+    rival = "Review a pull request for correctness, security, tests and readability. Use when asked to review a PR."
+    write_skill(
+        root, "pr-review", rival, "代码审查：正确性、安全、测试、可读性。", "keywords: [code review, pull request]"
+    )
     shutil.copytree(root / "api-design", root / "hidden")
     hidden = (root / "api-design/SKILL.md").read_text("utf-8")
     (root / "hidden/SKILL.md").write_text(
@@ -27,7 +30,7 @@ def test_overlaps_lists_copies_then_rivals(cli, skills, model_cache, monkeypatch
     status, out, _ = cli("check", "--overlaps", root=skills, hybrid=hybrid)
     assert (status, [line.split()[1:] for line in out.splitlines()]) == (
         0,
-        [["git-recovery", "rescue", "(copies)"], ["code-review", "pr-check", "(compete)"]],
+        [["git-recovery", "rescue", "(copies)"], ["code-review", "pr-review", "(compete)"]],
     )
     status, out, _ = cli("check", "--overlaps", "--strict", "--json", skills / "rescue", root=skills, hybrid=hybrid)
     assert (status, [pair["skills"] for pair in json.loads(out)["overlaps"]]) == (1, [["git-recovery", "rescue"]])
