@@ -1,37 +1,78 @@
 """What users stored with a release opens whole. That release wrote each folder of fixtures/stored: never edit one."""
 
+import hashlib
+import io
+import json
+import shlex
 import shutil
 import sqlite3
 import subprocess
+import sys
+import tomllib
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from skillsearch import SkillCatalog, SkillRouter, SkillsService
+from skillsearch.cli.main import main
 from skillsearch.routing.session import session_view
+from skillsearch.state.offers import OfferStore
 from skillsearch.state.usage import UsageLog
 
 RELEASES = sorted((Path(__file__).parent.parent / "fixtures" / "stored").iterdir())
-UNPROMOTED_LEARNING = "6f5e9d8304d14bea985e63405588e23d"
+UNPROMOTED_LEARNING = {"0.1.0": "6f5e9d8304d14bea985e63405588e23d", "0.2.0": "a2a6c17524ef46ff96895320b4cc8954"}
+STORED_PROJECT, STORED_HOME = "/srv/example/project", "/srv/example/home"
+
+since_0_2 = pytest.mark.parametrize("release", RELEASES[1:], ids=lambda release: release.name)
 
 
 def files_in(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-@pytest.fixture(params=RELEASES, ids=lambda release: release.name)
-def project(request, tmp_path, own_home, monkeypatch):
-    """The release's project and state. Rows are keyed by the project's path, so that alone is rewritten."""
-    project, upstream = tmp_path.resolve() / "project", tmp_path / "upstream"
-    shutil.copytree(request.param / "project", project)
-    shutil.copytree(request.param / "state", own_home / "state")
-    for path in (own_home / "state").iterdir():
+def digest(path):
+    return hashlib.sha256(str(path).encode()).hexdigest()
+
+
+def read(path):
+    return (tomllib if path.suffix == ".toml" else json).loads(path.read_text("utf-8"))
+
+
+def hooks_in(path):
+    events = read(path)["hooks"]
+    return {event: [hook for group in groups for hook in group["hooks"]] for event, groups in events.items()}
+
+
+def move_state(state, project, home):
+    """Rows and files are keyed by a path, so that alone is rewritten."""
+    for path in state.glob("*.sqlite3"):
         with closing(sqlite3.connect(path)) as database, database:
             for (table,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
-                database.execute(f"UPDATE {table} SET project = ?", [str(project)])
+                database.execute(f"UPDATE {table} SET project = replace(project, ?, ?)", [STORED_PROJECT, str(project)])
+    for folder in list(state.glob(f"projects/{digest(STORED_PROJECT)[:24]}")):
+        folder.rename(folder.with_name(digest(project)[:24]))
+    for record in list(state.glob("setup/*.json")):
+        settings = read(record)["file"].replace(STORED_PROJECT, str(project)).replace(STORED_HOME, str(home))
+        record.rename(record.with_stem(digest(settings)[:32]))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda release: release.name)
+def release(request):
+    return request.param
+
+
+@pytest.fixture
+def project(release, tmp_path, own_home, monkeypatch):
+    """The release's project, home folder and state."""
+    project, upstream = tmp_path.resolve() / "project", tmp_path / "upstream"
+    shutil.copytree(release / "project", project)
+    shutil.copytree(release / "state", own_home / "state")
+    if (release / "home").exists():
+        shutil.copytree(release / "home", own_home, dirs_exist_ok=True)
+    move_state(own_home / "state", project, own_home.resolve())
     subprocess.run(["git", "init", "-q", project], check=True)
-    subprocess.run(["git", "clone", "-q", request.param / "upstream.bundle", upstream], check=True)
+    subprocess.run(["git", "clone", "-q", release / "upstream.bundle", upstream], check=True)
     urls = [f"git.example.com/team/{name}.git" for name in ("kitchen", "pantry", "cellar", "market")]
     urls.append("reader:sample-token@git.example.com/team/private.git")
     rules = "".join(f"\tinsteadOf = https://{url}\n" for url in urls)
@@ -81,10 +122,11 @@ def test_trust_and_credentials_stand(project, catalog):
         assert [(source["ref"], source["trust"]) for source in inner.list_sources()] == [("v1", "trusted")]
 
 
-def test_learnings_keep_their_sessions_and_states(catalog):
+def test_learnings_keep_their_sessions_and_states(catalog, release):
     assert [skill["name"] for skill in catalog.list_learning_skills()] == ["quick-rise"]
     assert catalog.get_learning_skill("seasoning", "chat-1")["body"] == "Salt last."
-    catalog.promote_skill(UNPROMOTED_LEARNING, "no-lid", "Make flaky pastry.")  # the name of a revoked one is free
+    learning = UNPROMOTED_LEARNING[release.name]
+    catalog.promote_skill(learning, "no-lid", "Make flaky pastry.")  # the name of a revoked one is free
     assert catalog.get_learning_skill("no-lid")["body"] == "Chill the butter."
 
 
@@ -113,3 +155,57 @@ def test_the_usage_log_keeps_its_counts_and_takes_more(project):
     with SkillsService(embedder=None) as service:
         SkillRouter(service).smart_route("plum-jam")
     assert counts() == (6, stored | {"plum-jam": (2, 1, 0.5, 0, 0)})
+
+
+@since_0_2
+def test_a_skill_that_left_the_lock_is_known_to_have_been_in_it(project, catalog):
+    lock = read(project / "skillsearch.lock")
+    del lock["skills"]["plum-jam"]
+    (project / "skillsearch.lock").write_text(json.dumps(lock))
+    assert catalog.pull_missing()["ok"]
+    left = {folder.name for folder in (project / ".claude/skills").iterdir()}
+    assert left == {"onion-soup", "pickles", "rye-bread", "wash-up"}
+
+
+@since_0_2
+def test_the_hook_remembers_what_it_offered(project, monkeypatch, capsys):
+    assert OfferStore().of_session("host-1") == {"rye-bread": ("18f6f6465fa3cfebfb8e2674ac7a", 0, True)}
+    for session, is_offered in (("host-1", False), ("host-2", True)):
+        event = json.dumps({"session_id": session, "cwd": str(project), "prompt": "use rye-bread"})
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(event.encode())))
+        assert main(["hook", "--keyword", "--for=claude-code"]) == 0
+        assert ("- rye-bread: Bake a rye loaf." in capsys.readouterr().out) == is_offered
+
+
+@since_0_2
+@pytest.mark.parametrize(("host", "file"), [("claude-code", ".claude/settings.json"), ("codex", ".codex/hooks.json")])
+def test_setup_upgrades_its_hooks_in_place(project, own_home, host, file):
+    assert main(["setup", host]) == main(["setup", host, "--project"]) == 0
+    for folder, words in [
+        (own_home, [sys.executable, "-P", "-m", "skillsearch", "hook", f"--for={host}", "--keyword", "-k=2"]),
+        (project, ["skillsearch", "hook", f"--for={host}", "--root=.claude/skills", "--keyword"]),
+    ]:
+        hooks = hooks_in(folder / file)
+        assert list(hooks) == ["UserPromptSubmit", "PostCompact", "SessionEnd"]
+        for [hook] in hooks.values():
+            assert shlex.split(hook["command"]) == words and "args" not in hook
+
+
+@since_0_2
+@pytest.mark.parametrize("runs", [[["--undo"]], [[], ["--undo"]]], ids=["as stored", "after a new setup"])
+def test_setup_is_undone_by_its_record(project, own_home, monkeypatch, runs):
+    monkeypatch.setattr(sys, "executable", "/srv/example/new tools/python")  # Codex's hook then gains a field
+    for flags in runs:
+        for host in ("claude-code", "codex", "cursor"):
+            assert main(["setup", host, *flags]) == main(["setup", host, "--project", *flags]) == 0
+    by_hand = {"hooks": {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": "skillsearch hook"}]}]}}
+    assert read(own_home / ".claude/settings.json") == {"model": "opus", "skillOverrides": {"long-1": "on"}, **by_hand}
+    assert read(own_home / ".claude.json") == {"theme": "dark", "mcpServers": {}}
+    assert read(own_home / ".codex/hooks.json") == by_hand
+    assert read(own_home / ".codex/config.toml") == {"features": {"omit_skill_descriptions": False}}
+    assert (own_home / ".codex/config.toml").read_text().startswith("# mine\n")
+    assert read(own_home / ".cursor/mcp.json")["mcpServers"] == {
+        "skillsearch": {"command": "skillsearch", "args": ["mcp"]}
+    }
+    assert [path for name in (".mcp.json", ".c*/*.json", ".c*/*.toml") for path in project.glob(name)] == []
+    assert list((own_home / "state/setup").iterdir()) == []
