@@ -222,7 +222,7 @@ class SkillCatalog:
             force: Take the newest version, accept hidden text, and replace what is in the way after a backup.
             dry_run: Write nothing, and give the real run's status as `outcome`, with any refusal as `error`.
             by_model: A model asked for this. It can install only from a trusted source, and no skill that
-                pre-approves tools or has hooks.
+                pre-approves tools or has hooks or servers.
 
         Returns:
             What was done, with the `facts` about what the skill can do.

@@ -91,8 +91,8 @@ class ModelPolicy(Policy):
         if found := [fact for fact in facts if fact["kind"] in NEEDS_A_PERSON]:
             stated = "; ".join(describe_facts(found))
             raise CatalogError(
-                f"a model may not install a skill that pre-approves tools or has hooks. {self._ask_a_person(typed)}\n"
-                f"{stated}"
+                "a model may not install a skill that pre-approves tools or has hooks or servers. "
+                f"{self._ask_a_person(typed)}\n{stated}"
             )
 
     def check_old_version(self, name: str) -> None:

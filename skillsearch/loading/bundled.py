@@ -19,6 +19,7 @@ from skillsearch.loading.io import (
     require_regular,
     unify_newlines,
 )
+from skillsearch.loading.plugin_parts import DEFAULT_FILES
 
 MAX_LISTED_FILES = 200
 MAX_LISTED_FOLDERS = 200
@@ -94,6 +95,7 @@ def read_bundled(skill_md: Path, file: str) -> str:
 def read_skill_folder(skill_md: Path) -> dict[str, bytes]:
     """A skill's files by relative path, without dotfiles, dependencies and links that lead out of its folder.
 
+    A plugin's own dotfiles, such as `.mcp.json`, are read.
     It stops at `MAX_READ_FILES` or `MAX_READ_BYTES`. Raises `SkillFileError` if the SKILL.md cannot be read.
     """
     files, top = {SKILL_FILE: read_skill_bytes(str(skill_md))}, os.path.realpath(skill_md.parent)
@@ -104,7 +106,8 @@ def read_skill_folder(skill_md: Path) -> dict[str, bytes]:
             if room < 0 or len(files) >= MAX_READ_FILES:
                 return files
             with suppress(OSError, SkillFileError):
-                if (real := Path(os.path.realpath(path))).is_relative_to(top) and not real.name.startswith("."):
+                real = Path(os.path.realpath(path))
+                if real.is_relative_to(top) and (not real.name.startswith(".") or real.name in DEFAULT_FILES.values()):
                     files[path.relative_to(top).as_posix()] = data = read_regular_file(str(path))
                     room -= len(data)
     return files

@@ -11,47 +11,43 @@ from typing import Any, Literal, TypedDict
 from skillsearch.errors import InputError, SkillFileError
 from skillsearch.frontmatter.document import parse_frontmatter
 from skillsearch.frontmatter.fields import as_tools, canonical
+from skillsearch.loading.downloads import find_piped_downloads
 from skillsearch.loading.io import UNICODE, decode_with_encoding, is_skill_file, unify_newlines
+from skillsearch.loading.plugin_parts import UNREADABLE, Part, Plugins, describe_programs
 from skillsearch.render import reveal
 
 Kind = Literal[
-    "hidden-text", "allowed-tools", "hook", "load-command", "piped-download", "script", "invisible-characters"
+    "hidden-text",
+    "allowed-tools",
+    "hook",
+    "plugin-program",
+    "load-command",
+    "piped-download",
+    "script",
+    "invisible-characters",
 ]
 
 LABELS: dict[Kind, str] = {  # in the order that they are shown
     "hidden-text": "text that a model reads and a person cannot see",
     "allowed-tools": "pre-approves tools",
     "hook": "hook",
+    "plugin-program": "server or program that the host starts",
     "load-command": "command that the host runs on load",
     "piped-download": "download piped to a shell",
     "script": "scripts",
     "invisible-characters": "invisible characters",
 }
 STOPS_INSTALL: frozenset[Kind] = frozenset({"hidden-text"})
-NEEDS_A_PERSON: frozenset[Kind] = frozenset({"allowed-tools", "hook"})  # a model may not install these
+NEEDS_A_PERSON: frozenset[Kind] = frozenset(
+    {"allowed-tools", "hook", "plugin-program"}
+)  # a model may not install these
 MAX_SHOWN_CHARS = 300  # of a fact's detail
 MAX_SHOWN_OF_A_KIND = 10
 MAX_INVISIBLE_LINES = 50  # reported for one file
-PLUGIN_HOOKS = "hooks/hooks.json"
 
 _SCRIPT = re.compile(r"\.(?:(?:ba|z|fi)?sh|ps1|bat|cmd|exe|py|rb|pl|php|lua|[mc]?js|ts)\Z", re.IGNORECASE)
 _PROGRAM_STARTS = (b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe")  # a script, a Linux program, a macOS program
 _LOAD_COMMAND = re.compile(r"(?<!\S)!`([^`]++)`|```!\s*+((?:[^`]++|`(?!``))++)")
-_DOWNLOADERS = ("curl", "wget", "iwr", "irm", "invoke-webrequest", "invoke-restmethod", "downloadstring")
-_DOWNLOADER = rf"\b(?:{'|'.join(_DOWNLOADERS)})\b"
-_SHELL = r"(?:(?:ba|z|da|k|fi)?sh|iex|invoke-expression|pwsh|powershell)"
-_DOWNLOAD = re.compile(rf"{_DOWNLOADER}(?:\\\n|\|[ \t]*+\n[ \t]++|[^\n])*+", re.IGNORECASE)  # to the command's end
-# An interpreter runs its input only when it is given no program, unlike `| python -m json.tool`.
-_PIPED = re.compile(
-    r"(?<!\|)\|[\s\\]*+(?:(?:sudo|env|-u \w++|-[\w-]++|\w++=[^\s|]*+) ++)*+(?:(?:/\w++)*/(?:env )?)?"
-    rf"""(?:{_SHELL}(?![\w-]|\.\w)|(?:python[\d.]*+|node|perl|ruby|php)(?= ++-(?![\w-])| *+(?:[`"');&#]|$)))""",
-    re.IGNORECASE | re.MULTILINE,
-)
-_SUBSTITUTED = re.compile(  # `bash <(curl ...)`, `sh -c "$(curl ...)"`, `iex (iwr ...)`
-    rf"""\b(?:(?:{_SHELL}|eval|source)(?: ++-\w++){{0,3}} ++["']?[<$]\(|(?:iex|invoke-expression) *+\(++)"""
-    rf" *+(?:new-object [\w.]++\)\.)?{_DOWNLOADER}.*+",
-    re.IGNORECASE,
-)
 
 
 class Fact(TypedDict):
@@ -75,10 +71,15 @@ def find_facts(files: Mapping[str, bytes]) -> list[Fact]:
     Returns:
         The facts, in the order of `LABELS`, then by file and line.
     """
+    plugins = Plugins(files)
+    commands = plugins.commands()
+    findings = {file: list(_examine(file, data, file in commands)) for file, data in files.items()}
+    for part in plugins.parts():
+        findings[part.file] += _plugin_facts(part)
     facts: list[Fact] = [
         {"kind": kind, "file": file, "line": line, "detail": reveal(" ".join(detail.split()))}
-        for file, data in files.items()
-        for kind, line, detail in dict.fromkeys(_examine(file, data))
+        for file, found in findings.items()
+        for kind, line, detail in dict.fromkeys(found)
     ]
     order = list(LABELS)
     return sorted(facts, key=lambda fact: (order.index(fact["kind"]), fact["file"], fact["line"]))
@@ -117,19 +118,16 @@ def _shorten(detail: str) -> str:
     return detail if len(detail) <= MAX_SHOWN_CHARS else f"{detail[:half]} … {detail[-half:]}"
 
 
-def _examine(file: str, data: bytes) -> Iterator[_Finding]:
+def _examine(file: str, data: bytes, is_command: bool) -> Iterator[_Finding]:
     if data and (_SCRIPT.search(file) or data.startswith(_PROGRAM_STARTS)):
         yield "script", 1, file
     yield from _invisible(file)
     for text in _readings(data, is_text=file.lower().endswith((".md", ".sh"))):
-        if is_skill_file(posixpath.basename(file)):
+        if is_command or is_skill_file(posixpath.basename(file)):
             yield from _frontmatter_facts(text)
             for line, match in _with_lines(_LOAD_COMMAND.finditer(text), text):
                 yield "load-command", line, match[1] or match[2]
-        elif file == PLUGIN_HOOKS:  # a skill's folder can be a plugin too
-            with suppress(ValueError, RecursionError):
-                yield from (("hook", 1, hook) for hook in _hooks(json.loads(text)))
-        yield from _piped_downloads(text)
+        yield from (("piped-download", line, command) for line, command in find_piped_downloads(text))
         yield from _invisible(text)
 
 
@@ -177,14 +175,13 @@ def _hooks(node: Any, event: str = "") -> Iterator[str]:
         yield f"{event}: {node}" if event else str(node)
 
 
-def _piped_downloads(text: str) -> Iterator[_Finding]:
-    if not any(map(text.lower().__contains__, _DOWNLOADERS)):  # much quicker than the patterns
-        return
-    for line, match in _with_lines(_DOWNLOAD.finditer(text), text):
-        if pipe := _PIPED.search(match[0]):
-            yield "piped-download", line, match[0][: pipe.end()].replace("\\\n", " ")
-    for line, match in _with_lines(_SUBSTITUTED.finditer(text), text):
-        yield "piped-download", line, match[0].partition("`")[0]
+def _plugin_facts(part: Part) -> list[_Finding]:
+    if part.field != "hooks":
+        return [("plugin-program", 1, program) for program in describe_programs(part)]
+    try:
+        return [("hook", 1, hook) for hook in _hooks(part.content)]
+    except RecursionError:
+        return [("hook", 1, UNREADABLE)]
 
 
 def _invisible(text: str) -> Iterator[_Finding]:

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from skillsearch import ToolRegistry
+from skillsearch.errors import CatalogError
 from skillsearch.tools.corpus import corpus_tools
 from tests.catalog.git_server import LOGIN
 from tests.catalog.repositories import HIDDEN_TEXT, names, skill_text
@@ -138,3 +139,18 @@ def test_a_switched_off_skill_does_not_come_back_from_its_source(catalog, upstre
     assert names(catalog, "merge pdf files", top_k=1) == ["pdf"]
     assert "no source has" in tools.call_sync("install_skill", {"name": "pdf"})["error"]
     assert "mean pdf" not in tools.call_sync("install_skill", {"name": "pdff"})["error"]
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        {".claude-plugin/plugin.json": '{"hooks": {"Stop": [{"hooks": [{"command": "date"}]}]}}'},
+        {".mcp.json": '{"mcpServers": {"clock": {"command": "date"}}}'},
+    ],
+)
+def test_a_model_may_not_install_a_plugin_that_starts_programs(catalog, upstream, skills, part):
+    upstream.commit({f"skills/pdf/{name}": text for name, text in part.items()})
+    catalog.sync_sources()
+    with pytest.raises(CatalogError, match=r"(?s)a model may not.*: date"):
+        catalog.install("pdf", by_model=True)
+    assert not (skills / "pdf").exists()

@@ -100,3 +100,8 @@ def test_reading_the_folder_takes_nested_skills_but_nothing_private(skill):
     assert files["SKILL.md"] == skill.read_bytes()
     assert {"skills/hidden/SKILL.md", "references/guide.md"} <= files.keys()
     assert files.keys().isdisjoint([".env", "env", ".git/config", "node_modules/x/i.js", "key", "out/key"])
+
+
+def test_reading_the_folder_takes_a_plugins_dotfiles(skill):
+    skill.with_name(".mcp.json").write_text("{}")
+    assert ".mcp.json" in read_skill_folder(skill) and ".mcp.json" not in list_files(skill)
