@@ -14,13 +14,12 @@ from typing import NamedTuple
 from skillsearch.catalog.project import Project
 from skillsearch.catalog.results import ExportCheck, ExportResult, ExportStatus
 from skillsearch.catalog.skill_files import (
+    CopyReader,
     Digests,
     Files,
     digests_of,
     digests_on_disk,
-    is_secret,
     own_name,
-    read_folder,
     skill_digest,
 )
 from skillsearch.catalog.sources.spec import is_plain_name
@@ -86,7 +85,9 @@ def sync_exports(change: Transaction, changed: Collection[Path] | None, removed:
     before, replaced = {}, set()
     with suppress(CatalogError, OSError):  # it fails again below, and is reported there
         before = find_originals(change.project).by_copy_name
-        replaced = {_digest(digests_of(_exported_files(path)[0])) for path in before.values() if path in touched}
+        edited = [path for path in before.values() if path in touched]
+        reader = CopyReader(edited, change.project.root)
+        replaced = {_digest(digests_of(reader.read(path)[0])) for path in edited}
     change.apply()
     try:
         after = find_originals(change.project).by_copy_name
@@ -105,8 +106,9 @@ def check_exports(project: Project, hosts: Collection[str]) -> list[ExportCheck]
     checks: list[ExportCheck] = []
     try:
         originals = find_originals(project).by_copy_name if hosts else {}
+        reader = CopyReader(originals.values(), project.root)
         for folder in dict.fromkeys(map(project.skills_folder, hosts)):
-            for path, status, _, _, notes in _copies(folder, originals, read_manifest(folder), None):
+            for path, status, _, _, notes in _copies(folder, originals, read_manifest(folder), None, reader):
                 checks.append({"name": path.name, "path": str(path), "status": status})
                 if status == "unreadable":
                     checks[-1]["error"] = notes[0]
@@ -166,10 +168,13 @@ def _export(
     """`kept` holds the digests of content that is safe elsewhere: in a backup, or in a source."""
     hosts, advice = change.lock.hosts, f"To go on and keep a backup, run: {change.project.command('export --force')}"
     result = ExportResult(ok=True, agents=hosts, written=[], removed=[], conflicts=[], backups=[], warnings=[])
+    reader = CopyReader(
+        (path for name, path in originals.items() if names is None or name in names), change.project.root
+    )
     for folder in dict.fromkeys(map(change.project.skills_folder, hosts)):
         before = read_manifest(folder)
         manifest = {name: digest for name, digest in before.items() if os.path.lexists(folder / name)}
-        for path, status, present, wanted, notes in _copies(folder, originals, before, names):
+        for path, status, present, wanted, notes in _copies(folder, originals, before, names, reader):
             digests = digests_of(wanted or {})
             if status == "unreadable":
                 result["conflicts"] += notes
@@ -198,7 +203,11 @@ def _export(
 
 
 def _copies(
-    folder: Path, originals: dict[str, Path], manifest: dict[str, str], names: Collection[str] | None
+    folder: Path,
+    originals: dict[str, Path],
+    manifest: dict[str, str],
+    names: Collection[str] | None,
+    reader: CopyReader,
 ) -> Iterator[_Copy]:
     for name in sorted(name for name in {*originals, *manifest} if names is None or name in names):
         path, original = folder / name, originals.get(name)
@@ -209,7 +218,7 @@ def _copies(
         ):
             continue  # the host reads the original itself
         try:
-            wanted, warnings = _exported_files(original) if original else (None, [])
+            wanted, warnings = reader.read(original) if original else (None, [])
         except CatalogError as error:
             yield _Copy(path, "unreadable", {}, None, [str(error)])
             continue
@@ -222,13 +231,6 @@ def _copies(
         else:
             status = "orphaned" if wanted is None else "stale" if present else "missing"
         yield _Copy(path, status, present, wanted, warnings)
-
-
-def _exported_files(original: Path) -> tuple[Files, list[str]]:
-    """The ignore rules that keep a file of secrets out of git may not cover its copy, so it gets none."""
-    files, warnings = read_folder(original)
-    warnings += [f"skipped {original / path}: it may hold secrets" for path in files if is_secret(path)]
-    return {path: file for path, file in files.items() if not is_secret(path)}, warnings
 
 
 def _has_wrong_modes(copy: Path, files: Files) -> bool:

@@ -4,13 +4,15 @@ import hashlib
 import os
 import re
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from pathlib import Path
+from functools import partial
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from skillsearch._util.files import is_draft
+from skillsearch.catalog.git.ignored import find_ignored
 from skillsearch.catalog.git.objects import TooLargeError
 from skillsearch.catalog.validation import WINDOWS_DEVICE
 from skillsearch.errors import CatalogError, SkillFileError
@@ -84,22 +86,49 @@ def compare(before: Digests, after: Digests) -> Differences:
     return Differences(changed, sorted(before.keys() - after.keys()), sorted(after.keys() - before.keys()))
 
 
-def read_folder(folder: Path) -> tuple[Files, list[str]]:
-    """A local skill's files, and warnings. A link is read only if it leads to a file in the same folder."""
+def read_folder(folder: Path, left_out: Collection[str] = ()) -> tuple[Files, list[str]]:
+    """A local skill's files, and warnings. A link is read only if it leads to one of those files."""
     files: Files = {}
     warnings, size = [], 0
     for name, path, reach in _walk(folder):
-        if ".git" in name.split("/"):
+        if _is_gits(name) or name in left_out:
             continue
         if not path.is_file() or (path.is_symlink() and not path.resolve().is_relative_to(folder.resolve())):
             warnings.append(f"skipped {path}: it is neither a file nor a link to one in the skill's folder")
             continue
+        if path.is_symlink():
+            target = path.resolve().relative_to(folder.resolve()).as_posix()
+            if _is_gits(target) or target in left_out:
+                warnings.append(f"skipped {path}: it links to a file that stays behind")
+                continue
         status = path.stat()
         if (size := size + status.st_size) > MAX_LOCAL_BYTES or len(files) >= MAX_LOCAL_FILES:
             raise too_large(str(folder))
         mode = EXECUTABLE if status.st_mode & stat.S_IXUSR else PLAIN
-        files[name] = File(path.read_bytes(), mode & reach & _readers(status.st_mode))
+        files[name] = File(path.read_bytes(), mode & reach & status.st_mode)
     return files, warnings
+
+
+def file_names(folder: Path) -> list[str]:
+    return [name for name, _, _ in _walk(folder) if not _is_gits(name)]
+
+
+class CopyReader:
+    """Reads local skills for copying. The rules that keep a file out of git may not cover its copy, so it gets none."""
+
+    def __init__(self, folders: Iterable[Path], root: Path) -> None:
+        self._names = {folder: file_names(folder) for folder in folders}
+        self._ignored = find_ignored(self._names, root)
+
+    def read(self, folder: Path) -> tuple[Files, list[str]]:
+        """The files of one of the folders, and warnings."""
+        ignored = self._ignored[folder]
+        others = [name for name in self._names[folder] if name not in ignored]
+        secrets = list(filter(is_secret, others))
+        files, warnings = read_folder(folder, ignored.union(secrets))
+        warnings += [f"skipped {folder / name}: git ignores it" for name in _outermost(ignored, others)]
+        warnings += [f"skipped {folder / name}: it may hold secrets" for name in secrets]
+        return files, warnings
 
 
 def own_name(folder: Path) -> str | None:
@@ -120,8 +149,9 @@ def write_folder(folder: Path, files: Files) -> None:
         path = folder / name
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.touch(file.mode, exist_ok=False)  # two names may differ only in case
-            path.write_bytes(file.data)
+            # Exclusive, since two names may differ only in case.
+            with open(path, "xb", opener=partial(os.open, mode=file.mode)) as stream:
+                stream.write(file.data)
         except OSError as error:
             raise CatalogError(f"cannot write the skill's file {name!r}: {error.strerror}") from error
 
@@ -134,6 +164,17 @@ def _walk(folder: Path, prefix: str = "", reach: int = 0o777) -> Iterator[tuple[
             yield from _walk(path, f"{prefix}{path.name}/", reach)
         elif not _is_generated(prefix + path.name):
             yield prefix + path.name, path, reach
+
+
+def _outermost(names: Iterable[str], others: Iterable[str]) -> list[PurePosixPath]:
+    """These files, with a folder in place of its content if it holds none of the others."""
+    shared = {folder for name in others for folder in PurePosixPath(name).parents}
+    chains = ([*reversed(path.parents), path] for path in map(PurePosixPath, names))
+    return sorted({next(path for path in chain if path not in shared) for chain in chains})
+
+
+def _is_gits(path: str) -> bool:
+    return ".git" in path.split("/")
 
 
 def _is_generated(path: str) -> bool:

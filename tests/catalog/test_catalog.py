@@ -59,6 +59,9 @@ class Team(RuleBasedStateMachine):
         files = [*files_in(self.root).values(), *files_in(state_folder() / "backups").values()]
         return {line for data in files for line in data.decode().splitlines() if line.startswith("Mine ")}
 
+    def modes(self):
+        return {path: path.stat().st_mode for path in self.root.glob(".claude/skills/*/*.md")}
+
     @initialize(name=NAMES, file=FILES)
     def begin_with_an_exported_edit(self, name, file):
         self.edit(".claude", name, file)
@@ -71,6 +74,11 @@ class Team(RuleBasedStateMachine):
         append(path, f"Mine {next(self.numbers)}\n")
         self.lines = self.lines_on_disk()
 
+    @rule(name=NAMES, file=FILES, mode=st.sampled_from([0o600, 0o644, 0o750]))
+    def change_mode(self, name, file, mode):
+        with suppress(FileNotFoundError):
+            (self.root / ".claude/skills" / name / file).chmod(mode)
+
     @rule(host=HOSTS, name=NAMES, file=st.none() | FILES)
     def delete(self, host, name, file):
         folder = self.root / host / "skills" / name
@@ -80,7 +88,9 @@ class Team(RuleBasedStateMachine):
     @rule(name=NAMES, file=st.sampled_from(["SKILL.md", "notes.md"]))
     def publish_and_update(self, name, file):
         self.upstream.commit({f"{name}/{file}": skill_text(name, f"Version {next(self.numbers)}.")})
+        before = self.modes()
         self.operate("update all", name, force=False)
+        assert all(before.get(path, mode) == mode for path, mode in self.modes().items())
 
     @rule(name=NAMES, age=st.integers(0, 3), keep=st.booleans())
     def pull_a_colleagues_lock(self, name, age, keep):

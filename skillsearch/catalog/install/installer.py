@@ -14,7 +14,7 @@ from skillsearch.catalog.export import read_manifest, sync_exports
 from skillsearch.catalog.git.run import GitError
 from skillsearch.catalog.git.text import unified_diff
 from skillsearch.catalog.install.local import dropped_from_lock, find_locked, is_as_locked, local_work, name_some
-from skillsearch.catalog.install.merging import Merge, plan_merge
+from skillsearch.catalog.install.merging import Merge, differing_in_mode, merge_modes, plan_merge
 from skillsearch.catalog.install.package import Package, PackageReader
 from skillsearch.catalog.install.provenance import FORKED, PULLED, Provenance, is_unedited, read_provenance
 from skillsearch.catalog.install.resolve import ResolvedSkill, Resolver
@@ -23,8 +23,8 @@ from skillsearch.catalog.policy import PERSON, Policy
 from skillsearch.catalog.results import BatchResult, ChangeStatus, SkillChange
 from skillsearch.catalog.skill_files import (
     PROVENANCE,
+    CopyReader,
     Digests,
-    File,
     Files,
     compare,
     digests_of,
@@ -130,7 +130,11 @@ class Installer:
                     name, (files, origin, warnings) = skill.name, self._read_and_add(change, skill)
                 else:
                     name = find_locked(self._project, change.lock, text)
-                    origin, (files, warnings) = change.lock.skills[name], read_folder(self._folder(name))
+                    origin = change.lock.skills[name]
+                    folder = self._folder(name)
+                    is_copy = new_name not in (None, name)
+                    read = CopyReader([folder], self._project.root).read if is_copy else read_folder
+                    files, warnings = read(folder)
                 result = self._result(new_name or name, "forked", origin, warnings, files)
                 if not skill or self._review(result, result["facts"], skill.id):
                     self._write_fork(
@@ -199,14 +203,15 @@ class Installer:
         # The locked commit can outlive its branch and its folder, so only a timeout or a refusal ends it here.
         if isinstance(error := synced.get(locked.source), CatalogError) and not isinstance(error, GitError):
             raise error
-        package = self._packages.read_locked(
-            self._mirror(change.lock, locked), locked.commit, locked.path, locked.sha256
-        )
+        mirror = self._mirror(change.lock, locked)
+        package = self._packages.read_locked(mirror, locked.commit, locked.path, locked.sha256)
         if package.entry.sha256 != locked.sha256:
             update = self._project.command("update")
             if locked.source == BUILT_IN:
                 raise CatalogError(f"the lock pins a version that this skillsearch lacks; upgrade it, or run: {update}")
             raise CatalogError(f"its files do not have the SHA-256 in the lock; to take them, run: {update}")
+        read_base = cache(lambda: self._base_files(mirror, read_provenance(folder) or locked))
+        package = self._with_local_modes(package, folder, digests, read_base)
         result = self._result(name, "restored", package.entry, package.warnings, package.files)
         self._replace(change, result, package, digests)
         return result
@@ -236,14 +241,15 @@ class Installer:
         digests, note = digests_on_disk(folder), read_provenance(folder)
         # After a colleague's update, the folder can hold another version than the lock file.
         is_behind = note is not None and note.sha256 != locked.sha256
-        needs_reset = self._force if digests != locked.files else _lacks_executable_bit(folder, package)
+        base = note if note and (is_behind or note.commit != locked.commit) else locked
+        read_base = cache(lambda: self._base_files(mirror, base))
+        package = self._with_local_modes(package, folder, digests, read_base)
+        needs_reset = (self._force and digests != locked.files) or differing_in_mode(folder, digests, package.files)
         if package.entry.sha256 == locked.sha256 and digests and not (is_behind or needs_reset):
             return self._result(name, "unchanged", locked)
         old = read_folder(folder)[0] if folder.is_dir() and "." not in digests else {}
         new, merge = package.files, None
         if old and not self._force and local_work(folder, digests, locked):
-            base = note if note and is_behind else locked
-            read_base = cache(lambda: self._base_files(mirror, base))
             merge = plan_merge(folder, digests, digests_of(read_base()) if is_behind else locked.files, read_base, new)
             if not merge.conflicts:
                 new = {path: file for path, file in old.items() if path not in merge.removed} | merge.written
@@ -272,6 +278,13 @@ class Installer:
                 f"{locked.source} no longer has a skill at {locked.path!r}. {hint or 'It stays installed'}"
             )
         return self._packages.read(mirror, listing.commit, locked.path)
+
+    def _with_local_modes(
+        self, package: Package, folder: Path, digests: Digests, read_base: Callable[[], Files]
+    ) -> Package:
+        if self._force:
+            return package
+        return package._replace(files=merge_modes(folder, digests, read_base, package.files))
 
     def _base_files(self, mirror: Mirror | None, base: Locked | Provenance) -> Files:
         """The version that was edited; nothing if it cannot be had, so that every overlap is a conflict."""
@@ -336,7 +349,8 @@ class Installer:
         else:
             skill_file = next(filter(is_skill_file, files), None)
             if skill_file and renamed:
-                files = files | {skill_file: File(edit_skill(files[skill_file].data, {"name": name}))}
+                data = edit_skill(files[skill_file].data, {"name": name})
+                files = files | {skill_file: files[skill_file]._replace(data=data)}
             change.put(folder, files, {})
             self._written.append((result, files))
         change.lock.skills[name] = replace(origin, fork=True, files={})
@@ -510,12 +524,6 @@ def _facts(files: Files) -> list[Fact]:
 
 def _contents(files: Files) -> dict[str, bytes]:
     return {path: file.data for path, file in files.items()}
-
-
-def _lacks_executable_bit(folder: Path, package: Package) -> bool:
-    """Digests leave the bit out, since Windows does not have it."""
-    scripts = [folder / path for path, file in package.files.items() if file.mode & 0o100]
-    return any(script.is_file() and not os.access(script, os.X_OK) for script in scripts)
 
 
 def _refuse(result: SkillChange, reason: str) -> SkillChange:

@@ -78,7 +78,7 @@ class PackageReader:
             self._ignored[repository] = listing.ignored if (listing := mirror.listing()) else []
         collector, prefix = _Collector(tree, path), join(path, "")
         ignored = [name.removeprefix(prefix) for name in self._ignored[repository] if name.startswith(prefix)]
-        warnings = [f"skipped {name}: the source's .gitignore names it, or it may hold secrets" for name in ignored]
+        warnings = [f"skipped {name}: git ignores it in the source, or it may hold secrets" for name in ignored]
         note = Provenance(heading, mirror.source.url, commit, path)
         return _package(collector.files, mirror.source.name, note, collector.warnings + warnings)
 

@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from skillsearch._util.files import evict_unused, file_lock, remove_tree, write_atomically
+from skillsearch.catalog.git.ignored import find_ignored
 from skillsearch.catalog.git.objects import Objects, Tree
 from skillsearch.catalog.git.run import REMOTE, GitError, fetch_environment, neutral_environment, run_git
 from skillsearch.catalog.lockfile import read_lock
@@ -17,6 +18,7 @@ from skillsearch.catalog.skill_files import SAMPLE_FILES, SECRET_FILES
 from skillsearch.catalog.sources.listing import Listing, SourceSkill, list_skills
 from skillsearch.catalog.sources.spec import Source
 from skillsearch.errors import CatalogError, InputError
+from skillsearch.loading.io import is_skill_file
 from skillsearch.skill import Skill
 from skillsearch.state.learnings import now
 from skillsearch.state.trust import TrustRecord
@@ -134,6 +136,9 @@ class Mirror:
         (self.repository / "index").unlink(missing_ok=True)  # or a file would stay in it once it is ignored
         git, environment = ("-C", folder, "--work-tree=."), neutral_environment() | _FIXED_AUTHOR
         self._git(*git, "add", "--all", env=environment)
+        added = self._git(*git, "ls-files", "-z", env=environment).split("\0")[:-1]
+        unwanted = "".join(f"{path}\0" for path in _ignored_from_above(folder, added, self._project.root))
+        self._git(*git, "update-index", "--force-remove", "-z", "--stdin", env=environment, stdin=unwanted)
         ignored = self._git(*git, "ls-files", "-z", "--others", "--directory", "--no-empty-directory", env=environment)
         commit = self._git("commit-tree", "-m", "Files", self._git("write-tree"), env=environment)
         return commit, ignored.split("\0")[:-1]
@@ -203,6 +208,18 @@ def delete_other_mirrors(project: Project, keep: Collection[Path]) -> None:
     for repository in project.mirrors.glob("*/"):
         if repository not in keep:
             _delete(repository)
+
+
+def _ignored_from_above(folder: Path, paths: list[str], root: Path) -> list[str]:
+    """The skills' files that the repository around a plain folder ignores. Its rules may not cover their copies."""
+    folder = folder.resolve()
+    files = [folder / path for path in paths]
+    skills: dict[Path, list[str]] = {file.parent: [] for file in files if is_skill_file(file.name)}
+    for file in files:
+        for skill in filter(skills.__contains__, file.parents):
+            skills[skill].append(file.relative_to(skill).as_posix())
+    ignored = find_ignored(skills, root, personal=False)
+    return [(skill / name).relative_to(folder).as_posix() for skill, names in ignored.items() for name in names]
 
 
 def _delete(repository: Path) -> None:

@@ -62,3 +62,56 @@ def test_a_merged_file_stays_private(catalog, upstream, skills):
     (skills / "pdf/notes.md").chmod(0o600)
     upstream.commit({"skills/pdf/notes.md": "Zero.\nOne.\nTwo.\n"})
     assert catalog.update()["ok"] and not (skills / "pdf/notes.md").stat().st_mode & 0o077
+
+
+def mode_of(path):
+    return path.stat().st_mode & 0o777
+
+
+@pytest.mark.parametrize(
+    ("base", "mine", "theirs", "expected"),
+    [
+        (0o644, 0o750, 0o644, 0o750),
+        (0o755, 0o640, 0o755, 0o640),
+        (0o644, 0o600, 0o755, 0o700),
+        (0o755, 0o755, 0o644, 0o644),
+        (0o644, 0o555, 0o755, 0o555),
+    ],
+)
+@pytest.mark.parametrize("edited", [(), ("mine",), ("theirs",), ("mine", "theirs")])
+def test_modes_are_merged_whoever_edits_the_text(catalog, upstream, skills, base, mine, theirs, expected, edited):
+    source, local = upstream.path / "skills/pdf/notes.md", skills / "pdf/notes.md"
+    source.chmod(base)
+    upstream.commit()
+    catalog.sync_sources()
+    catalog.install("pdf")
+    if "mine" in edited:
+        append(local, "Mine.\n")
+    local.chmod(mine)
+    source.chmod(theirs)
+    upstream.commit({"skills/pdf/notes.md": "Theirs.\nOne.\nTwo.\n"} if "theirs" in edited else {})
+    assert catalog.update()["ok"] and mode_of(local) == expected
+    assert all(side.title() in local.read_text() for side in edited)
+    assert catalog.update()["skills"][0]["status"] == "unchanged"
+
+
+def test_a_mode_outlives_a_colleagues_update(catalog, upstream, skills, tmp_path):
+    catalog.install("pdf")
+    shutil.copytree(skills, tmp_path / "mine")
+    upstream.skill("pdf", "Newer.")
+    catalog.update()
+    shutil.copytree(tmp_path / "mine", skills, dirs_exist_ok=True)
+    (skills / "pdf/notes.md").chmod(0o700)
+    assert catalog.pull_missing()["skills"][0]["status"] == "restored" and mode_of(skills / "pdf/notes.md") == 0o700
+
+
+@pytest.mark.parametrize("fixed", [0o644, 0o755])
+def test_updates_settle_where_files_have_one_fixed_mode(catalog, upstream, skills, fixed):
+    catalog.install("pdf")
+    (upstream.path / "skills/pdf/notes.md").chmod(0o755)
+    upstream.commit()
+    for _ in range(2):
+        for path in (skills / "pdf").iterdir():
+            path.chmod(fixed)
+        status = catalog.update()["skills"][0]["status"]
+    assert status == "unchanged" and catalog.verify()["ok"]

@@ -1,0 +1,150 @@
+"""Which of a skill's files git ignores, apart from those that it ignores only because it ignores the whole skill.
+
+Git names one rule for a path, and looks neither into an ignored folder nor through a link. So each skill's rule files
+are copied to a scratch repository, where the rules that ignore its SKILL.md can be taken out. One git process then
+answers for all skills.
+"""
+
+import codecs
+import os
+import posixpath
+import tempfile
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
+from functools import cache
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from skillsearch.catalog.git.run import GitError, call_git, neutral_environment, run_git
+from skillsearch.errors import CatalogError
+from skillsearch.loading.io import is_skill_file
+
+RULE_FILE = ".gitignore"
+MAX_WHOLE_SKILL_RULES = 20  # for one skill; each costs a git process
+
+
+class _View(NamedTuple):
+    """A skill as one repository sees it. A link, or a repository in a repository, has several views."""
+
+    skill: Path
+    top: Path
+    paths: dict[str, str]  # from `top`, by the file's name in the skill
+
+
+class _Rule(NamedTuple):
+    file: str
+    line: int
+
+
+def find_ignored(skills: Mapping[Path, Collection[str]], root: Path, *, personal: bool = True) -> dict[Path, set[str]]:
+    """The files that git ignores in each skill. A tracked file is never ignored.
+
+    Args:
+        skills: The names of the files in each skill's folder.
+        root: Stands in for the top of a repository, for the skills in it that have none.
+        personal: Whether the user's global rules count.
+
+    Raises:
+        CatalogError: There are rules, and git cannot be asked.
+    """
+    views = [view for skill, names in skills.items() for view in _views(skill, names, root)]
+    tracked = cache(_tracked)
+    ignored: dict[Path, set[str]] = {skill: set() for skill in skills}
+    top_rules = {top: _top_rules(top, personal) for top in {view.top for view in views}}
+    with tempfile.TemporaryDirectory() as scratch:
+        for number, view in enumerate(views):
+            _copy_rules(view, top_rules[view.top], Path(scratch, str(number)))
+        if any(Path(scratch).iterdir()):  # with no rules, git need not be installed
+            for view, names in zip(views, _ask(Path(scratch), views, tracked), strict=True):
+                ignored[view.skill].update(names)
+    for view in views:
+        ignored[view.skill] = {name for name in ignored[view.skill] if view.paths.get(name) not in tracked(view.top)}
+    return ignored
+
+
+def _views(skill: Path, names: Collection[str], root: Path) -> Iterator[_View]:
+    real = skill.resolve()
+    inner = [real / folder for folder in _folders(names) if _is_repository(real / folder)]
+    places = {(_top_above(place, root), place) for place in (skill, real)}
+    for top, place in places:
+        prefix = place.relative_to(top)
+        yield _View(skill, top, {name: (prefix / name).as_posix() for name in names})
+    for top in inner:
+        inside = [name for name in names if (real / name).is_relative_to(top)]
+        yield _View(skill, top, {name: (real / name).relative_to(top).as_posix() for name in inside})
+
+
+def _top_above(folder: Path, root: Path) -> Path:
+    return next(filter(_is_repository, folder.parents), root if root in folder.parents else folder)
+
+
+def _is_repository(folder: Path) -> bool:
+    return os.path.isfile(folder / ".git") or os.path.isfile(folder / ".git/HEAD")  # noqa: PTH113
+
+
+def _folders(paths: Collection[str]) -> set[PurePosixPath]:
+    """Every folder above these files, "." included."""
+    nearest = set(map(PurePosixPath, set(map(posixpath.dirname, paths))))
+    return nearest.union(*(folder.parents for folder in nearest))
+
+
+def _top_rules(top: Path, personal: bool) -> bytes:
+    """The rules that count from the top, beside its own rule file. Later ones win."""
+    global_file = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
+    exclude = top / ".git/info/exclude"
+    if personal:
+        with suppress(CatalogError):  # git fails when there is no such setting
+            global_file = top / run_git("-C", top, "config", "--type=path", "--get", "core.excludesFile")
+    if (top / ".git").is_file():  # a worktree or a submodule
+        with suppress(GitError):
+            exclude = top / run_git("-C", top, "rev-parse", "--git-path", "info/exclude")
+    return b"".join(map(_read_rules, [global_file, exclude] if personal else [exclude]))
+
+
+def _read_rules(path: Path) -> bytes:
+    return path.read_bytes().removeprefix(codecs.BOM_UTF8) + b"\n" if os.path.isfile(path) else b""  # noqa: PTH113
+
+
+def _copy_rules(view: _View, top_rules: bytes, copy: Path) -> None:
+    for folder in _folders(view.paths.values()):
+        rules = (b"" if folder.parts else top_rules) + _read_rules(view.top / folder / RULE_FILE)
+        if any(line and not line.startswith(b"#") for line in rules.splitlines()):
+            (copy / folder).mkdir(parents=True, exist_ok=True)
+            (copy / folder / RULE_FILE).write_bytes(rules)
+
+
+def _ask(scratch: Path, views: list[_View], tracked: Callable[[Path], set[str]]) -> list[list[str]]:
+    """The names that the rules match in each view, once no rule ignores a whole skill."""
+    run_git("init", "--quiet", "--template=", scratch, env=neutral_environment())
+    asked = [{name: f"{number}/{path}" for name, path in view.paths.items()} for number, view in enumerate(views)]
+    for _ in range(MAX_WHOLE_SKILL_RULES):
+        rules = _matching_rules(scratch, [path for paths in asked for path in paths.values()])
+        matched = [[name for name, path in paths.items() if path in rules] for paths in asked]
+        whole = [
+            rules[paths[name]]
+            for view, paths, names in zip(views, asked, matched, strict=True)
+            for name in filter(is_skill_file, names)
+            if view.paths[name] not in tracked(view.top)
+        ]
+        if not whole:
+            return matched
+        for rule in whole:
+            lines = (scratch / rule.file).read_bytes().split(b"\n")
+            lines[rule.line - 1] = b""
+            (scratch / rule.file).write_bytes(b"\n".join(lines))
+    raise CatalogError(f"{MAX_WHOLE_SKILL_RULES} or more of git's rules ignore one whole skill; keep one of them")
+
+
+def _matching_rules(repository: Path, paths: list[str]) -> dict[str, _Rule]:
+    """The rule that ignores each path, if any does."""
+    command = ("-C", repository, "check-ignore", "--no-index", "--verbose", "-z", "--stdin")
+    status, output, errors = call_git(*command, env=neutral_environment(), stdin=os.fsencode("\0".join(paths)))
+    if status not in (0, 1):  # 1: nothing is ignored
+        raise GitError(f"cannot tell which files git ignores: {errors.decode(errors='replace').strip()}")
+    fields = os.fsdecode(output).split("\0")[:-1]
+    records = (fields[start : start + 4] for start in range(0, len(fields), 4))
+    return {path: _Rule(file, int(line)) for file, line, pattern, path in records if not pattern.startswith("!")}
+
+
+def _tracked(top: Path) -> set[str]:
+    return set(run_git("-C", top, "ls-files", "-z").split("\0")) if _is_repository(top) else set()
