@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 
 from benchmarks.data import read_rows
-from skillsearch.index.documents import without_exclusions
+from skillsearch.index.documents import split_exclusions
 from skillsearch.ranking import analyzer
 
 KINDS = ("everyday", "working", "report", "example")  # the English requests that read as a person's
@@ -47,7 +47,7 @@ def main():
     parser.add_argument("--data", type=Path, required=True)
     data = parser.parse_args().data
     skills = read_rows(data / "skills.jsonl.gz")
-    heads = {skill["id"]: terms(f"{skill['name']} {without_exclusions(skill['head'])}") for skill in skills}
+    heads = {skill["id"]: terms(f"{skill['name']} {split_exclusions(skill['head']).purpose}") for skill in skills}
     df, asked, matched = Counter(term for head in heads.values() for term in head), Counter(), Counter()
     for request in read_rows(data / "requests.jsonl.gz"):
         if request["kind"] in KINDS:

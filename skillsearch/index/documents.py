@@ -1,11 +1,12 @@
-"""The texts that stand for a skill in the encoder and in the inverted index, without what the skill rules out."""
+"""The texts that stand for a skill in the encoder and in the inverted index."""
 
 import re
 from functools import lru_cache
 from hashlib import blake2b
 from itertools import pairwise
+from typing import NamedTuple
 
-from skillsearch.ranking.analyzer import encode
+from skillsearch.ranking.analyzer import encode, split_words, word_terms
 from skillsearch.skill import Skill
 
 MAX_DOCUMENT_CHARS = 1200
@@ -17,40 +18,51 @@ _SENTENCE_END = (
     r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.)\s+|(?<=。)\s*|\n(?! {0,8}[-*•a-z])|[;；]\s*(?=(?i:use (?:for|when)))"
 )
 _EXCLUSION = r"""(?isx)
-    (?: (?:^|[,;:(—–；，]|\s-|\bbut|\band|\balso)\s*\**
-        (?: (?:do\ not|don['’]t|never)\ (?:use|trigger|invoke|activate|load|apply)\b
+    (?: (?:^|[,;:(—–；，]|\s-|\bbut)\s*\**
+        (?: (?:do\ not|don['’]t|never)\ (?:use|trigger|invoke|activate|load|apply)
+            (?:\ it|\ this\ skill|\ this)?\ (?:for|when|if|on|to)\b
           | (?:this\ skill\ |this\ |it\ )?(?:is\ )?(?:not|never)[ ]
             (?:\w+ed\ |meant\ |suitable\ |to\ be\ used\ )?(?:for|when|if)\b
-          | (?:this\ skill\ |this\ |it\ )?(?:does\ not|doesn['’]t|should\ not\ be)\ (?:cover|handle|apply|trigger|used)
+          | (?:this\ skill\ |this\ |it\ )?(?:does\ not|doesn['’]t|should\ not\ be)\ (?:cover|handle|used)
           | (?:skip|avoid)\ (?:it\ |this\ skill\ |this\ )?(?:for|when|if)\b
           | when\ not\ to\ use | out\ of\ scope | exclu(?:des|sions?:)
           | nicht\ (?:für|verwenden) | no\ us(?:ar|es) | ne\ pas\ utiliser | 不适用 | 不适合 | (?:不要?|请勿)用于 )
-      | \b(?-i:NOT\ (?:for|FOR)|D[Oo]\ NOT\ (?:use|USE))\b
-      | ^(?:for|if)\b.{1,200}?,\W{0,4}(?:see\b|use\ (?!this|it\b)(?:\S+\ ){0,4}?(?:instead(?!\ of)|skill\b))
-      | ^(?:this\ skill\ |it\ )?does\ not\b
+      | \b(?-i:NOT\ (?:for|FOR)|D[Oo]\ NOT\ (?:use|USE)\ (?:for|FOR|when|WHEN))\b
+      | ^for\b.{1,200}?,\W{0,4}(?:see\b|use\ (?!this|it\b)(?:\S+\ ){0,4}?(?:instead(?!\ of)|skill\b))
       | ^use\ (?!this|it\b|when|for)(?:\S+\ ){1,3}instead(?!\ of)
     ).*"""
-_EXCLUDED_SECTION = (
-    rb"\n#+ +(?i:(?:when (?:not to|to not) use|do not use|don't use|not for|out of scope)\b).*(?:\n(?!#).*)*"
-)
+
+
+class Description(NamedTuple):
+    """A description in two parts. Clauses such as "Not for X" or "For X, see Y" would attract requests for X."""
+
+    purpose: str
+    exclusions: str
 
 
 @lru_cache(1024)  # a batch of skills asks for each description three times
-def without_exclusions(description: str) -> str:
-    """`description` without clauses such as "Not for X" or "For X, see Y", which would attract requests for X."""
+def split_exclusions(description: str) -> Description:
+    """Tell what a skill is for from what it rules out. Until it has said what it is for, it rules nothing out."""
     lowered = description.lower()
     if not any(word in lowered for word in _MAY_EXCLUDE):
-        return description
-    sentences = re.split(_SENTENCE_END, description)
-    kept = [re.sub(_EXCLUSION, "", sentence) for sentence in sentences]
-    return description if kept == sentences else " ".join(filter(None, kept))
+        return Description(description, "")
+    purpose: list[str] = []
+    exclusions = []
+    for sentence in re.split(_SENTENCE_END, description):
+        found = re.search(_EXCLUSION, sentence)
+        if found and (purpose or found.start()):
+            exclusions.append(found[0])
+            sentence = sentence[: found.start()]
+        if sentence:
+            purpose.append(sentence)
+    return Description(" ".join(purpose) if exclusions else description, " ".join(exclusions))
 
 
 def document_text(skill: Skill) -> str:
     """The text to embed. What the skill is for comes first; the body fills what is left of the encoder's budget."""
     head = [
-        f"{skill.name.replace('-', ' ').strip()}: {without_exclusions(skill.description)}",
-        without_exclusions(skill.when_to_use),
+        f"{skill.name.replace('-', ' ').strip()}: {split_exclusions(skill.description).purpose}",
+        split_exclusions(skill.when_to_use).purpose,
         ", ".join(skill.keywords),
     ]
     text = "\n".join(filter(None, [*head, skill.body[:MAX_DOCUMENT_CHARS].strip()]))
@@ -59,7 +71,7 @@ def document_text(skill: Skill) -> str:
 
 def description_length(skill: Skill) -> int:
     """How much the skill says about what it is for, in characters."""
-    return min(len(without_exclusions(skill.description)), MAX_COUNTED_CHARS)
+    return min(len(split_exclusions(skill.description).purpose), MAX_COUNTED_CHARS)
 
 
 def vector_key(text: str) -> str:
@@ -68,8 +80,13 @@ def vector_key(text: str) -> str:
 
 
 def searchable_parts(skill: Skill, body: bytes, bounds: list[int]) -> list[bytes]:
-    """The texts to index: name, description and keywords, then the body's passages between `bounds`."""
-    description = f"{without_exclusions(skill.description)}\n{without_exclusions(skill.when_to_use)}"
-    body = re.sub(_EXCLUDED_SECTION, lambda section: b" " * len(section[0]), body)
-    head = (skill.name, description, "\n".join(skill.keywords))
-    return [*map(encode, head), *(body[start:end] for start, end in pairwise(bounds))]
+    """The texts to index: name, description and keywords, then the body's passages between `bounds`.
+
+    What the description rules out comes last, as a bare list of words, which is the weakest evidence of a match.
+    """
+    description = split_exclusions(skill.description)
+    when_to_use = split_exclusions(skill.when_to_use)
+    head = (skill.name, f"{description.purpose}\n{when_to_use.purpose}", "\n".join(skill.keywords))
+    passages = [body[start:end] for start, end in pairwise(bounds)]
+    excluded = split_words(encode(f"{description.exclusions} {when_to_use.exclusions}"))
+    return [*map(encode, head), *passages, b" ".join(filter(word_terms, excluded))]

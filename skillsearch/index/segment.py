@@ -8,7 +8,7 @@ from skillsearch._util.arrays import ArrayFile
 from skillsearch.ranking.passages import MAX_PASSAGES
 from skillsearch.skill import Skill
 
-FORMAT_VERSION = 10  # raise it when the parser, the analyzer, the field weights or the arrays change
+FORMAT_VERSION = 11  # raise it when the parser, the analyzer, the field weights or the arrays change
 
 # A fixed column has one value for each skill. A ragged one has many, and NAME_offsets says where each skill's begin.
 FIXED_COLUMNS = ("name_ids", "name_terms", "description_lengths", "restricted", "fork", "vector_keys", "passage_bounds")

@@ -1,14 +1,10 @@
 """The decision to offer skills that nobody searched for: silence, unless one probably fits or is asked for by name."""
 
-import re
-
 from skillsearch.ranking.names import rows_named_by, rows_named_in
 from skillsearch.ranking.ranker import PROBABLE, Candidates, Match, Ranker, top_scores
-from skillsearch.ranking.request import Request, as_request, read_request
-from skillsearch.ranking.stopwords import ENGLISH
+from skillsearch.ranking.request import Request, read_request
 
 TASK_POWER = 3  # each task is one more chance of a false offer, so its probability is raised to this power
-SURE_WITHOUT_NAME = 0.8  # the probability that meaning alone must give a skill whose name may be an ordinary word
 RUNNER_UP_SHARE, RUNNER_UP_PROBABILITY = 0.25, 0.05  # of the best one's score, and by itself
 
 
@@ -24,8 +20,6 @@ def offer(query: str, request: Request | None, ranker: Ranker, min_score: float 
     names = dict.fromkeys(rows_named_in(request.typed, lexicon, visible), "name")
     names |= rows_named_by(query, lexicon, visible, typos=False)
     found = ranker.assess(request, names)
-    if not names and min_score is None:
-        found = _unless_ordinary_word(found, request, ranker)
     scores = top_scores(found, names, top_k, min_score or 0) if found else {}
     if found and min_score is None:
         scores = {row: score for row, score in scores.items() if row in names or _earns_place(found, row, bool(names))}
@@ -36,7 +30,7 @@ def offer(query: str, request: Request | None, ranker: Ranker, min_score: float 
     chosen = {match.row: match for match in matches[:leading]}
     ceiling = min([match.score for match in chosen.values()], default=1.0)
     for task in filter(None, map(read_request, request.tasks)):
-        own = _unless_ordinary_word(ranker.for_part(task, chosen), task, ranker) if len(chosen) < top_k else None
+        own = ranker.for_part(task, chosen) if len(chosen) < top_k else None
         if own and (score := min(own.probability**TASK_POWER, ceiling)) >= floor:
             chosen.setdefault(own.best, *own.matches({own.best: score}, {}, explain))
     for match in matches[leading:]:
@@ -51,15 +45,3 @@ def _earns_place(found: Candidates, row: int, beside_a_name: bool) -> bool:
         return found.probability >= PROBABLE
     is_close = found.scores()[row] >= RUNNER_UP_SHARE * found.probability
     return is_close and not beside_a_name and found.probability_alone(row) >= RUNNER_UP_PROBABILITY
-
-
-def _unless_ordinary_word(found: Candidates | None, request: Request, ranker: Ranker) -> Candidates | None:
-    """Rank again without the best skill's name, if that only describes another word: "fit a linear regression"."""
-    name = ranker.lexicon.name(found.best) if found else ""
-    used = re.search(rf"(?<= ){name} (?=([a-z]+))", request.text) if name.isalpha() and name in request.text else None
-    if not found or not used or used[1] in ENGLISH:
-        return found
-    without = ranker.candidates(as_request(request.text.replace(used[0], "")), [found.best])
-    if not without or without.best != found.best:
-        return without
-    return found if without.evidence["matched_in_head"] or without.probability >= SURE_WITHOUT_NAME else None

@@ -1,4 +1,4 @@
-"""Separates what a person typed from what was pasted into the message or wrapped around it.
+"""Separates what a person typed from what was pasted into the message.
 
 A line is judged by its shape, not by its format, so that code, logs, diffs and stack traces of any origin are found.
 """
@@ -16,11 +16,7 @@ PASTED_SHARE = 0.4  # of a paragraph's lines: from there on, its other lines are
 SENTENCE_WORDS = 4
 
 # Patterns for rare inputs are left to `re` to compile on first use, which keeps the import quick.
-_TAG = r"<(/?)([A-Za-z][\w:-]{0,40})(?: [^<>\n]{0,300})?>"
-_USER_TAG = r"(?:user|human)[_-]?(?:query|message|request|input|prompt)?|task|query|question|request|command-args"
 _FENCE = r"(?s)```.*?```"
-_ENVELOPE = r"(?m)\A\s*\[[^\[\]\n]{0,100}\d:\d\d[^\[\]\n]{0,100}\] (?!.*\n\[)|^\[\w+:? [^\[\]\n]{1,200}\]$"
-_METADATA = r"(?im)^.{0,60}\b(?:metadata|context)\b.{0,40}:\n(?:```json\n[^`]*```|[{\[].*(?:\n[ \t}\]].*)*)"
 _LIST_MARK = r"(?: {0,4}(?:[-*•]|\(?\d{1,2}[.)]) (?:\[.\] )?(?=\S))?"
 _TROUBLE = r"(?i)err(?:or)?\b|exception|fail|fatal|panic|denied|conflict"
 _LOG_OPENING = r"(?i:\w{0,60}(?:error|exception|warning)|fatal|panic|traceback|caused by|hint|author|date)\b ?[:(\[]"
@@ -34,6 +30,7 @@ _PUNCTUATION = ".,;:!?'\"()*`“”‘’¿¡«»"
 class Message(NamedTuple):
     typed: str
     pasted: str
+    has_labels: bool  # some of `pasted` is a label such as "Events:", which may have been typed
 
 
 class _Piece(NamedTuple):
@@ -41,24 +38,28 @@ class _Piece(NamedTuple):
     is_pasted: bool
 
 
-def split_message(text: str) -> Message:
-    """Split a message into what was typed and what was pasted, and drop what a host wrapped around them."""
-    text, pasted = _without_tags(text) if "</" in text else (text, [])
-    if ":\n" in text:
-        text = re.sub(_METADATA, "", text)
-    if "]" in text:
-        text = re.sub(_ENVELOPE, "", text)
+def split_message(text: str, keep_labels: bool) -> Message:
+    """Split a message into what was typed and what was pasted. A label counts as pasted unless `keep_labels`."""
+    pasted = []
     if "```" in text:
-        pasted += [block.strip("`") for block in re.findall(_FENCE, text)]
-        text = re.sub(_FENCE, "\n\n", text)
+        pasted = [block.strip("`") for block in re.findall(_FENCE, text)]
+        text = re.sub(_FENCE, "\n\n```\n\n", text)  # a line that is still seen as a paste, so that its label is found
     lines = text.splitlines()
     if len(lines) == 1:
-        return Message(text, "\n".join(pasted))
+        return Message(text, "", False)
     del lines[EDGE_LINES:-EDGE_LINES]
     pieces = [piece for filled, group in groupby(lines, _has_text) if filled for piece in _pieces([*group])]
-    pieces = _with_prose_of_paste(pieces)
-    typed = "\n\n".join([piece.text for piece in pieces if not piece.is_pasted])
-    return Message(typed, "\n".join([*pasted, *(piece.text for piece in pieces if piece.is_pasted)]))
+    prose = _prose_of_paste(pieces)
+    labels = {number for number in prose if pieces[number].text.endswith(":")}
+    if keep_labels:
+        prose -= labels
+    typed = []
+    for number, piece in enumerate(pieces):
+        if piece.is_pasted or number in prose:
+            pasted.append(piece.text)
+        else:
+            typed.append(piece.text)
+    return Message("\n\n".join(typed), "\n".join(pasted), bool(labels))
 
 
 def digest(pasted: str) -> str:
@@ -82,12 +83,12 @@ def _pieces(paragraph: list[str]) -> list[_Piece]:
     return [_Piece("\n".join(lines), is_pasted) for lines, is_pasted in parts if lines]
 
 
-def _with_prose_of_paste(pieces: list[_Piece]) -> list[_Piece]:
-    """Mark the sentences that belong to a paste, such as the subjects in a commit history or the label of a block."""
+def _prose_of_paste(pieces: list[_Piece]) -> set[int]:
+    """The numbers of the pieces that belong to a paste, such as a commit's subject or a block's label."""
     pasted = [number for number, piece in enumerate(pieces) if piece.is_pasted]
     typed = [number for number, piece in enumerate(pieces) if not piece.is_pasted]
     if not pasted:
-        return pieces
+        return set()
     between = [number for number in typed if pasted[0] < number < pasted[-1]]
     inside = {number for number in between if _is_heading(pieces[number].text, True)}
     has_prose = any(not pieces[number].text.endswith(":") for number in inside)
@@ -96,8 +97,7 @@ def _with_prose_of_paste(pieces: list[_Piece]) -> list[_Piece]:
         headings |= {number for number in typed if number == pasted[-1] + 1 and _is_heading(pieces[number].text, True)}
     # Something must be left to be the ask.
     labels = {number for number in headings if pieces[number].text.endswith(":")}
-    dropped = next((marked for marked in (inside | headings, inside | labels) if len(marked) < len(typed)), labels)
-    return [_Piece(piece.text, piece.is_pasted or number in dropped) for number, piece in enumerate(pieces)]
+    return next((marked for marked in (inside | headings, inside | labels) if len(marked) < len(typed)), labels)
 
 
 def _is_heading(text: str, paste_has_prose: bool) -> bool:
@@ -107,30 +107,6 @@ def _is_heading(text: str, paste_has_prose: bool) -> bool:
     if text.endswith(":"):
         return ENGLISH.isdisjoint(text[:-1].lower().split()) and text.split()[0].lower() not in VERBS and text.isascii()
     return paste_has_prose and text[-1] not in _SENTENCE_ENDS
-
-
-def _without_tags(text: str) -> tuple[str, list[str]]:
-    """The text outside tagged blocks, and the blocks that hold pasted text.
-
-    Hosts name their blocks with several words (`ide_opened_file`); HTML and people's own tags mostly have one.
-    """
-    tags = [*re.finditer(_TAG, text)]
-    last_closing = {tag[2]: tag.start() for tag in tags if tag[1]}
-    outside, pasted, position, opening = [], [], 0, None
-    for tag in tags:
-        if re.fullmatch(_USER_TAG, tag[2]) and not opening:
-            outside.append(text[position : tag.start()])
-            position = tag.end()
-        elif opening and tag[1] and tag[2] == opening[2]:
-            if opening[2].isalnum():
-                pasted.append(text[opening.start() : tag.end()])
-            position, opening = tag.end(), None
-        elif not opening and not tag[1] and last_closing.get(tag[2], 0) > tag.start():
-            before = text[position : tag.start()]
-            if not before.rpartition("\n")[2].strip() or not tag[2].isalnum():
-                outside.append(before)
-                opening = tag
-    return "\n\n".join([*outside, text[position:]]), pasted
 
 
 def _pasted_range(lines: list[str]) -> tuple[int, int]:

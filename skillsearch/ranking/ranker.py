@@ -16,7 +16,7 @@ from skillsearch.ranking.bm25 import Floats
 from skillsearch.ranking.lexical import LexicalIndex, LexicalQuery
 from skillsearch.ranking.names import NAME_SCORES, rows_named_by
 from skillsearch.ranking.query import Term, parse_query
-from skillsearch.ranking.request import Request, as_request, read_request, with_paste
+from skillsearch.ranking.request import Request, as_request, other_readings, read_request
 from skillsearch.ranking.semantic import SemanticIndex, SemanticQuery
 from skillsearch.ranking.typos import correct_words, suspect_words
 from skillsearch.ranking.weights import CONFIDENCE, RANKING, SEARCH_FLOOR
@@ -152,11 +152,10 @@ class Ranker(NamedTuple):
         `lexical` saves looking the request up again, and says that `include` has its shortlist.
         """
         found = self.candidates(request, include, lexical)
-        if (not found or found.probability < PROBABLE) and (pointing := with_paste(request)):
-            other = self.candidates(pointing, include)
-            if other and (not found or other.probability > found.probability):
-                return other
-        elif found and len(request.background) > max(LONG_BACKGROUND_CHARS, 2 * len(request.ask)):
+        if (not found or found.probability < PROBABLE) and (readings := other_readings(request)):
+            others = [self.candidates(reading, include) for reading in readings]
+            return max(filter(None, [found, *others]), key=lambda other: other.probability, default=None)
+        if found and len(request.background) > max(LONG_BACKGROUND_CHARS, 2 * len(request.ask)):
             # An ask that is clear by itself, and has nothing to do with the background's skill, stands alone.
             other = self.for_part(as_request(request.ask), [found.best], include)
             if other and other.probability > CLEAR_ASK and other.scores()[found.best] < UNRELATED:
@@ -214,7 +213,7 @@ def rank(query: str, ranker: Ranker, min_score: float | None, explain: bool) -> 
     lexical, may_have_typo = ranker.look_up(request)
     names = rows_named_by(query, lexicon, visible, may_have_typo)
     found, shortlist = None, ranker.shortlist(lexical, names)
-    is_large = len(lexicon.name_ids) >= LARGE_CATALOG and not lexical.query.is_foreign and not with_paste(request)
+    is_large = len(lexicon.name_ids) >= LARGE_CATALOG and not lexical.query.is_foreign and not other_readings(request)
     if names or is_large:
         found = ranker.by_words(lexical, shortlist)
     if not (found and (names or not semantic or found.is_decisive(DECISIVE_MARGIN))):

@@ -1,4 +1,8 @@
-"""Reads a message once, for words and vectors alike: what it asks for, and what only surrounds the ask."""
+"""Reads a message once, for words and vectors alike: what it asks for, and what only surrounds the ask.
+
+The rules that set text aside can be wrong, so only a host's exact wrapper is dropped for good. Unless a request remains
+without that text, the message has a second reading with it, and the ranker takes the one that a skill fits.
+"""
 
 import re
 from typing import NamedTuple
@@ -6,7 +10,9 @@ from typing import NamedTuple
 from skillsearch.ranking.analyzer import text_terms
 from skillsearch.ranking.pastes import digest, split_message
 from skillsearch.ranking.sentences import Sentence, split_sentences, split_tasks
+from skillsearch.ranking.stopwords import VERBS
 from skillsearch.ranking.vocabulary import RARE, TERMS
+from skillsearch.ranking.wrappers import split_sections, without_tags
 
 EDGE_CHARS = 2000  # of longer typed or pasted text, only this much at each end is read
 ENCODED_CHARS = 300  # about what the default encoder reads of a query
@@ -41,6 +47,7 @@ class Request(NamedTuple):
     pasted: str
     text: str  # what the encoder reads
     sentences: list[Sentence]
+    fuller: "Request | None" = None  # the message with what this reading sets aside, if that may be the request
 
     @property
     def typed(self) -> str:
@@ -54,14 +61,53 @@ class Request(NamedTuple):
 
 
 def read_request(message: str) -> Request | None:
-    """Read a message. None if nothing is left of it: a host sent it, or it only rules things out."""
-    if message.lstrip().startswith("<") and "notification" in message[:200].partition(">")[0]:
-        return None
-    typed, pasted = split_message(message)
-    typed, document = _split_document(typed.strip())
-    pasted, sentences = _edges(f"{pasted}\n{document}".strip()), split_sentences(_edges(typed))
-    if not sentences:
-        return as_request(digest(pasted) or pasted) if pasted and not typed else None
+    """Read a message. None if it is empty, or all of it is a host's."""
+    sections = split_sections(message)
+    outside = "\n\n".join([section.text for section in sections if not section.tag])
+    tagged = "\n".join([section.text for section in sections if section.tag])
+    if not tagged:
+        return _read(outside)
+    untagged = _read("\n\n".join(map(without_tags, sections)))
+    return _read(outside, tagged, fuller=untagged)
+
+
+def other_readings(request: Request) -> list[Request]:
+    """The readings to try if no skill fits this one."""
+    readings = [pointing] if (pointing := _with_paste(request)) else []
+    if request.fuller:
+        readings += [request.fuller, *other_readings(request.fuller)]
+    return readings
+
+
+def _read(text: str, tagged: str = "", fuller: Request | None = None, literally: bool = False) -> Request | None:
+    """Read text that has no tagged blocks. Labels and what is ruled out are set aside, unless `literally`."""
+    message = split_message(text, keep_labels=literally)
+    typed, document = _split_document(message.typed.strip())
+    pasted = _edges(f"{tagged}\n{message.pasted}\n{document}".strip())
+    sentences, is_cut = split_sentences(_edges(typed), keep_ruled_out=literally)
+    if (is_cut or message.has_labels) and not (literally or fuller or any(map(_is_request, sentences))):
+        fuller = _read(text, tagged, literally=True)
+    if not sentences and message.pasted and not (typed or tagged):
+        return as_request(digest(pasted) or pasted)._replace(fuller=fuller)
+    if fuller and all(map(_is_label, sentences)):
+        return fuller
+    if sentences:
+        return _from_sentences(sentences, pasted)._replace(fuller=fuller)
+    return as_request(pasted) if pasted else None
+
+
+def _is_label(sentence: Sentence) -> bool:
+    return sentence.text.rstrip().endswith((":", "：")) and not sentence.asks
+
+
+def _is_request(sentence: Sentence) -> bool:
+    """Whether it asks for something and says what, unlike "take a look" or "can you help?"."""
+    if not sentence.asks or re.search(_POINTER, sentence.text):
+        return False
+    return any(text_terms(word) for word in re.findall(r"\w+", sentence.text.lower()) if word not in VERBS)
+
+
+def _from_sentences(sentences: list[Sentence], pasted: str) -> Request:
     if not any(sentence.asks for sentence in sentences):
         sentences = [Sentence(text, True, *rest) for text, _, *rest in sentences]
     ask: list[str] = []
@@ -72,7 +118,7 @@ def read_request(message: str) -> Request | None:
         (ask if sentence.asks else background).append(words)
         encoded.append((text, sentence.asks))
         mentions += mentioned
-    text = (_within_budget(encoded) if background else " ".join([text for text, _ in encoded])).strip() or typed
+    text = (_within_budget(encoded) if background else " ".join([text for text, _ in encoded])).strip()
     return Request(" ".join(ask), " ".join(background), " ".join(mentions), pasted, text, sentences)
 
 
@@ -82,7 +128,7 @@ def as_request(text: str) -> Request:
     return Request(text, "", "", "", " ".join(text.split()), [])
 
 
-def with_paste(request: Request) -> Request | None:
+def _with_paste(request: Request) -> Request | None:
     """The request with its paste as the background, if it points at the paste: "why does this fail?"."""
     if not request.pasted or len(request.typed) > POINTING_CHARS or not re.search(_POINTER, request.typed):
         return None
@@ -100,7 +146,7 @@ def _split_document(typed: str) -> tuple[str, str]:
         return typed, ""
     paragraphs = typed.split("\n\n")
     short = [end for end in sorted({0, len(paragraphs) - 1}) if len(paragraphs[end]) < ASKING_PARAGRAPH_CHARS]
-    ends = [end for end in short if any(sentence.asks for sentence in split_sentences(paragraphs[end]))]
+    ends = [end for end in short if any(sentence.asks for sentence in split_sentences(paragraphs[end])[0])]
     ends = ends or [end for end in short if len(paragraphs[end].split()) >= STATEMENT_WORDS]  # a problem, not a label
     document = "\n".join([paragraph for number, paragraph in enumerate(paragraphs) if number not in ends])
     ask = "\n\n".join([paragraphs[end] for end in ends])

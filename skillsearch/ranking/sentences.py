@@ -1,4 +1,4 @@
-"""Cuts typed text into sentences and tasks, tells orders and questions from statements, and drops what is ruled out.
+"""Cuts typed text into sentences and tasks, tells orders and questions from statements, and finds what is ruled out.
 
 The cues are English, with the commonest of a few other languages. Text without any cue is kept whole.
 """
@@ -53,19 +53,21 @@ class Sentence(NamedTuple):
     opens_task: bool  # by its first words: "also", "then", a list's bullet
 
 
-def split_sentences(typed: str) -> list[Sentence]:
-    """The sentences of a text, without the clauses that rule something out."""
+def split_sentences(typed: str, keep_ruled_out: bool = False) -> tuple[list[Sentence], bool]:
+    """The sentences of a text, and whether a clause was left out because it seems to rule something out."""
     sentences = []
+    is_cut = False
     for paragraph in typed.split("\n\n"):
         for number, sentence in enumerate(_SENTENCE.findall(paragraph)):
             if not (text := sentence.strip()):
                 continue
-            if _MAY_RULE_OUT.search(lowered := text.lower()):
+            if not keep_ruled_out and _MAY_RULE_OUT.search(text.lower()):
                 text = _without_ruled_out(text)
-                lowered = text.lower()
+                is_cut = is_cut or text != sentence.strip()
+            lowered = text.lower()
             if any(map(str.isalnum, text)) or text == typed:
                 sentences.append(Sentence(text, _asks(lowered), number == 0, bool(_NEW_TASK.match(lowered))))
-    return sentences
+    return sentences, is_cut
 
 
 def split_tasks(sentences: list[Sentence]) -> list[str]:

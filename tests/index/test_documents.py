@@ -1,7 +1,7 @@
 import pytest
 
 from skillsearch import SkillsService
-from skillsearch.index.documents import without_exclusions
+from skillsearch.index.documents import split_exclusions
 
 CLAUSES = [
     "Not for debugging a failing Docker build.",
@@ -16,14 +16,13 @@ CLAUSES = [
 
 
 @pytest.mark.parametrize("clause", CLAUSES)
-def test_a_clause_that_rules_out_is_dropped(clause):
-    assert (
-        without_exclusions(f"Snapshot packages. {clause} Use for sandboxes.") == "Snapshot packages. Use for sandboxes."
-    )
+def test_a_clause_that_rules_out_is_set_apart(clause):
+    description = split_exclusions(f"Snapshot packages. {clause} Use for sandboxes.")
+    assert description == ("Snapshot packages. Use for sandboxes.", clause)
 
 
 def test_the_start_of_its_sentence_stays():
-    assert without_exclusions("Snapshot packages; not for Docker.") == "Snapshot packages"
+    assert split_exclusions("Snapshot packages; not for Docker.").purpose == "Snapshot packages"
 
 
 @pytest.mark.parametrize(
@@ -34,22 +33,37 @@ def test_the_start_of_its_sentence_stays():
         "For PDFs, use this skill.",
         "Trigger even when the user does not say so.",
         "Find code that is not used.",
+        "Never use pip directly: install with uv.",
+        "Manage packages. Do NOT use pip directly: install with uv.",
+        "Use when a workflow is stuck and doesn't trigger on push.",
+        "Bill customers. If the user asks about refunds, use the billing skill.",
+        "For refunds and chargebacks, use the billing skill.",
+        "Not for profit accounting: donations and grants.",
     ],
 )
 def test_other_negations_stay(description):
-    assert without_exclusions(description) == description
+    assert split_exclusions(description) == (description, "")
 
 
 @pytest.mark.parametrize("embedder", ["default", None])
-def test_what_a_skill_rules_out_changes_no_score(tmp_path, model_cache, write_skill, embedder):
-    write_skill(tmp_path, "docker-images", "Write Dockerfiles and fix container builds.")
-    filler, results = "Copy the packages to the store, and note their versions.\n" * 25, []
-    section = "\n## When not to use\n\n- To debug why a Docker build fails\n"
-    for description, body in (("Snapshot packages.", filler), (f"Snapshot packages. {CLAUSES[0]}", filler + section)):
-        write_skill(tmp_path, "cache-layers", description, body)
-        with SkillsService(tmp_path, model_cache, embedder) as service:
-            service.load()
-            hits = service.skill_search("debug why my Docker build fails", min_score=0)["results"]
-            results.append({hit["name"]: pytest.approx(hit["score"], abs=0.01) for hit in hits})
-            assert hits[0]["name"] == "docker-images"
-    assert {name: score.expected for name, score in results[0].items()} == results[1]
+def test_what_a_skill_rules_out_does_not_win_or_join_an_offer(tmp_path, model_cache, write_skill, embedder):
+    write_skill(tmp_path, "docker-images", "Write Dockerfiles, and debug a Docker build that fails.")
+    write_skill(tmp_path, "cache-layers", f"Snapshot packages. {CLAUSES[0]}")
+    with SkillsService(tmp_path, model_cache, embedder) as service:
+        service.load()
+        assert [hit["name"] for hit in service.offer("debug why my Docker build fails")["results"]] == ["docker-images"]
+
+
+@pytest.mark.parametrize(
+    ("description", "body"),
+    [
+        ("Keep books. Not for profit bodies get reports on restricted donations.", ""),
+        ("Keep books.", "Intro.\n\n## Do not use when\n\n- Unrelated\n\n ## Steps\n\nList the restricted donations."),
+        ("Keep books.", "Intro.\n\n## When not to use\n\nTax.\n\nSteps\n-----\n\nList the restricted donations."),
+        ("Keep books.", "Intro.\n\n# Do not use spreadsheets\n\n**Steps**\n\nList the restricted donations."),
+    ],
+)
+def test_no_word_of_a_skill_is_lost(keyword_service, tmp_path, write_skill, description, body):
+    write_skill(tmp_path / "skills", "funds", description, body)
+    (hit,) = keyword_service.skill_search("restricted donations", min_score=0, explain=True)["results"]
+    assert sorted(hit["explain"]["matched_words"]) == ["donations", "restricted"]

@@ -9,14 +9,15 @@ import numpy as np
 import pytest
 from rank_bm25 import BM25Okapi
 
-from skillsearch.index.documents import without_exclusions
+from skillsearch.index.documents import split_exclusions
 from skillsearch.ranking import bm25
 from skillsearch.ranking.analyzer import term_id, text_terms
 from skillsearch.ranking.postings import FULL
 
 
 def fields(skill):
-    texts = (skill.name, without_exclusions(skill.description), " ".join(skill.keywords), skill.body)
+    purpose, exclusions = split_exclusions(skill.description)
+    texts = (skill.name, purpose, " ".join(skill.keywords), f"{skill.body} {exclusions}")
     return [Counter(text_terms(text)) for text in texts]
 
 

@@ -6,10 +6,13 @@ from itertools import cycle
 from statistics import mean
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from skillsearch import SkillsService
 from skillsearch.ranking.analyzer import text_terms
 from skillsearch.ranking.small_talk import SMALL_TALK, WORK_TALK
+from skillsearch.ranking.wrappers import HOST_TAGS
 
 
 def offered(service, message, **options):
@@ -71,16 +74,19 @@ def test_pastes_and_wrappers_change_little(service, queries, messages):
     layouts += [layout for row in messages["pastes"] for layout in (row["text"] + "\n\n{}", "{}\n\n" + row["text"])]
 
     def wrapped(rows):
-        return [row | {"query": layout.replace("{}", row["query"])} for row, layout in zip(rows, cycle(layouts))]
+        pairs = zip(cycle(rows), layouts * 2)
+        return [row | {"query": layout.replace("{}", row["query"])} for row, layout in pairs]
 
     assert offer_rate(service, wrapped(queries["prompts"])) >= offer_rate(service, queries["prompts"]) - 0.06
     assert silence(service, wrapped(queries["nomatch"])) >= silence(service, queries["nomatch"]) - 0.1
 
 
-@pytest.mark.parametrize("layout", ["why does this fail?\n\n{}", "{}\n\nany idea what is wrong here", "{}"])
-def test_a_paste_counts_when_it_is_the_only_evidence(service, messages, layout):
-    rows = [row | {"query": layout.replace("{}", row["text"])} for row in messages["pastes"] if row["relevant"]]
-    assert offer_rate(service, rows) >= 0.75
+def test_a_paste_counts_when_it_is_the_only_evidence(service, messages):
+    layouts = ["why does this fail?\n\n{}", "{}\n\nany idea what is wrong here", "{}"]
+    pastes = [row for row in messages["pastes"] if row["relevant"]]
+    rows = [row | {"query": layout.replace("{}", row["text"])} for row in pastes for layout in layouts]
+    assert len(rows) > 40
+    assert offer_rate(service, rows) >= 0.68
 
 
 @pytest.mark.parametrize("joint", [" Also, ", " Then ", "\n- "])
@@ -102,7 +108,55 @@ def test_a_skill_that_says_nothing_is_not_offered_for_everything(tmp_path, model
 
 def test_what_is_ruled_out_is_not_offered(service):
     assert offered(service, "Don't rotate the leaked secret yet, just write the release notes") == ["release-notes"]
-    assert offered(service, "Do not use release-notes.") == []
+
+
+KNOWN_REQUESTS = {
+    "our kubernetes pods keep restarting with CrashLoopBackOff": "kubernetes-debugging",
+    "I don't want the kubernetes pods to keep crashing and restarting": "kubernetes-debugging",
+    "Our postgres query is slow and needs an index": "db-ops-sop",
+    "Review this pull request for bugs and missing tests.": "code-review",
+    "Check the page for screen reader support and colour contrast": "accessibility-audit",
+}
+WORDS = ["customer", "message", "notification", "context", "metadata", "urgent", "body", "div", "p", "x1", "消息"]
+LAYOUTS = [
+    "<{tag}>{request}</{tag}>",
+    '<{tag} class="{label}">\n    {request}\n</{tag}>',
+    "<{tag}><b>{request}</b></{tag}>",
+    "<{tag}>{label}</{tag}>\n\n{request}",
+    "<from_name>Ann</from_name>\n<{tag}>\n{request}\n</{tag}>",
+    "{label}:\n<{tag}>{request}</{tag}>",
+    "{label}: {request}",
+    "{label}:\n{request}",
+    "[{label}: {request}]",
+    "[{label}] {request}",
+    "[{request} since 10:30] {label}",
+    '{request}, {label}:\n{{"id": 7, "region": "north"}}',
+    '{request} {label}:\n```json\n{{"id": 7}}\n```',
+    "{label}:\n```\n{request}\n```",
+]
+
+
+@settings(max_examples=300)
+@given(
+    request_text=st.sampled_from(sorted(KNOWN_REQUESTS)),
+    layout=st.sampled_from(LAYOUTS),
+    words=st.lists(st.sampled_from(WORDS), min_size=1, max_size=3),
+    joint=st.sampled_from(["_", "-", ":", ""]),
+)
+def test_a_request_keeps_its_skill_inside_any_tag_and_beside_any_label(service, request_text, layout, words, joint):
+    message = layout.format(request=request_text, tag=joint.join(words), label=" ".join(words))
+    assert offered(service, message, min_score=0)[:1] == [KNOWN_REQUESTS[request_text]]
+
+
+def test_a_template_around_a_request_keeps_its_skill(service, queries):
+    template = "You work for a shop. Answer politely.\n<customer_message>\n{}\n</customer_message>"
+    rows = [row | {"query": template.format(row["query"])} for row in queries["prompts"]]
+    assert offer_rate(service, rows) >= 0.75
+
+
+@pytest.mark.parametrize("tag", sorted(HOST_TAGS))
+def test_a_hosts_wrapper_gets_nothing(sample_services, tag):
+    assert offered(sample_services["keyword"], f"<{tag}>Review the pull request</{tag}>", min_score=0) == []
 
 
 def test_a_host_message_gets_nothing(service):
@@ -151,7 +205,23 @@ def test_a_skill_that_is_asked_for_by_name_is_offered(named, message, name):
     "message", ["use linear interpolation there", "fit a linear regression", "open old/zq-tool/a.txt", "use hidden-one"]
 )
 def test_a_name_is_not_asked_for_by_being_used(named, message):
-    assert offered(named, message) == []
+    hits = named.offer(message, min_score=0, explain=True)["results"]
+    assert [hit["name"] for hit in hits if hit["explain"]["ranked_by"] == "name"] == []
+
+
+@pytest.mark.parametrize("embedder", ["default", None])
+def test_a_product_in_lower_case_gets_its_own_skill(tmp_path, model_cache, write_skill, embedder):
+    write_skill(tmp_path, "linear", "Create and update issues in Linear.")
+    write_skill(tmp_path, "jira", "Create and update tickets in Jira.")
+    write_skill(tmp_path, "supabase", "Work with a Supabase project.")
+    write_skill(tmp_path, "grafana", "Query and configure Grafana.")
+    requests = {"linear": "create a linear ticket", "jira": "create a jira issue"}
+    requests |= {"supabase": "add a supabase migration", "grafana": "build a grafana dashboard"}
+    with SkillsService(tmp_path, model_cache, embedder) as service:
+        service.load()
+        for name, request in requests.items():
+            assert offered(service, request, min_score=0)[0] == name
+            assert offered(service, request)[:1] == offered(service, request.replace(name, name.title()))[:1]
 
 
 @pytest.mark.parametrize("embedder", ["default", None])

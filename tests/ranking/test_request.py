@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skillsearch.ranking.request import read_request
+from skillsearch.ranking.request import other_readings, read_request
 
 ASKS = ["write the changelog", "Why is the orders page slow?", "Add tests for the cart.", "把这份报告翻译成英文"]
 
@@ -127,12 +127,49 @@ def test_tasks(message, tasks):
         "<local-command-stdout>Set model to the default</local-command-stdout>",
         "<system-reminder>\nReview the pull request.\n</system-reminder>\n",
         "[Request interrupted by user]",
-        "Don't deploy.",
         " \n",
     ],
 )
 def test_nothing_is_asked(message):
     assert read_request(message) is None
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Do not renew my subscription",
+        "Never used Kubernetes before and my pods keep crashing",
+        "dont remember how to fill in a PDF form",
+        "Skip the flaky tests in CI and triage them",
+        "别人提交的代码帮我审查一下",
+        "[urgent: our pods keep restarting]",
+        "[Request for a refund]",
+        "[the subscription renews at 10:30] thanks",
+        "Customer: do not renew my subscription",
+    ],
+)
+def test_a_message_that_a_rule_would_erase_is_read_whole(message):
+    assert read_request(message).text == message
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "I don't want the subscription renewed. Can you help?",
+        "Do not renew my subscription, I am moving abroad",
+        "Hello. Never renew the subscription. Take a look, please.",
+        "Subscription renewal:\n    id = 7\n    plan = 2\n\nthanks",
+        "You work for a shop. Write a polite reply.\n<email>Stop my subscription</email>",
+    ],
+)
+def test_text_that_may_be_the_request_is_in_another_reading(message):
+    request = read_request(message)
+    assert "subscription" not in request.text.lower()
+    assert any("subscription" in other.text.lower() for other in other_readings(request))
+
+
+def test_what_is_ruled_out_beside_a_request_is_in_no_reading():
+    assert other_readings(read_request("Don't deploy, just tell me a joke")) == []
 
 
 PIECES = [
@@ -154,7 +191,18 @@ PIECES = [
     "\t",
     "x",
 ]
-PIECES += ["http://", "context:\n{", "- ", "不要", "and fix it ", "1. ", "\u2028", "\ud800"]
+PIECES += [
+    "http://",
+    "context:\n{",
+    "<system-reminder>",
+    "</system-reminder>",
+    "- ",
+    "不要",
+    "and fix it ",
+    "1. ",
+    "\u2028",
+    "\ud800",
+]
 
 
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=14).map("".join))
