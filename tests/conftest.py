@@ -17,7 +17,8 @@ FIXTURES = Path(__file__).parent.parent / "fixtures"
 def own_home(tmp_path_factory, monkeypatch):
     """Keep every test, and the processes that it starts, away from the user's skills, cache and state."""
     home = tmp_path_factory.mktemp("home")
-    for name in [name for name in os.environ if name.startswith("SKILLSEARCH_")] + ["CLAUDE_CONFIG_DIR", "CODEX_HOME"]:
+    own = [name for name in os.environ if name.startswith("SKILLSEARCH_")]
+    for name in [*own, "CLAUDE_CONFIG_DIR", "CODEX_HOME", "COPILOT_HOME", "XDG_CONFIG_HOME"]:
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HF_HUB_CACHE", hub.HF_HUB_CACHE)
     monkeypatch.setenv("HOME", str(home))

@@ -11,12 +11,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from skillsearch.ranking.wrappers import split_sections
+
 MAX_MESSAGES = 4
 MAX_READ_BYTES = 4 << 20
 
 # Most of a transcript is tool output, which is not worth parsing.
 _MARKS = (b'"user"', b'"user_message"', b'"Skill"', b"SKILL.md", b'"compact_boundary"', b'"compacted"')
-_HOSTS_OWN_TEXT = re.compile(r"<(?:[a-z]+[-_][\w-]+|skill)[ >]|# AGENTS\.md instructions|\[Request interrupted")
+_HOSTS_OWN_TEXT = ("<skill>", "<command-name>", "<command-message>", "<user_instructions>", "# AGENTS.md instructions")
 _INVOKED = re.compile(r"<command-name>/?([^<\n]+)</command-name>|\A<skill>\s*<name>([^<\n]+)</name>")
 _SKILL_FOLDER = re.compile(r"""(?<![^/\\\s"'])([^/\\\s"']++)[/\\]++SKILL\.md""")
 
@@ -69,10 +71,14 @@ def _add_row(transcript: Transcript, row: dict[str, Any], position: int) -> None
         texts = list(_user_texts(item, row["type"]))
         invoked = (match[1] or match[2] for text in texts for match in _INVOKED.finditer(text))
         transcript.uses += [Use(name, False, position) for name in invoked]
-        typed = "\n".join(text for text in texts if not _HOSTS_OWN_TEXT.match(text)).strip()
+        typed = "\n".join(text for text in texts if _is_typed(text)).strip()
         # Codex writes each message twice.
         if typed and not (row.get("isMeta") or row.get("isCompactSummary")) and [typed] != transcript.messages[:1]:
             transcript.messages.insert(0, typed)
+
+
+def _is_typed(text: str) -> bool:
+    return not text.startswith(_HOSTS_OWN_TEXT) and any(section.text.strip() for section in split_sections(text))
 
 
 def _user_texts(item: dict[str, Any], kind: str) -> Iterator[str]:
