@@ -65,11 +65,13 @@ def test_the_process_exits_cleanly_while_daemon_threads_embed(run_python, spec, 
 def test_a_forked_child_embeds_and_exits_while_the_parent_is_busy(run_python, spec):
     output = run_python(f"""
         import signal
+        from skillsearch._util import process
         embedder = open_embedder({spec!r}, cache)
         texts = ["hello " * 50] * 8
         expected = embedder.embed_query(texts[0]), embedder.embed_documents(texts)
-        threading.Thread(target=embedder.embed_documents, args=[texts], daemon=True).start()
-        time.sleep(0.01)
+        (busy := threading.Thread(target=embedder.embed_documents, args=[texts], daemon=True)).start()
+        while busy.is_alive() and not process._active_threads:
+            time.sleep(0.001)
         if not (child := os.fork()):
             signal.alarm(120)
             assert abs(embedder.embed_query(texts[0]) - expected[0]).max() < 1e-5

@@ -1,9 +1,10 @@
 import math
 import os
 import shutil
-import time
+import threading
 
 import pytest
+import watchfiles
 
 from skillsearch import SkillsService
 from skillsearch.index import live
@@ -18,6 +19,27 @@ def no_rescans(monkeypatch):
 @pytest.fixture
 def cache(tmp_path):
     return tmp_path / "cache"
+
+
+@pytest.fixture(autouse=True)
+def settle(monkeypatch):
+    """A function that waits until the watcher has dealt with everything, so that only a new event can wake it."""
+    idle = threading.Semaphore(0)
+
+    def watch(*paths, watch=watchfiles.watch, **options):
+        for changes in watch(*paths, **options):
+            yield changes
+            if not changes:
+                idle.release()
+
+    def settle():
+        while idle.acquire(blocking=False):
+            pass
+        for _ in range(2):  # the first round may have begun before this call
+            assert idle.acquire(timeout=60)
+
+    monkeypatch.setattr(watchfiles, "watch", watch)
+    return settle
 
 
 def shows(service, *descriptions):
@@ -57,13 +79,13 @@ def test_it_follows_an_edit_an_atomic_save_an_addition_a_move_and_a_deletion(ser
     assert eventually(lambda: service.skill_search("sheep")["mode"] == "hybrid")
 
 
-def test_a_root_that_is_removed_and_made_again_is_still_followed(service, root, write_skill):
+def test_a_root_that_is_removed_and_made_again_is_still_followed(service, root, write_skill, settle):
     write_skill(root / "animals", "herding", "Herds llamas.")
     assert shows(service, "Herds llamas.")
     shutil.rmtree(root)
     write_skill(root / "animals", "herding", "Herds camels.")
     assert shows(service, "Herds camels.")
-    time.sleep(0.6)
+    settle()
     write_skill(root / "animals", "herding", "Herds horses.")
     assert shows(service, "Herds horses.")
 
@@ -80,40 +102,54 @@ def test_a_skills_folder_created_later_is_followed(tmp_path, cache, write_skill)
         assert eventually(lambda: service.status()["skills"] == 0)
 
 
-def test_a_linked_skill_is_followed_where_it_lives(service, root, tmp_path, write_skill):
+def test_a_linked_skill_is_followed_where_it_lives(service, root, tmp_path, write_skill, settle):
     (root / "animals" / "ringing").symlink_to(write_skill(tmp_path / "far", "ringing", "Rings storks.").parent)
     assert shows(service, "Herds zebras.", "Rings storks.")
-    time.sleep(0.6)
+    settle()
     write_skill(tmp_path / "far", "ringing", "Rings herons.")
     assert shows(service, "Herds zebras.", "Rings herons.")
 
 
-def test_edits_still_show_when_the_system_cannot_report_them(root, cache, write_skill, caplog, monkeypatch):
-    """A name that is not UTF-8 stops the watching library, as running out of watches does."""
+def test_calls_scan_for_edits_when_the_system_cannot_report_them(root, cache, write_skill, caplog, monkeypatch):
+    def refuse(*paths, **options):
+        raise OSError("OS file watch limit reached")
+
+    monkeypatch.setattr(watchfiles, "watch", refuse)
+    monkeypatch.setattr(live, "RESCAN_AFTER_S", 0)
+    with SkillsService(root, cache, None, watch=True) as service:
+        service.load()
+        assert eventually(lambda: "cannot follow edits" in caplog.text)
+        for animal in ("llamas", "camels"):
+            write_skill(root / "animals", "herding", f"Herds {animal}.")
+            assert service.visible["herding"].description == f"Herds {animal}."
+    assert caplog.text.count("cannot follow edits") == 1
+
+
+def test_edits_show_beside_a_name_that_is_not_utf_8(root, cache, write_skill, monkeypatch):
+    """Such a name can stop the watching library."""
     monkeypatch.setattr(live, "RESCAN_AFTER_S", 0)
     write_skill(root / os.fsdecode(b"caf\xe9"), "roasting", "Roasts beans.")
     with SkillsService(root, cache, None, watch=True) as service:
         service.load()
-        for animal in ("llamas", "camels"):
-            write_skill(root / "animals", "herding", f"Herds {animal}.")
-            assert shows(service, f"Herds {animal}.", "Roasts beans.")
-    assert caplog.text.count("cannot follow edits") <= 1
+        write_skill(root / "animals", "herding", "Herds llamas.")
+        assert shows(service, "Herds llamas.", "Roasts beans.")
 
 
-def test_a_cache_inside_the_root_does_not_set_it_off(root, monkeypatch):
+def test_a_cache_inside_the_root_does_not_set_it_off(root, monkeypatch, settle):
     with SkillsService(root, root / ".cache", None, watch=True) as service:
         service.load()
-        time.sleep(0.6)
+        settle()
         scans, scan = [], service.folders.scan
         monkeypatch.setattr(service.folders, "scan", lambda: scans.append(1) or scan())
-        time.sleep(0.6)
-    assert len(scans) <= 1
+        (service.index_folder / "written").touch()
+        settle()
+    assert scans == []
 
 
-def test_a_root_inside_the_cache_is_followed(root, write_skill):
+def test_a_root_inside_the_cache_is_followed(root, write_skill, settle):
     with SkillsService(root, root.parent, None, watch=True) as service:
         service.load()
-        time.sleep(0.6)
+        settle()
         write_skill(root / "animals", "herding", "Herds llamas.")
         assert shows(service, "Herds llamas.")
 
@@ -121,7 +157,7 @@ def test_a_root_inside_the_cache_is_followed(root, write_skill):
 def test_a_closed_service_follows_nothing_until_it_is_used_again(service, root, write_skill):
     service.close()
     write_skill(root / "animals", "herding", "Herds llamas.")
-    time.sleep(0.5)
+    assert eventually(lambda: "skillsearch-watch" not in [thread.name for thread in threading.enumerate()])
     assert service.status()["skills"] == 0
     assert shows(service, "Herds llamas.")
     write_skill(root / "animals", "herding", "Herds camels.")

@@ -3,9 +3,11 @@ import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
+from skillsearch._util import process
 from skillsearch.errors import StateError
 from skillsearch.state.database import Database, project_key
 
@@ -93,13 +95,15 @@ def test_threads_and_processes_lose_no_write():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_child_forked_during_a_transaction_can_write():
+def test_a_child_forked_during_a_transaction_can_write(monkeypatch):
     started = threading.Event()
+    fork_waits = threading.Event()
+    monkeypatch.setattr(process, "time", SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: fork_waits.set()))
 
     def write_slowly():
         with Database("notes", FIRST).write():
             started.set()
-            time.sleep(0.2)
+            assert fork_waits.wait(60)
 
     writer = threading.Thread(target=write_slowly)
     writer.start()

@@ -2,6 +2,7 @@ import json
 import random
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
@@ -79,12 +80,18 @@ async def test_an_unusable_state_folder_fails_no_turn(service, own_home, caplog)
     assert caplog.text.count("usage is not being logged") == 1
 
 
-def test_a_locked_log_holds_up_no_turn_and_loses_nothing(service):
+def test_a_locked_log_holds_up_no_turn_and_loses_nothing(service, monkeypatch):
+    def write(*arguments, write=usage._write):
+        writing.set()
+        write(*arguments)
+
+    writing = threading.Event()
+    monkeypatch.setattr(usage, "_write", write)
     router = SkillRouter(service)
     with Database("usage", MIGRATIONS).write():
         for _ in range(3):
             assert router.smart_route(REVIEW)["skills"]
-            time.sleep(0.06)
+            assert writing.wait(60)
     assert len(logged("routed")) == 3
 
 

@@ -13,6 +13,7 @@ from skillsearch.errors import InputError, MissingExtraError, StoreError, StoreU
 from skillsearch.stores import chroma
 from skillsearch.stores import chroma_server as client
 from skillsearch.stores.factory import open_store
+from tests.resilience.workers import eventually
 from tests.stores.chroma_server import ChromaServer, chroma_server  # noqa: F401
 from tests.stores.samples import keys_for, unit_vectors
 
@@ -132,6 +133,10 @@ def test_no_request_passes_a_proxys_limit(proxy, tmp_path, width):
 
 
 def test_a_server_that_dies_comes_back_and_comes_back_empty(impatient, tmp_path):
+    def nearest():
+        with suppress(StoreUnavailableError):
+            return chosen.nearest(VECTORS[3], 1).tolist()
+
     with ChromaServer(tmp_path / "first") as server, closing(open_store(server.spec, tmp_path)) as store:
         store.put("model", KEYS, VECTORS)
         chosen = store.select("model", KEYS, "catalog")
@@ -139,8 +144,7 @@ def test_a_server_that_dies_comes_back_and_comes_back_empty(impatient, tmp_path)
         with pytest.raises(StoreUnavailableError, match="cannot reach Chroma"):
             chosen.nearest(VECTORS[3], 1)
         server.start()
-        time.sleep(client.RETRY_AFTER_S)
-        assert chosen.nearest(VECTORS[3], 1).tolist() == [3]
+        assert eventually(nearest) == [3]
 
         server.stop()
         server.start(tmp_path / "second")

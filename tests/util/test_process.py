@@ -7,18 +7,22 @@ import pytest
 from skillsearch._util.process import map_on_threads
 
 FORK_DURING_A_CALL = """
-import os, threading, time
+import os, threading, time, types
+from skillsearch._util import process
 from skillsearch._util.process import PerProcess, native_call
 
-entered, steps, pid = threading.Event(), [], PerProcess(os.getpid)
+entered, fork_waits, steps, pid = threading.Event(), threading.Event(), [], PerProcess(os.getpid)
+process.time = types.SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: fork_waits.set())
 
 def call():
     with native_call():
         entered.set()
-        time.sleep(0.3)  # the fork starts to wait meanwhile
+        assert fork_waits.wait(60)
         with native_call():
             steps.append("nested")
-        time.sleep(0.1)
+        for _ in range(2):  # the first may be from a look that the fork took before the nested call ended
+            fork_waits.clear()
+            assert fork_waits.wait(60)
         steps.append("done")
 
 pid.get()
