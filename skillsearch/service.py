@@ -37,6 +37,8 @@ class SkillsService(SkillView):
         providers: Further sources of skills. The folders win a name clash.
         require_hybrid: Never fall back to keywords. A search waits for the vectors, and raises if they cannot be had.
         watch: Index edits in the background as they are saved, so that no call has to scan for them.
+        auto_embed: Embed new and edited skills when a call finds them. If false, only `load`, `warmup`, `vectors` and
+            `prune_vectors` download or embed.
         progress: Called with a stage ("download", "read" or "embed"), the amount done and the total.
         cwd: Where to look for the project. The default is the working folder.
 
@@ -57,6 +59,7 @@ class SkillsService(SkillView):
         providers: Iterable[SkillProvider] = (),
         require_hybrid: bool = False,
         watch: bool = False,
+        auto_embed: bool = True,
         progress: Progress | None = None,
         cwd: StrPath | None = None,
     ) -> None:
@@ -70,7 +73,7 @@ class SkillsService(SkillView):
             vectors = VectorIndex(embedder, store, self.cache_dir, progress, require_hybrid)
         elif require_hybrid:
             raise InputError("require_hybrid needs an embedder; leave out embedder=None")
-        index = LiveIndex([self.folders, *providers], self.cache_dir, vectors, progress, watch)
+        index = LiveIndex([self.folders, *providers], self.cache_dir, vectors, progress, watch, auto_embed)
         super().__init__(index, Path(cwd or ".").absolute())
 
     def load(self, timeout: float | None = None, *, embed: bool = True) -> LoadReport:
@@ -79,7 +82,7 @@ class SkillsService(SkillView):
         Args:
             timeout: The most seconds to wait for the model and the vectors, which go on in the background. None waits
                 until they are done.
-            embed: If false, stored vectors are used, but nothing is downloaded and no skill is embedded.
+            embed: If false, this load uses stored vectors, and neither downloads nor embeds.
 
         Returns:
             What was loaded, and what is wrong with any file.
@@ -145,7 +148,7 @@ class SkillsService(SkillView):
         """Search another source of skills from the next call on.
 
         Args:
-            provider: The source. It is ignored if the service has one with the same key.
+            provider: The source. Adding the same object again does nothing.
         """
         self._index.add_provider(provider)
 

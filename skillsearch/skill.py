@@ -113,11 +113,10 @@ class Reading(NamedTuple):
 
 
 class SkillProvider(Protocol):
-    """A source of skills, such as folders, Python classes or a database. Any thread may call it."""
+    """A source of skills, such as folders, Python classes or a database. Any thread may call it.
 
-    @property
-    def key(self) -> str:
-        """Names this provider, the same in every process. Services whose providers have equal keys share an index."""
+    Its skills are indexed in the memory of the service that has it, and only their vectors are stored.
+    """
 
     def scan(self) -> Scan:
         """List the locations. It is called at each load, and every second or two while a service is in use.

@@ -172,6 +172,19 @@ def test_a_service_that_requires_hybrid_search_waits_for_it_or_raises(root, writ
         assert service.skill_search("wall")["mode"] == "hybrid"
 
 
+@pytest.mark.parametrize(("auto_embed", "mode"), [(True, "hybrid"), (False, "keyword")])
+def test_an_edit_after_a_load_that_embeds_nothing_is_embedded_unless_that_is_off(
+    root, write_skill, monkeypatch, auto_embed, mode
+):
+    monkeypatch.setattr("skillsearch.index.vectors.CATCH_UP_S", 60)
+    write_skill(root, "hedges", "Lay a hedge.")
+    with SkillsService(root, embedder=WordHashes(), auto_embed=auto_embed) as service:
+        assert service.load(embed=False).mode == service.skill_search("hedge")["mode"] == "keyword"
+        assert service.load().mode == service.load(embed=False).mode == "hybrid"
+        write_skill(root, "hedges", "Lay a hedge in the Devon style.")
+        assert service.skill_search("lay a hedge")["mode"] == mode
+
+
 def test_vectors_come_in_the_order_of_the_skills(root, write_skill, keyword_service):
     for name in ("walls", "hedges", "gates"):
         write_skill(root, name, f"Mend {name}.")

@@ -38,10 +38,10 @@ ALIGNMENT = 64
 TRAILER_BYTES = 16
 READ_BYTES = 1 << 18
 MIN_MAPPED_BYTES = 1 << 20  # a smaller file is quicker to read
-# Checksumming a large file at each start is slow, so it is sealed with this modification time, which any write would
-# change. A seal holds until the machine restarts, since a power cut can lose data that was not yet on the disk.
-MIN_SEALED_BYTES = 8 << 20
-SEALED_MTIME_NS = 10**18
+
+
+class LostFileError(Exception):
+    """An `UnmappedFile` was deleted. It is no OSError, which would be taken for a disk that refuses a write."""
 
 
 class ArrayFile(NamedTuple):
@@ -88,9 +88,12 @@ class UnmappedFile:
         """As `ArrayFile.slice`."""
         dtype, (rows, *shape), offset = self._layout[name]
         size, end = np.dtype(dtype).itemsize * math.prod(shape), rows if end is None else end
-        with open(self._path, "rb") as file:  # noqa: PTH123 - pathlib would double the time
-            file.seek(offset + start * size)
-            return np.frombuffer(file.read((end - start) * size), dtype).reshape(-1, *shape)
+        try:
+            with open(self._path, "rb") as file:  # noqa: PTH123 - pathlib would double the time
+                file.seek(offset + start * size)
+                return np.frombuffer(file.read((end - start) * size), dtype).reshape(-1, *shape)
+        except FileNotFoundError as error:
+            raise LostFileError(self._path) from error
 
 
 def write_arrays(path: Path, version: int, arrays: Mapping[str, Pieces], meta: Mapping[str, Any]) -> None:
@@ -104,8 +107,6 @@ def publish_arrays(folder: Path, version: int, arrays: Mapping[str, Pieces], met
     older = _generations(folder)
     path = folder / f"{max([time.time_ns(), *(int(old.stem) + 1 for old in older)]):020}{SUFFIX}"
     write_arrays(path, version, arrays, meta)
-    if path.stat().st_size >= MIN_SEALED_BYTES:
-        _seal(path)
     with path.open("rb") as file:
         published = _load(file, version)
     for old in older:
@@ -120,6 +121,8 @@ def publish_or_keep(
 ) -> ArrayFile:
     """As `publish_arrays`, but what the disk refuses is kept in memory, with a warning unless `quiet`."""
     try:
+        with suppress(FileNotFoundError):  # the cache was deleted meanwhile, so write it again
+            return publish_arrays(folder, version, arrays, meta)
         return publish_arrays(folder, version, arrays, meta)
     except OSError as error:
         if not quiet:
@@ -175,22 +178,11 @@ def _stat_key(file: BinaryIO) -> tuple[object, ...]:
 
 
 def _is_intact(file: BinaryIO) -> bool:
-    status = os.fstat(file.fileno())
-    is_sealed, boot_time = status.st_mtime_ns == SEALED_MTIME_NS, time.time() - time.monotonic()
-    if is_sealed and status.st_ctime > boot_time:
-        return True
-    checksum, end = xxhash.xxh3_64(), status.st_size - 8
+    checksum = xxhash.xxh3_64()
+    end = os.fstat(file.fileno()).st_size - 8
     for start in range(0, end, READ_BYTES):  # read, not mapped, so that checking makes nothing resident
         checksum.update(file.read(min(READ_BYTES, end - start)))
-    is_intact = checksum.digest() == file.read()
-    if is_intact and is_sealed:
-        _seal(Path(file.name))
-    return is_intact
-
-
-def _seal(path: Path) -> None:
-    with suppress(OSError):
-        os.utime(path, ns=(time.time_ns(), SEALED_MTIME_NS))  # this also sets its ctime to now
+    return checksum.digest() == file.read()
 
 
 def _load(file: BinaryIO, version: int) -> ArrayFile:

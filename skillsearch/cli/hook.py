@@ -89,7 +89,7 @@ def _answer(options: argparse.Namespace, event: Event, project: str | None) -> N
             return
         from skillsearch.cli.index import finish_in_background
 
-        service = open_service(options, cwd=project, progress=None)
+        service = open_service(options, cwd=project, progress=None, auto_embed=False)
         service.load(STORED_VECTORS_WAIT_S, embed=False)
         if output := session.answer(service, options.for_host, options.top_k, options.min_score):
             print(output, flush=True)

@@ -10,7 +10,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakKeyDictionary
@@ -40,6 +40,13 @@ RELOAD_WAIT_S = 1.0  # calls wait this long for another thread's reload, then an
 
 
 @dataclass
+class _FailedToken:
+    """Stands for the change token of a provider that raised. All are equal, so an outage causes one scan."""
+
+    error: Exception = field(compare=False)
+
+
+@dataclass
 class _State:
     result: LoadResult
     tokens: list[object]  # the providers' change tokens, from before the scan
@@ -62,11 +69,13 @@ class LiveIndex:
         vectors: "VectorIndex | None",
         progress: Progress,
         watch: bool,
+        auto_embed: bool,
     ) -> None:
         self._vectors, self._cache_dir = vectors, cache_dir
         self._cache = IndexCache(providers, cache_dir, progress)
         self._state: _State | None = None
-        self._embed = True
+        self._auto_embed = auto_embed
+        self._failing: set[int] = set()  # the numbers of the providers whose failure has been logged
         self._closings = 0
         self._lock = PerProcess(threading.RLock)
         self._reload_started = math.inf  # of the one in progress
@@ -81,18 +90,17 @@ class LiveIndex:
 
     def add_provider(self, provider: SkillProvider) -> None:
         with self._lock.get():
-            if all(known.key != provider.key for known in self._cache.providers):
-                self._cache.providers = [*self._cache.providers, provider]
+            self._cache.add_provider(provider)
 
     def load(self, timeout: float | None, embed: bool = True) -> LoadResult:
         """Scan and update now, then wait up to `timeout` seconds for the vectors."""
-        self._embed, closings = embed, self._closings
+        closings = self._closings
         if self._vectors and self._state is None:
             self._vectors.preload()
         with self._lock.get():
-            before, result = self._state, self._reload().result
+            before, result = self._state, self._reload(embed, strict=True).result
             if self._vectors and self._state and before and before.result.snapshot is result.snapshot:
-                self._vectors.follow(result.snapshot, result.key, embed)  # tries again after a failure
+                self._vectors.follow(result.snapshot, result.selection, embed)  # tries again after a failure
         if self._watcher and closings == self._closings:
             self._watcher.get()
         if self._vectors:
@@ -173,7 +181,7 @@ class LiveIndex:
     def _current(self) -> _State:
         state = self._state
         if state is None:
-            result = self.load(WARMUP_TIMEOUT_S)
+            result = self.load(WARMUP_TIMEOUT_S, self._auto_embed)
             return self._state or _State(result, [], 0)  # closed meanwhile
         is_watched = bool(self._watcher and self._watcher.get().is_watching)  # a forked worker starts its own
         if state.tokens == self._tokens():
@@ -204,7 +212,7 @@ class LiveIndex:
         """Reload for a caller who did not ask to, so a failure is logged and the last good snapshot stays."""
         closings = self._closings
         try:
-            return self._reload(suspects)
+            return self._reload(self._auto_embed, suspects)
         except Exception as error:
             failure = str(error) if isinstance(error, SkillSearchError) else repr(error)
             if failure != state.failure:
@@ -215,14 +223,17 @@ class LiveIndex:
                 self._state = state
             return state
 
-    def _reload(self, suspects: Collection[str] = ()) -> _State:
-        """The caller holds the lock."""
+    def _reload(self, embed: bool, suspects: Collection[str] = (), strict: bool = False) -> _State:
+        """The caller holds the lock. A provider that cannot be scanned or read is logged, or raised if `strict`."""
         self._reload_started = started = time.monotonic()
         closings, tokens = self._closings, self._tokens()  # first, so that a change during the scan is noticed later
         try:
             result = self._cache.load(suspects)
         finally:
             self._reload_started = math.inf
+        if strict and result.failures:
+            raise next(iter(result.failures.values()))
+        self._log_failures(result, tokens)
         last_seconds = last.result.scan_seconds if (last := self._state) else 0
         is_slow = min(result.scan_seconds, last_seconds) > SLOW_SCAN_S  # one slow scan may be a cold disk
         state = _State(result, tokens, started, is_slow or len(result.snapshot) > MAX_SKILLS_SCANNED_IN_A_CALL)
@@ -232,7 +243,7 @@ class LiveIndex:
         if last is None or last.result.snapshot is not result.snapshot:
             self.views = WeakKeyDictionary()
             if self._vectors:
-                self._vectors.follow(result.snapshot, result.key, self._embed)
+                self._vectors.follow(result.snapshot, result.selection, embed)
         self._state = state
         # With no skill at all, the warnings say why.
         notices = result.problems if len(result.snapshot) else [*result.problems, *result.warnings]
@@ -242,8 +253,22 @@ class LiveIndex:
         self._logged = set(notices)
         return state
 
+    def _log_failures(self, result: LoadResult, tokens: list[object]) -> None:
+        errors = {number: token.error for number, token in enumerate(tokens) if isinstance(token, _FailedToken)}
+        errors.update(result.failures)
+        for number in errors.keys() - self._failing:
+            name = type(result.providers[number]).__name__
+            logger.warning("the provider %s failed, so its skills may be out of date: %r", name, errors[number])
+        self._failing = set(errors)
+
     def _tokens(self) -> list[object]:
-        return [provider.change_token() for provider in self._cache.providers]
+        tokens = []
+        for provider in self._cache.providers:
+            try:
+                tokens.append(provider.change_token())
+            except Exception as error:
+                tokens.append(_FailedToken(error))
+        return tokens
 
     def _start_watching(self) -> "Watcher":
         from skillsearch.index.watcher import Watcher

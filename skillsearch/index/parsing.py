@@ -52,9 +52,9 @@ class Run(NamedTuple):
 
 
 class SkillReader:
-    """Reads for one update of an index. `scratch` is a new folder, which the caller removes."""
+    """Reads for one update. `scratch` is a new folder, which the caller removes. With None, nothing is written."""
 
-    def __init__(self, scratch: Path) -> None:
+    def __init__(self, scratch: Path | None) -> None:
         self._scratch = scratch
         self._counter = TermCounter()
         self._held_bytes = 0
@@ -62,18 +62,19 @@ class SkillReader:
     def read(self, provider: SkillProvider, tasks: Sequence[Task], report: Callable[[int], None]) -> list[Run]:
         """Read the tasks, and call `report` with the number done."""
         batches = [tasks[start : start + BATCH_SKILLS] for start in range(0, len(tasks), BATCH_SKILLS)]
-        folder = self._scratch / os.urandom(4).hex()
         first_with_name: dict[str, int] = {}
         results: dict[int, list[Run]] = {}
         with ExitStack() as stack:
-            has_workers = _start_workers(provider, batches, folder, stack)
+            folder = self._scratch / os.urandom(4).hex() if self._scratch else None
+            if folder and not _start_workers(provider, batches, folder, stack):
+                folder = None
             for number, batch in enumerate(batches):
                 report(number * BATCH_SKILLS)
-                if not has_workers or _claim(folder / str(number)):
+                if folder is None or _claim(folder / str(number)):
                     results[number] = self._read_batch(provider, batch, first_with_name)
             deadline = time.monotonic() + WORKER_WAIT_S
             for number, batch in enumerate(batches):
-                if number not in results:
+                if folder and number not in results:
                     while not (found := _worker_result(folder / str(number))) and time.monotonic() < deadline:
                         time.sleep(0.005)
                     results[number] = found or self._read_batch(provider, batch, first_with_name)
@@ -87,7 +88,7 @@ class SkillReader:
 
     def _store(self, arrays: dict[str, Array]) -> ArrayFile | UnmappedFile:
         self._held_bytes += sum(array.nbytes for array in arrays.values())
-        if self._held_bytes > MAX_HELD_BYTES:
+        if self._scratch and self._held_bytes > MAX_HELD_BYTES:
             with suppress(OSError):
                 write_arrays(path := self._scratch / os.urandom(8).hex(), FORMAT_VERSION, arrays, {})
                 return UnmappedFile(path)

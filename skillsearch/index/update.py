@@ -8,15 +8,17 @@ term statistics are those of a clean build.
 import os
 import shutil
 from bisect import bisect_left
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skillsearch._util.arrays import Array, ArrayFile, UnmappedFile, arrays_in_memory, publish_or_keep
+from skillsearch._util.arrays import Array, ArrayFile, Pieces, UnmappedFile, arrays_in_memory, publish_or_keep
 from skillsearch.index.builder import MergeSource, build_run, merge
+from skillsearch.index.guard import GuardedProvider
 from skillsearch.index.manifest import MANIFEST, SEGMENTS, UNKNOWN, Entry, Listing, Manifest, StoredNotice, hash_texts
 from skillsearch.index.parsing import Run, SkillReader, Task
 from skillsearch.index.segment import FORMAT_VERSION, Segment
@@ -32,12 +34,17 @@ Positions = NDArray[np.intp]
 
 
 class IndexUpdate:
-    """One update of the index in `folder`, by the holder of its lock. Arrays are by position in `listing`."""
+    """One update of the index in `folder`, by the holder of its lock. Arrays are by position in `listing`.
 
-    def __init__(self, folder: Path, listing: Listing, previous: Manifest | None, progress: Progress) -> None:
+    With no folder, the new index is in memory. Unless it may `spill`, so is all that is read on the way.
+    """
+
+    def __init__(
+        self, folder: Path | None, listing: Listing, previous: Manifest | None, progress: Progress, spill: bool = True
+    ) -> None:
         self._folder, self._listing, self._progress = folder, listing, progress
         self._previous = previous or _empty_manifest()
-        self._scratch = folder / SEGMENTS / _new_name()
+        self._scratch = folder / SEGMENTS / _new_name() if folder and spill else None
         self._reader = SkillReader(self._scratch)
         # Slots run on from the old segments through the new runs.
         self._files: list[tuple[ArrayFile | UnmappedFile, int]] = [(s.file, s.size) for s in self._previous.segments]
@@ -69,7 +76,8 @@ class IndexUpdate:
             self._read([self._task(at) for at in sorted({*self._changed.tolist(), *suspects})])
             return self._publish(*self._settle_clashes())
         finally:
-            shutil.rmtree(self._scratch, ignore_errors=True)
+            if self._scratch:
+                shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _task(self, position: int) -> Task:
         entry, slot = self._entries.get(position), self._slots.item(position)
@@ -82,9 +90,19 @@ class IndexUpdate:
             own = [task for task in tasks if self._listing.owners[task.position] == owner]
             for run in self._reader.read(provider, own, partial(self._report, total - left)):
                 self._add(run)
+            if isinstance(provider, GuardedProvider):
+                self._postpone([task.position for task in own if task.location in provider.unread])
             left -= len(own)
         if tasks:
             self._report(total, 0)
+
+    def _postpone(self, positions: list[int]) -> None:
+        """Keep the indexed skills at these positions as they are, and have the next update read them all."""
+        for position in positions:
+            self._stat_ids[position] = UNKNOWN
+            if self._slots[position] < 0:
+                self._name_ids[position] = UNKNOWN
+                self._entries.pop(position, None)
 
     def _report(self, done_before: int, done: int) -> None:
         self._progress("read", done_before + done, len(self._slots))
@@ -149,7 +167,7 @@ class IndexUpdate:
         meta = {"segments": names, "entries": entries, "shadowed": shadowed}
         if not has_changed and arrays_in_memory(FORMAT_VERSION, arrays, meta).checksum == previous.file.checksum:
             return previous
-        if all(map(self._is_on_disk, segments)):
+        if self._folder and all(map(self._is_on_disk, segments)):
             # New stat keys alone, as after a copy into an image, are no reason to warn of a read-only cache.
             file = publish_or_keep(self._folder / MANIFEST, FORMAT_VERSION, arrays, meta, quiet=not has_changed)
         else:
@@ -159,9 +177,11 @@ class IndexUpdate:
         return Manifest(file, segments, previous)
 
     def _remove_segments(self, keep: Collection[str]) -> None:
-        for path in (self._folder / SEGMENTS).glob("*"):
-            if path.name not in keep:
-                shutil.rmtree(path, ignore_errors=True)
+        if self._folder:
+            with suppress(OSError):
+                for path in (self._folder / SEGMENTS).iterdir():
+                    if path.name not in keep:
+                        shutil.rmtree(path, ignore_errors=True)
 
     def _added_in_order(self, positions: Positions) -> Positions:
         """The live slots of the new runs, in order of name."""
@@ -172,17 +192,23 @@ class IndexUpdate:
         """The next segments, and for each slot so far its slot in them."""
         base = self._previous.segments[0]
         changes = max(np.count_nonzero(~live[: base.size]), np.count_nonzero(live[base.size :]))
-        keeps_base = changes <= min(MAX_DELTA_SKILLS, base.size * MAX_DELTA_SHARE) and self._is_on_disk(base)
+        is_usable = self._is_on_disk(base) if self._folder else bool(base.name)
+        keeps_base = is_usable and changes <= min(MAX_DELTA_SKILLS, base.size * MAX_DELTA_SHARE)
         sources, start = [], 0
         for file, size in self._files:
             sources.append(MergeSource(file, start if start < self._old_slots else 0, live[start : start + size]))
             start += size
         segments, first_slot = ([base], base.size) if keeps_base else ([], 0)
         if not keeps_base or live[first_slot:].any():
-            name, arrays = _new_name(), merge(sources[len(segments) :], first_slot)
-            segments.append(Segment(name, publish_or_keep(self._folder / SEGMENTS / name, FORMAT_VERSION, arrays, {})))
+            segments.append(self._new_segment(merge(sources[len(segments) :], first_slot)))
         renumbered = np.concatenate([np.arange(first_slot), first_slot + live[first_slot:].cumsum() - 1])
         return segments, renumbered.astype(np.int32)
+
+    def _new_segment(self, arrays: Mapping[str, Pieces]) -> Segment:
+        name = _new_name()
+        if self._folder is None:
+            return Segment(name, arrays_in_memory(FORMAT_VERSION, arrays, {}))
+        return Segment(name, publish_or_keep(self._folder / SEGMENTS / name, FORMAT_VERSION, arrays, {}))
 
     def _correct(self, segments: list[Segment], row_slots: Array, removed: Array, added: Array) -> Corrections:
         if segments[0] is not self._previous.segments[0]:
@@ -191,7 +217,7 @@ class IndexUpdate:
         return postings.corrections_after(self._previous.snapshot.lexicon.postings, removed.tolist(), added.tolist())
 
     def _is_on_disk(self, segment: Segment) -> bool:
-        return bool(segment.file.stat_key) and (self._folder / SEGMENTS / segment.name).is_dir()
+        return bool(self._folder and segment.file.stat_key and (self._folder / SEGMENTS / segment.name).is_dir())
 
 
 def _new_name() -> str:

@@ -17,19 +17,20 @@ from skillsearch._util.process import PerProcess
 from skillsearch.embedding.base import Closeable, Embedder, Warmable
 from skillsearch.embedding.factory import check_spec, default_is_ready, open_embedder, preload
 from skillsearch.errors import EmbedderError, SkillSearchError, StoreError, StoreUnavailableError
+from skillsearch.index.cache import Selection
 from skillsearch.index.documents import document_text, vector_key
 from skillsearch.index.snapshot import Snapshot
 from skillsearch.ranking.semantic import SAMPLE_TEXTS, SemanticIndex
 from skillsearch.skill import Progress
-from skillsearch.stores.base import Keys, Prunable, Vectors, VectorStore, batches
+from skillsearch.stores.base import Keys, Prunable, Vectors, VectorSet, VectorStore, batches
 from skillsearch.stores.factory import open_store
+from skillsearch.stores.memory import KEYS_PER_LOOKUP, HoldingStore, JoinedSet
 
 logger = logging.getLogger(__name__)
 
 SAMPLE_KEYS = [vector_key(f"query\0{text}") for text in SAMPLE_TEXTS]
 # Batches grow while they are quick, and stay short enough that closing never waits long for one.
 FIRST_BATCH, LARGEST_BATCH, QUICK_BATCH_S = 16, 256, 0.25
-KEYS_PER_LOOKUP = 2000
 CATCH_UP_S = 1.0  # how long after an edit a search waits for the new vectors
 RETRY_AFTER_S = 1.0
 CLOSE_WAIT_S = 1.2
@@ -41,39 +42,52 @@ class VectorBuilder:
     def __init__(self, embedder: Embedder, store: VectorStore, cache_dir: Path, progress: Progress) -> None:
         self.embedder, self.space = embedder, embedder.fingerprint
         self._store, self._progress = store, progress
+        self._private = HoldingStore(store)
+        self._cache_dir = cache_dir
         self._lock_path = cache_dir / "locks" / f"embed-{vector_key(self.space)}.lock"
 
-    def select(self, snapshot: Snapshot, index_key: str) -> SemanticIndex | None:
+    def select(self, snapshot: Snapshot, selection: Selection) -> SemanticIndex | None:
         """What the ranker needs, if every vector is in the store."""
-        vectors = self._store.select(self.space, Keys(snapshot.vector_keys), index_key)
+        vectors = self._select_rows(snapshot, selection)
         samples = None if vectors is None else self._store.select(self.space, SAMPLE_KEYS, f"samples {self.space}")
         if vectors is None or samples is None:
             return None
-        return SemanticIndex(self.embed_query, vectors, samples.vectors(np.arange(len(SAMPLE_KEYS))), self.space)
+        embed_query = partial(_embed_query, self.embedder)
+        return SemanticIndex(embed_query, vectors, samples.vectors(np.arange(len(SAMPLE_KEYS))), self.space)
 
-    def build(self, snapshot: Snapshot, index_key: str, stop: threading.Event) -> SemanticIndex | None:
+    def build(self, snapshot: Snapshot, selection: Selection, stop: threading.Event) -> SemanticIndex | None:
         """Embed what is missing, then select. Each batch is stored as it is made, so an interrupted build resumes."""
-        # After an edit only the delta segment lacks vectors, so the first pass asks the store about no others. The
-        # second also serves a store that found itself damaged during the first, and started afresh.
-        in_delta, every_row = np.flatnonzero(snapshot.slots >= snapshot.segments[0].size), np.arange(len(snapshot))
-        for rows in (in_delta if len(in_delta) else every_row, every_row):
-            self._embed_samples(stop)
-            self._embed_missing(snapshot, rows.tolist(), stop)
+        # After an edit only the delta segment lacks vectors, so the first pass asks the store about no others.
+        every_row = np.arange(len(snapshot))
+        in_delta = every_row[snapshot.slots >= snapshot.segments[0].size]
+        # The second keeps what it sees, so it succeeds even if the store is deleted or starts afresh again.
+        holding = VectorBuilder(self.embedder, HoldingStore(self._store), self._cache_dir, self._progress)
+        for builder, rows in ((self, in_delta if len(in_delta) else every_row), (holding, every_row)):
+            builder._embed_samples(stop)
+            builder._embed_missing(snapshot, rows.tolist(), stop)
             if stop.is_set():
                 return None
-            if semantic := self.select(snapshot, index_key):
+            if semantic := builder.select(snapshot, selection):
                 self._progress("embed", len(snapshot), len(snapshot))
                 return semantic
         raise StoreUnavailableError("the vector store lost vectors that it was just given")
 
-    def embed_query(self, text: str) -> Vectors:
-        vector: Vectors = _unit_vectors(partial(self.embedder.embed_query, text), 1)[0]
-        return vector
+    def _select_rows(self, snapshot: Snapshot, selection: Selection) -> VectorSet | None:
+        """The store selects only the stored index's rows, which are the same for every service that shares it."""
+        keys = snapshot.vector_keys
+        index_key, private = selection
+        if not private.any():
+            return self._store.select(self.space, Keys(keys), index_key)
+        own = self._private.select_only(self.space, list(Keys(keys[private])))
+        if own is None or private.all():
+            return own
+        shared = self._store.select(self.space, Keys(keys[~private]), index_key)
+        return None if shared is None else JoinedSet(shared, own, private)
 
     def _embed_samples(self, stop: threading.Event) -> None:
         if missing := self._missing(SAMPLE_KEYS):
             texts = dict(zip(SAMPLE_KEYS, SAMPLE_TEXTS, strict=True))
-            vectors = [self.embed_query(texts[key]) for key in missing if not stop.is_set()]
+            vectors = [_embed_query(self.embedder, texts[key]) for key in missing if not stop.is_set()]
             if not stop.is_set():
                 self._store.put(self.space, missing, np.array(vectors))
 
@@ -103,8 +117,8 @@ class VectorBuilder:
 class _Job:
     """One attempt at the vectors of one snapshot."""
 
-    def __init__(self, snapshot: Snapshot, index_key: str, embed: bool, follows_edit: bool) -> None:
-        self.snapshot, self.index_key, self.embed, self.follows_edit = snapshot, index_key, embed, follows_edit
+    def __init__(self, snapshot: Snapshot, selection: Selection, embed: bool, follows_edit: bool) -> None:
+        self.snapshot, self.selection, self.embed, self.follows_edit = snapshot, selection, embed, follows_edit
         self.catch_up_until = time.monotonic() + CATCH_UP_S * follows_edit
         self.semantic: SemanticIndex | None = None
         self.error: Exception | None = None
@@ -146,7 +160,7 @@ class VectorIndex:
         """Start the model in the background, if that costs no download."""
         preload(self._embedder, self._cache_dir)
 
-    def follow(self, snapshot: Snapshot, index_key: str, embed: bool) -> None:
+    def follow(self, snapshot: Snapshot, selection: Selection, embed: bool) -> None:
         """Start on the vectors of `snapshot`, unless they are ready or under way."""
         with self._job_lock.get():
             last = self._job
@@ -155,7 +169,7 @@ class VectorIndex:
             if last:
                 last.stop.set()
             follows_edit = bool(last and (last.semantic or time.monotonic() < last.catch_up_until))
-            self._job = job = _Job(snapshot, index_key, embed, follows_edit)
+            self._job = job = _Job(snapshot, selection, embed, follows_edit)
             if len(snapshot) or self.required:
                 job.thread = threading.Thread(
                     target=self._run, args=(job, self._thread), name="skillsearch-vectors", daemon=True
@@ -185,7 +199,7 @@ class VectorIndex:
             with self._job_lock.get():
                 if job is self._job and len(snapshot) and not job.is_running and job.semantic is None:
                     if time.monotonic() >= job.retry_at:
-                        self.follow(snapshot, job.index_key, job.embed)
+                        self.follow(snapshot, job.selection, job.embed)
                     if not self.required:
                         self._raise_unless_fallback(job.error)
             self.wait(None if self.required else job.catch_up_until - time.monotonic())
@@ -199,7 +213,7 @@ class VectorIndex:
                 if isinstance(builder.embedder, Warmable):
                     builder.embedder.warm_up()
                 else:
-                    builder.embed_query("warm up")
+                    _embed_query(builder.embedder, "warm up")
             except SkillSearchError as error:
                 self.fail(snapshot, error)
 
@@ -244,9 +258,9 @@ class VectorIndex:
         try:
             if not job.stop.is_set() and (builder := self._open(job.embed)) and len(job.snapshot):
                 if not (job.embed and job.follows_edit and len(job.snapshot.segments) > 1):  # else some are missing
-                    job.semantic = builder.select(job.snapshot, job.index_key)
+                    job.semantic = builder.select(job.snapshot, job.selection)
                 if job.semantic is None and job.embed:
-                    job.semantic = builder.build(job.snapshot, job.index_key, job.stop)
+                    job.semantic = builder.build(job.snapshot, job.selection, job.stop)
             job.retry_at = math.inf
             if job.semantic:
                 self._logged = None  # so that the next failure is logged again
@@ -286,6 +300,11 @@ class VectorIndex:
     def _raise_unless_fallback(self, error: Exception | None) -> None:
         if error and (self.required or not self._is_recoverable(error)):
             raise error.with_traceback(None)
+
+
+def _embed_query(embedder: Embedder, text: str) -> Vectors:
+    vector: Vectors = _unit_vectors(partial(embedder.embed_query, text), 1)[0]
+    return vector
 
 
 def _unit_vectors(embed: Callable[[], Vectors], count: int) -> Vectors:

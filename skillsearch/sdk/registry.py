@@ -1,8 +1,6 @@
 """What the decorators of `skillsearch.sdk` have defined in this process, and the provider of those skills."""
 
 import hashlib
-import os
-import sys
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -106,12 +104,7 @@ def get_registry() -> Registry:
 
 
 class PythonProvider:
-    """The `@agent` classes. Each load checks a stored index against them, so another process's never show."""
-
-    @property
-    def key(self) -> str:
-        # Each program gets its own index. Two in one project would otherwise keep overwriting each other's.
-        return f"{PYTHON_SCOPE}:{os.path.realpath(sys.argv[0])}"
+    """The `@agent` classes."""
 
     def scan(self) -> Scan:
         return Scan({name: definition.skill.digest for name, definition in _registry.agents.items()})

@@ -41,6 +41,11 @@ class EmbeddedChroma:
             opened = _open_folders[self._folder]
             if opened.pid != os.getpid():
                 raise StoreError(IN_USE.format(self._folder))
+            if not (self._folder / "lock").exists():  # the cache was deleted, and its client can no longer write
+                users = opened.users
+                _open_folders.pop(self._folder).close()
+                opened = _open_folders[self._folder] = keep_after_fork(_OpenFolder(self._folder))
+                opened.users = users
             opened.users.add(self)
             return opened.call(collection, operation, arguments)
 

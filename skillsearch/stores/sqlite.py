@@ -87,6 +87,8 @@ class VectorTable:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             if code == sqlite3.SQLITE_BUSY:
                 raise StoreUnavailableError(f"another process keeps {self._path} locked; try again") from error
+            if rebuild and not self._path.exists():  # the cache was deleted meanwhile
+                return self._run(work, rebuild=False)
             if code in DISK_ERRORS or not rebuild:
                 number = DISK_ERRORS.get(code, errno.EIO)
                 raise OSError(number, os.strerror(number), str(self._path)) from error

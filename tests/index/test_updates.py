@@ -156,4 +156,3 @@ def test_an_empty_provider_leaves_the_index_shared(root):
         notes.skills["note:1"] = Skill("weave", "Learn to weave.")
         assert "weave" in service.skills
         assert "weave" not in plain.skills
-        assert service.index_folder != plain.index_folder

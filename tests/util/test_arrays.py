@@ -2,9 +2,7 @@ import errno
 import logging
 import os
 import tempfile
-import time
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -39,17 +37,13 @@ def test_a_slice_is_the_same_however_the_file_is_held(tmp_path, rows):
         np.testing.assert_array_equal(file.slice("table", rows // 3, rows // 2), table[rows // 3 : rows // 2])
 
 
-def test_a_large_file_is_checked_only_after_a_write_or_a_restart(tmp_path, monkeypatch):
-    monkeypatch.setattr(arrays, "MIN_SEALED_BYTES", 0)
-    publish_arrays(tmp_path, 1, {"numbers": np.arange(100)}, {})
-    with monkeypatch.context() as patch:
-        patch.delattr(arrays, "xxhash")
-        assert open_arrays(tmp_path, 1).arrays["numbers"].sum() == 4950
-    with (path := next(tmp_path.iterdir())).open("r+b") as file:
+def test_damage_to_a_large_file_is_found_though_its_times_are_kept(tmp_path):
+    publish_arrays(tmp_path, 1, {"numbers": np.arange(2 << 20)}, {})
+    (path,) = tmp_path.iterdir()
+    status = path.stat()
+    with path.open("r+b") as file:
         file.write(b"!")
-    assert open_arrays(tmp_path, 1) is None
-    os.utime(path, ns=(0, arrays.SEALED_MTIME_NS))  # as a power cut might leave it
-    monkeypatch.setattr(arrays, "time", SimpleNamespace(time=lambda: time.time() + 60, monotonic=lambda: 30))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
     assert open_arrays(tmp_path, 1) is None
 
 

@@ -56,7 +56,8 @@ class DefaultEncoder:
 
     def _open(self) -> Runtime:
         if (runtime := self._runtime) is None:
-            runtime = self._runtime = _shared_runtime(open_arrays(self._folder, pinned.BUILD) or self._build())
+            checked = next((preloaded.file for preloaded in _preloaded), None)  # spares a second checksum
+            runtime = self._runtime = _shared_runtime(open_arrays(self._folder, pinned.BUILD, checked) or self._build())
             _preloaded.clear()
         return runtime
 

@@ -28,7 +28,7 @@ class Runtime:
     """Gives unit vectors, to any thread. Each session starts on first use, and again in a forked child."""
 
     def __init__(self, file: ArrayFile) -> None:
-        self._file, self._tokenizer = file, Tokenizer(file.arrays, file.meta)
+        self.file, self._tokenizer = file, Tokenizer(file.arrays, file.meta)
         self._width = file.arrays["tokens"].shape[1]
         self._queries = 0
         self._sessions = PerProcess(dict[str, tuple[Any, bool]])
@@ -46,7 +46,7 @@ class Runtime:
     def embed_query(self, text: str, *, packed: bool = False) -> Array:
         """The graph holds the fixed prompt and the end mark, so they are left out here."""
         rest = QUERY_PROMPT.removeprefix(FIXED_PROMPT) + text
-        ids = self._tokenizer.encode(rest, QUERY_TOKENS - self._file.meta["fixed_tokens"])[:-1]
+        ids = self._tokenizer.encode(rest, QUERY_TOKENS - self.file.meta["fixed_tokens"])[:-1]
         self._queries += 1
         return self._run("query", ids, packed=packed or self._queries > QUERIES_BEFORE_PACKING)
 
@@ -56,7 +56,7 @@ class Runtime:
             self._session("query", packed=False)
 
     def _run(self, graph: str, ids: list[int], *, packed: bool) -> Array:
-        rows = b"".join([self._file.read("tokens", token * self._width, (token + 1) * self._width) for token in ids])
+        rows = b"".join([self.file.read("tokens", token * self._width, (token + 1) * self._width) for token in ids])
         tokens = np.frombuffer(rows, np.int8).reshape(1, len(ids), self._width)
         with native_call():
             vector: Array = self._session(graph, packed=packed).run(None, {"tokens": tokens})[0]
@@ -68,15 +68,20 @@ class Runtime:
             if graph not in sessions or packed > sessions[graph][1]:
                 sessions.pop(graph, None)  # first, so that both are never in memory
                 threads = min(usable_cores(), MAX_QUERY_THREADS) if graph == "query" else 1
-                session = start_session(self._file.arrays[graph].tobytes(), self._weights(), threads, packed=packed)
+                session = self._start_session(self.file.arrays[graph].tobytes(), threads, packed)
                 sessions[graph] = session, packed
             return sessions[graph][0]
 
-    def _weights(self) -> Path | dict[str, Array]:
-        """The built file, unless it could not be stored or has been deleted since."""
-        if self._file.stat_key and (path := Path(str(self._file.stat_key[0]))).exists():
-            return path
-        return split_weights(self._file.arrays["weights"].data, self._file.meta["matrices"])
+    def _start_session(self, graph: bytes, threads: int, packed: bool) -> Any:
+        """The weights come from the built file, unless it could not be stored or has been deleted since."""
+        if self.file.stat_key and (path := Path(str(self.file.stat_key[0]))).exists():
+            try:
+                return start_session(graph, path, threads, packed=packed)
+            except EmbedderError:
+                if path.exists():
+                    raise
+        weights = split_weights(self.file.arrays["weights"].data, self.file.meta["matrices"])
+        return start_session(graph, weights, threads, packed=packed)
 
 
 def split_weights(weights: bytes | memoryview, matrices: Mapping[str, Sequence[int]]) -> dict[str, Array]:

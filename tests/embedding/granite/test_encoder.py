@@ -70,6 +70,17 @@ def test_the_cache_may_be_deleted_under_an_open_encoder(hub, tmp_path):
     assert encoder.embed_query(TEXT) @ expected > 0.9999
 
 
+def test_the_cache_may_be_deleted_as_a_session_starts(hub, tmp_path, monkeypatch):
+    def delete_then_start(*arguments, start=runtime.start_session, **options):
+        shutil.rmtree(tmp_path / "cache", ignore_errors=True)
+        return start(*arguments, **options)
+
+    monkeypatch.setattr(encoder_module, "_runtimes", weakref.WeakValueDictionary())
+    encoder = open_embedder("default", tmp_path / "cache")
+    monkeypatch.setattr(runtime, "start_session", delete_then_start)
+    assert np.linalg.norm(encoder.embed_query(TEXT)) == pytest.approx(1, abs=0.01)
+
+
 def test_many_openers_build_once(hub, tmp_path, monkeypatch):
     builds, real = [], build.build_model
     monkeypatch.setattr(build, "build_model", lambda files: builds.append(files) or real(files))
