@@ -1,7 +1,7 @@
 """`SkillView`: the one place that decides which skills a caller sees, with search, get and list over them."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence, Set
 from functools import partial, wraps
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
@@ -35,6 +35,24 @@ def fit_query(text: str) -> str:
     """A user's message, cut to the longest query. The middle goes, since a request comes before or after a paste."""
     half = MAX_QUERY_CHARS // 2
     return text if len(text) <= MAX_QUERY_CHARS else f"{text[: half - 1]} {text[-half:]}"
+
+
+def check_texts(what: str, texts: Iterable[str]) -> list[str]:
+    if isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable):
+        raise InputError(f"{what} must be a list of texts, not {type(texts).__name__}")
+    return [check_text(f"entries of {what}", text, may_be_empty=True) for text in texts]
+
+
+def check_history(history: Iterable[str] | None) -> list[str]:
+    if isinstance(history, Set):
+        raise InputError("history must be a list of texts, oldest first; a set has no order")
+    return [] if history is None else check_texts("history", history)
+
+
+def check_offset(offset: int, text: str) -> None:
+    last = max(len(text) - 1, 0)
+    if not (isinstance(offset, int) and 0 <= offset <= last):
+        raise InputError(f"the offset must be from 0 to {last}, not {offset!r}: the text has {len(text)} characters")
 
 
 def awaitable(method: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
@@ -128,7 +146,7 @@ class SkillView:
     def offer(
         self,
         message: str,
-        history: Sequence[str] = (),
+        history: Sequence[str] | None = (),
         top_k: int = DEFAULT_TOP_K,
         min_score: float | None = None,
         explain: bool = False,
@@ -150,9 +168,7 @@ class SkillView:
             EmbedderError: As for `skill_search`.
             StoreError: As for `skill_search`.
         """
-        if isinstance(history, str):
-            raise InputError("the history must be a list of the user's earlier messages, not one text")
-        earlier = [fit_query(check_text("history's message", text, may_be_empty=True)) for text in history]
+        earlier = [*map(fit_query, check_history(history))]
         message = fit_query(check_text("message", message, may_be_empty=True))
         return self._answer(partial(offer_in_conversation, history=earlier), message, top_k, min_score, explain)
 
@@ -169,7 +185,8 @@ class SkillView:
             The skill, or `found: False` with the nearest names.
 
         Raises:
-            InputError: An argument cannot be used, or the file may not be read or is not text.
+            InputError: An argument cannot be used, such as an offset past the end, or the file may not be read or
+                is not text.
             NotFoundError: The skill has no such file.
         """
         from skillsearch.loading.bundled import list_files, read_bundled
@@ -189,6 +206,7 @@ class SkillView:
             text = read_bundled(path, check_text("file", file))
         else:
             raise InputError(WITHHELD_BODY if withheld else f"the skill {name!r} has no folder, so it has no files")
+        check_offset(offset, text)
         end = len(text) if max_chars is None else offset + max_chars
         found: SkillFound = {
             "found": True,

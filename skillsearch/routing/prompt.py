@@ -11,6 +11,7 @@ from skillsearch.render import escape, fill_folders, reveal, skill_line
 from skillsearch.routing.turns import Budgets
 from skillsearch.skill import Skill
 from skillsearch.tools.output_limits import cut_point, fitting_chars, remaining, sections
+from skillsearch.view import check_offset
 
 ASCII_CHARS_PER_TOKEN = 4
 MIN_PART_CHARS = 8192  # a token budget too small for this much English refuses a long body instead of cutting it
@@ -103,8 +104,7 @@ def write_block(
     if file and not skill.path:
         raise InputError("it has no folder, so it has no files")
     text = read_bundled(skill.path, file) if file and skill.path else fill_in(skill, arguments, project)
-    if not (isinstance(offset, int) and 0 <= offset < max(len(text), 1)):
-        raise InputError(f"the offset must be from 0 to {max(len(text) - 1, 0)}, not {offset!r}")
+    check_offset(offset, text)
     heading = BLOCK_HEADING + escape(f"{skill.name} ({file})" if file else skill.name)
     footer = "" if file else _footer(skill, None if offset else tool)
     part = text[offset : offset + budgets.per_body_char_limit]

@@ -24,7 +24,7 @@ from skillsearch.tools.events import emit
 from skillsearch.tools.output_limits import limited
 from skillsearch.tools.registry import READ_ONLY, ToolRegistry, ToolSpec, object_schema
 from skillsearch.tools.skill_tools import CURSOR, FILE, OFFSET, SKILL_NAME, knowledge_tools
-from skillsearch.view import DEFAULT_TOP_K, SkillView, awaitable, fit_query
+from skillsearch.view import DEFAULT_TOP_K, SkillView, awaitable, check_history, check_texts, fit_query
 
 LOADING_TOOLS = ("load_skill", "use_skill")
 METADATA = {"family": "router", "excludes": "knowledge"}  # the knowledge tools would bypass the budgets
@@ -45,7 +45,7 @@ class RouteOptions(TypedDict, total=False):
     """The keyword arguments of `SkillRouter.smart_route`."""
 
     context: Iterable[str]
-    tools: Collection[str]
+    tools: Collection[str] | None
     inject: bool
 
 
@@ -156,7 +156,7 @@ class SkillRouter:
         history: Iterable[str] | None = None,
         *,
         context: Iterable[str] = (),
-        tools: Collection[str] = LOADING_TOOLS,
+        tools: Collection[str] | None = None,
         inject: bool = False,
     ) -> Route:
         """Start a turn, and choose the skills to offer. Most messages get none.
@@ -167,18 +167,20 @@ class SkillRouter:
             query: The user's message.
             history: Their earlier messages, oldest first. A follow-up keeps the skill in hand.
             context: The earlier prompts and loaded skills that the model still has. These are not sent again.
-            tools: Which of `load_skill` and `use_skill` the model has.
+            tools: Which of `load_skill` and `use_skill` the model has. The default is those in this router's `tools`.
             inject: Put the skills' bodies in the prompt too, within the turn's budgets.
 
         Returns:
             The turn's `routing_id`, the `skills` that fit, and the `prompt`.
 
         Raises:
-            InputError: `query` is not text, or `history` or `context` is not a list of texts.
+            InputError: `query` is not text, or `history`, `context` or `tools` is not a list of texts.
             SkillSearchError: The skills cannot be loaded.
         """
         check_text("query", query, may_be_empty=True)
-        earlier, context = _texts("history", history or ())[-MAX_HISTORY:], _texts("context", context)
+        earlier = check_history(history)[-MAX_HISTORY:]
+        context = check_texts("context", context)
+        tools = self._loading_tools(tools)
         turn = self._turns.begin()
         found = self.view.offer(query, earlier, self.top_k, self.min_score)["results"]
         hits, skills = self._with_triggered(query, found, "use_skill" in tools)
@@ -198,22 +200,30 @@ class SkillRouter:
         self, query: str, history: Iterable[str] | None = None, **options: Unpack[RouteOptions]
     ) -> Route:
         """`smart_route`, on a worker thread."""
-        route = await asyncio.to_thread(self.smart_route, query, **{"history": history} if history else {}, **options)
+        given = {} if history is None else {"history": history}
+        route = await asyncio.to_thread(self.smart_route, query, **given, **options)
         self._turns.enter(route["routing_id"])  # the thread had only a copy of this task's context
         return route
 
-    def get_menu(self, token_budget: int | None = None) -> str:
+    def get_menu(self, token_budget: int | None = None, *, tools: Collection[str] | None = None) -> str:
         """List every skill, whatever the request.
 
         Args:
             token_budget: The most tokens to use. The default is `menu_token_budget`.
+            tools: As for `smart_route`. Without `use_skill`, skills that run only in a child agent are left out.
 
         Returns:
             Names and descriptions in order of name, as many as fit, or "" if none does.
+
+        Raises:
+            InputError: `tools` is not a list of texts.
         """
-        skills = self.view.visible
+        tools = self._loading_tools(tools)
+        skills: Collection[Skill] = self.view.visible.values()
+        if "use_skill" not in tools:
+            skills = [skill for skill in skills if not skill.fork]
         budget = self.menu_token_budget if token_budget is None else token_budget
-        return write_menu(skills.values(), len(skills), budget, LOADING_TOOLS)[0]
+        return write_menu(skills, len(skills), budget, tools)[0]
 
     def list_skills(self, query: str | None = None, cursor: str | None = None) -> SearchResult | ListResult:
         """Search for a caller who wants a skill, so less strictly than `smart_route`. Or list them all.
@@ -336,6 +346,9 @@ class SkillRouter:
         """
         return self._turns.track()
 
+    def _loading_tools(self, given: Collection[str] | None) -> list[str]:
+        return [name for name in LOADING_TOOLS if name in self.tools] if given is None else check_texts("tools", given)
+
     def _with_triggered(
         self, query: str, found: Sequence[SearchHit], with_forks: bool
     ) -> tuple[list[SearchHit], dict[str, Skill]]:
@@ -378,7 +391,7 @@ class SkillRouter:
         with turn.loading(name, (file, offset)):
             skill = self._find(name)
             if skill.fork:
-                raise RefusedError("it runs only in a child agent (a fork), through use_skill")
+                raise RefusedError("it runs only in a child agent (a fork), so it cannot be read")
             block = write_block(skill, self._session.project, self.budgets, tool, arguments, file, offset)
         if turn.charge(name, (file, offset), estimate_tokens(block)):
             self._report_loaded(turn, name)
@@ -413,12 +426,6 @@ class SkillRouter:
             METADATA,
         )
         return [limited(list_skills), use_skill]
-
-
-def _texts(what: str, texts: Iterable[str]) -> list[str]:
-    if isinstance(texts, str) or not isinstance(texts, Iterable):
-        raise InputError(f"{what} must be a list of texts, not {type(texts).__name__}")
-    return [check_text(f"entries of {what}", text, may_be_empty=True) for text in texts]
 
 
 def _refusal(verb: str, name: str, error: SkillSearchError) -> str:

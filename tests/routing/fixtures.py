@@ -1,5 +1,6 @@
 """Fixtures that the tests of the agent layer share."""
 
+import re
 import sqlite3
 from contextlib import closing
 
@@ -50,3 +51,7 @@ def logged(kind):
         return connection.execute(
             "SELECT routing_id, skill FROM events WHERE kind = ? ORDER BY time", [kind]
         ).fetchall()
+
+
+def tools_named(text):
+    return set(re.findall(r"\b(?:(?:load|use|install)_skill|(?:list|search)_skills|skill_(?:search|get|list))\b", text))

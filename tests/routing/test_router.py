@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from skillsearch import SkillAgent, SkillRouter
+from skillsearch import SkillAgent, SkillCatalog, SkillRouter
 from skillsearch.errors import InputError
-from tests.routing.fixtures import KUBERNETES, NONSENSE, REVIEW
+from tests.routing.fixtures import KUBERNETES, NONSENSE, REVIEW, tools_named
 
 
 def test_a_turn_offers_what_fits(service):
@@ -84,10 +84,55 @@ async def test_what_the_model_has_is_not_sent_again(service):
     assert router.smart_route(REVIEW, context=["jobs:\n- code-review: daily"])["prompt"] == menu
 
 
-@pytest.mark.parametrize("history", ["one message", [{"role": "user"}], 7])
-def test_a_history_that_is_no_list_of_texts_is_named(service, history):
+@pytest.mark.parametrize("history", ["one message", "", b"", [{"role": "user"}], [None], {"role": "user"}, {"a"}, 7, 0])
+async def test_a_history_that_is_no_list_of_texts_is_named(service, history):
+    router = SkillRouter(service)
+    for route in (router.smart_route, service.offer):
+        with pytest.raises(InputError, match="history"):
+            route(REVIEW, history)
     with pytest.raises(InputError, match="history"):
-        SkillRouter(service).smart_route(REVIEW, history)
+        await router.asmart_route(REVIEW, history)
+
+
+def test_a_history_may_be_none(service):
+    assert service.offer(REVIEW, None) == service.offer(REVIEW)
+    assert SkillRouter(service).smart_route(REVIEW, None)["skills"] == service.offer(REVIEW)["results"]
+
+
+@pytest.mark.parametrize("file", [None, "notes.txt"])
+@pytest.mark.parametrize("offset", [5, 6, 10**20])
+async def test_an_offset_past_the_end_gets_one_answer_everywhere(service, add_skill, file, offset):
+    add_skill("short", body="12345").with_name("notes.txt").write_text("12345")
+    router = SkillRouter(service)
+    arguments = {"name": "short", "file": file, "offset": offset}
+    message = f"the offset must be from 0 to 4, not {offset}"
+    with pytest.raises(InputError, match=message):
+        service.skill_get(**arguments)
+    assert message in SkillAgent(service).tools.call_sync("skill_get", arguments)["error"]
+    assert message in (await router.use_skill(**arguments))["error"]
+    assert message in router.load_skill(**arguments)
+    assert service.skill_get("short", file, offset=4)["body"] == "5"
+
+
+def test_an_empty_file_can_be_read(service, add_skill):
+    add_skill("short").with_name("empty.txt").touch()
+    assert service.skill_get("short", "empty.txt")["body"] == ""
+
+
+def test_a_model_is_told_only_of_the_tools_that_it_has(service, add_skill):
+    add_skill("tides", "Print the tide table.", "A line.\n" * 5000).with_name("notes.txt").touch()
+    add_skill("tide-audit", "Print the tide table, audited.", frontmatter="context: fork")
+    router = SkillRouter(service)
+    menus = [router.get_menu(), router.smart_route("print the tide table", inject=True)["prompt"]]
+    assert [tools_named(menu) for menu in menus] == [{"use_skill"}] * 2
+    assert tools_named(router.get_menu(tools=["load_skill"])) == {"load_skill"}
+    with pytest.raises(InputError, match="tools must be a list"):
+        router.get_menu(tools="load_skill")
+    agents = [SkillAgent(service), SkillAgent(service, catalog=SkillCatalog())]
+    for tools in (router.tools, *(agent.tools for agent in agents)):
+        calls = [{}, {"query": "tide table"}, *({"name": name} for name in ("tides", "tide-audit", "tids"))]
+        said = [tools.call_sync(name, arguments) for name in tools.names() for arguments in calls]
+        assert tools_named(json.dumps([tools.to_anthropic(), said])) <= set(tools.names())
 
 
 async def test_async_forms_respect_a_subclass(service):

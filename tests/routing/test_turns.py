@@ -1,11 +1,11 @@
 import asyncio
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from skillsearch import SkillRouter
+from skillsearch.routing import turns
 from skillsearch.skill import Reading, Scan, Skill
 from tests.routing.fixtures import REVIEW
 
@@ -35,25 +35,33 @@ def test_the_token_budget(service, add_skill):
 
 
 class SlowProvider:
-    key, delay = "slow", 0
+    """It is its own clock, which each read moves on by `delay`."""
+
+    key = "slow"
+    now = 0
+    delay = 0
+
+    def perf_counter(self):
+        return self.now
 
     def scan(self):
         return Scan({"slow": "1"})
 
     def read(self, location, unless=None):
-        time.sleep(self.delay)
+        self.now += self.delay
         return None if unless else Reading(Skill("slow", "Slow.", "Wait."), "1")
 
     def change_token(self):
         return 1
 
 
-def test_the_deadline_counts_loading_and_not_the_model_s_time(service):
+def test_the_deadline_counts_loading_and_not_the_model_s_time(service, monkeypatch):
     service.add_provider(provider := SlowProvider())
-    router = SkillRouter(service, body_load_deadline_s=0.3)
+    monkeypatch.setattr(turns, "time", provider)
+    router = SkillRouter(service, body_load_deadline_s=3)
     router.smart_route(REVIEW)
-    time.sleep(0.35)
-    provider.delay = 0.35
+    provider.now += 4
+    provider.delay = 4
     assert loads(router, ["slow", NAMES[0], "slow"]) == [True, False, True]
     assert "body_load_deadline_s" in router.load_skill(NAMES[0])
 
