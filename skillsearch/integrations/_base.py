@@ -3,6 +3,7 @@
 import logging
 import threading
 import weakref
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,14 +12,15 @@ from typing import Any
 from skillsearch._util.text import near_names
 from skillsearch.agent import SkillDirs, open_service
 from skillsearch.errors import InputError
-from skillsearch.integrations._conversation import Message, Routed, SentMenus, wrap
-from skillsearch.routing.prompt import write_menu
+from skillsearch.integrations._conversation import Message, Recalled, Routed, SentMenus, wrap
+from skillsearch.routing.prompt import find_sent, write_menu
 from skillsearch.routing.router import LOADING_TOOLS, METADATA, Route, RouterOptions, SkillRouter
 from skillsearch.service import SkillsService
 from skillsearch.state.usage import new_routing_id, switched_off
 from skillsearch.tools.output_limits import to_json
 from skillsearch.tools.registry import READ_ONLY, Arguments, ToolRegistry, ToolSpec, object_schema
 from skillsearch.tools.skill_tools import FILE, KNOWLEDGE_TOOLS, OFFSET, QUERY, SKILL_NAME
+from skillsearch.view import awaitable
 
 logger = logging.getLogger(__name__)
 
@@ -74,12 +76,16 @@ class Bridge:
         self.tools = ToolRegistry(_tool_specs(self.router, self._loaders))
         self.line = SEARCH_LINE if self._loaders else ""
 
-    def check_names(self, existing: Iterable[object]) -> None:
-        """Refuse an agent whose own tools clash with these."""
-        for name in existing:
+    def check_names(self, names: Iterable[object], is_installed: bool = False) -> None:
+        """Refuse an agent whose own tools clash with these. If it `is_installed`, `names` hold these too."""
+        if not self.tools:
+            return
+        for name in Counter(names) - Counter(self.tools.names() if is_installed else ()):
             if name in (*self._loaders, *KNOWLEDGE_TOOLS):
                 raise InputError(
-                    f"the agent already has the tool {name}; install once, and without the knowledge tools"
+                    f"the agent's own tool {name} clashes with the skill tools ({', '.join(self.tools.names())}). "
+                    "Rename it, or leave those out with enable_skill_loader=False and no enable_use_skill or runner. "
+                    "If it is from skillsearch, install once, and without SkillAgent's or a router's tools"
                 )
 
     def with_line(self, system: Any) -> Any:
@@ -88,14 +94,18 @@ class Bridge:
             return [*system, {"type": "text", "text": self.line}] if self.line else system
         return "\n\n".join(filter(None, [system, self.line])) or system
 
-    def restore(self, messages: list[Message], is_retry: bool = False) -> dict[int, str]:
-        """Put back into `messages` the menus that the caller's own list left out. Returns them, by index."""
+    def restore(self, messages: list[Message], is_retry: bool = False) -> Recalled:
+        """Put back into `messages` the menus that the caller's own list left out, and return those."""
+        recalled = self.sent.recall(messages, self._may_show, is_retry)
         menus = {}
-        for index, routed in self.sent.recall(messages, is_retry).items():
+        for index, routed in recalled.menus.items():
             is_next = any(after.menu and after.said is None for after in messages[index + 1 : index + 2])
-            if routed.menu and messages[index].menu is None and not is_next:
-                menus[index], messages[index] = routed.menu, messages[index]._replace(menu=routed.menu)
-        return menus
+            if messages[index].menu is None and not is_next:
+                menus[index] = routed
+                messages[index] = messages[index]._replace(menu=routed.menu, restored=routed)
+        return recalled._replace(menus=menus)
+
+    arestore = awaitable(restore)
 
     def route(self, messages: Sequence[Message]) -> Routed:
         """Start a turn for the last user message. The menu holds only what `messages` do not."""
@@ -121,15 +131,25 @@ class Bridge:
         if self._own_service is not None:
             self._own_service.close()
 
+    def _may_show(self, routed: Routed) -> bool:
+        """Whether a model may still see all that an earlier menu holds."""
+        listed, loaded = find_sent(routed.skills, [routed.menu])
+        try:
+            skills = {name: self.router.view.find(name) for name in listed | loaded}
+        except Exception as error:
+            logger.warning("cannot check an earlier menu, so it is left out: %s", error, exc_info=error)
+            return False
+        return all(skill and not (skill.fork and name in loaded) for name, skill in skills.items())
+
     def _request(self, messages: Sequence[Message]) -> dict[str, Any]:
         *history, query = [message.said for message in messages if message.said is not None] or [""]
         context = [text for message in messages for text in (message.menu, message.results) if text]
         return {"query": query, "history": history, "context": context, "tools": self._loaders, "inject": self._inject}
 
     def _routed(self, messages: Sequence[Message], route: Route) -> Routed:
-        routed = Routed(route["routing_id"], wrap(route["prompt"]))
+        routed = Routed(route["routing_id"], wrap(route["prompt"]), tuple(hit["name"] for hit in route["skills"]))
         if messages and messages[-1].said is not None:
-            self.sent.remember(messages, routed)
+            self.sent.begin(messages, routed)
         return routed
 
     def _tools_of(self, routing_id: str | None) -> ToolRegistry:

@@ -6,28 +6,34 @@ before it. So a menu follows the message that it was made for, and is sent again
 
 import hashlib
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from skillsearch._util.process import PerProcess
 from skillsearch.routing.turns import BoundedDict
 
 OPEN, CLOSE = "<skills>\n", "\n</skills>"  # tell the model, and later turns, that the user did not write this
-MAX_REMEMBERED = 50_000  # keys; a turn takes two, and equal menus share their text
+MAX_REMEMBERED = 50_000  # keys; a reply takes one or two, and equal menus share their text
+
+
+class Routed(NamedTuple):
+    routing_id: str
+    menu: str = ""
+    skills: tuple[str, ...] = ()  # the names that the menu may hold
 
 
 class Message(NamedTuple):
     """What routing needs to know of one message."""
 
     said: str | None = None  # the user's own words; None if it is not a user's message
-    reply: str = ""  # the model's text and the ids of its tool calls
+    reply: str = ""  # the model's text
+    reply_id: str = ""  # what no other conversation's reply has, if the provider gave it an id or a signature
     results: str = ""  # of tool calls
     menu: str | None = None  # what was added to this message or right after it; None if the history does not say
-
-
-class Routed(NamedTuple):
-    routing_id: str
-    menu: str = ""
+    restored: Routed | None = None  # where `menu` is from, if the history did not say
 
 
 def wrap(prompt: str) -> str:
@@ -44,6 +50,11 @@ def from_user(content: object) -> Message:
     return Message(said[1:] or None, menu=opening[1:] + rest)
 
 
+def from_model(text: str, ids: str) -> Message:
+    """A reply. Its text is part of its id, since some servers number every conversation's calls from 0."""
+    return Message(reply=text, reply_id=ids and ids + text)
+
+
 def text_of(content: object) -> str:
     """The text of a message's content: a string, or a list of strings and parts, of which some have a `text`."""
     if isinstance(content, list | tuple):
@@ -52,53 +63,141 @@ def text_of(content: object) -> str:
     return text if isinstance(text, str) else ""
 
 
-# Tells apart conversations that have so far been the same, when each has its own task or thread.
-_latest_here: ContextVar[tuple[object, bytes, Routed] | None] = ContextVar("latest_turn", default=None)
+@dataclass
+class _Sent:
+    """What the requests of one turn were given."""
+
+    routing_id: str
+    key: bytes  # the turn's
+    menus: dict[bytes, Routed]  # by the key of the turn that each follows
+    replies: list[bytes] = field(default_factory=list)  # their keys
+
+    def has_menus_of(self, other: "_Sent") -> bool:
+        own, others = ({key: routed.menu for key, routed in sent.menus.items()} for sent in (self, other))
+        return own == others
+
+
+@dataclass
+class _UserMessage:
+    """A user message in a conversation."""
+
+    index: int
+    key: bytes  # a hash of the conversation up to it
+    id_keys: list[bytes] = field(default_factory=list)  # of its replies that have an id
+    text_keys: list[bytes] = field(default_factory=list)  # of the others
+
+
+class Recalled(NamedTuple):
+    menus: dict[int, Routed]  # by the index of their message
+    routing_id: str | None  # of the last turn, if this process began it
+
+
+_AMBIGUOUS = _Sent("", b"", {})  # conversations that read the same were sent different menus
+# The turn that this task or thread began last, after a stand-in for the memory that holds it.
+_begun_here: ContextVar[tuple[object, _Sent] | None] = ContextVar("latest_turn", default=None)
 
 
 class SentMenus:
     """The menus that this process added, for callers who keep their own list of messages without them.
 
-    A menu is found by a hash of the whole conversation up to its message, so it never reaches one that differs.
+    Anybody can type the same words, so a conversation is known by the replies that this process saw it get.
     """
 
     def __init__(self) -> None:
-        self._turns: BoundedDict[Routed] = BoundedDict(MAX_REMEMBERED)
+        self._by_reply: BoundedDict[_Sent] = BoundedDict(MAX_REMEMBERED)
+        self._by_routing_id: BoundedDict[_Sent] = BoundedDict()
+        self._lock = PerProcess(threading.Lock)
         self._mark = object()  # stands for this memory in a context, which must not keep it alive
 
-    def remember(self, messages: Sequence[Message], routed: Routed, reply: str = "") -> None:
-        """Note what the last user message got. The model's `reply` tells it from another user's same words."""
-        routed = routed._replace(menu=sys.intern(routed.menu))
-        for _, key, _ in list(_keys(messages))[-1:]:
-            self._turns.put(_extend(key, "reply", reply) if reply else key, routed)
-            _latest_here.set((self._mark, key, routed))
+    def begin(self, messages: Sequence[Message], routed: Routed) -> None:
+        """Note what the last message, a user's, is sent with. It is recalled once a reply has been noted."""
+        turns = _turns(messages)
+        menus = {turn.key: restored for turn in turns if (restored := messages[turn.index].restored)}
+        if routed.menu:
+            menus[turns[-1].key] = routed._replace(menu=sys.intern(routed.menu))
+        sent = self._by_routing_id.put(routed.routing_id, _Sent(routed.routing_id, turns[-1].key, menus))
+        _begun_here.set((self._mark, sent))
 
-    def recall(self, messages: Sequence[Message], is_retry: bool = False) -> dict[int, Routed]:
-        """Each user message's turn, by index. An unanswered last one starts a new turn, unless `is_retry`."""
-        found, keys, here = {}, list(_keys(messages)), _latest_here.get()
-        for index, key, answered in keys:
-            mine = here[2] if here and here[:2] == (self._mark, key) else None
-            routed = self._turns.get(answered) or mine or self._turns.get(key)
-            if routed and (answered or is_retry or index < keys[-1][0]):
-                found[index] = self._turns.put(answered or key, routed)
-        return found
+    def note_reply(self, routing_id: str | None, reply: Message) -> None:
+        """Note one of a turn's replies: by its id, and by its text for a caller who keeps only that."""
+        sent = self._by_routing_id.get(routing_id)
+        if sent is None:
+            return
+        with self._lock.get():
+            for key in filter(None, [_id_key(sent.key, reply), _text_key(sent.key, reply)]):
+                rival = self._by_reply.get(key) or sent
+                self._by_reply.put(key, sent if rival is not _AMBIGUOUS and rival.has_menus_of(sent) else _AMBIGUOUS)
+                sent.replies.append(key)
+
+    def recall(self, messages: Sequence[Message], may_show: Callable[[Routed], bool], is_retry: bool) -> Recalled:
+        """The menus of the last request that this process made for the conversation.
+
+        A conversation from another process can have the very same texts. So unless a reply's id proves that a menu was
+        sent to this one, it must also pass `may_show`.
+        """
+        menus: dict[bytes, Routed] = {}
+        proven: dict[bytes, Routed] = {}
+        sent = None
+        turns = _turns(messages)
+        for turn in turns:
+            own = self._under_way(turn, is_retry) if turn is turns[-1] else None
+            sent = own or self._find(turn)
+            if sent:
+                menus = sent.menus
+                if own or turn.id_keys:
+                    proven = menus
+        if sent:
+            self._by_routing_id.put(sent.routing_id, sent)
+        found = {
+            turn.index: menus[turn.key]
+            for turn in turns
+            if turn.key in menus and (turn.key in proven or may_show(menus[turn.key]))
+        }
+        return Recalled(found, sent.routing_id if sent else None)
+
+    def _under_way(self, turn: _UserMessage, is_retry: bool) -> _Sent | None:
+        """The turn, if this task or thread is retrying its first request, or answering its tool calls."""
+        mark, sent = _begun_here.get() or (None, None)
+        if sent is None or mark is not self._mark or sent.key != turn.key:
+            return None
+        is_own = turn.id_keys[-1] in sent.replies if turn.id_keys else is_retry
+        return sent if is_own else None
+
+    def _find(self, turn: _UserMessage) -> _Sent | None:
+        """An unknown id shows that it is another conversation, whatever the text."""
+        with self._lock.get():
+            for key in reversed(turn.id_keys or turn.text_keys):
+                if sent := self._by_reply.get(key):
+                    self._by_reply.put(key, sent)  # so that it is dropped last
+                    if sent is not _AMBIGUOUS:
+                        return sent
+        return None
 
 
-def _keys(messages: Sequence[Message]) -> Iterator[tuple[int, bytes, bytes | None]]:
-    """For each user message: its index, the conversation's hash up to it, and up to the reply to it, if any."""
-    key, waiting = b"", None
+def _turns(messages: Sequence[Message]) -> list[_UserMessage]:
+    turns: list[_UserMessage] = []
+    key = b""
     for index, message in enumerate(messages):
         if message.said is not None:
-            if waiting:
-                yield *waiting, None
-            waiting = index, (key := _extend(key, "said", message.said))
-        elif message.reply:
-            key = _extend(key, "reply", message.reply)
-            if waiting:
-                yield *waiting, key
-            waiting = None
-    if waiting:
-        yield *waiting, None
+            key = _extend(key, "said", message.said)
+            turns.append(_UserMessage(index, key))
+        elif turns and (id_key := _id_key(turns[-1].key, message)):
+            turns[-1].id_keys.append(id_key)
+        elif turns and (text_key := _text_key(turns[-1].key, message)):
+            turns[-1].text_keys.append(text_key)
+        if reply_key := _id_key(key, message) or _text_key(key, message):
+            key = reply_key
+    return turns
+
+
+def _id_key(turn_key: bytes, reply: Message) -> bytes | None:
+    return _extend(turn_key, "id", reply.reply_id) if reply.reply_id else None
+
+
+def _text_key(turn_key: bytes, reply: Message) -> bytes | None:
+    """Without white space, since callers strip a reply and join its parts as they like."""
+    text = "".join(reply.reply.split())
+    return _extend(turn_key, "text", text) if text else None
 
 
 def _extend(key: bytes, kind: str, text: str) -> bytes:

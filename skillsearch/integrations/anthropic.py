@@ -9,7 +9,7 @@ from typing import Any, Generic, Self, TypeVar, Unpack
 
 from skillsearch.errors import needs_extra
 from skillsearch.integrations._base import Bridge, InstallOptions, Skills
-from skillsearch.integrations._conversation import Message, Routed, from_user, text_of
+from skillsearch.integrations._conversation import Message, Recalled, Routed, from_model, from_user, text_of
 from skillsearch.state.usage import new_routing_id
 from skillsearch.tools.registry import ToolSpec
 from skillsearch.view import awaitable
@@ -96,8 +96,8 @@ class SkillClient(Generic[C]):
             A new list of plain dicts, in which each user message ends with the menu that was sent with it.
         """
         plain = [{**message, "content": _plain(message["content"])} for message in messages]
-        for index, menu in self._bridge.restore([*map(_read, plain)]).items():
-            _add_menu(plain[index], menu)
+        for index, routed in self._bridge.restore([*map(_read, plain)]).menus.items():
+            _add_menu(plain[index], routed.menu)
         return plain
 
     def close(self) -> Any:
@@ -136,6 +136,7 @@ class _SkillMiddleware(Middleware):
         if not _is_message_request(request):
             return call_next(request)
         exchange = _Exchange(self._bridge, request)
+        exchange.resume(self._bridge.restore(exchange.messages, bool(request.retries_taken)))
         if exchange.starts_turn:
             exchange.start(self._bridge.route(exchange.messages))
         response = call_next(exchange.request)
@@ -146,6 +147,7 @@ class _SkillMiddleware(Middleware):
         if not _is_message_request(request):
             return await call_next(request)
         exchange = _Exchange(self._bridge, request)
+        exchange.resume(await self._bridge.arestore(exchange.messages, bool(request.retries_taken)))
         if exchange.starts_turn:
             exchange.start(await self._bridge.aroute(exchange.messages))
         response = await call_next(exchange.request)
@@ -163,40 +165,53 @@ class _Exchange:
             if bridge.line:
                 body["system"] = bridge.with_line(body.get("system"))
             own = list(body.get("tools") or ())
-            names = {tool.get("name") for tool in own}
-            if missing := [tool for tool in bridge.tools.to_anthropic() if tool["name"] not in names]:
+            ours = bridge.tools.to_anthropic()
+            given = [*map(_identity, own)]  # the tool runner sends those of `SkillClient.tools`
+            if missing := [tool for tool in ours if _identity(tool) not in given]:
                 body["tools"] = [*own, *missing]
+            bridge.check_names((tool.get("name") for tool in [*own, *missing]), is_installed=True)
         self._sent: list[dict[str, Any]] = body.get("messages") or []
-        messages, is_retry = [*map(_read, self._sent)], bool(request.retries_taken)
-        if messages and messages[-1].reply == text_of(self._sent[-1].get("content")) != "":
-            messages.pop()  # the caller's own start of the reply
-        for index, menu in bridge.restore(messages, is_retry).items():
-            _add_menu(self._sent[index], menu)
-        last = max((index for index, message in enumerate(messages) if message.said is not None), default=-1)
-        self.messages = messages[: last + 1]  # none if a thread's server holds the turn's start
-        self._routed = bridge.sent.recall(messages, is_retry).get(last)
+        self.messages = [*map(_read, self._sent)]
+        self._prefill = ""  # the caller's own start of the reply
+        if self.messages and self.messages[-1].reply and not self.messages[-1].reply_id:
+            self._prefill = self.messages.pop().reply
+        self._routing_id: str | None = None
+        self.starts_turn = False
+
+    def resume(self, recalled: Recalled) -> None:
+        """Add the earlier menus, and go on with the last turn unless this request starts it."""
+        for index, routed in recalled.menus.items():
+            _add_menu(self._sent[index], routed.menu)
+        last = max((index for index, message in enumerate(self.messages) if message.said is not None), default=-1)
+        self.messages = self.messages[: last + 1]
+        if not self.messages:  # a thread's server holds the turn's start
+            return
         in_tool_loop = any(message.get("role") == "user" for message in self._sent[last + 1 :])
-        self.starts_turn = bool(self.messages) and not (self._routed or in_tool_loop)
-        if self.messages and not self.starts_turn:
-            if self._routed is None:  # another process began this turn, so its message must not change
-                bridge.sent.remember(self.messages, routed := Routed(new_routing_id()))
-                self._routed = routed
-            _routing_id.set(self._routed.routing_id)
+        if recalled.routing_id:
+            self.start(Routed(recalled.routing_id))
+        elif in_tool_loop:  # another process began this turn, so its message must not change
+            routed = Routed(new_routing_id())
+            self._bridge.sent.begin(self.messages, routed)
+            self.start(routed)
+        else:
+            self.starts_turn = True
 
     def start(self, routed: Routed) -> None:
-        self._routed = routed
+        self._routing_id = routed.routing_id
         _add_menu(self._sent[len(self.messages) - 1], routed.menu)
         _routing_id.set(routed.routing_id)
 
     def finish(self, response: httpx2.Response) -> None:
-        """Tie a new turn to its reply, which tells it from another user's that began with the same words."""
+        """Tie the turn to its reply, which tells it from another user's that began with the same words."""
 
         def note(read: Callable[[], str]) -> None:
             with suppress(ValueError, LookupError, httpx2.DecodingError):  # the SDK reports a broken body
-                if self._routed:
-                    self._bridge.sent.remember(self.messages, self._routed, _read(_parse_reply(read())).reply)
+                reply = _read(_parse_reply(read()))
+                self._bridge.sent.note_reply(self._routing_id, reply)
+                if self._prefill:
+                    self._bridge.sent.note_reply(self._routing_id, Message(reply=self._prefill + reply.reply))
 
-        if not (self.starts_turn and response.is_success):
+        if not (self._routing_id and response.is_success):
             return
         if response.is_closed:
             note(lambda: response.text)
@@ -245,6 +260,10 @@ def _parse_reply(body: str) -> dict[str, Any]:
     return {"role": "assistant", "content": blocks}
 
 
+def _identity(tool: Mapping[str, Any]) -> tuple[object, object]:
+    return tool.get("name"), tool.get("description")
+
+
 def _is_message_request(request: APIRequest) -> bool:
     return request.path.endswith("/v1/messages") and isinstance(request.json, dict)
 
@@ -253,8 +272,10 @@ def _read(message: Mapping[str, Any]) -> Message:
     content = message.get("content")
     blocks = content if isinstance(content, list) else []
     if message.get("role") == "assistant":
-        marks = [block.get("signature") or block.get("id") or "" for block in blocks]
-        return Message(reply=text_of(content) + "".join(marks))
+        # A signature stands alone, so that a reply whose stream the caller broke off is still known.
+        if signature := next(filter(None, (block.get("signature") for block in blocks)), None):
+            return Message(reply=text_of(content), reply_id=signature)
+        return from_model(text_of(content), "".join(block.get("id") or "" for block in blocks))
     if results := [block.get("content") for block in blocks if block.get("type") == "tool_result"]:
         return Message(results=text_of(results))
     return from_user(content) if message.get("role") == "user" else Message()

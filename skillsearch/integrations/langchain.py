@@ -9,17 +9,18 @@ from typing import Annotated, Any, NotRequired, Unpack
 
 from skillsearch.errors import InputError, needs_extra
 from skillsearch.integrations._base import Bridge, InstallOptions, Skills
-from skillsearch.integrations._conversation import Message, Routed, from_user
+from skillsearch.integrations._conversation import Message, Routed, from_model, from_user
 from skillsearch.tools.registry import ToolSpec
 
 with needs_extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
     from langchain.agents.middleware.types import PrivateStateAttr
     from langchain.tools import ToolRuntime
-    from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
+    from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
     from langchain_core.tools import StructuredTool
 
 MENU_KEY = "skillsearch_menu"
+TOOL_KEY = "skillsearch_tool"  # in a tool's metadata, which a copy of it keeps
 
 
 class SkillState(AgentState[Any]):
@@ -74,28 +75,37 @@ class SkillMiddleware(AgentMiddleware[SkillState, Any]):
 
     async def abefore_agent(self, state: SkillState, runtime: object) -> dict[str, Any]:
         """`before_agent`, for async runs."""
-        self._bridge.restore(messages := [*map(_read, state["messages"])])
+        await self._bridge.arestore(messages := [*map(_read, state["messages"])])
         return _update(state, messages, await self._bridge.aroute(messages))
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
         """Send the stored menus, and the line about searching."""
-        return handler(self._with_skills(request))
+        return self._noted(request, handler(self._with_skills(request)))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any]:
         """`wrap_model_call`, for async runs."""
-        return await handler(self._with_skills(request))
+        return self._noted(request, await handler(self._with_skills(request)))
 
     def _with_skills(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        # Of two tools with one name LangChain keeps the agent's, and a middleware first sees that here.
+        tools = [tool if isinstance(tool, dict) else vars(tool) for tool in request.tools]
+        self._bridge.check_names(tool.get("name") for tool in tools if TOOL_KEY not in (tool.get("metadata") or ()))
         system = request.system_message
         if self._bridge.line:
             system = system or SystemMessage("")
             system = system.model_copy(update={"content": self._bridge.with_line(system.content)})
         messages = [sent for message in request.messages for sent in _as_sent(message)]
         return request.override(system_message=system, messages=messages)
+
+    def _noted(self, request: ModelRequest[Any], response: ModelResponse[Any]) -> ModelResponse[Any]:
+        routing_id: Any = request.state.get("skill_routing_id")
+        for message in response.result:
+            self._bridge.sent.note_reply(routing_id, _read(message))
+        return response
 
     def _tool(self, spec: ToolSpec) -> StructuredTool:
         def call(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str:
@@ -106,16 +116,21 @@ class SkillMiddleware(AgentMiddleware[SkillState, Any]):
 
         schema = dict(spec.input_schema)
         return StructuredTool(
-            name=spec.name, description=spec.description, args_schema=schema, func=call, coroutine=acall
+            name=spec.name,
+            description=spec.description,
+            args_schema=schema,
+            func=call,
+            coroutine=acall,
+            metadata={TOOL_KEY: True},
         )
 
 
-def _read(message: AnyMessage) -> Message:
+def _read(message: BaseMessage) -> Message:
     text, menu = str(message.text), message.additional_kwargs.get(MENU_KEY)
     if isinstance(message, HumanMessage):
         return Message(from_user(text).said, menu=menu)
     if isinstance(message, AIMessage):
-        return Message(reply=text + "".join(call["id"] or "" for call in message.tool_calls), menu=menu)
+        return from_model(text, "".join(call["id"] or "" for call in message.tool_calls))._replace(menu=menu)
     return Message(results=text if isinstance(message, ToolMessage) else "", menu=menu)
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, Unpack
 
 from skillsearch.errors import needs_extra
 from skillsearch.integrations._base import Bridge, InstallOptions, Skills
-from skillsearch.integrations._conversation import Message, from_user
+from skillsearch.integrations._conversation import Message, from_model, from_user
 from skillsearch.tools.registry import ToolSpec
 
 with needs_extra("llamaindex"):
@@ -52,17 +52,18 @@ def install(
 def _equip(agent: BaseWorkflowAgent, bridge: Bridge, key: str) -> None:
     """The run's context holds the user's message and its routing id under `key`."""
     own_step = agent.take_step
+    own_finalize = agent.finalize
 
     async def take_step(ctx: Context, llm_input: list[ChatMessage], tools: Sequence[Any], memory: Any) -> AgentOutput:
+        bridge.check_names((tool.metadata.name for tool in tools), is_installed=True)
         query, known = await ctx.store.get("user_msg_str", default=""), await ctx.store.get(key, default=None)
         messages = [*map(_read, llm_input)]
         if messages[-1].said is not None and (said := from_user(query).said):
             messages[-1] = Message(said)  # without the agent's state, which LlamaIndex writes into it
-        restored = bridge.restore(messages)
+        restored = (await bridge.arestore(messages)).menus
         sent = []
         for index, message in enumerate(llm_input):
-            sent += [message, *_menu_message(restored.get(index, ""))]
-        routed = None
+            sent += [message, *_menu_message(restored[index].menu if index in restored else "")]
         # After a handoff, another agent of the workflow may have routed this message already.
         if not (known and known[0] == query and await ctx.store.get("num_iterations", default=0)):
             routed = await bridge.aroute(messages)
@@ -70,9 +71,14 @@ def _equip(agent: BaseWorkflowAgent, bridge: Bridge, key: str) -> None:
             for message in _menu_message(routed.menu):
                 await memory.aput(message)
                 sent.append(message)
-        output = await own_step(ctx, _with_line(agent, sent, bridge.line), tools, memory)
-        if routed:
-            bridge.sent.remember(messages, routed, _read(output.response).reply)
+        return await noted(ctx, await own_step(ctx, _with_line(agent, sent, bridge.line), tools, memory))
+
+    async def finalize(ctx: Context, output: AgentOutput, memory: Any) -> AgentOutput:
+        return await noted(ctx, await own_finalize(ctx, output, memory))  # a ReAct agent's answer, less its thoughts
+
+    async def noted(ctx: Context, output: AgentOutput) -> AgentOutput:
+        _, routing_id = await ctx.store.get(key, default=(None, None))
+        bridge.sent.note_reply(routing_id, _read(output.response))
         return output
 
     def function_tool(spec: ToolSpec) -> FunctionTool:
@@ -85,7 +91,7 @@ def _equip(agent: BaseWorkflowAgent, bridge: Bridge, key: str) -> None:
 
     agent.tools = [*(agent.tools or ()), *map(function_tool, bridge.tools)]
     # LlamaIndex has no hook before a model call, so the step is wrapped on this one object, not on its class.
-    vars(agent)["take_step"] = take_step
+    vars(agent).update(take_step=take_step, finalize=finalize)
 
 
 def _read(message: ChatMessage) -> Message:
@@ -94,7 +100,7 @@ def _read(message: ChatMessage) -> Message:
         return from_user(text)
     if message.role == "assistant":  # a ReAct agent keeps its tools' results in its own messages
         calls = "".join(getattr(block, "tool_call_id", None) or "" for block in message.blocks)
-        return Message(reply=text + calls, results=text)
+        return from_model(text, calls)._replace(results=text)
     return Message(results=text if message.role == "tool" else "")
 
 

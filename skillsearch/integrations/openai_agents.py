@@ -1,18 +1,17 @@
 """Skills for the OpenAI Agents SDK.
 
 An agent cannot add an item to a run's history. So a menu is stored in the `provider_data` of the reply that it led to,
-which sessions and `to_input_list()` keep and no provider is sent. Each request puts it back in front of that reply.
+which sessions and `to_input_list()` keep. Each request takes it out, and puts it in front of that reply.
 """
 
 import inspect
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar, Unpack
 
 from skillsearch.errors import needs_extra
 from skillsearch.integrations._base import Bridge, InstallOptions, Skills
-from skillsearch.integrations._conversation import Message, Routed, from_user, text_of
+from skillsearch.integrations._conversation import Message, Routed, from_model, from_user, text_of
 from skillsearch.routing.subagent import ProfileRunner
 from skillsearch.routing.turns import BoundedDict
 from skillsearch.skill import Skill
@@ -20,7 +19,17 @@ from skillsearch.state.usage import new_routing_id
 from skillsearch.tools.registry import ToolSpec
 
 with needs_extra("openai-agents"):
-    from agents import Agent, AgentHooks, FunctionTool, ModelResponse, RunContextWrapper, Runner
+    from agents import (
+        Agent,
+        AgentHooks,
+        FunctionTool,
+        ModelResponse,
+        OpenAIConversationsSession,
+        RunContextWrapper,
+        Runner,
+    )
+    from agents.memory import openai_responses_compaction_session
+    from agents.models.fake_id import FAKE_RESPONSES_ID
 
 T = TypeVar("T")
 MENU_KEY = "skillsearch_menu"
@@ -60,6 +69,7 @@ def install(
         return FunctionTool(spec.name, spec.description, dict(spec.input_schema), invoke, strict_json_schema=False)
 
     async def instructions(context: RunContextWrapper[T], running: Agent[T]) -> Any:
+        bridge.check_names((tool.name for tool in running.tools), is_installed=True)
         if not isinstance(running.hooks, _SkillHooks):  # the program has set hooks of its own since
             running.hooks = _SkillHooks(bridge, runs, running.hooks)
         return bridge.with_line(await _resolve(own_instructions, context, running))
@@ -75,7 +85,7 @@ class _Run:
     usage: object  # kept alive, so that its id is not given to another run's
     routed: Routed
     is_routed: bool = False
-    unanswered: Sequence[Message] = ()  # the request that `routed` was made for, until its reply comes
+    is_answered: bool = True  # false from routing until the first reply
 
 
 def _run_of(context: RunContextWrapper[Any], runs: BoundedDict[_Run]) -> _Run:
@@ -101,10 +111,15 @@ class _SkillHooks(AgentHooks[Any]):
         messages, menus = [*map(_read, input_items)], _stored_menus(input_items)
         for index, menu in menus.items():
             messages[index] = messages[index]._replace(menu=menu)
-        menus |= self._bridge.restore(messages)
+        for item in input_items:  # in place: they are this request's copies, and the SDK knows each by its identity
+            _remove_menu(item)
+        for index, earlier in (await self._bridge.arestore(messages)).menus.items():
+            menus[index] = earlier.menu
         run = _run_of(context, self._runs)
         if not run.is_routed or (messages and messages[-1].said is not None):
-            run.routed, run.is_routed, run.unanswered = await self._bridge.aroute(messages), True, messages
+            run.routed = await self._bridge.aroute(messages)
+            run.is_routed = True
+            run.is_answered = False
             menus[len(messages) - 1] = run.routed.menu
         # As items of their own: the SDK knows the user's items by their content, and would send a changed one twice.
         for index in sorted(filter(menus.get, menus), reverse=True):
@@ -115,12 +130,11 @@ class _SkillHooks(AgentHooks[Any]):
         run = _run_of(context, self._runs)
         # Not a reasoning item: the SDK drops one that has provider data.
         replies: list[Any] = [item for item in response.output if item.type in ("message", "function_call")]
-        for reply in replies[:1] if run.unanswered else ():
-            if run.routed.menu:
-                reply.provider_data = {**(getattr(reply, "provider_data", None) or {}), MENU_KEY: run.routed.menu}
-            if run.unanswered[-1].said is not None:
-                self._bridge.sent.remember(run.unanswered, run.routed, _read(reply.model_dump()).reply)
-        run.unanswered = ()
+        for reply in replies:
+            self._bridge.sent.note_reply(run.routed.routing_id, _read(reply.model_dump()))
+        if replies and run.routed.menu and not run.is_answered:
+            replies[0].provider_data = {**(getattr(replies[0], "provider_data", None) or {}), MENU_KEY: run.routed.menu}
+        run.is_answered = True
         await self._own.on_llm_end(context, agent, response)
 
 
@@ -128,7 +142,8 @@ def _read(item: dict[str, Any]) -> Message:
     if item.get("role") == "user":
         return from_user(item.get("content"))
     if item.get("role") == "assistant" or item.get("type") == "function_call":
-        return Message(reply=text_of(item.get("content")) + (item.get("call_id") or item.get("id") or ""))
+        item_id = item.get("call_id") or item.get("id") or ""
+        return from_model(text_of(item.get("content")), "" if item_id == FAKE_RESPONSES_ID else item_id)
     return Message(results=text_of(item.get("output")))
 
 
@@ -141,6 +156,37 @@ def _stored_menus(items: list[dict[str, Any]]) -> dict[int, str]:
         elif (menu := (item.get("provider_data") or {}).get(MENU_KEY)) and asked >= 0:
             menus[asked] = menu
     return menus
+
+
+def _remove_menu(item: dict[str, Any]) -> None:
+    stored = item.get("provider_data") or {}
+    if MENU_KEY in stored:
+        del item["provider_data"]
+        if rest := {key: value for key, value in stored.items() if key != MENU_KEY}:
+            item["provider_data"] = rest
+
+
+def _without_menu(item: Any) -> Any:
+    if isinstance(item, dict):
+        item = dict(item)
+        _remove_menu(item)
+    return item
+
+
+def _keep_menus_from_uploads() -> None:
+    """Two of the SDK's sessions send stored items to OpenAI as they are, past every hook. Wrap those two steps."""
+    compaction = vars(openai_responses_compaction_session)
+    normalize = compaction["normalize_input_items_for_api"]
+    add_items = OpenAIConversationsSession.add_items
+
+    async def add_without_menus(self: OpenAIConversationsSession, items: list[Any]) -> None:
+        await add_items(self, [*map(_without_menu, items)])
+
+    compaction["normalize_input_items_for_api"] = lambda items: [*map(_without_menu, normalize(items))]
+    OpenAIConversationsSession.add_items = add_without_menus  # type: ignore[method-assign]
+
+
+_keep_menus_from_uploads()
 
 
 class OpenAIAgentsRunner(ProfileRunner[Agent[Any]]):

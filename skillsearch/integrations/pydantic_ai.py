@@ -6,7 +6,7 @@ from typing import Any, TypeVar, Unpack
 
 from skillsearch.errors import needs_extra
 from skillsearch.integrations._base import Bridge, InstallOptions, Skills
-from skillsearch.integrations._conversation import Message, from_user, text_of
+from skillsearch.integrations._conversation import Message, from_model, from_user, text_of
 from skillsearch.routing.subagent import ProfileRunner
 from skillsearch.routing.turns import BoundedDict
 from skillsearch.skill import Skill
@@ -14,9 +14,11 @@ from skillsearch.tools.registry import ToolSpec
 
 with needs_extra("pydantic-ai"):
     from pydantic_ai import Agent, DeferredToolRequests, RunContext, ToolDefinition
+    from pydantic_ai.capabilities import Hooks
     from pydantic_ai.messages import (
         ModelMessage,
         ModelRequest,
+        ModelResponse,
         TextContent,
         TextPart,
         ToolReturnPart,
@@ -65,14 +67,28 @@ def install(
     async def skills(context: RunContext[Any]) -> str | None:
         history: list[Any] = context.messages
         if history and isinstance(request := history[-1], ModelRequest) and not routing_ids.get(context.run_id):
-            for index, menu in bridge.restore(messages := [*map(_read, history)]).items():
-                history[index] = replace(history[index], parts=[*history[index].parts, UserPromptPart(menu)])
+            messages = [*map(_read, history)]
+            for index, earlier in (await bridge.arestore(messages)).menus.items():
+                history[index] = replace(history[index], parts=[*history[index].parts, UserPromptPart(earlier.menu)])
             routed = await bridge.aroute(messages)
             routing_ids.put(context.run_id, routed.routing_id)
             if routed.menu:
                 request.parts = [*request.parts, UserPromptPart(routed.menu)]
         return bridge.line or None
 
+    async def note_reply(
+        context: RunContext[Any], /, *, request_context: Any, response: ModelResponse
+    ) -> ModelResponse:
+        bridge.sent.note_reply(routing_ids.get(context.run_id), _read(response))
+        return response
+
+    def iterate(*args: Any, capabilities: Any = None, **settings: Any) -> Any:
+        return own_iter(*args, capabilities=[*(capabilities or ()), hooks], **settings)
+
+    # A built agent takes no more hooks, but each run does, and every run goes through `iter`.
+    own_iter = agent.iter
+    hooks: Hooks[Any] = Hooks(after_model_request=note_reply)
+    vars(agent)["iter"] = iterate
     for spec in bridge.tools:
         add_tool(spec)
     return agent
@@ -97,10 +113,8 @@ class PydanticAIRunner(ProfileRunner[Agent[Any, Any]]):
 
 def _read(message: ModelMessage) -> Message:
     if not isinstance(message, ModelRequest):
-        marks = (
-            part.content if isinstance(part, TextPart) else getattr(part, "tool_call_id", "") for part in message.parts
-        )
-        return Message(reply="".join(marks))
+        text = "".join(part.content for part in message.parts if isinstance(part, TextPart))
+        return from_model(text, "".join(getattr(part, "tool_call_id", "") for part in message.parts))
     prompts = [part.content for part in message.parts if isinstance(part, UserPromptPart)]
     items = [item for prompt in prompts for item in ([prompt] if isinstance(prompt, str) else prompt)]
     read = (

@@ -21,7 +21,7 @@ import pytest
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 from langchain.agents import create_agent
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, messages_from_dict, messages_to_dict
+from langchain_core.messages import AIMessage, convert_to_messages, messages_from_dict, messages_to_dict
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -229,7 +229,7 @@ def langchain_chat(script, sync=False, streamed=False, checkpoints=False, plain_
             history[:] = [*history, ("user", message), ("assistant", "done")] if plain_list else state["messages"]
             return state["messages"][-1].text
 
-        return Conversation(say, lambda: asyncio.to_thread(json.dumps, messages_to_dict(history)))
+        return Conversation(say, lambda: asyncio.to_thread(json.dumps, messages_to_dict(convert_to_messages(history))))
 
     return chat
 

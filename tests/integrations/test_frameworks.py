@@ -13,7 +13,7 @@ from skillsearch.integrations._base import SEARCH_LINE
 from skillsearch.state.usage import UsageLog
 from tests.integrations import scripted
 from tests.integrations.scripted import STABLE, Script
-from tests.routing.fixtures import KUBERNETES, NONSENSE, REVIEW, logged
+from tests.routing.fixtures import KUBERNETES, NONSENSE, REVIEW, logged, tools_named
 
 FRAMEWORKS = {
     "openai-agents": scripted.openai_agents_chat,
@@ -36,6 +36,12 @@ WAYS = {
 }
 each_framework = pytest.mark.parametrize("build", FRAMEWORKS.values(), ids=FRAMEWORKS)
 each_way = pytest.mark.parametrize("build", WAYS.values(), ids=WAYS)
+TEXTS_ALONE = {
+    name: partial(build, plain_list=True)
+    for name, build in WAYS.items()
+    if "session" not in name and "checkpoints" not in name
+}
+each_list_of_texts = pytest.mark.parametrize("build", TEXTS_ALONE.values(), ids=TEXTS_ALONE)
 pytestmark = scripted.LLAMAINDEX_WARNINGS
 TIDES = "print the tide table for the harbour"
 
@@ -121,11 +127,81 @@ async def test_the_same_opening_before_and_after_an_edit_keeps_its_own_menu(buil
     assert ["NEW" in request.text for request in script.log] == [False, True] * 2
 
 
-@each_framework
+@each_list_of_texts
 async def test_a_list_that_the_caller_keeps_by_hand_gets_its_menus_back(build, service):
     await talk(build(script := Script(), plain_list=True, service=service, top_k=1), REVIEW, "yes", KUBERNETES, REVIEW)
     assert_each_begins_with_the_last(script.log)
     assert [bool(request.menu) for request in script.log] == [True, False, True, False]
+
+
+@each_list_of_texts
+async def test_a_list_that_keeps_only_each_turn_s_answer_gets_its_menu_back(build, service):
+    await talk(build(script := Script({REVIEW: ["code-review"]}), service=service), REVIEW, "thanks")
+    first, _, last = script.log
+    assert first.menu
+    assert last.messages[: len(first.messages)] == first.messages
+
+
+@each_list_of_texts
+@pytest.mark.parametrize(
+    ("reply", "frontmatter"),
+    [("another reply", ""), ("done", "disable-model-invocation: true"), ("done", "context: fork")],
+)
+async def test_a_chat_from_another_process_gets_no_menu_of_one_here(build, service, add_skill, reply, frontmatter):
+    add_skill("tides", "Print the tide table for a harbour.", "SECRET")
+    chat = build(script := Script(), service=service, inject_skill_body=True)
+    await chat().say(TIDES)
+    elsewhere = build(Script(), service=service, allow=[])()
+    await elsewhere.say(TIDES)
+    stored = (await elsewhere.store()).replace('"done"', f'"{reply}"').replace('"skillsearch_menu"', '"unknown"')
+    add_skill("tides", "Print the tide table for a harbour.", "SECRET", frontmatter)
+    await chat(stored).say("thanks")
+    first, second = script.log
+    assert "SECRET" in first.menu
+    assert second.messages[:2] == [("user", TIDES), ("assistant", reply)]
+
+
+@each_list_of_texts
+async def test_two_chats_that_read_the_same_never_get_each_other_s_menu(build, service, add_skill):
+    chat = build(script := Script(), service=service)
+    conversations = {"OLD": chat(), "NEW": chat()}
+    for version, conversation in conversations.items():
+        add_skill("tides", f"Print the tide table for a harbour, {version}.")
+        await conversation.say(TIDES)
+        assert version in script.log[-1].menu
+    for conversation in conversations.values():
+        await conversation.say("thanks")
+        assert script.log[-1].messages[:2] == [("user", TIDES), ("assistant", "done")]
+
+
+@each_way
+async def test_a_skill_hidden_between_two_openings_stays_in_the_first_chat_alone(build, service, add_skill):
+    add_skill("tides", "Print the tide table for a harbour.")
+    chat = build(script := Script(), service=service)
+    await (before := chat()).say(TIDES)
+    add_skill("tides", "Print the tide table for a harbour.", frontmatter="disable-model-invocation: true")
+    await (after := chat()).say(TIDES)
+    await before.say("thanks")
+    await after.say("thanks")
+    assert_each_begins_with_the_last(script.log[::2])
+    assert_each_begins_with_the_last(script.log[1::2])
+    assert ["- tides: " in request.text for request in script.log] == [True, False] * 2
+
+
+@each_framework
+@pytest.mark.parametrize("loader", [False, True])
+@pytest.mark.parametrize("user", [False, True])
+async def test_the_model_is_told_only_of_tools_that_it_has(build, service, add_skill, loader, user):
+    add_skill("tides", "Print the tide table for a harbour.", "A line.\n" * 50)
+    add_skill("tide-audit", "Print the tide table for a harbour, audited.", frontmatter="context: fork")
+    tools = ["load_skill"] * loader + ["use_skill"] * user
+    steps = [(tool, {"name": name}) for tool in tools for name in ("tides", "tide-audit", "tids")]
+    script = Script({TIDES: [*steps, ("skill_search", {"query": TIDES})] if tools else []})
+    options = {"enable_skill_loader": loader, "enable_use_skill": user, "per_body_char_limit": 100}
+    await talk(build(script, service=service, inject_skill_body=True, **options), TIDES)
+    last = script.log[-1]
+    assert "[Truncated" in last.menu
+    assert tools_named(last.text) == set(last.tools)
 
 
 @each_framework

@@ -3,6 +3,8 @@
 import gc
 import json
 import queue
+from contextlib import closing
+from functools import partial
 from itertools import pairwise
 
 import agents
@@ -10,15 +12,17 @@ import httpx2
 import pydantic_ai
 import pytest
 from agents.testing import ScriptedModel, assistant_message, function_call
-from anthropic import AsyncAnthropic, BadRequestError
+from anthropic import AsyncAnthropic, BadRequestError, beta_tool
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_model_call
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import AIMessage, SystemMessage
+from langchain_core.tools import StructuredTool
 from llama_index.core.agent.workflow import FunctionAgent, ReActAgent
 from llama_index.core.llms import ChatMessage
 from llama_index.core.llms.mock import MockFunctionCallingLLM
 from llama_index.core.memory import Memory
+from llama_index.core.tools import FunctionTool
 from openai import AsyncOpenAI
 from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
@@ -68,6 +72,67 @@ def test_a_second_install_is_refused(service):
         module.install(agent, service=service)
         with pytest.raises(InputError, match="install once"):
             module.install(agent, service=service)
+
+
+def own_tool() -> str:
+    """The program's own."""
+    return "own"
+
+
+async def run_openai_agents(name, later=False, **options):
+    tools = [agents.function_tool(own_tool, name_override=name)]
+    agent = agents.Agent("test", model=openai_model(Script()), tools=[] if later else tools)
+    openai_agents.install(agent, **options)
+    agent.tools += tools if later else []
+    await agents.Runner.run(agent, REVIEW)
+
+
+async def run_pydantic_ai(name, **options):
+    agent = pydantic_ai.Agent(pydantic_model(Script()), tools=[pydantic_ai.Tool(own_tool, name=name)])
+    await for_pydantic_ai.install(agent, **options).run(REVIEW)
+
+
+async def run_llamaindex(name, later=False, **options):
+    tools = [FunctionTool.from_defaults(own_tool, name=name)]
+    llm = MockFunctionCallingLLM(lambda *_, **settings: ChatMessage("done", role="assistant"), is_chat_model=True)
+    agent = llamaindex.install(FunctionAgent(llm=llm, streaming=False, tools=[] if later else tools), **options)
+    agent.tools += tools if later else []
+    await agent.run(user_msg=REVIEW)
+
+
+async def run_langchain(name, **options):
+    tools = [StructuredTool.from_function(own_tool, name=name)]
+    middleware = [langchain.install(**options)]
+    agent = create_agent(langchain_model(Script()), tools, system_prompt=STABLE, middleware=middleware)
+    await agent.ainvoke({"messages": [("user", REVIEW)]})
+
+
+async def run_anthropic(name, with_ours=False, **options):
+    client = anthropic.install(anthropic_client(lambda body: [{"type": "text", "text": "done"}]), **options)
+    tools = [beta_tool(own_tool, name=name), *(client.tools if with_ours else ())]
+    messages = [{"role": "user", "content": REVIEW}]
+    client.beta.messages.tool_runner(model="scripted", max_tokens=9, messages=messages, tools=tools).until_done()
+
+
+@pytest.mark.parametrize("name", ["load_skill", "use_skill", "skill_search", "skill_get"])
+@pytest.mark.parametrize(
+    "run",
+    [
+        run_openai_agents,
+        partial(run_openai_agents, later=True),
+        run_pydantic_ai,
+        run_llamaindex,
+        partial(run_llamaindex, later=True),
+        run_langchain,
+        run_anthropic,
+        partial(run_anthropic, with_ours=True),
+    ],
+)
+async def test_a_clash_of_tool_names_is_refused_and_each_way_out_works(service, run, name):
+    with pytest.raises(InputError, match=f"own tool {name} .*Rename it.*enable_skill_loader=False"):
+        await run(name, service=service, enable_use_skill=True)
+    await run(f"my_{name}", service=service, enable_use_skill=True)
+    await run(name, service=service, enable_skill_loader=False)
 
 
 async def test_pydantic_ai_routes_a_prompt_in_parts(service):
@@ -127,6 +192,38 @@ def test_anthropic_keeps_cache_marks_retries_in_one_turn_and_leaves_the_client_a
     assert (failed, untouched) == (retried, request)
     assert (retried["system"][0], "code-review" in retried["messages"][0]["content"][1]["text"]) == (CACHED, True)
     assert len(logged("routed")) == 1
+
+
+def test_anthropic_ties_a_menu_to_the_chat_that_got_the_reply_after_a_retry(service):
+    bodies = []
+    answers = [400, 529, *([{"type": "text", "text": " done\n"}] for _ in range(4))]
+    client = anthropic.install(anthropic_client(lambda body: bodies.append(body) or answers.pop(0)), service)
+    opening, thanks = ({"role": "user", "content": text} for text in (REVIEW, "thanks"))
+    send = partial(client.messages.create, model="scripted", max_tokens=9)
+    with pytest.raises(BadRequestError):
+        send(messages=[opening])
+    send(messages=[opening])
+    send(messages=[opening, thanks])
+    for reply in ("another reply", "done"):
+        send(messages=[opening, {"role": "assistant", "content": reply}, thanks])
+    assert [body["messages"][0] != opening for body in bodies] == [True, True, True, False, False, True]
+
+
+def test_an_anthropic_tool_loop_from_another_process_gets_no_menu_or_budget_of_one_here(service):
+    def call(call_id, name):
+        return [{"type": "tool_use", "id": call_id, "name": "load_skill", "input": {"name": name}}]
+
+    bodies = []
+    answers = [call("here", "code-review"), call("next", "api-design")]
+    plain = anthropic_client(lambda body: bodies.append(body) or answers.pop(0))
+    client = anthropic.install(plain, service, max_loaded_bodies=1)
+    messages = [{"role": "user", "content": REVIEW}]
+    client.answer(client.messages.create(model="scripted", max_tokens=9, messages=messages).content[0])
+    messages += [{"role": "assistant", "content": call("elsewhere", "code-review")}]
+    messages += [{"role": "user", "content": [{"type": "tool_result", "tool_use_id": "elsewhere", "content": "ok"}]}]
+    reply = client.messages.create(model="scripted", max_tokens=9, messages=messages)
+    assert bodies[1]["messages"] == messages
+    assert client.answer(reply.content[0])["content"].startswith("## Skill: api-design")
 
 
 def test_each_anthropic_request_with_a_prefill_is_a_turn_of_its_own(service):
@@ -240,6 +337,104 @@ async def test_the_responses_api_gets_each_menu_once_and_no_provider_data(servic
     await agents.Runner.run(resumed, [*result.to_input_list(), {"role": "user", "content": "thanks"}])
     assert [len(body["input"]) for body in bodies] == [2, 5, 8]
     assert all(later["input"][: len(body["input"])] == body["input"] for body, later in pairwise(bodies))
+
+
+class OpenAIApi:
+    """The real client on a mock transport, and the path and body of each request."""
+
+    def __init__(self):
+        self.requests = []
+        http = httpx2.AsyncClient(transport=httpx2.MockTransport(self.respond))
+        self.client = AsyncOpenAI(api_key="unused", http_client=http)
+
+    def respond(self, request):
+        path = request.url.path.rpartition("/")[2]
+        self.requests.append((path, json.loads(request.content or "{}")))
+        number = len(self.requests)
+        answers = {
+            "responses": {"output": [assistant_message("done", item_id=f"msg_{number}").model_dump(exclude_none=True)]},
+            "compact": {"output": [{"type": "compaction", "id": f"cmp_{number}", "encrypted_content": "short"}]},
+            "completions": {
+                "choices": [{"finish_reason": "stop", "message": {"role": "assistant", "content": "done"}}]
+            },
+            "items": {"data": [], "has_more": False},
+        }
+        return httpx2.Response(200, json={"id": f"resp_{number}", **answers[path]})
+
+    def agent(self, service, kind=agents.OpenAIResponsesModel):
+        return openai_agents.install(agents.Agent("test", model=kind("m", self.client)), service)
+
+    def sent_to(self, path):
+        assert "provider_data" not in json.dumps(self.requests)
+        assert openai_agents.MENU_KEY not in json.dumps(self.requests)
+        return [body for sent_path, body in self.requests if sent_path == path]
+
+
+@pytest.mark.parametrize("mode", ["input", "previous_response_id"])
+@pytest.mark.parametrize("after_items", [2, 4, None])
+async def test_a_compacting_session_sends_no_stored_menu_and_compacts_on_time(service, mode, after_items, caplog):
+    api = OpenAIApi()
+    with closing(agents.SQLiteSession("chat")) as stored:
+        session = agents.OpenAIResponsesCompactionSession(
+            "chat",
+            stored,
+            client=api.client,
+            compaction_mode=mode,
+            should_trigger_compaction=lambda state: len(state["session_items"]) == after_items,
+        )
+        for message in (REVIEW, KUBERNETES):
+            await agents.Runner.run(api.agent(service), message, session=session)
+        if after_items is None:
+            await session.run_compaction({"force": True})
+    first, second = (body["input"] for body in api.sent_to("responses"))
+    assert "- code-review: " in first[1]["content"]
+    assert (second[:2] == first) == (after_items != 2)
+    assert len(api.sent_to("compact")) == 1
+    assert "Skipped" not in caplog.text
+
+
+async def test_a_conversation_on_openai_s_server_gets_no_stored_menu(service):
+    api = OpenAIApi()
+    session = agents.OpenAIConversationsSession(conversation_id="chat", openai_client=api.client)
+    result = await agents.Runner.run(api.agent(service), REVIEW, session=session)
+    assert openai_agents.MENU_KEY in json.dumps(result.to_input_list())
+    await session.add_items(result.to_input_list())
+    assert len(api.sent_to("items")[-1]["items"]) == 2
+
+
+@pytest.mark.parametrize("installed", [False, True])
+async def test_a_chat_completions_model_gets_no_stored_menu(service, installed):
+    api = OpenAIApi()
+    agent = api.agent(service, agents.OpenAIChatCompletionsModel)
+    result = await agents.Runner.run(agent, REVIEW)
+    following = api.agent(service, type(agent.model)) if installed else agents.Agent("plain", model=agent.model)
+    await agents.Runner.run(following, [*result.to_input_list(), {"role": "user", "content": "thanks"}])
+    assert [json.dumps(body).count("- code-review: ") for body in api.sent_to("completions")] == [1, installed]
+
+
+@pytest.mark.parametrize("nested", [False, True])
+async def test_a_handoff_carries_no_stored_menu(service, nested):
+    api = OpenAIApi()
+    expert = agents.Agent("expert", model=agents.OpenAIResponsesModel("m", api.client))
+    script = Script({REVIEW: ["code-review", ("transfer_to_expert", {})]})
+    front = openai_agents.install(agents.Agent("front", model=openai_model(script), handoffs=[expert]), service)
+    await agents.Runner.run(front, REVIEW, run_config=agents.RunConfig(nest_handoff_history=nested))
+    assert script.log[0].menu
+    assert len(api.sent_to("responses")) == 1
+
+
+async def test_a_stored_history_goes_to_a_server_that_holds_it_once(service):
+    api = OpenAIApi()
+    history = (await agents.Runner.run(api.agent(service), REVIEW)).to_input_list()
+    stored = json.dumps(history)
+    model = ScriptedModel(
+        [[function_call("load_skill", {"name": "code-review"}, call_id="1")], [assistant_message("ok")]]
+    )
+    agent = openai_agents.install(agents.Agent("test", model=model), service)
+    await agents.Runner.run(agent, [*history, {"role": "user", "content": "thanks"}], conversation_id="chat")
+    assert openai_agents.MENU_KEY not in json.dumps(model.first_call.input)
+    assert [item["type"] for item in model.last_call.input] == ["function_call_output"]
+    assert json.dumps(history) == stored
 
 
 async def test_a_run_that_waited_for_approval_goes_on_elsewhere_with_its_menu(service):
