@@ -15,7 +15,7 @@ from skillsearch.service import SkillsService
 from skillsearch.tools.builtin.code import CODE_SKILLS
 from skillsearch.tools.registry import ToolRegistry
 from skillsearch.tools.skill_tools import knowledge_tools
-from skillsearch.view import awaitable
+from skillsearch.view import agent_view, awaitable
 
 if TYPE_CHECKING:
     from skillsearch.catalog.catalog import SkillCatalog
@@ -47,7 +47,7 @@ class SkillAgent:
         project_dir: The project's folder. The default is the repository that holds the service's `cwd`.
 
     Attributes:
-        service: The service.
+        service: The service. A borrowed one does not show the `@agent` and learned skills, which `tools` do.
         tools: `skill_search`, `skill_get`, `skill_list`, the tools chosen above, and every `@tool` function.
 
     Raises:
@@ -67,10 +67,10 @@ class SkillAgent:
             raise InputError("allow_install needs a catalog; pass catalog=SkillCatalog()")
         self.service = service if isinstance(service, SkillsService) else open_service(service, project_dir)
         self._owns_service = self.service is not service
-        project = bind_project(self.service, project_dir)
+        project = bind_project(self.service, project_dir, is_borrowed=not self._owns_service)
         self._project_dir = project if project_dir else None
         decorated = get_registry().tools
-        specs = knowledge_tools(self.service)
+        specs = knowledge_tools(agent_view(self.service))
         if code_skills:
             specs += [spec for spec in CODE_SKILLS if spec.name not in decorated]
         if catalog is not None:

@@ -122,7 +122,8 @@ class SkillsService(SkillView):
     @property
     def skills(self) -> Mapping[str, Skill]:
         """Name to skill, hidden ones too."""
-        return SkillMap(self._index.current())
+        snapshot = self._index.current()
+        return SkillMap(snapshot, ~snapshot.reserved if snapshot.reserved.any() else None)
 
     @property
     def index_folder(self) -> Path:
@@ -163,7 +164,7 @@ class SkillsService(SkillView):
         """
         snapshot = self._index.load(None).snapshot
         if semantic := self._index.semantic(snapshot):
-            return semantic.vectors.vectors(np.arange(len(snapshot)))
+            return semantic.vectors.vectors(np.flatnonzero(~snapshot.reserved))
         if len(snapshot):
             raise EmbedderError("the skills have no vectors; use an embedder, and see the log if it has failed")
         return np.empty((0, 0), np.float32)

@@ -19,7 +19,7 @@ from skillsearch.ranking.ranker import Match, Ranker, rank
 from skillsearch.ranking.semantic import SemanticIndex
 from skillsearch.render import fill_folders
 from skillsearch.results import GetResult, ListResult, SearchHit, SearchResult, SkillFound, SkillItem
-from skillsearch.skill import Skill
+from skillsearch.skill import Skill, SkillProvider
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -82,9 +82,11 @@ class SkillView:
         filter: SkillFilter | None = None,
         include_hidden: bool = False,
         session_id: str | None = None,
+        include_reserved: bool = False,
     ) -> None:
         self._index, self.cwd = index, cwd
         self._filter, self._include_hidden, self._session_id = filter, include_hidden, session_id
+        self._include_reserved = include_reserved
 
     @property
     def visible(self) -> Mapping[str, Skill]:
@@ -276,8 +278,10 @@ class SkillView:
         seen = views.get(self)
         if seen is None or seen.snapshot is not snapshot:
             visible = ~snapshot.restricted
+            left_out = np.zeros_like(visible) if self._include_reserved else snapshot.reserved
             for row in range(len(snapshot)) if self._filter else np.flatnonzero(snapshot.restricted).tolist():
-                visible[row] = self._allows(snapshot.skill(row))
+                visible[row] = not left_out[row] and self._allows(snapshot.skill(row))
+            visible &= ~left_out
             views[self] = seen = SkillMap(snapshot, None if visible.all() else visible)
         return seen
 
@@ -301,6 +305,17 @@ class SkillView:
         if match.explanation is not None:
             hit["explain"] = match.explanation
         return hit
+
+
+def add_reserved(service: SkillView, provider: SkillProvider) -> None:
+    """Index a provider's skills with a borrowed service's, for `agent_view` alone to show."""
+    service._index.reserved.append(provider)
+    service._index.add_provider(provider)
+
+
+def agent_view(service: SkillView, filter: SkillFilter | None = None, session_id: str | None = None) -> SkillView:
+    """As `SkillsService.view`, with the skills of `add_reserved` too."""
+    return SkillView(service._index, service.cwd, filter, session_id=session_id, include_reserved=True)
 
 
 def _rows(snapshot: Snapshot, names: list[str]) -> list[int]:

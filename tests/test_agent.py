@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from skillsearch import SkillAgent, SkillCatalog, SkillsService, ToolSpec
+from skillsearch import SkillAgent, SkillCatalog, SkillRouter, SkillsService, ToolSpec
 from skillsearch.errors import InputError
 from skillsearch.sdk import agent, tool
 from skillsearch.tools.registry import object_schema
@@ -60,6 +60,46 @@ async def test_what_is_decorated_later_is_found(skills):
     assert await skills.tools.call("shout", {"text": "a"}) == {"result": "A"}
     assert (await skills.tools.call("skill_search", {"query": "tides"}))["results"][0]["name"] == "tides"
     assert (await skills.tools.call("skill_get", {"name": "tides"}))["body"] == "Ask which harbour."
+
+
+def define_tides_and_learn_reindex():
+    @agent("tides", "Predict the tides.")
+    class Tides:
+        async def on_message(self, message):
+            return ""
+
+    catalog = SkillCatalog()
+    catalog.promote_skill(catalog.record_learning("Steps.")["id"], "reindex", "Rebuild the zebra index.")
+
+
+@pytest.mark.parametrize(
+    ("borrow", "listing"), [(SkillAgent, "skill_list"), (SkillRouter, "list_skills")], ids=["agent", "router"]
+)
+def test_a_borrowed_service_shows_what_it_showed_before(sample_skills, model_cache, borrow, listing):
+    def shown():
+        assert service.load().mode == "hybrid"
+        seen = [list(service.skills), len(service.vectors())]
+        for view in (service, earlier_view, service.view(include_hidden=True), service.view(session_id="chat")):
+            seen += [list(view.visible), view.skill_list(), view.skill_get("tides"), view.skill_get("reindx")]
+            for choose in (view.skill_search, view.offer):
+                hits = choose("predict the tides and reindex", top_k=20, min_score=0)["results"]
+                assert {hit["name"] for hit in hits}.isdisjoint({"tides", "reindex"})
+        return seen
+
+    with SkillsService(sample_skills, model_cache) as service:  # noqa: F811
+        earlier_view = service.view(lambda skill: skill.name != "api-design")
+        before = shown()
+        tools = borrow(service).tools
+        define_tides_and_learn_reindex()
+        assert {item["name"] for item in tools.call_sync(listing)["items"]} == {*before[0], "tides", "reindex"}
+        assert shown() == before
+
+
+def test_a_service_that_it_made_shows_all_its_skills(sample_skills):
+    define_tides_and_learn_reindex()
+    with SkillAgent(sample_skills) as skills:
+        skills.service.load(embed=False)
+        assert {"tides", "reindex"} <= set(skills.service.visible)
 
 
 async def test_its_router_lends_registered_tools_but_keeps_the_session_s_view(skills):

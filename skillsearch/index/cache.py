@@ -59,6 +59,11 @@ class LoadResult(NamedTuple):
     def selection(self) -> Selection:
         return Selection(self.key, self.listing.owners.take(self.manifest.positions) >= self.stored_count)
 
+    def rows_of(self, providers: Collection[SkillProvider]) -> NDArray[np.bool_]:
+        """For each row, whether it is from one of `providers`."""
+        is_wanted = np.array([provider in providers for provider in self.providers], np.bool_)
+        return is_wanted.take(self.listing.owners.take(self.manifest.positions))
+
     def location(self, row: int) -> str:
         return self.listing.locations[self.manifest.positions.item(row)]
 

@@ -81,6 +81,7 @@ class LiveIndex:
         self._reload_started = math.inf  # of the one in progress
         self._watcher = PerProcess(self._start_watching) if watch else None
         self._logged: set[Notice] = set()
+        self.reserved: list[SkillProvider] = []  # the providers whose skills only an agent's views show
         # What each view sees. It is kept here so that an idle view holds no old snapshot.
         self.views: WeakKeyDictionary[object, SkillMap] = WeakKeyDictionary()
 
@@ -234,6 +235,8 @@ class LiveIndex:
         if strict and result.failures:
             raise next(iter(result.failures.values()))
         self._log_failures(result, tokens)
+        if self.reserved:
+            result.snapshot.reserved = result.rows_of(self.reserved)
         last_seconds = last.result.scan_seconds if (last := self._state) else 0
         is_slow = min(result.scan_seconds, last_seconds) > SLOW_SCAN_S  # one slow scan may be a cold disk
         state = _State(result, tokens, started, is_slow or len(result.snapshot) > MAX_SKILLS_SCANNED_IN_A_CALL)

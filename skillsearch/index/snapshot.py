@@ -58,6 +58,7 @@ class Snapshot:
             self.column("description_lengths"),
         )
         self.restricted: NDArray[np.bool_] = self.column("restricted")  # hidden, or one session's
+        self.reserved: NDArray[np.bool_] = np.zeros(len(slots), np.bool_)  # from one of `LiveIndex.reserved`
         self.fork: NDArray[np.bool_] = self.column("fork")
 
     def __len__(self) -> int:

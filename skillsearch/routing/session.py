@@ -19,7 +19,7 @@ from skillsearch.sdk.registry import PythonProvider, as_list
 from skillsearch.service import SkillsService
 from skillsearch.skill import Skill
 from skillsearch.state.sessions import SessionStore, StoredSession
-from skillsearch.view import SkillView
+from skillsearch.view import SkillView, add_reserved, agent_view
 
 logger = logging.getLogger(__name__)
 
@@ -53,12 +53,13 @@ _bindings: WeakKeyDictionary[SkillsService, _Binding] = WeakKeyDictionary()
 _binding_lock = PerProcess(threading.Lock)
 
 
-def bind_project(service: SkillsService, project_dir: StrPath | None = None) -> Path:
-    """Add the `@agent` skills and one project's learned skills to `service`, the first time it is called.
+def bind_project(service: SkillsService, project_dir: StrPath | None = None, is_borrowed: bool = True) -> Path:
+    """Index the `@agent` skills and one project's learned skills with `service`, the first time it is called.
 
     Args:
         service: The service. It can belong to one project only, since all its views search one index.
         project_dir: The project's folder. The default is the repository that holds the service's `cwd`.
+        is_borrowed: Only an `agent_view` shows those skills, so the service's owner sees what they saw before.
 
     Returns:
         The project's folder.
@@ -73,8 +74,9 @@ def bind_project(service: SkillsService, project_dir: StrPath | None = None) -> 
     project = Path(project_dir).expanduser().resolve() if project_dir else project_root(service.cwd)
     with _binding_lock.get():
         if service not in _bindings:
-            service.add_provider(PythonProvider())
-            service.add_provider(LearningProvider(project_dir or service.cwd))
+            add = partial(add_reserved, service) if is_borrowed else service.add_provider
+            add(PythonProvider())
+            add(LearningProvider(project_dir or service.cwd))
             _bindings[service] = _Binding(project, lru_cache(MAX_CACHED_VIEWS)(partial(_new_view, proxy(service))))
     if (bound := _bindings[service].project) != project:
         raise InputError(
@@ -147,7 +149,7 @@ def _view(service: SkillsService, session: StoredSession, session_id: str | None
 
 
 def _new_view(service: SkillsService, rules: Rules, session_id: str | None) -> SkillView:
-    return service.view(None if rules == Rules() else rules.permit, session_id=session_id)
+    return agent_view(service, None if rules == Rules() else rules.permit, session_id)
 
 
 def _matches(name: str, names: frozenset[str] | None) -> bool:

@@ -110,7 +110,7 @@ def test_a_service_belongs_to_one_project(service, project):
     (project / "other").mkdir()
     tools = SkillAgent(service).tools
     promote(None, "reindex")
-    assert service.skill_get("reindex")["found"] == tools.call_sync("skill_get", {"name": "reindex"})["found"] is True
+    assert tools.call_sync("skill_get", {"name": "reindex"})["found"]
     for make in (SkillRouter, SkillAgent):
         with pytest.raises(InputError, match="a SkillsService of its own"):
             make(service, project_dir=project / "other")

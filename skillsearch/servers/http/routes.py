@@ -22,7 +22,7 @@ from skillsearch.servers.http import models
 from skillsearch.servers.schemas import model_of
 from skillsearch.service import SkillsService
 from skillsearch.state.learnings import LearningStore
-from skillsearch.view import DEFAULT_TOP_K, PAGE_SIZE, SkillView
+from skillsearch.view import DEFAULT_TOP_K, PAGE_SIZE, SkillView, agent_view
 
 MAX_LIMIT = 1000
 BEARER = [Security(HTTPBearer(auto_error=False))]  # for the OpenAPI document; the guard does the checking
@@ -48,6 +48,7 @@ class SearchParams(BaseModel):
 
 def add_skill_routes(app: FastAPI, service: SkillsService, project_dir: StrPath | None) -> None:
     """Searching, listing and reading skills, for the project or for one session."""
+    project_view = agent_view(service)
 
     def view_of(session_id: str) -> SkillView:
         try:
@@ -55,7 +56,7 @@ def add_skill_routes(app: FastAPI, service: SkillsService, project_dir: StrPath 
         except NotFoundError:  # a client of this API has no router: it names a session by recording a learning
             if not (session_id.isprintable() and LearningStore(project_dir or service.cwd).has_session(session_id)):
                 raise
-        return service.view(session_id=session_id)
+        return agent_view(service, session_id=session_id)
 
     # FastAPI takes half as long as a search to parse these five, so they are only documented through it.
     schemas = SearchParams.model_json_schema()["properties"]
@@ -67,7 +68,7 @@ def add_skill_routes(app: FastAPI, service: SkillsService, project_dir: StrPath 
     @search_route("/v1/skills")
     async def find_skills(request: Request) -> Json:
         """Search or list the skills that a model may see."""
-        return await asyncio.to_thread(_find, lambda: service, request)
+        return await asyncio.to_thread(_find, lambda: project_view, request)
 
     @search_route("/v1/sessions/{id:path}/skills")
     async def find_session_skills(id: str, request: Request) -> Json:
@@ -77,8 +78,8 @@ def add_skill_routes(app: FastAPI, service: SkillsService, project_dir: StrPath 
     @app.get("/v1/skills/{name}", response_model=model_of(models.SkillDetail))
     def get_skill(name: str, file: str | None = None, offset: int = 0, max_chars: int | None = None) -> Json:
         """A skill with its instructions, or with the text of a `file` that it bundles."""
-        found = service.skill_get(name, file, offset, max_chars)
-        if found["found"] and (records := _records(service, [found])):
+        found = project_view.skill_get(name, file, offset, max_chars)
+        if found["found"] and (records := _records(project_view, [found])):
             return Json(records[0])
         return Json({"error": f"there is no skill named {name!r}", "candidates": found.get("candidates", [])}, 404)
 
