@@ -28,10 +28,6 @@ class LearningProvider:
     def __init__(self, project_dir: StrPath | None = None) -> None:
         self._store = LearningStore(project_dir)
 
-    @property
-    def key(self) -> str:
-        return json.dumps([SCOPE, self._store.path, self._store.project])
-
     def scan(self) -> Scan:
         try:
             return Scan({_PREFIX + row["name"]: _content_hash(row) for row in self._store.active()})
