@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from skillsearch._util.paths import StrPath
+from skillsearch._util.protocols import Closing, awaitable
 from skillsearch.errors import InputError
 from skillsearch.index.live import WARMUP_TIMEOUT_S
 from skillsearch.results import LoadReport
@@ -15,7 +16,7 @@ from skillsearch.service import SkillsService
 from skillsearch.tools.builtin.code import CODE_SKILLS
 from skillsearch.tools.registry import ToolRegistry
 from skillsearch.tools.skill_tools import knowledge_tools
-from skillsearch.view import agent_view, awaitable
+from skillsearch.view import agent_view
 
 if TYPE_CHECKING:
     from skillsearch.catalog.catalog import SkillCatalog
@@ -36,7 +37,7 @@ def open_service(skill_dirs: SkillDirs, project_dir: StrPath | None) -> SkillsSe
     return service
 
 
-class SkillAgent:
+class SkillAgent(Closing):
     """The tools for a model that searches for skills by itself. Works with `with` and `async with`.
 
     Args:
@@ -118,17 +119,3 @@ class SkillAgent:
         """Close the service if this agent made it. A borrowed one stays open."""
         if self._owns_service:
             self.service.close()
-
-    aclose = awaitable(close)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exception: object) -> None:
-        await self.aclose()

@@ -2,25 +2,26 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from skillsearch._util.paths import StrPath, cache_folder
+from skillsearch._util.protocols import Closing, awaitable
 from skillsearch.errors import EmbedderError, InputError
 from skillsearch.index.live import WARMUP_TIMEOUT_S, LiveIndex
 from skillsearch.index.snapshot import SkillMap
 from skillsearch.loading.provider import FolderProvider
 from skillsearch.results import LoadReport, Status
 from skillsearch.skill import Progress, Skill, SkillProvider, no_progress
-from skillsearch.view import SkillFilter, SkillView, awaitable
+from skillsearch.view import SkillFilter, SkillView
 
 if TYPE_CHECKING:
     from skillsearch.embedding.base import Embedder
     from skillsearch.stores.base import Vectors, VectorStore
 
 
-class SkillsService(SkillView):
+class SkillsService(SkillView, Closing):
     """Loads and indexes skills, and is itself the default view of them: all that a model may see.
 
     It is thread-safe, and follows edits by itself. Use it in `with` or `async with`, or call `close`. A process may
@@ -190,16 +191,3 @@ class SkillsService(SkillView):
 
     aload = awaitable(load)
     awarmup = awaitable(warmup)
-    aclose = awaitable(close)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exception: object) -> None:
-        await self.aclose()

@@ -1,18 +1,18 @@
 """`SkillView`: the one place that decides which skills a caller sees, with search, get and list over them."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence, Set
-from functools import partial, wraps
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from skillsearch._util.text import check_text, near_names
+from skillsearch._util.paths import project_root
+from skillsearch._util.protocols import awaitable
+from skillsearch._util.text import check_history, check_offset, check_text, near_names
 from skillsearch.errors import InputError
 from skillsearch.index.live import LiveIndex
 from skillsearch.index.snapshot import SkillMap, Snapshot
-from skillsearch.loading.hosts import project_root
 from skillsearch.ranking.conversation import offer_in_conversation
 from skillsearch.ranking.passages import snippet
 from skillsearch.ranking.ranker import Match, Ranker, rank
@@ -21,8 +21,6 @@ from skillsearch.render import fill_folders
 from skillsearch.results import GetResult, ListResult, SearchHit, SearchResult, SkillFound, SkillItem
 from skillsearch.skill import Skill, SkillProvider
 
-P = ParamSpec("P")
-T = TypeVar("T")
 SkillFilter = Callable[[Skill], bool]
 
 MAX_QUERY_CHARS = 100_000
@@ -35,37 +33,6 @@ def fit_query(text: str) -> str:
     """A user's message, cut to the longest query. The middle goes, since a request comes before or after a paste."""
     half = MAX_QUERY_CHARS // 2
     return text if len(text) <= MAX_QUERY_CHARS else f"{text[: half - 1]} {text[-half:]}"
-
-
-def check_texts(what: str, texts: Iterable[str]) -> list[str]:
-    if isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable):
-        raise InputError(f"{what} must be a list of texts, not {type(texts).__name__}")
-    return [check_text(f"entries of {what}", text, may_be_empty=True) for text in texts]
-
-
-def check_history(history: Iterable[str] | None) -> list[str]:
-    if isinstance(history, Set):
-        raise InputError("history must be a list of texts, oldest first; a set has no order")
-    return [] if history is None else check_texts("history", history)
-
-
-def check_offset(offset: int, text: str) -> None:
-    last = max(len(text) - 1, 0)
-    if not (isinstance(offset, int) and 0 <= offset <= last):
-        raise InputError(f"the offset must be from 0 to {last}, not {offset!r}: the text has {len(text)} characters")
-
-
-def awaitable(method: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
-    """The async form of a method: it runs on a worker thread, and is looked up by name so that overrides count."""
-
-    @wraps(method)
-    async def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        import asyncio
-
-        override: Callable[..., T] = getattr(args[0], method.__name__)
-        return await asyncio.to_thread(override, *args[1:], **kwargs)
-
-    return call
 
 
 class SkillView:

@@ -1,4 +1,4 @@
-"""The two folders that skillsearch owns: the cache, which can be rebuilt, and the state, which cannot."""
+"""The project's folder, and the two that skillsearch owns: the cache, which can be rebuilt, and the state."""
 
 import os
 from pathlib import Path
@@ -16,6 +16,21 @@ def cache_folder(chosen: StrPath | None = None) -> Path:
 
 def state_folder(chosen: StrPath | None = None) -> Path:
     return _absolute(chosen or os.environ.get("SKILLSEARCH_STATE_DIR") or _platform().user_data_dir)
+
+
+def project_root(cwd: StrPath | None = None) -> Path:
+    """The repository that holds `cwd`, or outside one `cwd` itself."""
+    return project_levels(cwd)[-1]
+
+
+def project_levels(cwd: StrPath | None = None) -> list[Path]:
+    """`cwd` and each folder above it, up to the project's root."""
+    start = Path(os.path.realpath(cwd or os.curdir))
+    levels = [start, *start.parents]
+    for height, level in enumerate(levels):
+        if os.path.lexists(level / ".git"):
+            return levels[: height + 1]
+    return [start]
 
 
 def make_private(folder: Path) -> Path:

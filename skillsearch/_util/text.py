@@ -1,6 +1,6 @@
 """Checking the text that callers pass in, and suggesting names for a mistyped one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
 
 from skillsearch.errors import InputError
 
@@ -17,6 +17,24 @@ def check_text(what: str, text: object, limit: int | None = None, *, may_be_empt
     if limit is not None and len(text) > limit:
         raise InputError(f"the {what} has {len(text):,} characters; the limit is {limit:,}")
     return text
+
+
+def check_texts(what: str, texts: Iterable[str]) -> list[str]:
+    if isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable):
+        raise InputError(f"{what} must be a list of texts, not {type(texts).__name__}")
+    return [check_text(f"entries of {what}", text, may_be_empty=True) for text in texts]
+
+
+def check_history(history: Iterable[str] | None) -> list[str]:
+    if isinstance(history, Set):
+        raise InputError("history must be a list of texts, oldest first; a set has no order")
+    return [] if history is None else check_texts("history", history)
+
+
+def check_offset(offset: int, text: str) -> None:
+    last = max(len(text) - 1, 0)
+    if not (isinstance(offset, int) and 0 <= offset <= last):
+        raise InputError(f"the offset must be from 0 to {last}, not {offset!r}: the text has {len(text)} characters")
 
 
 def near_names(name: str, names: Iterable[str], limit: int = 5, min_similarity: int = MIN_SIMILARITY) -> list[str]:

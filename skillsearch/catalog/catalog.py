@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from skillsearch._util.paths import StrPath
 from skillsearch._util.process import PerProcess
+from skillsearch._util.protocols import Closing
 from skillsearch.catalog.authoring import Draft, delete_skill, write_skills
 from skillsearch.catalog.export import check_exports, export_skills
 from skillsearch.catalog.install.installer import Installer
@@ -41,7 +42,7 @@ if TYPE_CHECKING:
     from skillsearch.stores.base import VectorStore
 
 
-class SkillCatalog:
+class SkillCatalog(Closing):
     """Finds skills in git sources, installs and updates them, and writes the project's own.
 
     Every result is a dict that is ready for JSON. Beside the errors that each method lists, any of them raises
@@ -540,12 +541,6 @@ class SkillCatalog:
         self._model_policy.close()
         if search := self._search.take():
             search.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def _policy(self, by_model: bool) -> Policy:
         return self._model_policy if by_model else PERSON

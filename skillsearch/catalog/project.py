@@ -8,9 +8,9 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from skillsearch._util.paths import StrPath, cache_folder, make_private, state_folder
+from skillsearch._util.paths import StrPath, cache_folder, make_private, project_root, state_folder
 from skillsearch.errors import CatalogError
-from skillsearch.loading.hosts import CLAUDE_CODE, HOSTS, PROJECT_FOLDERS, in_home, project_root
+from skillsearch.loading.hosts import CLAUDE_CODE, HOSTS, PROJECT_FOLDERS, in_home
 from skillsearch.skill import Skill
 
 LOCK_FILE = "skillsearch.lock"

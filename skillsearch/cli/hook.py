@@ -11,10 +11,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
-from skillsearch._util.paths import StrPath
+from skillsearch._util.paths import StrPath, project_levels
 from skillsearch.cli.options import EVERY_SCOPE, Run, add_service_options, open_service
 from skillsearch.hosts.prompt_hook import DEFAULT_TOP_K, Event, HookSession, guess_host, project_folder, read_event
-from skillsearch.loading.hosts import project_levels
 
 logger = logging.getLogger(__name__)
 

@@ -8,10 +8,11 @@ from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING
 
+from skillsearch._util.paths import project_root
 from skillsearch.cli.hook import roots_in_project
 from skillsearch.cli.options import EVERY_SCOPE, Run, model_settings, open_service
 from skillsearch.cli.serve import add_server_options, address
-from skillsearch.loading.hosts import CLAUDE_CODE, project_root
+from skillsearch.loading.hosts import CLAUDE_CODE
 from skillsearch.loading.provider import FolderProvider
 
 if TYPE_CHECKING:

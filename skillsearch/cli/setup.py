@@ -4,13 +4,14 @@ import argparse
 import shutil
 from pathlib import Path
 
+from skillsearch._util.paths import project_root
 from skillsearch.cli.hook import add_offer_options, roots_in_project
 from skillsearch.cli.options import EVERY_SCOPE, Run, add_service_options, chosen_scopes, open_service
 from skillsearch.cli.output import say, say_text, warn
 from skillsearch.errors import InputError, needs_extra
 from skillsearch.hosts.listing import SERVER_CHARS, SHORT_LISTING_CHARS, Trim, plan_trim
 from skillsearch.hosts.setup import Setup
-from skillsearch.loading.hosts import CODEX, HOSTS, project_root
+from skillsearch.loading.hosts import CODEX, HOSTS
 from skillsearch.loading.provider import FolderProvider
 
 

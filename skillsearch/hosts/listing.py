@@ -7,10 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from skillsearch._util.paths import project_levels
 from skillsearch.errors import SkillFileError, StateError
 from skillsearch.loading.discovery import settle_clashes
 from skillsearch.loading.host_settings import ClaudeSettings, CodexSettings
-from skillsearch.loading.hosts import CLAUDE_CODE, CODEX, HOSTS, SCOPES, in_home, project_levels
+from skillsearch.loading.hosts import CLAUDE_CODE, CODEX, HOSTS, SCOPES, in_home
 from skillsearch.loading.provider import FolderProvider
 from skillsearch.skill import Skill
 from skillsearch.state.usage import UsageLog

@@ -9,9 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from skillsearch._util.paths import project_levels
 from skillsearch.errors import InputError, StateError
 from skillsearch.hosts.transcript import Use, read_transcript
-from skillsearch.loading.hosts import CLAUDE_CODE, CLAUDE_SKILLS, CODEX, project_levels, skill_folders
+from skillsearch.loading.hosts import CLAUDE_CODE, CLAUDE_SKILLS, CODEX, skill_folders
 from skillsearch.render import skill_line
 from skillsearch.skill import Skill
 from skillsearch.state import usage

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from skillsearch._util.protocols import awaitable
 from skillsearch._util.text import near_names
 from skillsearch.agent import SkillDirs, open_service
 from skillsearch.errors import InputError
@@ -20,7 +21,6 @@ from skillsearch.state.usage import new_routing_id, switched_off
 from skillsearch.tools.output_limits import to_json
 from skillsearch.tools.registry import READ_ONLY, Arguments, ToolRegistry, ToolSpec, object_schema
 from skillsearch.tools.skill_tools import FILE, KNOWLEDGE_TOOLS, OFFSET, QUERY, SKILL_NAME
-from skillsearch.view import awaitable
 
 logger = logging.getLogger(__name__)
 

@@ -5,14 +5,14 @@ import json
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any, Generic, Self, TypeVar, Unpack
+from typing import Any, Generic, TypeVar, Unpack
 
+from skillsearch._util.protocols import Closing, awaitable
 from skillsearch.errors import needs_extra
 from skillsearch.integrations._base import Bridge, InstallOptions, Skills
 from skillsearch.integrations._conversation import Message, Recalled, Routed, from_model, from_user, text_of
 from skillsearch.state.usage import new_routing_id
 from skillsearch.tools.registry import ToolSpec
-from skillsearch.view import awaitable
 
 with needs_extra("anthropic"):
     import httpx2
@@ -50,7 +50,7 @@ def install(
     return SkillClient(agent, Bridge(skill_dirs, enable_skill_loader, inject_skill_body, options))
 
 
-class SkillClient(Generic[C]):
+class SkillClient(Closing, Generic[C]):
     """Stands in for a client. Give `tools` to the SDK's tool runner, or call `answer` from a loop of your own.
 
     It never changes your list of messages. It remembers each menu, and adds it again to every later request.
@@ -105,16 +105,8 @@ class SkillClient(Generic[C]):
         self._bridge.close()
         return self._close()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exception: object) -> None:
+    async def aclose(self) -> None:
+        """`close`, for an async client."""
         await self.close()
 
     def _tool(self, spec: ToolSpec, is_async: bool) -> Any:

@@ -10,9 +10,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from skillsearch._util.paths import StrPath
+from skillsearch._util.paths import StrPath, project_levels
 from skillsearch.errors import InputError, SkillFileError
-from skillsearch.loading.hosts import in_home, project_levels
+from skillsearch.loading.hosts import in_home
 from skillsearch.loading.io import SKILL_FILE, decode_text, read_regular_file, unify_newlines
 from skillsearch.skill import Notice
 

@@ -5,8 +5,6 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from skillsearch._util.paths import StrPath
-
 SCOPES = ("project", "user", "plugin")
 CLAUDE_CODE, CODEX = "claude-code", "codex"
 CLAUDE_SKILLS, SHARED_SKILLS, CODEX_SKILLS = ".claude/skills", ".agents/skills", ".codex/skills"
@@ -98,21 +96,6 @@ def _folders_of(hosts: Collection[Host]) -> tuple[list[str], list[str]]:
 
 
 PROJECT_FOLDERS, USER_FOLDERS = _folders_of(HOSTS.values())
-
-
-def project_root(cwd: StrPath | None = None) -> Path:
-    """The repository that holds `cwd`, or outside one `cwd` itself."""
-    return project_levels(cwd)[-1]
-
-
-def project_levels(cwd: StrPath | None = None) -> list[Path]:
-    """`cwd` and each folder above it, up to the project's root."""
-    start = Path(os.path.realpath(cwd or os.curdir))
-    levels = [start, *start.parents]
-    for height, level in enumerate(levels):
-        if os.path.lexists(level / ".git"):
-            return levels[: height + 1]
-    return [start]
 
 
 def in_home(relative: str) -> Path:

@@ -8,6 +8,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from skillsearch._util.paths import project_root
 from skillsearch._util.text import near_names
 from skillsearch.errors import InputError, SkillFileError
 from skillsearch.frontmatter.document import Frontmatter
@@ -27,7 +28,7 @@ from skillsearch.loading.discovery import (
     settle_clashes,
     why_not_searched,
 )
-from skillsearch.loading.hosts import PROJECT_FOLDERS, project_root
+from skillsearch.loading.hosts import PROJECT_FOLDERS
 from skillsearch.loading.io import SKILL_FILE, folder_name, is_skill_file, read_skill_bytes, spell_symbols
 from skillsearch.loading.links import dead_links_on_disk, may_link
 from skillsearch.loading.provider import FolderProvider

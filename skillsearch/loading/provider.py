@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from skillsearch._util.paths import StrPath
+from skillsearch._util.paths import StrPath, project_levels
 from skillsearch.errors import InputError, SkillFileError
 from skillsearch.loading import host_settings
 from skillsearch.loading.discovery import Found, Walker
@@ -24,16 +24,7 @@ from skillsearch.loading.host_settings import (
     Switches,
     combine,
 )
-from skillsearch.loading.hosts import (
-    CLAUDE_CODE,
-    CLAUDE_SKILLS,
-    CODEX,
-    HOSTS,
-    SCOPES,
-    in_home,
-    project_levels,
-    skill_folders,
-)
+from skillsearch.loading.hosts import CLAUDE_CODE, CLAUDE_SKILLS, CODEX, HOSTS, SCOPES, in_home, skill_folders
 from skillsearch.loading.io import folder_name, read_skill_bytes
 from skillsearch.skill import Notice, Reading, Scan, Skill
 

@@ -5,13 +5,13 @@ import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from skillsearch._util.text import check_offset
 from skillsearch.errors import InputError
 from skillsearch.loading.bundled import list_files, read_bundled
 from skillsearch.render import escape, fill_folders, reveal, skill_line
 from skillsearch.routing.turns import Budgets
 from skillsearch.skill import Skill
 from skillsearch.tools.output_limits import cut_point, fitting_chars, remaining, sections
-from skillsearch.view import check_offset
 
 ASCII_CHARS_PER_TOKEN = 4
 MIN_PART_CHARS = 8192  # a token budget too small for this much English refuses a long body instead of cutting it

@@ -7,7 +7,8 @@ from functools import partial
 from typing import Any, TypedDict, Unpack
 
 from skillsearch._util.paths import StrPath
-from skillsearch._util.text import check_text
+from skillsearch._util.protocols import awaitable
+from skillsearch._util.text import check_history, check_text, check_texts
 from skillsearch.errors import InputError, NotFoundError, SkillSearchError
 from skillsearch.render import escape, fill_folders
 from skillsearch.results import ListResult, SearchHit, SearchResult
@@ -24,7 +25,7 @@ from skillsearch.tools.events import emit
 from skillsearch.tools.output_limits import limited
 from skillsearch.tools.registry import READ_ONLY, ToolRegistry, ToolSpec, object_schema
 from skillsearch.tools.skill_tools import CURSOR, FILE, OFFSET, SKILL_NAME, knowledge_tools
-from skillsearch.view import DEFAULT_TOP_K, SkillView, awaitable, check_history, check_texts, fit_query
+from skillsearch.view import DEFAULT_TOP_K, SkillView, fit_query
 
 LOADING_TOOLS = ("load_skill", "use_skill")
 METADATA = {"family": "router", "excludes": "knowledge"}  # the knowledge tools would bypass the budgets

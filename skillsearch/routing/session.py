@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 from weakref import WeakKeyDictionary, proxy
 
-from skillsearch._util.paths import StrPath
+from skillsearch._util.paths import StrPath, project_root
 from skillsearch._util.process import PerProcess
 from skillsearch.catalog.learned import LearningProvider
 from skillsearch.errors import InputError, NotFoundError, StateError
-from skillsearch.loading.hosts import project_root
 from skillsearch.sdk.registry import PythonProvider, as_list
 from skillsearch.service import SkillsService
 from skillsearch.skill import Skill

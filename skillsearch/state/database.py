@@ -7,10 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from skillsearch._util.paths import StrPath, make_private, state_folder
+from skillsearch._util.paths import StrPath, make_private, project_levels, state_folder
 from skillsearch._util.process import PerProcess, native_call
 from skillsearch.errors import StateError
-from skillsearch.loading.hosts import project_levels
 
 BUSY_TIMEOUT_S = 15
 

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from skillsearch._util.text import check_offset
 from skillsearch.tools.output_limits import limit_result, limit_text, limited
 from skillsearch.tools.registry import READ_ONLY, ToolSpec, object_schema
-from skillsearch.view import DEFAULT_TOP_K, PAGE_SIZE, SkillView, check_offset
+from skillsearch.view import DEFAULT_TOP_K, PAGE_SIZE, SkillView
 
 MAX_TEXT_CHARS = 20_000
 MAX_TOP_K = 50

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from skillsearch import SkillsService
+from skillsearch._util.paths import project_root
 from skillsearch.errors import InputError, SkillFileError
 from skillsearch.loading import provider as folders
 from skillsearch.loading.discovery import settle_clashes
-from skillsearch.loading.hosts import project_root
 from skillsearch.loading.provider import FolderProvider
 
 EVERY_SCOPE = ("project", "user", "plugin")

@@ -4,8 +4,9 @@ import os
 import shlex
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
+from skillsearch._util.protocols import Closing
 from skillsearch._util.text import near_names
 from skillsearch.catalog.install.package import built_in_names
 from skillsearch.catalog.policy import Policy
@@ -41,7 +42,7 @@ class ResolvedSkill(NamedTuple):
     by_wildcard: bool = False
 
 
-class Resolver:
+class Resolver(Closing):
     """Resolves the names of one command. On exit it deletes the mirrors of new sources that were not added.
 
     `fallback` has more sources to look in: for the user's own skills, the trusted ones of the current project.
@@ -56,10 +57,7 @@ class Resolver:
         self.new_mirrors: dict[str, Mirror] = {}  # by the source's identity
         self.warnings: list[str] = []
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
+    def close(self) -> None:
         for mirror in self.new_mirrors.values():
             self._sources.discard_unless_locked(mirror)
 
