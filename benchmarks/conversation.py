@@ -8,9 +8,7 @@ of the later turns is judged by weights fitted on the other half.
 """
 
 import argparse
-import pprint
 import random
-import subprocess
 from collections import defaultdict
 from pathlib import Path
 from statistics import mean
@@ -19,10 +17,10 @@ import numpy as np
 from scipy.optimize import minimize
 
 from benchmarks.data import FIXTURES, read_queries, read_rows, read_skills, write_skills
-from benchmarks.fit import OTHER_EMBEDDER
+from benchmarks.fit import OTHER_EMBEDDER, write_weights
 from benchmarks.timing import markdown_table
 from skillsearch import SkillsService
-from skillsearch.ranking import conversation_weights
+from skillsearch.ranking import tables
 from skillsearch.ranking.conversation import Turn
 from skillsearch.ranking.ranker import Ranker
 
@@ -83,9 +81,9 @@ def logistic(rows, names, positive, kind_weights):
 
 def use_fit(model, rows):
     wording, relation = rows[0][3], [*rows[0][2]]
-    conversation_weights.THANKS[model] = logistic(rows, wording, {"thanks"}, KIND_WEIGHTS)
+    tables.THANKS[model] = logistic(rows, wording, {"thanks"}, KIND_WEIGHTS)
     rows = [row for row in rows if row[0] != "thanks"]
-    conversation_weights.FOLLOW_UP[model] = logistic(rows, relation, {"follow_ups", "on_subject"}, KIND_WEIGHTS)
+    tables.FOLLOW_UP[model] = logistic(rows, relation, {"follow_ups", "on_subject"}, KIND_WEIGHTS)
 
 
 def check(embedder, data, work, half):
@@ -121,16 +119,6 @@ def check(embedder, data, work, half):
                     row["relevant"][0] in offered(row["query"], row["after"])
                 )
     return right
-
-
-def write_weights():
-    tables = [
-        f"{name}: dict[str, dict[str, float]] = {pprint.pformat(getattr(conversation_weights, name), sort_dicts=False)}"
-        for name in ("THANKS", "FOLLOW_UP")
-    ]
-    heading = '"""Weights that tell thanks and follow-ups. Written by `python -m benchmarks.conversation`."""\n'
-    Path(conversation_weights.__file__).write_text("\n".join([heading, *tables]))
-    subprocess.run(["ruff", "format", "--quiet", conversation_weights.__file__], check=True)
 
 
 def main():

@@ -10,7 +10,6 @@ The `tasks`, `languages` and `pasted` sets are never fitted on.
 import argparse
 import json
 import pickle
-import re
 import zlib
 from collections import defaultdict
 from contextlib import contextmanager
@@ -25,8 +24,9 @@ from benchmarks.data import write_skills
 from benchmarks.projects import LABELLED, NEGATIVES, make_projects
 from skillsearch import SkillsService
 from skillsearch.embedding.factory import open_embedder
-from skillsearch.ranking import ranker, weights
+from skillsearch.ranking import ranker, tables
 from skillsearch.ranking.request import as_request, read_request
+from skillsearch.ranking.search import floor_divisor
 from skillsearch.skill import no_progress
 
 OTHER_EMBEDDER = "sentence-transformers:sentence-transformers/all-MiniLM-L6-v2"
@@ -69,12 +69,12 @@ class Fit:
         self.found = np.array([row.hits is not None for row in rows])
         self.wanted = ~np.isin(self.kind, NEGATIVES)
         self.everything = self.kind != "pasted"
-        names = weights.CONFIDENCE[model]
+        names = tables.CONFIDENCE[model]
         self.evidence = np.array([row.evidence if row.hits is not None else np.zeros(len(names)) for row in rows])
         self.in_menu = np.array([row.hits is not None and row.hits[:MENU].any() for row in rows])
         self.ranked = np.flatnonzero(self.found & np.isin(self.kind, (*LABELLED, "everyday")) & (self.shape != "tiny"))
         size = (len(self.ranked), ranker.LEXICAL_CANDIDATES + ranker.SEMANTIC_CANDIDATES)
-        self.features = np.zeros((*size, len(weights.RANKING[model])), np.float32)
+        self.features = np.zeros((*size, len(tables.RANKING[model])), np.float32)
         self.hits, self.padding = np.zeros(size, bool), np.full(size, -1e9, np.float32)
         for number, row in enumerate(rows[index] for index in self.ranked):
             count = len(row.hits)
@@ -118,8 +118,8 @@ class Fit:
     def install(self, used):
         """Put weights fitted on the `used` rows in place."""
         confidence, floor = self.confidence(used)
-        weights.SEARCH_FLOOR[self.model] = round(floor, 3)
-        for table, vector in ((weights.RANKING, self.ranking(used)), (weights.CONFIDENCE, confidence)):
+        tables.SEARCH_FLOOR[self.model] = round(floor, 3)
+        for table, vector in ((tables.RANKING, self.ranking(used)), (tables.CONFIDENCE, confidence)):
             table[self.model] = dict(zip(table[self.model], vector.round(3).tolist(), strict=True))
 
     def without(self, fold, part):
@@ -165,7 +165,7 @@ class Bench:
                 for case in project.cases:
                     if kinds is None or case.kind in kinds:
                         fold, part = self.place(project, case)
-                        found = finder.candidates(read_request(case.query) or as_request(case.query))
+                        found = ranker.rank(finder.retrieve(read_request(case.query) or as_request(case.query)))
                         rows.append(Row(project.shape, fold, case.kind, part, *self._arrays(found, dirs, case)))
         self.save()
         return rows
@@ -177,14 +177,11 @@ class Bench:
     def _arrays(self, found, dirs, case):
         if not found:
             return None, None, None, 1
-        features = np.array([found.features[name] for name in weights.RANKING[self.model]]).T[found.order]
-        evidence = np.array([found.evidence[name] for name in weights.CONFIDENCE[self.model]], float)
-        return (
-            features,
-            np.isin(dirs[found.rows[found.order]], case.relevant),
-            evidence,
-            ranker.floor_divisor(found.query),
-        )
+        scored = found.scored
+        features = np.array([scored.features[name] for name in tables.RANKING[self.model]]).T[scored.order]
+        hits = np.isin(dirs[scored.rows[scored.order]], case.relevant)
+        evidence = np.array([found.evidence[name] for name in tables.CONFIDENCE[self.model]], float)
+        return features, hits, evidence, floor_divisor(scored.lexical.words)
 
 
 class _Remembering:
@@ -210,7 +207,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--work", type=Path, required=True)
-    parser.add_argument("--models", nargs="+", choices=[*weights.RANKING], default=[*weights.RANKING])
+    parser.add_argument("--models", nargs="+", choices=[*tables.RANKING], default=[*tables.RANKING])
     parser.add_argument("--other-embedder", default=OTHER_EMBEDDER)
     for flag in ("--write", "--check", "--ablate"):
         parser.add_argument(flag, action="store_true")
@@ -221,7 +218,7 @@ def main():
         # Evidence is about the best candidate, so the order is fitted first.
         first = Fit(model, bench.rows((*LABELLED, "everyday")))
         vector = first.ranking(first.everything)
-        weights.RANKING[model] = dict(zip(weights.RANKING[model], vector.round(3).tolist(), strict=True))
+        tables.RANKING[model] = dict(zip(tables.RANKING[model], vector.round(3).tolist(), strict=True))
         fit = Fit(model, bench.rows())
         if options.ablate:
             ablate(fit)
@@ -233,21 +230,16 @@ def main():
 
 
 def write_weights():
-    tables = {"RANKING": "dict[str, float]", "CONFIDENCE": "dict[str, float]", "SEARCH_FLOOR": "float"}
-    lines = [
-        f"{name}: dict[str, {kind}] = {json.dumps(getattr(weights, name), indent=4)}" for name, kind in tables.items()
-    ]
-    text = re.sub(r"(?<=[\d}])\n(?=\s*})", ",\n", "\n".join(lines))
-    Path(weights.__file__).write_text(f'"""{weights.__doc__}"""\n\n{text}\n')
+    (tables.DATA / "weights.json").write_text(json.dumps(tables.WEIGHTS, indent=2) + "\n")
 
 
 def check(bench, fit):
     """Print what the service answers, in the fit and left out of it."""
-    tables = (weights.RANKING, weights.CONFIDENCE, weights.SEARCH_FLOOR)
+    in_use = (tables.RANKING, tables.CONFIDENCE, tables.SEARCH_FLOOR)
     fitted = {}
     for key in [None, *product(range(FOLDS), (0, 1))]:
         fit.install(fit.everything if key is None else fit.without(*key))
-        fitted[key] = [table[fit.model] for table in tables]
+        fitted[key] = [table[fit.model] for table in in_use]
     tallies = defaultdict(lambda: defaultdict(list))
     for project in bench.projects:
         with bench.service(project) as (service, dirs):
@@ -261,7 +253,7 @@ def check(bench, fit):
                     )
                     groups.append(f"{groups[0]}, {'small projects' if is_small else case.origin}")
                 for column, key in enumerate((None, (fold, max(part, 0)))):
-                    for table, values in zip(tables, fitted[key], strict=True):
+                    for table, values in zip(in_use, fitted[key], strict=True):
                         table[fit.model] = values
                     for (name, value), group in product(_answers(service, folders, case).items(), groups):
                         tallies[group][name, column].append(value)
@@ -313,8 +305,8 @@ def ablate(fit):
         for fold, part in product(range(FOLDS), (0, 1))
     ]
     for title, names, measure in (
-        ("hit@1", [*weights.RANKING[fit.model]], lambda columns: order(columns, folds)),
-        ("right answers offered", [*weights.CONFIDENCE[fit.model]], lambda columns: kept(log_odds(columns, halves))),
+        ("hit@1", [*tables.RANKING[fit.model]], lambda columns: order(columns, folds)),
+        ("right answers offered", [*tables.CONFIDENCE[fit.model]], lambda columns: kept(log_odds(columns, halves))),
     ):
         print(f"\n| {fit.model}, left out | {title} |\n| all features | {100 * measure(slice(None)).mean():.1f} |")
         for dropped in (name for name in names if name != "bias"):

@@ -1,4 +1,4 @@
-"""Writes `skillsearch/ranking/vocabulary.py` from the requests and skills that the encoder was tuned on.
+"""Writes `skillsearch/ranking/data/vocabulary.txt` from the requests and skills that the encoder was tuned on.
 
     python -m benchmarks.vocabulary --data DIR
 
@@ -14,26 +14,11 @@ from pathlib import Path
 
 from benchmarks.data import read_rows
 from skillsearch.index.documents import split_exclusions
-from skillsearch.ranking import analyzer
+from skillsearch.ranking import analyzer, tables
 
 KINDS = ("everyday", "working", "report", "example")  # the English requests that read as a person's
 MIN_SKILLS, MIN_REQUESTS = 80, 25  # a rarer term gets the defaults
 PRIOR_REQUESTS, PRIOR_SKILLS = 6, 40
-HEADER = '''"""How much each common English term says about a request's skill. Written by `benchmarks.vocabulary`.
-
-A small catalog's own statistics cannot tell "make" from "invoice". These were counted on other, public skills and on
-model-written requests for them. Each key is a term's recall and its IDF:
-
-- recall: of ten requests that have the term, how many need a skill whose name or description has it too
-- IDF: the natural logarithm of how rare it is in names and descriptions
-"""
-
-RARE = ({recall}, {idf})  # for a term that is not listed
-_TERMS = {{
-{rows}
-}}
-TERMS = {{term: levels for levels, terms in _TERMS.items() for term in terms.split()}}
-'''
 word_terms = cache(analyzer.word_terms)
 
 
@@ -58,14 +43,15 @@ def main():
         recall = (matched[term] + PRIOR_REQUESTS / 2) / (asked[term] + PRIOR_REQUESTS)
         return max(round(10 * recall), 1), round(math.log(len(heads) / (df[term] + PRIOR_SKILLS)))
 
-    groups, (recall, idf) = defaultdict(list), levels("")
+    groups = defaultdict(list, {levels(""): ["*"]})
     for term in sorted(df | asked):
-        if (df[term] >= MIN_SKILLS or asked[term] >= MIN_REQUESTS) and levels(term) != (recall, idf):
+        if (df[term] >= MIN_SKILLS or asked[term] >= MIN_REQUESTS) and levels(term) != levels(""):
             groups[levels(term)].append(term)
-    lines = (f'{key}: """{" ".join(group)}""",' for key, group in sorted(groups.items()))
-    rows = [textwrap.fill(line, 120, initial_indent=" " * 4, subsequent_indent=" " * 8) for line in lines]
-    text = HEADER.format(recall=recall, idf=idf, rows="\n".join(rows))
-    Path(analyzer.__file__).with_name("vocabulary.py").write_text(text)
+    file = tables.DATA / "vocabulary.txt"
+    sections = [file.read_text().partition("\n\n")[0]]  # the comment stays
+    for (recall, idf), group in sorted(groups.items()):
+        sections.append(f"[{recall} {idf}]\n{textwrap.fill(' '.join(group), 120)}")
+    file.write_text("\n\n".join(sections) + "\n")
 
 
 if __name__ == "__main__":

@@ -14,8 +14,10 @@ from skillsearch.errors import InputError
 from skillsearch.index.live import LiveIndex
 from skillsearch.index.snapshot import SkillMap, Snapshot
 from skillsearch.ranking.conversation import offer_in_conversation
+from skillsearch.ranking.matches import Match
 from skillsearch.ranking.passages import snippet
-from skillsearch.ranking.ranker import Match, Ranker, rank
+from skillsearch.ranking.ranker import Ranker
+from skillsearch.ranking.search import search
 from skillsearch.ranking.semantic import SemanticIndex
 from skillsearch.render import fill_folders
 from skillsearch.results import GetResult, ListResult, SearchHit, SearchResult, SkillFound, SkillItem
@@ -110,7 +112,7 @@ class SkillView:
             EmbedderError: An embedder that you named failed, or any did with `require_hybrid`.
             StoreError: The vector store refused, or was down with `require_hybrid`.
         """
-        return self._answer(rank, check_text("query", query, MAX_QUERY_CHARS), top_k, min_score, explain)
+        return self._answer(search, check_text("query", query, MAX_QUERY_CHARS), top_k, min_score, explain)
 
     def offer(
         self,

@@ -19,7 +19,7 @@ from skillsearch._util.process import PerProcess, native_call
 from skillsearch.errors import InputError, SkillSearchError
 from skillsearch.index.cache import IndexCache, LoadResult
 from skillsearch.index.snapshot import SkillMap, Snapshot
-from skillsearch.ranking.ranker import Match
+from skillsearch.ranking.matches import Match
 from skillsearch.ranking.semantic import SemanticIndex
 from skillsearch.results import Mode, Status
 from skillsearch.skill import FileProvider, Notice, Progress, SkillProvider

@@ -11,7 +11,7 @@ import Stemmer
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from skillsearch.ranking.stopwords import ENGLISH
+from skillsearch.ranking.tables import ENGLISH
 
 Id = TypeVar("Id", int, NDArray[np.uint64])
 

@@ -11,13 +11,12 @@ from functools import cached_property
 
 import numpy as np
 
-from skillsearch.ranking.conversation_weights import FOLLOW_UP, THANKS
-from skillsearch.ranking.names import NAME_SCORES
+from skillsearch.ranking.matches import Match
 from skillsearch.ranking.offer import offer
 from skillsearch.ranking.query import parse_query
-from skillsearch.ranking.ranker import SCORE_DECAY, Match, Ranker, log_odds
+from skillsearch.ranking.ranker import SCORE_DECAY, Ranker, log_odds, rank
 from skillsearch.ranking.request import read_request
-from skillsearch.ranking.samples import CUE_WORDS, SAMPLE_GROUPS
+from skillsearch.ranking.tables import FOLLOW_UP, THANKS, TURN_CUES
 
 MAX_HISTORY = 12  # earlier messages that are read; each may cost a run of the encoder
 CLEAR_SCORE = 0.9  # a skill that fits this well is offered even for a follow-up
@@ -30,7 +29,8 @@ class Turn:
     """One user message, with what it would be offered if it stood alone."""
 
     def __init__(self, message: str, ranker: Ranker, min_score: float | None, explain: bool = False) -> None:
-        self._ranker, self.request = ranker, read_request(message)
+        self._ranker = ranker
+        self.request = read_request(message)
         self.matches = offer(message, self.request, ranker, min_score, explain)
         self.model = ranker.semantic.model if ranker.semantic else "keyword"
 
@@ -42,45 +42,50 @@ class Turn:
     @property
     def stands_alone(self) -> bool:
         """Whether it names a skill or clearly needs one, so that nothing before it matters."""
-        score = self.matches[0].score if self.matches else 0
-        return score >= CLEAR_SCORE and (score in NAME_SCORES.values() or len(self.terms) >= CLEAR_TERMS)
+        if not self.matches or self.matches[0].score < CLEAR_SCORE:
+            return False
+        return self.matches[0].is_named or len(self.terms) >= CLEAR_TERMS
 
     @cached_property
     def wording(self) -> dict[str, float]:
         """Features of the message alone."""
         assert self.request
-        text, semantic = self.request.typed.lower(), self._ranker.semantic
+        text = self.request.typed.lower()
+        semantic = self._ranker.semantic
         features = {
             "bias": 1.0,
             "length": math.log1p(sum(self.terms.values())),
-            **{name: _has_word(words, text) for name, words in CUE_WORDS.items()},
+            **{name: _has_word(words, text) for name, words in TURN_CUES.items()},
             "asks": float("?" in text or "？" in text),
         }
         if semantic:
-            cosines = np.vecdot(semantic.turn_samples, semantic.embed_query(self.request.text))
-            likeness = ((cosines - semantic.mean) / semantic.deviation).tolist()
-            for name, samples in SAMPLE_GROUPS.items():
-                own, likeness = sorted(likeness[: len(samples)]), likeness[len(samples) :]
-                features[name] = sum(own[-NEAREST_SAMPLES:]) / NEAREST_SAMPLES + sum(own) / len(own)
+            vector = semantic.embed_query(self.request.text)
+            for kind in ("follow_up", "thanks", "new_subject"):
+                likeness = sorted(semantic.standardize(np.vecdot(semantic.samples[kind], vector)).tolist())
+                nearest = sum(likeness[-NEAREST_SAMPLES:]) / NEAREST_SAMPLES
+                features[f"like_{kind}"] = nearest + sum(likeness) / len(likeness)
         return features
 
     def relation(self, start: "Turn") -> dict[str, float]:
         """`wording`, and features of how the message relates to the turn that brought the skills in hand."""
         assert self.request and start.request
-        row, semantic = start.matches[0].row, self._ranker.semantic
-        found = self._ranker.candidates(self.request, [row])
-        assert found
-        column, length = int(found.rows.searchsorted(row)), sum(self.terms.values()) + 1
+        row = start.matches[0].row
+        semantic = self._ranker.semantic
+        ranking = rank(self._ranker.retrieve(self.request, [row]))
+        assert ranking
+        scored = ranking.scored
+        column = scored.column(row)
+        length = sum(self.terms.values()) + 1
         features = self.wording | {
             "shared_words": sum([emphasis for term, emphasis in self.terms.items() if term in start.terms]) / length,
-            "words_in_skill": float(found.features["bm25f"][column]),
-            "score_of_skill": math.exp(SCORE_DECAY * (found.rank_scores[column] - found.rank_scores.max())),
-            "another_fits": found.probability * (found.best != row),
+            "words_in_skill": float(scored.features["bm25f"][column]),
+            "score_of_skill": math.exp(SCORE_DECAY * (scored.rank_scores[column] - scored.rank_scores.max())),
+            "another_fits": 0 if ranking.best == row else ranking.probability,
         }
         if semantic:
             cosine = np.vecdot(semantic.embed_query(self.request.text), semantic.embed_query(start.request.text))
             features["like_start"] = (float(cosine) - semantic.mean) / semantic.deviation
-            features["like_skill"] = float(found.features["similarity"][column])
+            features["like_skill"] = float(scored.features["similarity"][column])
         return features
 
     @property

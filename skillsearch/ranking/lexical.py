@@ -15,17 +15,23 @@ from skillsearch.ranking.query import Query, Term
 from skillsearch.stores.base import Rows
 
 HEAD_SHARE = 0.4  # of a term's document frequency, the part that counts only names, descriptions and keywords
-CATALOG_IDF, GENERAL_IDF = 0.7, 0.3  # a term's weight mixes its rarity in this catalog and among skills in general
+# A term's weight mixes its rarity in this catalog and among skills in general.
+CATALOG_IDF = 0.7
+GENERAL_IDF = 0.3
 PRIOR_SKILLS = 16  # counted as lacking every term, so that IDF means something in a catalog of one skill
 TYPICAL_IDF = 5
 POSTINGS_BUDGET = 12_000  # commoner terms than fit in it do not pick candidates, though they score them
 STUFFING_PENALTY = 0.3  # for a skill that has the query's words only in bare lists or in repeated text
-SHORT_BODY_BYTES, SHORT_DESCRIPTION_CHARS = 2000, 50
+SHORT_BODY_BYTES = 2000
+SHORT_DESCRIPTION_CHARS = 50
 
 _USUAL_DESCRIPTION = math.log1p(250 / SHORT_DESCRIPTION_CHARS)  # a longer one resembles more requests by chance
 # Turn the first four bytes of a record into its tf from 0 to 1, and whether it is in the head, the name and prose.
-_FIELD_CAPS, _FIELD_SCALES = np.array([FULL, 1, 1, 1], np.uint8), np.array([1 / FULL, 1, 1, 1])
+_FIELD_CAPS = np.array([FULL, 1, 1, 1], np.uint8)
+_FIELD_SCALES = np.array([1 / FULL, 1, 1, 1])
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little").astype(np.float32)
+
+Visible = NDArray[np.bool_] | None  # for each row, whether the caller may see it; None if all
 
 
 class LexicalIndex(NamedTuple):
@@ -41,10 +47,12 @@ class LexicalIndex(NamedTuple):
 
 
 class LexicalQuery:
-    """A query's terms, looked up. `weights` has an entry for each term, then each pair, that the catalog holds."""
+    """A query's terms, looked up. `ids` and `weights` are of each term, then each pair, that the catalog holds."""
 
     def __init__(self, query: Query, lexicon: LexicalIndex) -> None:
-        self.query, self.lexicon, skills = query, lexicon, len(lexicon.name_ids) + PRIOR_SKILLS
+        self.query = query
+        self.lexicon = lexicon
+        skills = len(lexicon.name_ids) + PRIOR_SKILLS
         ids = [*(term.id for term in query.terms), *query.pairs]
         df, head_df, max_tf = (values.tolist() for values in lexicon.postings.statistics(ids))
         self.terms = [*compress(query.terms, df)]
@@ -61,8 +69,8 @@ class LexicalQuery:
             for term, rarity in zip(self.terms, idfs, strict=False)
         ]
         pair_emphases = compress(query.pairs.values(), df[len(query.terms) :])
-        self._ids = [*compress(ids, df)]
-        self._lists = [*zip(self._ids, filter(None, df), weights, strict=False)]
+        self.ids = [*compress(ids, df)]
+        self._lists = [*zip(self.ids, filter(None, df), weights, strict=False)]
         norm = math.hypot(*weights) + 1  # so that long and short queries compare
         weights += [emphasis * rarity for emphasis, rarity in zip(pair_emphases, idfs[count:], strict=True)]
         self.weights = np.array(weights) / norm
@@ -71,33 +79,36 @@ class LexicalQuery:
         strengths = [term.emphasis * tf for term, tf in zip(query.terms, max_tf, strict=False)]
         self.term_strength: float = sum(strengths) / FULL / (self.length or 1)
 
-    def shortlist(self, count: int, visible: NDArray[np.bool_] | None) -> Rows:
+    def shortlist(self, count: int, visible: Visible) -> Rows:
         """The best `count` rows by BM25F, in order of row."""
-        postings, budget = self.lexicon.postings, float(POSTINGS_BUDGET)
+        budget = float(POSTINGS_BUDGET)
         if visible is not None:  # a narrow view may hold none of the skills that have the rare terms
             budget *= len(visible) / max(int(np.count_nonzero(visible)), 1)
-        ids, weights = [], []
+        ids = []
+        weights = []
         for id_, df, weight in sorted(self._lists, key=lambda term: term[1] / term[2]):  # the cheapest first
             ids.append(id_)
             weights.append(weight)
-            if (budget := budget - df) < 0:
+            budget -= df
+            if budget < 0:
                 break
         if not ids:
             return np.empty(0, np.intp)
-        scores = postings.scores(ids, weights, len(self.lexicon.name_ids))
-        return _highest(scores if visible is None else scores * visible, count)
-
-    def examine(self, rows: Rows) -> "LexicalFeatures":
-        """Look each term and pair up in these rows."""
-        return LexicalFeatures(self, rows, self.lexicon.postings.examine(self._ids, rows))
+        scores = self.lexicon.postings.scores(ids, weights, len(self.lexicon.name_ids))
+        if visible is not None:
+            scores = np.where(visible, scores, 0)
+        return _highest(scores, count)
 
 
 class LexicalFeatures:
     """The lexical features of some candidates. Each candidate is a column."""
 
-    def __init__(self, query: LexicalQuery, rows: Rows, evidence: NDArray[np.void]) -> None:
-        count, lexicon = len(query.terms), query.lexicon
-        self._query, self._weights = query, query.weights[:count]
+    def __init__(self, words: LexicalQuery, rows: Rows) -> None:
+        self.words = words
+        lexicon = words.lexicon
+        count = len(words.terms)
+        self._weights = words.weights[:count]
+        evidence = lexicon.postings.evidence(words.ids, rows)
         # The axes are terms (then pairs), candidates, and the bytes of an EVIDENCE record.
         records = evidence.view(np.uint8).reshape(len(evidence), len(rows), 8)
         self._pairs = records[count:, :, 0] > 0
@@ -115,7 +126,7 @@ class LexicalFeatures:
             "words_in_passage": in_passage,
             "words_in_head": in_head,
             "words_together": np.maximum(in_passage, in_head),
-            "word_pairs": query.weights[count:] @ self._pairs,
+            "word_pairs": words.weights[count:] @ self._pairs,
             "unmatched_name": lexicon.name_terms.take(rows) - name_terms,
             "body_length": np.log1p(lexicon.body_bytes.take(rows) / SHORT_BODY_BYTES),
             "description_length": np.log1p(lexicon.description_lengths.take(rows) / SHORT_DESCRIPTION_CHARS),
@@ -129,10 +140,11 @@ class LexicalFeatures:
 
     def evidence(self, column: int) -> dict[str, float]:
         """Signs that a candidate fits at all. Most use no statistics of the catalog, which may be tiny."""
-        query, features = self._query, self.features
+        words = self.words
+        features = self.features
         matched = in_head = in_name = 0.0
-        unmatched = sum([term.emphasis * term.general_idf for term in query.unknown]) / TYPICAL_IDF
-        for term, (tf, head, name, _) in zip(query.terms, self._fields[:, column].tolist(), strict=True):
+        unmatched = sum([term.emphasis * term.general_idf for term in words.unknown]) / TYPICAL_IDF
+        for term, (tf, head, name, _) in zip(words.terms, self._fields[:, column].tolist(), strict=True):
             content = term.emphasis * term.general_idf / TYPICAL_IDF
             matched += content * tf
             in_head += content * head
@@ -149,9 +161,9 @@ class LexicalFeatures:
             "unmatched": math.log1p(unmatched),
             "description_length": description_length,
             "long_description": max(description_length - _USUAL_DESCRIPTION, 0),
-            "query_length": math.log1p(query.length),
-            "other_language": query.query.is_foreign,
-            "catalog_size": math.log(len(query.lexicon.name_ids)),
+            "query_length": math.log1p(words.length),
+            "other_language": words.query.is_foreign,
+            "catalog_size": math.log(len(words.lexicon.name_ids)),
         }
 
     def best_passages(self) -> list[int]:
@@ -161,7 +173,8 @@ class LexicalFeatures:
 
     def matched_terms(self, columns: list[int]) -> list[list[Term]]:
         """For each column, the terms that it holds, weightiest first."""
-        terms, weights = self._query.terms, self._weights.tolist()
+        terms = self.words.terms
+        weights = self._weights.tolist()
         order = sorted(range(len(terms)), key=weights.__getitem__, reverse=True)
         return [[terms[term] for term in order if tf[term]] for tf in self._fields[:, columns, 0].T.tolist()]
 

@@ -5,11 +5,10 @@ from collections.abc import Iterable
 from string import ascii_lowercase, digits
 
 import numpy as np
-from numpy.typing import NDArray
 
 from skillsearch.ranking.analyzer import squash, term_id
-from skillsearch.ranking.lexical import LexicalIndex
-from skillsearch.ranking.stopwords import ENGLISH
+from skillsearch.ranking.lexical import LexicalIndex, Visible
+from skillsearch.ranking.tables import ENGLISH
 from skillsearch.ranking.typos import LONGEST_WORD, SHORTEST_WORD, edits
 
 NAME_SCORES = {"exact name": 1.0, "name": 0.99, "name with a typo": 0.9}
@@ -20,20 +19,25 @@ _WORD = re.compile(r"[\w/$@][\w:+#./-]*[,;!?]?", re.ASCII)
 _USE_WORDS = frozenset(("use", "using", "run", "try", "load", "invoke", "apply", "activate"))
 
 
-def rows_named_by(query: str, lexicon: LexicalIndex, visible: NDArray[np.bool_] | None, typos: bool) -> dict[int, str]:
+def rows_named_by(query: str, lexicon: LexicalIndex, visible: Visible, typos: bool) -> dict[int, str]:
     """The visible rows whose name is the whole query, each with a key of NAME_SCORES."""
     typed = query.strip()
     if len(typed) > LONGEST_NAME:
         return {}
     squashed = squash(typed)
-    named = {row: "exact name" if lexicon.name(row) == typed else "name" for row in _rows([squashed], lexicon, visible)}
-    named = {row: how for row, how in named.items() if squashed or how == "exact name"}
-    if not named and (typos or ("-" in typed and " " not in typed)) and SHORTEST_WORD <= len(squashed) <= LONGEST_WORD:
+    named = {}
+    for row in _rows([squashed], lexicon, visible):
+        if lexicon.name(row) == typed:
+            named[row] = "exact name"
+        elif squashed:
+            named[row] = "name"
+    looks_like_a_name = "-" in typed and " " not in typed
+    if not named and (typos or looks_like_a_name) and SHORTEST_WORD <= len(squashed) <= LONGEST_WORD:
         return dict.fromkeys(_rows(edits(squashed, ascii_lowercase + digits), lexicon, visible), "name with a typo")
     return named
 
 
-def rows_named_in(text: str, lexicon: LexicalIndex, visible: NDArray[np.bool_] | None) -> list[int]:
+def rows_named_in(text: str, lexicon: LexicalIndex, visible: Visible) -> list[int]:
     """The visible rows that `text` asks for by name.
 
     A name such as `pdf-forms` is asked for wherever it stands. One that is also an ordinary word must be marked as a
@@ -44,16 +48,22 @@ def rows_named_in(text: str, lexicon: LexicalIndex, visible: NDArray[np.bool_] |
     marked: list[str] = []
     compounds: list[str] = []
     for position, word in enumerate(words):
-        start, end = position + 1, min(position + 1 + NAME_WORDS, len(words))
+        start = position + 1
+        end = min(start + NAME_WORDS, len(words))
         if word == "skill" or (word == "skills" and not _USE_WORDS.isdisjoint(words[max(position - 8, 0) : position])):
             marked += ["".join(words[first:position]) for first in range(max(position - NAME_WORDS, 0), position)]
-            start += words[start : start + 1] in (["called"], ["named"])
+            if words[start : start + 1] in (["called"], ["named"]):
+                start += 1
         if word in _USE_WORDS or word == "skill":
             # The name must end the clause, or stand before a stop word: not "use linear interpolation".
             ends = (last for last in range(start, end) if typed[last] != words[last] or _is_stop(words, last + 1))
             marked += ["".join(words[start : last + 1]) for last in ends]
-        elif "/" not in word[1:] and (word[0] in "/$@" or "-" in word or "_" in word):
-            (marked if word[0] in "/$@" else compounds).extend((word, word.rpartition(":")[2]))  # or plugin:name
+        elif "/" not in word[1:]:
+            spellings = (word, word.rpartition(":")[2])  # or plugin:name
+            if word[0] in "/$@":
+                marked += spellings
+            elif "-" in word or "_" in word:
+                compounds += spellings
     if not text.isascii():
         before = re.findall(r"(\w{1,16})[ 」”]?(?:这个|的)?(?:技能|スキル|스킬)", text)
         marked += [run[start:] for run in before for start in range(len(run))]
@@ -66,10 +76,11 @@ def _is_stop(words: list[str], position: int) -> bool:
     return position == len(words) or words[position] in ENGLISH
 
 
-def _rows(squashed_names: Iterable[str], lexicon: LexicalIndex, visible: NDArray[np.bool_] | None) -> list[int]:
+def _rows(squashed_names: Iterable[str], lexicon: LexicalIndex, visible: Visible) -> list[int]:
     ids = sorted({*map(term_id, squashed_names)})
     if not ids:
         return []
-    wanted, names = np.array(ids, np.uint64), lexicon.name_ids
+    wanted = np.array(ids, np.uint64)
+    names = lexicon.name_ids
     found = names == wanted[0] if len(ids) == 1 else wanted.take(wanted.searchsorted(names), mode="clip") == names
     return [row for row in found.nonzero()[0].tolist() if visible is None or visible[row]]

@@ -7,7 +7,7 @@ import re
 from itertools import groupby
 from typing import NamedTuple
 
-from skillsearch.ranking.stopwords import ENGLISH, VERBS
+from skillsearch.ranking.tables import ENGLISH, VERBS
 
 EDGE_LINES = 200  # people type before or after a paste, so only this many lines at each end are read
 SAMPLED_WORDS = 24  # of a line
@@ -27,7 +27,7 @@ _HEADER = r"#|(?:- \S+|[A-Z][\w -]{1,30}):(?: \S+){0,3}$"
 _PUNCTUATION = ".,;:!?'\"()*`“”‘’¿¡«»"
 
 
-class Message(NamedTuple):
+class Split(NamedTuple):
     typed: str
     pasted: str
     has_labels: bool  # some of `pasted` is a label such as "Events:", which may have been typed
@@ -38,7 +38,7 @@ class _Piece(NamedTuple):
     is_pasted: bool
 
 
-def split_message(text: str, keep_labels: bool) -> Message:
+def split_message(text: str, keep_labels: bool) -> Split:
     """Split a message into what was typed and what was pasted. A label counts as pasted unless `keep_labels`."""
     pasted = []
     if "```" in text:
@@ -46,7 +46,7 @@ def split_message(text: str, keep_labels: bool) -> Message:
         text = re.sub(_FENCE, "\n\n```\n\n", text)  # a line that is still seen as a paste, so that its label is found
     lines = text.splitlines()
     if len(lines) == 1:
-        return Message(text, "", False)
+        return Split(text, "", False)
     del lines[EDGE_LINES:-EDGE_LINES]
     pieces = [piece for filled, group in groupby(lines, _has_text) if filled for piece in _pieces([*group])]
     prose = _prose_of_paste(pieces)
@@ -59,7 +59,7 @@ def split_message(text: str, keep_labels: bool) -> Message:
             pasted.append(piece.text)
         else:
             typed.append(piece.text)
-    return Message("\n\n".join(typed), "\n".join(pasted), bool(labels))
+    return Split("\n\n".join(typed), "\n".join(pasted), bool(labels))
 
 
 def digest(pasted: str) -> str:

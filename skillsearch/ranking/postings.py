@@ -27,7 +27,8 @@ ID_BITS = 42
 ID_MASK = (1 << ID_BITS) - 1
 ENTRY_BYTES = 16
 # A posting is one 32-bit number: `slot within the segment << SLOT_SHIFT | IN_HEAD | tf`.
-IN_HEAD, SLOT_SHIFT = 1 << 8, 9
+IN_HEAD = 1 << 8
+SLOT_SHIFT = 9
 POSTING_BYTES = 4
 
 Ids = NDArray[np.uint64]
@@ -55,25 +56,24 @@ class _SegmentTerms:
     """Reads the terms of one segment. A search asks for few, so plain memory views are quicker than numpy."""
 
     def __init__(self, file: ArrayFile, first_slot: int) -> None:
-        self._file, self._terms, self._starts = file, file.arrays["terms"].data, file.arrays["starts"].data
+        self._file = file
+        self._terms = file.arrays["terms"].data
+        self._starts = file.arrays["starts"].data
         self._offsets = file.arrays["term_vectors_offsets"].data
         self.slots = range(first_slot, first_slot + len(self._offsets) - 1)
 
     def posting_lists(self, terms: list[int]) -> list[bytes]:
-        known, starts, ranges = self._terms, self._starts, []
+        ranges = []
         for term in terms:
-            place = bisect_left(known, term)
-            is_held = place < len(known) and known[place] == term
-            ranges.append((starts[place] * POSTING_BYTES, starts[place + is_held] * POSTING_BYTES))
+            place = bisect_left(self._terms, term)
+            is_held = place < len(self._terms) and self._terms[place] == term
+            end = place + 1 if is_held else place
+            ranges.append((self._starts[place] * POSTING_BYTES, self._starts[end] * POSTING_BYTES))
         return self._file.read_many("postings", ranges)
 
     def term_vectors(self, slots: list[int]) -> list[bytes]:
-        offsets, first, end = self._offsets, self.slots.start, self.slots.stop
-        ranges = [
-            (offsets[slot - first] * ENTRY_BYTES, offsets[slot - first + 1] * ENTRY_BYTES)
-            for slot in slots
-            if first <= slot < end
-        ]
+        places = [slot - self.slots.start for slot in slots if slot in self.slots]
+        ranges = [(self._offsets[place] * ENTRY_BYTES, self._offsets[place + 1] * ENTRY_BYTES) for place in places]
         return self._file.read_many("term_vectors", ranges)
 
 
@@ -86,19 +86,20 @@ class Postings:
         for file in files:
             self._segments.append(_SegmentTerms(file, end))
             end = self._segments[-1].slots.stop
-        self._slots, self._corrections = slots.astype(np.uint64), corrections
+        self._slots = slots.astype(np.uint64)
+        self._corrections = corrections
         self._base = Corrections(files[0].arrays["terms"], files[0].arrays["statistics"])
         self._rows = np.full(end, len(slots), np.intp)  # past the last row, if deleted
         self._rows[slots] = np.arange(len(slots))
 
     def statistics(self, ids: list[int]) -> TermStatistics:
-        """How common each term is."""
         statistics = self._statistics(_shorten(ids))
         return TermStatistics(statistics[:, 0], statistics[:, 1], statistics[:, 2])
 
     def scores(self, ids: list[int], weights: Sequence[float], size: int) -> NDArray[np.float64]:
         """For each of the index's `size` rows, the sum of weight times `tf` over the terms."""
-        terms, totals = [id_ & ID_MASK for id_ in ids], []
+        terms = [id_ & ID_MASK for id_ in ids]
+        totals = []
         for segment in self._segments:
             rows, frequencies, sizes = self._postings(segment, terms)
             strengths = np.array(weights, np.float64).repeat(sizes)
@@ -106,7 +107,7 @@ class Postings:
             totals.append(np.bincount(rows, strengths, size)[:size])
         return reduce(np.add, totals).astype(np.float64, copy=False)
 
-    def examine(self, ids: list[int], rows: NDArray[np.intp]) -> NDArray[np.void]:
+    def evidence(self, ids: list[int], rows: NDArray[np.intp]) -> NDArray[np.void]:
         """An EVIDENCE record for each term (first axis) in each row; all zero where the row lacks the term."""
         slots = self._slots.take(rows)
         entries = self._term_vectors(sorted(set(slots.tolist())))
@@ -114,16 +115,19 @@ class Postings:
             return np.zeros((len(ids), len(rows)), EVIDENCE)
         wanted = _shorten(ids)[:, None] | slots << ID_BITS
         found = entries.take(entries[:-1, 0].searchsorted(wanted), axis=0)
-        evidence: NDArray[np.void] = (found[..., 1] * (found[..., 0] == wanted)).view(EVIDENCE)
+        evidence: NDArray[np.void] = np.where(found[..., 0] == wanted, found[..., 1], 0).view(EVIDENCE)
         return evidence
 
     def corrections_after(self, previous: "Postings", removed: list[int], added: list[int]) -> Corrections:
         """The corrections for this index: `previous` without its slots `removed`, and with the slots `added`."""
-        lost, gained = previous._term_vectors(removed), self._term_vectors(added)
-        terms = np.union1d(lost[:, 0] & ID_MASK, gained[:, 0] & ID_MASK)
-        before, lost, gained = previous._statistics(terms), _summarize(lost, terms), _summarize(gained, terms)
+        lost_entries = previous._term_vectors(removed)
+        gained_entries = self._term_vectors(added)
+        terms = np.union1d(lost_entries[:, 0] & ID_MASK, gained_entries[:, 0] & ID_MASK)
+        before = previous._statistics(terms)
+        lost = _summarize(lost_entries, terms)
+        gained = _summarize(gained_entries, terms)
         after = before - lost + gained
-        after[:, 2] = np.maximum(before[:, 2], gained[:, 2]) * (after[:, 0] > 0)
+        after[:, 2] = np.where(after[:, 0] > 0, np.maximum(before[:, 2], gained[:, 2]), 0)
         # Where a removed skill had a term's highest frequency, only the term's postings tell the new highest.
         for place in np.flatnonzero((lost[:, 2] == after[:, 2]) & (lost[:, 2] > gained[:, 2])).tolist():
             found = (self._postings(segment, [terms.item(place)]) for segment in self._segments)
@@ -159,7 +163,8 @@ def _shorten(ids: list[int]) -> Ids:
 
 def _summarize(entries: Array, terms: Ids) -> NDArray[np.int32]:
     """The statistics of `terms` among these entries of term vectors."""
-    places, evidence = terms.searchsorted(entries[:, 0] & ID_MASK), entries[:, 1].copy().view(EVIDENCE)
+    places = terms.searchsorted(entries[:, 0] & ID_MASK)
+    evidence = entries[:, 1].copy().view(EVIDENCE)
     statistics = np.zeros((3, len(terms)), np.int32)
     statistics[0] = np.bincount(places, minlength=len(terms))
     statistics[1] = np.bincount(places[evidence["head_tf"] > 0], minlength=len(terms))

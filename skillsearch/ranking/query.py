@@ -6,7 +6,6 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from skillsearch.ranking import vocabulary
 from skillsearch.ranking.analyzer import (
     encode,
     is_unspaced,
@@ -17,16 +16,28 @@ from skillsearch.ranking.analyzer import (
     word_terms,
 )
 from skillsearch.ranking.request import Request
-from skillsearch.ranking.stopwords import other_stop_words
+from skillsearch.ranking.tables import ENGLISH, OTHER_STOP_WORDS, RARE, TERMS
 
-# For each part of a request: the emphasis of a word, and the most that all of its words may add up to.
-ASK, BACKGROUND, MENTIONS, PASTED = (1.0, 1000), (0.7, 60), (0.6, 8), (0.2, 1.5)
+
+class _Part(NamedTuple):
+    emphasis: float  # of a word
+    limit: float  # the most that all of its words may add up to
+
+
+ASK = _Part(1.0, 1000)
+BACKGROUND = _Part(0.7, 60)
+MENTIONS = _Part(0.6, 8)
+PASTED = _Part(0.2, 1.5)
+MIN_OTHER_STOP_WORDS = 2
 UNSPACED_EMPHASIS = 0.35  # overlapping pairs of characters count each word several times
 RECALL_POWER = 0.3  # how far a word counts less for seldom being in the description of the skill that is wanted
 FADE_TERMS = 8  # the subject usually comes first and its details after: emphasis fades toward a half
 MAX_CACHED_BYTES = 24  # a longer "word" is mostly a whole sentence of a script without spaces, and never comes again
 
 _NON_ASCII_LETTER = re.compile(r"[^\W\x00-\x7f]")
+_OTHER_STOP_WORDS = frozenset(
+    form.encode() for words in OTHER_STOP_WORDS.values() for word in words for form in (word, word.capitalize())
+)
 
 
 class Term(NamedTuple):
@@ -58,12 +69,13 @@ def parse_query(request: Request, corrections: Mapping[bytes, bytes] | None = No
         if not text:
             continue
         words = split_words(encode(plain_punctuation(text)))
-        if part in (ASK, BACKGROUND) and (stop_words := other_stop_words(words)):
-            words, is_foreign = [word for word in words if word not in stop_words], True
+        if part in (ASK, BACKGROUND) and _is_another_language(words):
+            words = [word for word in words if word not in _OTHER_STOP_WORDS]
+            is_foreign = True
         if corrections:
             words = [corrections.get(word, word) for word in words]
         found = [term for word in words for term in (_cached_terms if len(word) <= MAX_CACHED_BYTES else _terms)(word)]
-        scale = min(part[0], part[1] / (len(found) or 1))
+        scale = min(part.emphasis, part.limit / (len(found) or 1))
         for position, (id_, stem, word, emphasis, idf) in enumerate(found):
             emphasis *= scale * (0.5 + 0.5 / (1 + position / FADE_TERMS))
             if id_ not in terms or terms[id_].emphasis < emphasis:
@@ -78,11 +90,16 @@ def parse_query(request: Request, corrections: Mapping[bytes, bytes] | None = No
     return Query([*terms.values()], pairs, is_foreign)
 
 
+def _is_another_language(words: list[bytes]) -> bool:
+    count = len(_OTHER_STOP_WORDS.intersection(words))
+    return count >= MIN_OTHER_STOP_WORDS and count >= len(ENGLISH.intersection(map(bytes.decode, words)))
+
+
 def _terms(word: bytes) -> list[Term]:
     terms = []
     for stem in word_terms(word):
-        recall, idf = vocabulary.TERMS.get(stem, vocabulary.RARE)
-        emphasis = UNSPACED_EMPHASIS if is_unspaced(stem) else (recall / vocabulary.RARE[0]) ** RECALL_POWER
+        recall, idf = TERMS.get(stem, RARE)
+        emphasis = UNSPACED_EMPHASIS if is_unspaced(stem) else (recall / RARE[0]) ** RECALL_POWER
         terms.append(Term(term_id(stem), stem, word, emphasis, idf))
     return terms
 

@@ -10,8 +10,7 @@ from typing import NamedTuple
 from skillsearch.ranking.analyzer import text_terms
 from skillsearch.ranking.pastes import digest, split_message
 from skillsearch.ranking.sentences import Sentence, split_sentences, split_tasks
-from skillsearch.ranking.stopwords import VERBS
-from skillsearch.ranking.vocabulary import RARE, TERMS
+from skillsearch.ranking.tables import RARE, TERMS, VERBS
 from skillsearch.ranking.wrappers import split_sections, without_tags
 
 EDGE_CHARS = 2000  # of longer typed or pasted text, only this much at each end is read

@@ -9,14 +9,13 @@ from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
 from skillsearch.ranking.bm25 import Floats
-from skillsearch.ranking.samples import FOLLOW_UPS, NEW_SUBJECTS, THANKS
-from skillsearch.ranking.small_talk import SMALL_TALK, WORK_TALK
+from skillsearch.ranking.lexical import Visible
+from skillsearch.ranking.tables import SAMPLES
 from skillsearch.stores.base import Rows, Vectors, VectorSet
 
-SAMPLE_TEXTS = (*SMALL_TALK, *WORK_TALK, *FOLLOW_UPS, *THANKS, *NEW_SUBJECTS)
+SAMPLE_TEXTS = [text for texts in SAMPLES.values() for text in texts]
 TUNED_MODEL = "ibm-granite/granite-embedding-97m-multilingual-r2@"  # how the default encoder's fingerprint begins
 MIN_DEVIATION = 0.01
 NEAREST_SAMPLES = 3
@@ -34,57 +33,63 @@ class SemanticIndex:
     def __init__(
         self, embed_query: Callable[[str], Vectors], vectors: VectorSet, samples: Vectors, fingerprint: str
     ) -> None:
-        self.embed_query, self.vectors = lru_cache(RECENT_QUERIES)(embed_query), vectors
+        self.embed_query = lru_cache(RECENT_QUERIES)(embed_query)
+        self.vectors = vectors
         self.model = "default" if fingerprint.startswith(TUNED_MODEL) else "other"
-        small_talk, work_talk, self.turn_samples = np.split(samples, np.cumsum([len(SMALL_TALK), len(WORK_TALK)]))
-        self.talk, self.centre = (small_talk, work_talk), small_talk.mean(axis=0)
+        ends = np.cumsum([len(texts) for texts in SAMPLES.values()])
+        self.samples = dict(zip(SAMPLES, np.split(samples, ends[:-1]), strict=True))
+        small_talk = self.samples["small_talk"]
+        self.centre = small_talk.mean(axis=0)
         # vecdot throughout, because `@` would wake the BLAS threads, which then compete with the encoder's.
-        cosines = np.vecdot(small_talk[:, None], small_talk)[~np.eye(len(SMALL_TALK), dtype=np.bool_)]
-        self.mean, self.deviation = float(cosines.mean()), max(float(cosines.std()), MIN_DEVIATION)
+        cosines = np.vecdot(small_talk[:, None], small_talk)[~np.eye(len(small_talk), dtype=np.bool_)]
+        self.mean = float(cosines.mean())
+        self.deviation = max(float(cosines.std()), MIN_DEVIATION)
+
+    def standardize(self, cosines: Floats) -> Floats:
+        """In deviations above the cosine of two unrelated messages."""
+        return (cosines - self.mean) / self.deviation
 
 
 class SemanticQuery:
     """A query's vector."""
 
     def __init__(self, text: str, index: SemanticIndex) -> None:
-        self.index, self.vector = index, index.embed_query(text)
+        self.index = index
+        self.vector = index.embed_query(text)
 
-    def shortlist(self, count: int, visible: NDArray[np.bool_] | None) -> Rows:
+    def shortlist(self, count: int, visible: Visible) -> Rows:
         """The `count` nearest rows."""
         return self.index.vectors.nearest(self.vector - self.index.centre, count, visible)
-
-    def examine(self, rows: Rows) -> "SemanticFeatures":
-        """Compare the query with these rows."""
-        return SemanticFeatures(self, rows)
 
 
 class SemanticFeatures:
     """The semantic features of some candidates. Each candidate is a column."""
 
     def __init__(self, query: SemanticQuery, rows: Rows) -> None:
-        index = query.index
-        self._query, self._vectors = query, index.vectors.vectors(rows)
-        cosines = np.vecdot(self._vectors[:, None], np.array([query.vector, index.centre]))
-        similarity, level = (cosines.T - index.mean) / index.deviation
+        self._index = index = query.index
+        cosines = np.vecdot(index.vectors.vectors(rows)[:, None], np.array([query.vector, index.centre]))
+        similarity, level = index.standardize(cosines.T)
         # Measured from each skill's own level, since some models set documents apart from queries.
         self._centred = similarity - level
         self.similarity: Floats = similarity - np.maximum(level - MAX_LEVEL.get(index.model, np.inf), 0)
-        self._nearest_talk = [sorted(np.vecdot(talk, query.vector).tolist())[-NEAREST_SAMPLES:] for talk in index.talk]
+        small_talk = sorted(np.vecdot(index.samples["small_talk"], query.vector).tolist())
+        work_talk = sorted(np.vecdot(index.samples["work_talk"], query.vector).tolist())
+        self._like_any_talk = self._likeness(sorted(small_talk + work_talk))
+        self._like_work_talk = self._likeness(work_talk)
 
     def evidence(self, column: int, alone: bool) -> dict[str, float]:
         """Signs that a candidate fits at all. Unless it is judged `alone`, the nearest candidates speak for it too."""
         similarities = [float(self.similarity[column])] if alone else sorted(self.similarity.tolist())
-        small_talk, work_talk = self._nearest_talk
         return {
             "similarity": float(self.similarity[column]),
             "highest_similarity": similarities[-1],
             "second_similarity": similarities[-2] if len(similarities) > 1 else similarities[0] - USUAL_LEAD,
             "centred_similarity": float(self._centred[column]),
             "highest_centred_similarity": float(self._centred[column] if alone else self._centred.max()),
-            "like_any_talk": self._likeness(sorted(small_talk + work_talk)[-NEAREST_SAMPLES:]),
-            "like_work_talk": self._likeness(work_talk),
+            "like_any_talk": self._like_any_talk,
+            "like_work_talk": self._like_work_talk,
         }
 
-    def _likeness(self, cosines: list[float]) -> float:
-        index = self._query.index
-        return max((sum(cosines) / len(cosines) - index.mean) / index.deviation, MIN_LIKENESS)
+    def _likeness(self, ascending: list[float]) -> float:
+        nearest = sum(ascending[-NEAREST_SAMPLES:]) / NEAREST_SAMPLES
+        return max((nearest - self._index.mean) / self._index.deviation, MIN_LIKENESS)

@@ -6,7 +6,7 @@ The cues are English, with the commonest of a few other languages. Text without 
 import re
 from typing import NamedTuple
 
-from skillsearch.ranking.stopwords import FILLERS, QUESTION_WORDS, VERBS
+from skillsearch.ranking.tables import FILLERS, QUESTION_WORDS, VERBS
 
 MAX_TASKS = 4
 

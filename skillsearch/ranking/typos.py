@@ -5,10 +5,12 @@ from string import ascii_lowercase
 from skillsearch.ranking.analyzer import stem, term_id
 from skillsearch.ranking.lexical import LexicalQuery
 from skillsearch.ranking.postings import Postings
-from skillsearch.ranking.vocabulary import TERMS
+from skillsearch.ranking.tables import TERMS
 
-SHORTEST_WORD, LONGEST_WORD = 5, 64  # a shorter word has too many real neighbours
-MAX_TERMS, MAX_TYPOS = 6, 2  # in a longer query, unknown words are rarely typos and rarely matter
+SHORTEST_WORD = 5  # a shorter word has too many real neighbours
+LONGEST_WORD = 64
+MAX_TERMS = 6  # in a longer query, unknown words are rarely typos and rarely matter
+MAX_TYPOS = 2
 
 
 def suspect_words(query: LexicalQuery) -> set[bytes]:

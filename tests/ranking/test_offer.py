@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from skillsearch import SkillsService
 from skillsearch.ranking.analyzer import text_terms
-from skillsearch.ranking.small_talk import SMALL_TALK, WORK_TALK
+from skillsearch.ranking.tables import SAMPLES
 from skillsearch.ranking.wrappers import HOST_TAGS
 
 
@@ -269,7 +269,7 @@ def test_a_recent_message_is_not_encoded_again(sample_services):
 def test_the_samples_are_no_copies_of_fitted_or_checked_turns(queries, messages, fitting_queries):
     rows = queries["nomatch"] + messages["turns"] + fitting_queries["nomatch"] + fitting_queries["turns"]
     turns = {row["query"]: set(text_terms(row["query"])) for row in rows}
-    samples = {text: set(text_terms(text)) for text in SMALL_TALK + WORK_TALK}
+    samples = {text: set(text_terms(text)) for text in SAMPLES["small_talk"] + SAMPLES["work_talk"]}
     alike = [
         (a, b) for a, own in samples.items() for b, other in turns.items() if len(own & other) > 0.5 * len(own | other)
     ]

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skillsearch import SkillsService
-from skillsearch.ranking import ranker
+from skillsearch.ranking import search
 from skillsearch.ranking.analyzer import text_terms
 
 
@@ -166,7 +166,7 @@ def test_only_a_search_of_a_large_catalog_skips_the_encoder(sample_services, mon
 
     service = sample_services["hybrid"]
     assert ranked_by(service.skill_search) == "words and meaning"
-    monkeypatch.setattr(ranker, "LARGE_CATALOG", len(service.skills))
+    monkeypatch.setattr(search, "LARGE_CATALOG", len(service.skills))
     assert ranked_by(service.skill_search) == "words"
     assert ranked_by(service.skill_search, "the site fell over, who do I wake up?") == "words and meaning"
     assert ranked_by(service.offer) == "words and meaning"

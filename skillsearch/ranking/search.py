@@ -1,0 +1,62 @@
+"""The decision for a search: the best few skills, unless nothing is near."""
+
+from itertools import takewhile
+
+from skillsearch.ranking.lexical import LexicalQuery
+from skillsearch.ranking.matches import Match, make_matches, top_scores
+from skillsearch.ranking.names import rows_named_by
+from skillsearch.ranking.ranker import Candidates, Ranker, Ranking, Scored, rank
+from skillsearch.ranking.request import Request, as_request, other_readings, read_request
+from skillsearch.ranking.tables import SEARCH_FLOOR
+
+# The encoder takes most of a search's time. In a large catalog, whose word statistics are good, running it on a request
+# that words decide by this margin, or on more than the start of a request, gains nothing on left-out publishers.
+LARGE_CATALOG = 1000
+DECISIVE_MARGIN = 1.2
+LARGE_CATALOG_CHARS = 200
+COPY_OVERLAP = 0.7  # of the words of two descriptions
+SMALL_TALK_LENGTH = 2.0  # in terms, by their emphasis
+
+
+def search(query: str, ranker: Ranker, min_score: float | None, explain: bool) -> list[Match]:
+    """The best visible skills that score `min_score`, or else the generous default floor."""
+    request = read_request(query) or as_request(query)
+    words, may_have_typo = ranker.look_up(request)
+    names = rows_named_by(query, ranker.lexicon, ranker.visible, may_have_typo)
+    by_words = ranker.retrieve_by_words(words, names)
+    ranking = rank(by_words) if names else _rank_unnamed(request, by_words, ranker)
+    if not ranking:
+        return []
+    if min_score is None:
+        min_score = SEARCH_FLOOR[ranking.scored.model] / floor_divisor(ranking.scored.lexical.words)
+    return make_matches(ranking, top_scores(ranking, names, ranker.top_k, min_score), names, explain)
+
+
+def floor_divisor(words: LexicalQuery) -> float:
+    """The default floor is there for small talk, which is short, so it falls quickly as a query says more."""
+    return max(words.length / SMALL_TALK_LENGTH, 1) ** 4
+
+
+def _rank_unnamed(request: Request, by_words: Candidates, ranker: Ranker) -> Ranking | None:
+    is_large = len(ranker.lexicon.name_ids) >= LARGE_CATALOG
+    if not is_large or by_words.words.query.is_foreign or other_readings(request):
+        first = rank(ranker.add_by_meaning(by_words, request.text))
+        return ranker.best_reading(request, first, by_words.rows.tolist())
+    ranking = rank(by_words)
+    if not ranker.semantic or (ranking and _is_decisive(ranking.scored)):
+        return ranking
+    return rank(ranker.add_by_meaning(by_words, request.text[:LARGE_CATALOG_CHARS]))
+
+
+def _is_decisive(scored: Scored) -> bool:
+    """Whether the best is far ahead of all but its own copies, which the encoder could not tell from it."""
+    best, *others = scored.order
+    words = scored.lexical.words
+    # The margin grows when the query's terms are weak in every skill.
+    within_reach = scored.rank_scores[best] - DECISIVE_MARGIN / max(words.term_strength, 0.01)
+    rivals = list(takewhile(lambda column: scored.rank_scores[column] > within_reach, others))
+    if not rivals:
+        return bool(others) or bool(within_reach > 0)
+    wordings = (set(words.lexicon.description(scored.rows[column]).split()) for column in [best, *rivals])
+    own = next(wordings)
+    return all(len(own & other) >= COPY_OVERLAP * len(own | other) for other in wordings)
