@@ -1,9 +1,9 @@
 """The files that a skill carries beside its SKILL.md, and the rules for handing them to a model."""
 
 import os
-from collections import deque
 from collections.abc import Collection
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from skillsearch._util.text import check_text
@@ -20,32 +20,30 @@ from skillsearch.loading.io import (
     unify_newlines,
 )
 from skillsearch.loading.plugin_parts import DEFAULT_FILES
+from skillsearch.loading.walk import walk_files, walk_folders
 
 MAX_LISTED_FILES = 200
 MAX_LISTED_FOLDERS = 200
-MAX_READ_FILES, MAX_READ_BYTES = 2000, 50 << 20
+MAX_READ_FILES = 2000
+MAX_READ_BYTES = 50 << 20
 MAX_PATH_CHARS = 4096  # no system opens a longer path, and resolving one takes quadratic time
 
 
 def list_files(skill_md: Path) -> list[str]:
     """The relative paths that `resolve_bundled` accepts, sorted. Past the cap, the deepest are left out."""
+    if not is_skill_file(skill_md.name):  # a command is one file, with no folder of its own
+        return []
     files: list[str] = []
-    waiting = deque([""] if is_skill_file(skill_md.name) else [])  # a command is one file, with no folder of its own
-    for _ in range(MAX_LISTED_FOLDERS):
-        if not waiting or len(files) >= MAX_LISTED_FILES:
+    for path, prefix, entries, subfolders in islice(walk_folders(skill_md.parent), MAX_LISTED_FOLDERS):
+        if prefix and _why_private(os.path.basename(path), [*entries, *subfolders]):
+            subfolders.clear()
+            continue
+        subfolders[:] = filter(_may_be_listed, subfolders)
+        for name in filter(_may_be_listed, entries):
+            if entries[name].is_file(follow_symlinks=False) or _is_allowed(skill_md, prefix + name):
+                files.append(prefix + name)
+        if len(files) >= MAX_LISTED_FILES:
             break
-        prefix = waiting.popleft()
-        with suppress(OSError), os.scandir(os.path.join(os.path.dirname(skill_md), prefix)) as listing:
-            entries = {entry.name: entry for entry in listing}
-            if prefix and _why_private(os.path.basename(prefix[:-1]), entries):
-                continue
-            for name, entry in sorted(entries.items()):
-                if name[0] == "." or is_skill_file(name):
-                    continue
-                if entry.is_dir(follow_symlinks=False):
-                    waiting.append(f"{prefix}{name}/")
-                elif entry.is_file(follow_symlinks=False) or _is_allowed(skill_md, prefix + name):
-                    files.append(prefix + name)
     return sorted(files[:MAX_LISTED_FILES])
 
 
@@ -98,19 +96,25 @@ def read_skill_folder(skill_md: Path) -> dict[str, bytes]:
     A plugin's own dotfiles, such as `.mcp.json`, are read.
     It stops at `MAX_READ_FILES` or `MAX_READ_BYTES`. Raises `SkillFileError` if the SKILL.md cannot be read.
     """
-    files, top = {SKILL_FILE: read_skill_bytes(str(skill_md))}, os.path.realpath(skill_md.parent)
+    files = {SKILL_FILE: read_skill_bytes(str(skill_md))}
+    if not is_skill_file(skill_md.name):
+        return files
+    top = os.path.realpath(skill_md.parent)
     room = MAX_READ_BYTES
-    for folder, children, names in os.walk(top) if is_skill_file(skill_md.name) else ():
-        children[:] = sorted(name for name in children if name != ".git" and name not in DEPENDENCY_FOLDERS)
-        for path in (Path(folder, name) for name in sorted(names) if (folder, name) != (top, skill_md.name)):
-            if room < 0 or len(files) >= MAX_READ_FILES:
-                return files
+    for name, entry in walk_files(top, lambda folder: folder == ".git" or folder in DEPENDENCY_FOLDERS):
+        if room < 0 or len(files) >= MAX_READ_FILES:
+            break
+        real = Path(os.path.realpath(entry))
+        is_private = real.name.startswith(".") and real.name not in DEFAULT_FILES.values()
+        if name != skill_md.name and real.is_relative_to(top) and not is_private:
             with suppress(OSError, SkillFileError):
-                real = Path(os.path.realpath(path))
-                if real.is_relative_to(top) and (not real.name.startswith(".") or real.name in DEFAULT_FILES.values()):
-                    files[path.relative_to(top).as_posix()] = data = read_regular_file(str(path))
-                    room -= len(data)
+                files[name] = read_regular_file(entry.path)
+                room -= len(files[name])
     return files
+
+
+def _may_be_listed(name: str) -> bool:
+    return not name.startswith(".") and not is_skill_file(name)
 
 
 def _why_private(name: str, content: Collection[str]) -> str | None:

@@ -33,6 +33,7 @@ from skillsearch.loading.io import SKILL_FILE, folder_name, is_skill_file, read_
 from skillsearch.loading.links import dead_links_on_disk, may_link
 from skillsearch.loading.provider import FolderProvider
 from skillsearch.loading.skill_file import read_document
+from skillsearch.loading.walk import walk_folders
 from skillsearch.render import MAX_DESCRIPTION_CHARS
 from skillsearch.skill import Notice, Skill
 
@@ -266,23 +267,22 @@ def _is_thin(skill: Skill) -> bool:
 def _report_skipped(root: str, found: set[str], report: CheckReport) -> None:
     """Look in the folders that are not searched, for files that their author may take for skills."""
     reasons = {root: ""}
-    for folder, children, files in os.walk(root):
+    for folder, prefix, entries, subfolders in walk_folders(root):
         reason = reasons.pop(folder)
-        skill_files = list(filter(is_skill_file, files))
-        for path in (os.path.join(folder, name) for name in skill_files):
+        name = os.path.basename(folder)
+        files = [file for file, entry in entries.items() if not (entry.is_symlink() and os.path.isdir(entry))]
+        skill_files = [entries[file].path for file in files if is_skill_file(file)]
+        for path in skill_files:
             if reason and os.path.realpath(path) not in found:
                 report.notes.append(Notice(Path(path), f"not loaded: {reason}"))
         if not reason and not skill_files:
             report.warnings.extend(_misnamed(Path(folder), files))
-        too_deep = folder.count(os.sep) - root.count(os.sep) >= MAX_FOLDER_DEPTH
-        if too_deep or (not skill_files and is_dependency_folder(os.path.basename(folder), files)):
-            children.clear()
-        children[:] = [name for name in children if name != ".git"]
-        for name in children:
-            skipped = why_not_searched(
-                name, os.path.basename(folder), in_root=folder == root, in_skill=bool(skill_files)
-            )
-            reasons[os.path.join(folder, name)] = reason or skipped
+        if prefix.count("/") >= MAX_FOLDER_DEPTH or (not skill_files and is_dependency_folder(name, files)):
+            subfolders.clear()
+        subfolders[:] = [child for child in subfolders if child != ".git"]
+        for child in subfolders:
+            skipped = why_not_searched(child, name, in_root=not prefix, in_skill=bool(skill_files))
+            reasons[os.path.join(folder, child)] = reason or skipped
 
 
 def _misnamed(folder: Path, files: list[str]) -> Iterator[Notice]:
