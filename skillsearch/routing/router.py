@@ -20,7 +20,7 @@ from skillsearch.sdk.registry import PYTHON_SCOPE, get_registry
 from skillsearch.sdk.runtime import run_python_skill
 from skillsearch.service import SkillsService
 from skillsearch.skill import Skill
-from skillsearch.state import usage
+from skillsearch.state.usage import UsageRecorder
 from skillsearch.tools.events import emit
 from skillsearch.tools.output_limits import limited
 from skillsearch.tools.registry import READ_ONLY, ToolRegistry, ToolSpec, object_schema
@@ -136,7 +136,7 @@ class SkillRouter:
         self._session = Session(service, project_dir, session_id, agent_name, **rules)
         self.session_id, self.agent_name = session_id, self._session.agent_name
         self._turns = Turns(self.budgets)
-        self._usage = usage.UsageLog(self._session.project) if usage_log and usage.is_enabled() else None
+        self._usage = UsageRecorder(self._session.project, usage_log)
         self._log_queries = log_queries
         self.tools = ToolRegistry(self._tool_specs())
 
@@ -336,8 +336,7 @@ class SkillRouter:
             InputError: `routing_id` is not text.
         """
         check_text("routing_id", routing_id)
-        if self._usage:
-            self._usage.record(routing_id, "outcome", success=bool(success))
+        self._usage.record_outcome(routing_id, bool(success))
 
     def track(self) -> AbstractContextManager[list[str]]:
         """Collect the routing ids of the turns begun inside a `with` block, such as by a framework's run.
@@ -400,13 +399,12 @@ class SkillRouter:
 
     def _report_routed(self, turn: Turn, query: str, names: list[str]) -> None:
         who = {"session_id": self.session_id, "agent_name": self.agent_name}
-        if self._usage:
-            self._usage.record_turn(names, turn.id, **who, **({"query": query} if self._log_queries else {}))
+        details = {**who, "query": query} if self._log_queries else who
+        self._usage.record_turn(turn.id, names, **details)
         emit("routed", routing_id=turn.id, query=query, skills=list(names), **who)
 
     def _report_loaded(self, turn: Turn, name: str) -> None:
-        if self._usage:
-            self._usage.record(turn.id, "loaded", name)
+        self._usage.record_load(turn.id, name)
         emit("loaded", routing_id=turn.id, name=name, session_id=self.session_id, agent_name=self.agent_name)
 
     def _tool_specs(self) -> list[ToolSpec]:

@@ -163,6 +163,31 @@ class UsageLog:
         return {"turns": turns, "skills": skills, "never_used": sorted({*known_skills} - used)}
 
 
+class UsageRecorder:
+    """How the router, the MCP server and the prompt hook write the log. It does nothing if the user turned that off."""
+
+    def __init__(self, project_dir: StrPath | None = None, enabled: bool = True) -> None:
+        self._log = UsageLog(project_dir) if enabled and is_enabled() else None
+
+    def record_turn(self, routing_id: str, offered: Iterable[str], **details: object) -> None:
+        if self._log:
+            self._log.record_turn(offered, routing_id, **details)
+
+    def record_load(self, routing_id: str, name: str) -> None:
+        """Under the id of the turn that offered the skill, it counts as an offer taken. A repeat counts once."""
+        if self._log:
+            self._log.record(routing_id, "loaded", name)
+
+    def record_outcome(self, routing_id: str, success: bool) -> None:
+        if self._log:
+            self._log.record(routing_id, "outcome", success=success)
+
+    def flush(self) -> None:
+        """See `UsageLog.flush`."""
+        if self._log:
+            self._log.flush()
+
+
 def _usage(row: sqlite3.Row) -> SkillUsage:
     return {
         "name": row["skill"],

@@ -4,26 +4,25 @@ from contextlib import suppress
 from pathlib import Path
 
 from skillsearch.errors import StateError
-from skillsearch.state import usage
 from skillsearch.state.offers import OfferStore
+from skillsearch.state.usage import UsageRecorder, new_routing_id
 
 
 class McpUsage:
     """A search is a turn that offers its results. A load belongs to the search, or else the hook, that offered it."""
 
     def __init__(self, project: Path) -> None:
-        self._log, self._hook_offers = usage.UsageLog(project), OfferStore(project)
+        self._recorder = UsageRecorder(project)
+        self._hook_offers = OfferStore(project)
         self._offered_in: dict[str, str] = {}
 
     def log_search(self, names: list[str]) -> None:
-        """Log a search that found these skills."""
-        if usage.is_enabled():
-            self._offered_in |= dict.fromkeys(names, self._log.record_turn(names))
+        routing_id = new_routing_id()
+        self._recorder.record_turn(routing_id, names)
+        self._offered_in |= dict.fromkeys(names, routing_id)
 
     def log_load(self, name: str) -> None:
-        """Log that a skill's instructions were read."""
-        if usage.is_enabled():
-            routing_id = self._offered_in.pop(name, None)
-            with suppress(StateError):
-                routing_id = routing_id or self._hook_offers.recent_routing_id(name)
-            self._log.record(routing_id or usage.new_routing_id(), "loaded", name)
+        routing_id = self._offered_in.pop(name, None)
+        with suppress(StateError):
+            routing_id = routing_id or self._hook_offers.recent_routing_id(name)
+        self._recorder.record_load(routing_id or new_routing_id(), name)
