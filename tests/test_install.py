@@ -81,7 +81,8 @@ def project(tmp_path, sample_skills, model_cache, monkeypatch):
 
 def test_the_archives_hold_the_package_and_the_adapter_and_no_other_weights_or_caches(built):
     with zipfile.ZipFile(built["wheel"]) as wheel, tarfile.open(built["sdist"]) as sdist:
-        in_wheel, in_sdist = set(wheel.namelist()), {name.partition("/")[2] for name in sdist.getnames()}
+        in_wheel = set(wheel.namelist())
+        in_sdist = {name.partition("/")[2] for name in sdist.getnames()}
     code = {path.relative_to(REPOSITORY).as_posix() for path in (REPOSITORY / "skillsearch").rglob("*.py")}
     data = ["py.typed", "catalog/built_in/skill-creator/SKILL.md", "evaluation/ordinary_turns.txt"]
     data.append("catalog/built_in_earlier/81c7ec3cb3027db521d2f942b14e7c277689f568/SKILL.md")

@@ -30,28 +30,26 @@ def ordinary_turns() -> list[str]:
 
 def cases_of_skills(skills: Iterable[Skill]) -> tuple[list[Case], list[str]]:
     """The queries in the skills' own files, and a warning for each file that was skipped, whole or in part."""
-    cases, warnings = [], []
+    cases = []
+    warnings = []
     for skill in skills:
-        if skill.path and (path := skill.path.parent / EVALS).exists():
-            try:
-                found, faults = _skill_cases(skill.name, path)
-            except (InputError, OSError) as error:
-                found, faults = [], [str(error)]
+        if not (skill.path and (skill.path.parent / EVALS).exists()):
+            continue
+        try:
+            found, faults = _skill_cases(skill.name, skill.path.parent / EVALS)
             cases += found
-            if faults:
-                warnings.append(f"skipped {faults[0]}" + f" (and {len(faults) - 1} more)" * (len(faults) > 1))
+        except (InputError, OSError) as error:
+            faults = [str(error)]
+        if faults:
+            more = f" (and {len(faults) - 1} more)" if len(faults) > 1 else ""
+            warnings.append(f"skipped {faults[0]}{more}")
     return cases, warnings
 
 
 def cases_of_file(path: Path, skills: Iterable[Skill]) -> list[Case]:
     """The queries in a file of `{"query", "relevant"}`, as JSON Lines or one array.
 
-    Args:
-        path: The file.
-        skills: The skills that `relevant` may name, by their own names or their folders'.
-
-    Raises:
-        InputError: A line cannot be used. The message names it.
+    `relevant` names any of `skills`, or their folders. A line that cannot be used raises an `InputError` that names it.
     """
     skills = list(skills)
     names = {skill.path.parent.name: skill.name for skill in skills if skill.path} | {s.name: s.name for s in skills}
@@ -62,7 +60,8 @@ def cases_of_file(path: Path, skills: Iterable[Skill]) -> list[Case]:
         if not isinstance(relevant, list):
             raise InputError(f'{where}: each line must be like {{"query": "...", "relevant": ["skill-name"]}}')
         labels = [str(label).strip() for label in relevant]
-        if unknown := [label for label in labels if label not in names]:
+        unknown = [label for label in labels if label not in names]
+        if unknown:
             raise InputError(f"{where}: a model sees no skill named {unknown[0]!r}; see: skillsearch list")
         cases.append(Case(_query(row, where), tuple(names[label] for label in labels)))
     return cases
@@ -82,7 +81,8 @@ def _skill_cases(name: str, path: Path) -> tuple[list[Case], list[str]]:
     rows = content.get("evals") if isinstance(content, dict) else content
     if not isinstance(rows, list):
         raise InputError(f'{path}: it must be {{"evals": [{{"prompt": ...}}]}} or [{{"query", "should_trigger"}}]')
-    cases, faults = [], []
+    cases = []
+    faults = []
     for number, row in enumerate(rows, 1):
         try:
             cases.append(_skill_case(name, row, f"{path}: entry {number}"))
@@ -92,7 +92,8 @@ def _skill_cases(name: str, path: Path) -> tuple[list[Case], list[str]]:
 
 
 def _skill_case(name: str, row: Any, where: str) -> Case:
-    query, flag = _query(row, where), row.get("should_trigger", True)
+    query = _query(row, where)
+    flag = row.get("should_trigger", True)
     word = str(flag).strip().lower()
     if word not in TRUE_WORDS + FALSE_WORDS:
         raise InputError(f"{where}: should_trigger must be true or false, not {flag!r}")
@@ -100,7 +101,8 @@ def _skill_case(name: str, row: Any, where: str) -> Case:
 
 
 def _query(row: Any, where: str) -> str:
-    for query in map(row.get, QUERY_KEYS) if isinstance(row, dict) else ():
+    for key in QUERY_KEYS:
+        query = row.get(key) if isinstance(row, dict) else None
         if isinstance(query, str) and query.strip():
             return fit_query(query)
     raise InputError(f'{where}: it needs a "query", a "prompt" or a "task" with some text')

@@ -32,18 +32,13 @@ class Overlap(TypedDict):
 
 
 def find_overlaps(skills: Sequence[Skill], vectors: Vectors | None, is_default_model: bool = True) -> list[Overlap]:
-    """Compare every skill with every other.
+    """The pairs, closest first. Without `vectors`, the words of names and descriptions are compared.
 
-    Args:
-        skills: The skills.
-        vectors: A unit vector for each, or None to compare the words of their names and descriptions.
-        is_default_model: If false, the cosine of unrelated skills is estimated from these, since models differ in it.
-
-    Returns:
-        The pairs, closest first.
+    Models differ in the cosine of unrelated skills, so for any but the default one it is estimated from these skills.
     """
     if vectors is None:
-        vectors, threshold = _word_vectors(skills), MIN_WORD_SIMILARITY
+        vectors = _word_vectors(skills)
+        threshold = MIN_WORD_SIMILARITY
     else:
         unrelated = UNRELATED if is_default_model or len(skills) < MIN_SKILLS_FOR_MEDIAN else _median_cosine(vectors)
         threshold = unrelated + MIN_CLOSENESS * (1 - unrelated)
@@ -53,7 +48,8 @@ def find_overlaps(skills: Sequence[Skill], vectors: Vectors | None, is_default_m
     for pair in pairs:
         similarity = round(float(vectors[pair[0]] @ vectors[pair[1]]), 3)
         is_copy = pair in copies or similarity >= COPY_SIMILARITY
-        names, paths = [skills[row].name for row in pair], [str(skills[row].path) for row in pair]
+        names = [skills[row].name for row in pair]
+        paths = [str(skills[row].path) for row in pair]
         overlaps.append(
             {"skills": names, "paths": paths, "similarity": similarity, "kind": "copies" if is_copy else "compete"}
         )
@@ -79,7 +75,8 @@ def _equal(texts: Iterable[str]) -> Iterator[tuple[int, int]]:
     """Pair each text with the first one that equals it."""
     first: dict[int, int] = {}
     for row, text in enumerate(texts):
-        if text and (earlier := first.setdefault(hash(text), row)) != row:
+        earlier = first.setdefault(hash(text), row)
+        if text and earlier != row:
             yield earlier, row
 
 

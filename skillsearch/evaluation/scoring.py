@@ -54,21 +54,14 @@ Evaluation = TypedDict(
 
 
 def evaluate(view: SkillView, cases: Sequence[Case]) -> Evaluation:
-    """Search for each query that should find a skill, and see what is offered for each that should not.
-
-    Args:
-        view: The skills that a model sees.
-        cases: The labelled queries.
-
-    Returns:
-        The measures, as shares from 0 to 1, and each miss.
-    """
+    """Search for each query that should find a skill, and see what is offered for each that should not."""
     ranks: list[int | None] = []
     misses: list[Miss] = []
     for query, relevant, unwanted in cases:
         if relevant:
             names = _names(view.skill_search(query, DEPTH))
-            ranks.append(rank := next((rank for rank, name in enumerate(names, 1) if name in relevant), None))
+            rank = next((rank for rank, name in enumerate(names, 1) if name in relevant), None)
+            ranks.append(rank)
             if rank != 1:
                 won = names[0] if names else None
                 misses.append({"query": query, "expected": list(relevant), "won": won, "rank": rank})
@@ -77,7 +70,8 @@ def evaluate(view: SkillView, cases: Sequence[Case]) -> Evaluation:
     pairs = Counter(
         tuple(sorted([miss["expected"][0], miss["won"]])) for miss in misses if miss["expected"] and miss["won"]
     )
-    found, total = [rank for rank in ranks if rank], max(len(ranks), 1)
+    found = [rank for rank in ranks if rank]
+    total = max(len(ranks), 1)
     offers = [view.offer(turn) for turn in ordinary_turns()]
     return {
         "mode": offers[-1]["mode"],

@@ -5,12 +5,11 @@ from typing import Literal, TypedDict
 
 from skillsearch.errors import NotFoundError
 from skillsearch.frontmatter.fields import HIDING_FLAG
-from skillsearch.loading.discovery import reports_shadowed
 from skillsearch.loading.io import read_skill_bytes
 from skillsearch.loading.skill_file import parse_skill
 from skillsearch.results import SearchHit, SearchResult
 from skillsearch.service import SkillsService
-from skillsearch.skill import Skill
+from skillsearch.skill import Notice, Skill
 
 DEPTH = 100  # ranks are counted this far
 MAX_NAMED_WORDS = 12
@@ -33,20 +32,12 @@ class Why(TypedDict):
 
 
 def explain_skill(service: SkillsService, result: SearchResult, name: str) -> Why:
-    """Find out why a search did or did not return a skill.
+    """Why the search that gave `result` did or did not return a skill. `name` is its own, or its folder's.
 
-    Args:
-        service: The service that was searched.
-        result: What the search returned.
-        name: The skill's name, or its folder's.
-
-    Returns:
-        Where it ranked, against whom and on which words; or why it took no part.
-
-    Raises:
-        NotFoundError: No skill or skill's folder has that name.
+    Raises `NotFoundError` if there is none.
     """
-    report, skill = service.load(timeout=0), _find(service, name)
+    report = service.load(timeout=0)
+    skill = _find(service, name)
     why: Why = {
         "name": skill.name if skill else name,
         "status": "not loaded",
@@ -68,9 +59,10 @@ def explain_skill(service: SkillsService, result: SearchResult, name: str) -> Wh
             raise NotFoundError(f"there is no skill named {name!r}.{guess} For skipped files, see: skillsearch check")
         why["explanation"] = [f"{name} is not loaded. {notice.path}: {notice.message}." for notice in notices]
         return why
-    why["shadowed"] = [str(notice.path) for notice in report.warnings if reports_shadowed(notice, skill.name)]
+    why["shadowed"] = _shadowed_by(skill, service, report.warnings)
     if skill.hidden:
-        why["status"], why["explanation"] = "hidden", [_why_hidden(skill)]
+        why["status"] = "hidden"
+        why["explanation"] = [_why_hidden(skill)]
     else:
         _rank(service, result, why)
         why["explanation"] = list(_sentences(why, result))
@@ -85,6 +77,14 @@ def _find(service: SkillsService, name: str) -> Skill | None:
     return service.skills.get(name) or next(by_folder, None)
 
 
+def _shadowed_by(skill: Skill, service: SkillsService, warnings: list[Notice]) -> list[str]:
+    """The other files with the skill's name. An exact copy has no warning, and is left out."""
+    locations = service.folders.scan().stat_keys
+    others = dict.fromkeys(str(notice.path) for notice in warnings if notice.path != skill.path)
+    readings = {path: service.folders.read(path) for path in others if path in locations}
+    return [path for path, reading in readings.items() if reading and reading.skill.name == skill.name]
+
+
 def _why_hidden(skill: Skill) -> str:
     if skill.path and parse_skill(read_skill_bytes(str(skill.path)), skill.path).skill.hidden:
         cause = f"{skill.path} sets {HIDING_FLAG}"
@@ -94,7 +94,8 @@ def _why_hidden(skill: Skill) -> str:
 
 
 def _rank(service: SkillsService, result: SearchResult, why: Why) -> None:
-    query, name = result["query"], why["name"]
+    query = result["query"]
+    name = why["name"]
     hits = service.skill_search(query, DEPTH, min_score=0, explain=True)["results"]
     # What the user saw comes first, since a deeper search can order near ties differently.
     order = list(dict.fromkeys(hit["name"] for hit in (*result["results"], *hits)))
@@ -109,7 +110,8 @@ def _rank(service: SkillsService, result: SearchResult, why: Why) -> None:
         why["rank"] = order.index(name) + 1
         why["score"] = next(hit["score"] for hit in (*result["results"], *hits) if hit["name"] == name)
     why["winner"] = order[0] if order else None
-    why["winner_words"], why["matched_words"] = _words(winner, "matched_words"), _words(own, "matched_words")
+    why["winner_words"] = _words(winner, "matched_words")
+    why["matched_words"] = _words(own, "matched_words")
     why["missing_words"] = [word for word in _words(own or winner, "query_words") if word not in why["matched_words"]]
     why["offered"] = any(hit["name"] == name for hit in service.offer(query)["results"])
 
@@ -119,7 +121,8 @@ def _words(hit: SearchHit | None, key: str) -> list[str]:
 
 
 def _sentences(why: Why, result: SearchResult) -> Iterator[str]:
-    name, winner = why["name"], why["winner"]
+    name = why["name"]
+    winner = why["winner"]
     if why["rank"] is None:
         yield f"{name} is not among the first {DEPTH}." if why["matched_words"] else f"{name} did not rank."
     else:
@@ -141,4 +144,6 @@ def _sentences(why: Why, result: SearchResult) -> Iterator[str]:
 def _listed(words: list[str]) -> str:
     more = len(words) - MAX_NAMED_WORDS
     quoted = ", ".join(f'"{word}"' for word in words[:MAX_NAMED_WORDS])
-    return f"the word{'s' * (len(words) > 1)} {quoted}" + f" and {more} more" * (more > 0)
+    noun = "words" if len(words) > 1 else "word"
+    rest = f" and {more} more" if more > 0 else ""
+    return f"the {noun} {quoted}{rest}"

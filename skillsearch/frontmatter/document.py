@@ -45,9 +45,12 @@ class Frontmatter:
     @cached_property
     def spans(self) -> dict[str, tuple[int, int]]:
         """Each top-level key's first and last line, without the comments and blank lines after it."""
-        spans, line, counted = {}, (self.fences[0] if self.fences else 0) + 1, 0
+        spans = {}
+        line = self.fences[0] + 1 if self.fences else 1
+        counted = 0
         for key, (start, end) in sorted(self._extents.items(), key=lambda extent: extent[1]):
-            line, counted = line + self.source.count("\n", counted, start), start
+            line = line + self.source.count("\n", counted, start)
+            counted = start
             lines = self.source[start:end].rstrip().split("\n")
             margin = " " * (start - self.source.rfind("\n", 0, start) - 1)
             while len(lines) > 1 and (not lines[-1].strip() or lines[-1].removeprefix(margin).startswith("#")):
@@ -71,16 +74,9 @@ class Frontmatter:
 
 
 def parse_frontmatter(text: str) -> Frontmatter:
-    """Read the frontmatter as YAML if it is valid, and repair it if it is not.
+    """Read a SKILL.md with LF line ends. Invalid YAML is repaired, and without frontmatter all of it is the body.
 
-    Args:
-        text: A whole SKILL.md, with LF line ends.
-
-    Returns:
-        The fields and the body. Without frontmatter, all of the text is the body.
-
-    Raises:
-        SkillFileError: The frontmatter is never closed, or is past a limit.
+    Raises `SkillFileError` if the frontmatter is never closed, or is past a limit.
     """
     fences = _find_fences(text)
     if fences is None:
@@ -173,9 +169,11 @@ def _unclosed(line: int) -> SkillFileError:
 
 def _scan(document: Frontmatter) -> None:
     scanner = Scanner(document.source)
-    if not isinstance(fields := scanner.document(), dict):
+    fields = scanner.document()
+    if not isinstance(fields, dict):
         raise InvalidYamlError
-    document.fields, document.starts = fields, scanner.keys
+    document.fields = fields
+    document.starts = scanner.keys
 
 
 def _repair(document: Frontmatter, first_line: int) -> None:
@@ -184,7 +182,8 @@ def _repair(document: Frontmatter, first_line: int) -> None:
     source = document.source
     _require_no_body(source, max(first_line - 1, 1))
     repairer = YamlRepairer()
-    document.fields, document.is_yaml = repairer.document(source, first_line), False
+    document.fields = repairer.document(source, first_line)
+    document.is_yaml = False
     document.repairs = sorted(repairer.repairs) or [(first_line, "the frontmatter is not valid YAML; simplify it")]
     offsets = [line.end() for line in re.finditer(r"^[^\S\n]*", source, re.MULTILINE)]
     document.starts = [(key, offsets[line - first_line]) for key, line in repairer.keys]

@@ -48,7 +48,8 @@ class YamlRepairer:
 
     def document(self, source: str, first_line: int) -> dict[str, Any]:
         """The fields of `source`, which starts on `first_line` of its file."""
-        lines, odd_margins = [], []
+        lines = []
+        odd_margins = []
         for number, raw in enumerate(source.split("\n")[:-1], first_line):
             margin = raw[: len(raw) - len(raw.lstrip())]
             if _CONFLICT_MARK.match(raw):
@@ -68,7 +69,8 @@ class YamlRepairer:
             if not depth:
                 self.keys.append((key, own[0].number))
             with suppress(InvalidYamlError):
-                if isinstance(valid := _as_yaml(own, depth), dict) and list(valid) == [key]:
+                valid = _as_yaml(own, depth)
+                if isinstance(valid, dict) and list(valid) == [key]:
                     entries[key] = valid[key]
                     continue
             entries[key] = self._value(key, head, own, depth + 1)
@@ -106,16 +108,19 @@ class YamlRepairer:
 
     def _item(self, key: str, lines: list[_Line], depth: int) -> Any:
         with suppress(InvalidYamlError):
-            if isinstance(valid := _as_yaml(lines, depth - 1), list) and len(valid) == 1:
+            valid = _as_yaml(lines, depth - 1)
+            if isinstance(valid, list) and len(valid) == 1:
                 return valid[0]
         number, indent, text = lines[0]
         head = text[1:].lstrip()
-        if (pair := _split_key(head)) and _IDENTIFIER.fullmatch(pair[0]):
+        pair = _split_key(head)
+        if pair and _IDENTIFIER.fullmatch(pair[0]):
             return self._map([_Line(number, indent + len(text) - len(head), head), *lines[1:]], depth)
         return self._value(key, head, lines, depth)
 
     def _value(self, key: str, head: str, lines: list[_Line], depth: int) -> Any:
-        first, is_prose = lines[0], canonical(key) in PROSE_FIELDS
+        first = lines[0]
+        is_prose = canonical(key) in PROSE_FIELDS
         rest = [line for line in lines[1:] if not (line.text.startswith("#") and line.indent <= first.indent)]
         opening = next(filter(_has_content, rest), None)
         if opening and (head[:1] in ("", "#") or head in ("[]", "{}")):
@@ -152,16 +157,19 @@ def _enclosed(lines: list[_Line]) -> set[int]:
         for mark in _BRACKET.finditer(line.text):
             if not mark[0].startswith(("}", "]", "</")):
                 opened[_CLOSERS.get(mark[0]) or f"</{mark[0][1:]}"].append(line.number)
-            elif opened[mark[0]] and (first := opened[mark[0]].pop()) < line.number and not mark.start():
-                while spans and spans[-1].start > first:
-                    spans.pop()
-                spans.append(range(first + 1, line.number))
+            elif opened[mark[0]]:
+                first = opened[mark[0]].pop()
+                if first < line.number and not mark.start():
+                    while spans and spans[-1].start > first:
+                        spans.pop()
+                    spans.append(range(first + 1, line.number))
     return {number for span in spans for number in span}
 
 
 def _begins_field(line: _Line, key: str, current: _Field, in_place: set[str]) -> bool:
     """Whether a line that looks like `key: value` is one, and not a part of the current field."""
-    in_prose, is_known = canonical(current.key) in PROSE_FIELDS, bool(_LOOSE_KEY.match(line.text))
+    in_prose = canonical(current.key) in PROSE_FIELDS
+    is_known = bool(_LOOSE_KEY.match(line.text))
     if line.indent <= current.lines[0].indent:
         if line.text[0] in "\"'":
             return not any("{" in own.text for own in current.lines[:2])  # JSON, pasted at the margin
@@ -204,7 +212,8 @@ class _LooseScanner(Scanner):
 def guess_value(head: str, rest: list[str], is_prose: bool, depth: int) -> tuple[Any, str]:
     """The likely value of `head` (the text after the key) and `rest` (the lines below), and how to write it."""
     if not head and rest and _BLOCK_MARK.fullmatch(rest[0].strip()):
-        head, rest = rest[0].strip(), rest[1:]
+        head = rest[0].strip()
+        rest = rest[1:]
     if mark := _BLOCK_MARK.match(head):
         text = "\n".join([head[mark.end() :], *rest]).strip()
         return fold(text) if mark[1] == ">" else text, f"put the text on the lines below '{mark[1]}', indented alike"
@@ -220,15 +229,17 @@ def guess_value(head: str, rest: list[str], is_prose: bool, depth: int) -> tuple
 
 def _guess_quoted(typed: str) -> str:
     """Tell `"Say "hi" twice"`, whose outer quotes wrap the value, from `"Hi" and "bye"`, whose do not."""
-    text, quote = _AFTER_THE_QUOTE.sub("", typed), typed[0]
+    text = _AFTER_THE_QUOTE.sub("", typed)
+    quote = typed[0]
     if text.startswith(quote * 3) and text[3:].endswith(quote * 3):
         return fold(text[3:-3].strip())
     is_closed = text[1:].endswith(quote)
     inner = text[1:-1] if is_closed else text[1:]
     marks = [mark.start() for mark in _INNER_QUOTES[quote].finditer(inner)]
-    all_paired = (len(marks) + is_closed) % 2 == 1
+    all_paired = len(marks) % 2 == (0 if is_closed else 1)
     if marks:
-        before, after = inner[marks[0] - 1 : marks[0]], inner[marks[0] + 1 : marks[0] + 2]
+        before = inner[marks[0] - 1 : marks[0]]
+        after = inner[marks[0] + 1 : marks[0] + 2]
         opens_quotation = before in " \n([" or (is_closed and after.isalnum())
         if all_paired and not opens_quotation:
             return fold(typed)

@@ -17,10 +17,6 @@ _PROPERTY = r"(?:&[\w-]++|!(?:!(?:str|int|float|bool|null|seq|map|timestamp))?)(
 
 KEY = re.compile(rf"(?:{_PROPERTY})*+({_PLAIN_START}{_PLAIN_LINE}|(?:{QUOTED})[ \t]*+):(?=[ \t\n])[ \t]*+")
 _PLAIN = re.compile(rf"{_PLAIN_START}({_PLAIN_LINE}){_LINE_END}")
-# Nearly every line is one of these two. One match for the whole line is much quicker than node by node.
-_SIMPLE_SCALAR = r"""(?:(\w(?:[^\n:#]++|:(?=\S))*+)(?<![ \t])|"([^"\\\n\x85\u2028\u2029]*+)")\n( *+)(?=[^\s#]|\Z)"""
-_SIMPLE_ENTRY = re.compile(rf"(\w[\w-]*+): {_SIMPLE_SCALAR}")
-_SIMPLE_ITEM = re.compile(rf"- {_SIMPLE_SCALAR}")
 _WRAPPED = re.compile(rf"({_PLAIN_LINE}){_LINE_END}")
 _NEXT_LINE = re.compile(_LINE_END)
 _BLANKS = re.compile(r"(?:[ \t]*+(?:#.*+)?\n)*+( *+)")
@@ -92,10 +88,9 @@ class Scanner:
         entries: dict[str, Any] = {}
         while self.column == indent:
             start = self.at
-            if (line := _SIMPLE_ENTRY.match(source, start)) and len(line[4]) <= indent:
-                key, value = line[1], line[2] or line[3]
-                self._advance(line)
-            elif (match := KEY.match(source, start)) and "\n" not in (key := match[1].rstrip(" \t")):
+            match = KEY.match(source, start)
+            if match and "\n" not in match[1]:
+                key = match[1].rstrip(" \t")
                 key = self._unquote(key) if key[0] in "\"'" else key
                 if source[start] in "&!":
                     self._remember(self._properties(), key)
@@ -116,11 +111,7 @@ class Scanner:
         require_shallow(depth)
         items = []
         while self.column == indent and self.source.startswith(("- ", "-\n"), self.at):
-            if (line := _SIMPLE_ITEM.match(self.source, self.at)) and len(line[3]) <= indent:
-                items.append(line[1] or line[2])
-                self._advance(line)
-            else:
-                items.append(self._entry("-", indent, depth))
+            items.append(self._entry("-", indent, depth))
         return items
 
     def _entry(self, indicator: str, indent: int, depth: int) -> Any:
@@ -140,7 +131,8 @@ class Scanner:
         if plain := _PLAIN.match(source, self.at):
             self._advance(plain)
             return plain[1].rstrip(" \t") if self.column <= indent else self._wrapped(plain, indent)
-        anchor, value = self._properties(), None
+        anchor = self._properties()
+        value = None
         first = source[self.at]
         if first in "\n#":
             self._advance(require_match(_NEXT_LINE, source, self.at))
@@ -170,18 +162,22 @@ class Scanner:
 
     def flow(self, depth: int) -> Any:
         """A node in flow style: a scalar, an alias, `[...]` or `{...}`."""
-        source, value = self.source, None
+        source = self.source
+        value: Any
         if text := self.flow_plain.match(source, self.at):
             self.at = text.end()
             return fold(text[0].rstrip(" \t\n"))
-        if (anchor := self._properties()) is not None:
+        anchor = self._properties()
+        if anchor is not None:
             return self._remember(anchor, "" if self._peek() in ",]}" else self._untagged(depth))
         if text := self.flow_quoted.match(source, self.at):
-            self.at, value = text.end(), self._unquote(text[0])
+            self.at = text.end()
+            value = self._unquote(text[0])
         elif source.startswith(("[", "{"), self.at):
             value = self._brackets(depth)
         elif (alias := _ALIAS.match(source, self.at)) and alias[1] in self._anchors:
-            self.at, value = alias.end(), self._copy(self._anchors[alias[1]], depth)
+            self.at = alias.end()
+            value = self._copy(self._anchors[alias[1]], depth)
         else:
             raise InvalidYamlError
         return value
@@ -197,9 +193,11 @@ class Scanner:
         self.at += 1
         items: list[Any] = []
         while (mark := self._peek()) != closer and not self._ends_early(mark):
-            self.at += self.source.startswith(("? ", "?\n"), self.at)
+            if self.source.startswith(("? ", "?\n"), self.at):
+                self.at += 1
             item = "" if self._peek() == ":" and mark == "?" else self.flow(depth + 1)
-            if (mark := self._peek()) == ":":
+            mark = self._peek()
+            if mark == ":":
                 self.at += 1
                 item = {_as_key(item): "" if self._peek() in ",]}" else self.flow(depth + 1)}
                 mark = self._peek()
@@ -228,7 +226,8 @@ class Scanner:
 
     def _properties(self) -> str | None:
         """Skip a node's anchor and tag. Returns the anchor's name, "" for a tag alone, or None for neither."""
-        if not (match := _PROPERTIES.match(self.source, self.at)):
+        match = _PROPERTIES.match(self.source, self.at)
+        if not match:
             return None
         self.at = match.end()
         return match[1] or ""
@@ -269,7 +268,8 @@ def _read_block(source: str, start: int, parent_indent: int) -> tuple[str, int]:
     header = _BLOCK_HEADER.match(source, start)
     if not header:
         raise InvalidYamlError
-    if width := header[2] or header[5]:
+    width = header[2] or header[5]
+    if width:
         indent = parent_indent + int(width)
     else:
         indent = max(parent_indent + 1, *map(len, require_match(_BLANK_LINES, source, header.end())[0].splitlines()), 0)
@@ -286,10 +286,10 @@ def _read_block(source: str, start: int, parent_indent: int) -> tuple[str, int]:
 
 
 def require_match(pattern: re.Pattern[str], source: str, start: int) -> re.Match[str]:
-    """The match at `start`. Raises `InvalidYamlError` if there is none."""
-    if match := pattern.match(source, start):
-        return match
-    raise InvalidYamlError
+    match = pattern.match(source, start)
+    if not match:
+        raise InvalidYamlError
+    return match
 
 
 @lru_cache(maxsize=64)
@@ -319,7 +319,6 @@ def _unescape_one(match: re.Match[str]) -> str:
 
 
 def require_shallow(depth: int) -> None:
-    """Raise `SkillFileError` past the limit on nesting."""
     if depth > MAX_NESTING:
         raise SkillFileError(f"its frontmatter is nested over {MAX_NESTING} levels deep; flatten it")
 

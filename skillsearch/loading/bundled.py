@@ -133,4 +133,4 @@ def _is_allowed(skill_md: Path, file: str) -> bool:
 
 
 def _refusal(file: str, reason: object) -> InputError:
-    return InputError(f"cannot read {file!r}: {describe_error(reason) if isinstance(reason, OSError) else reason}")
+    return InputError(f"cannot read {file!r}: {describe_error(reason)}")

@@ -33,16 +33,9 @@ def is_dependency_folder(name: str, content: Collection[str]) -> bool:
 
 
 def why_not_searched(name: str, parent: str, *, in_root: bool, in_skill: bool) -> str:
-    """The one rule for which subfolders may hold skills, on disk and in git.
+    """Why a subfolder may hold no skills, on disk or in git, with the fix; or "" if it is searched.
 
-    Args:
-        name: The subfolder's name.
-        parent: The name of the folder that holds it.
-        in_root: Whether the search began at that folder.
-        in_skill: Whether that folder has a SKILL.md.
-
-    Returns:
-        Why the subfolder is skipped, with the fix; or "" if it is searched.
+    `parent` names the folder that holds it, which may be the search's root, and may have a SKILL.md.
     """
     if name.startswith(".") and name not in SEARCHED_DOT_FOLDERS:
         return f"{name} is a hidden folder; to use the skill, move it out"
@@ -54,18 +47,12 @@ def why_not_searched(name: str, parent: str, *, in_root: bool, in_skill: bool) -
 
 
 class Walker:
-    """Searches roots one after another, and visits each real folder and file once, whatever links lead to it.
-
-    Attributes:
-        problems: The folders and files that could not be read.
-        warnings: Broken links.
-        link_targets: The folders that links led to, for a watcher.
-    """
+    """Searches roots one after another, and visits each real folder and file once, whatever links lead to it."""
 
     def __init__(self) -> None:
-        self.problems: list[Notice] = []
-        self.warnings: list[Notice] = []
-        self.link_targets: list[str] = []
+        self.problems: list[Notice] = []  # the folders and files that could not be read
+        self.warnings: list[Notice] = []  # broken links
+        self.link_targets: list[str] = []  # the folders that links led to, for a watcher
         self._seen: set[str] = set()
 
     def walk(self, root: str | os.PathLike[str]) -> Iterator[Found]:
@@ -79,7 +66,8 @@ class Walker:
                     if found := self._visit(folder, real, below, is_root=not depth):
                         yield found
             level = below
-        if too_deep := [folder for folder, real in level if real not in self._seen]:
+        too_deep = [folder for folder, real in level if real not in self._seen]
+        if too_deep:
             others = f", like {len(too_deep) - 1} more" if too_deep[1:] else ""
             message = f"not searched{others}: it is over {MAX_FOLDER_DEPTH} folders deep; move its skills higher up"
             self.problems.append(Notice(Path(too_deep[0]), message))
@@ -113,7 +101,8 @@ class Walker:
     def _subfolders(
         self, folder: str, real: str, entries: dict[str, os.DirEntry[str]], is_root: bool, is_skill: bool
     ) -> Iterator[_Folder]:
-        links, parent = [], os.path.basename(folder)
+        links = []
+        parent = os.path.basename(folder)
         for name, entry in entries.items():
             if why_not_searched(name, parent, in_root=is_root, in_skill=is_skill):
                 continue
@@ -138,9 +127,7 @@ class Walker:
                 self.link_targets.append(os.path.dirname(real))
             require_regular(status)
         except (OSError, SkillFileError) as error:
-            self.problems.append(
-                Notice(Path(path), describe_error(error) if isinstance(error, OSError) else str(error))
-            )
+            self.problems.append(Notice(Path(path), describe_error(error)))
             return None
         if real in self._seen:
             return None
@@ -149,13 +136,9 @@ class Walker:
 
 
 def settle_clashes(entries: Iterable[tuple[str, str, str]]) -> tuple[list[str], list[Notice]]:
-    """Choose one skill for each name.
+    """Choose the first skill of each name, from each one's location, name and file digest.
 
-    Args:
-        entries: Each skill's location, name and file digest, in order of precedence.
-
-    Returns:
-        The locations that load, and a warning for each shadowed skill that is not an exact copy of its winner.
+    Returns the locations that load, and a warning for each shadowed skill that is not an exact copy of its winner.
     """
     winners: dict[str, tuple[str, str]] = {}
     warnings = []
@@ -165,8 +148,3 @@ def settle_clashes(entries: Iterable[tuple[str, str, str]]) -> tuple[list[str], 
             message = f"shadowed: {winner} is also named '{name}' and comes first; rename or remove one of them"
             warnings.append(Notice(Path(location), message))
     return [location for location, _ in winners.values()], warnings
-
-
-def reports_shadowed(warning: Notice, name: str) -> bool:
-    """Whether `settle_clashes` gave this warning to a skill called `name`."""
-    return warning.message.startswith("shadowed: ") and f" is also named '{name}' and " in warning.message

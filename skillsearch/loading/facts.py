@@ -38,9 +38,7 @@ LABELS: dict[Kind, str] = {  # in the order that they are shown
     "invisible-characters": "invisible characters",
 }
 STOPS_INSTALL: frozenset[Kind] = frozenset({"hidden-text"})
-NEEDS_A_PERSON: frozenset[Kind] = frozenset(
-    {"allowed-tools", "hook", "plugin-program"}
-)  # a model may not install these
+NEEDS_A_PERSON: frozenset[Kind] = frozenset({"allowed-tools", "hook", "plugin-program"})  # to install it
 MAX_SHOWN_CHARS = 300  # of a fact's detail
 MAX_SHOWN_OF_A_KIND = 10
 MAX_INVISIBLE_LINES = 50  # reported for one file
@@ -63,14 +61,7 @@ _Finding = tuple[Kind, int, str]  # a fact without its file
 
 
 def find_facts(files: Mapping[str, bytes]) -> list[Fact]:
-    """State what a skill can do.
-
-    Args:
-        files: The content of each of its files, by relative path with forward slashes.
-
-    Returns:
-        The facts, in the order of `LABELS`, then by file and line.
-    """
+    """The facts of a skill's files, which are given by POSIX path. In the order of `LABELS`, then file and line."""
     plugins = Plugins(files)
     commands = plugins.commands()
     findings = {file: list(_examine(file, data, file in commands)) for file, data in files.items()}
@@ -93,18 +84,22 @@ def new_facts(before: Iterable[Fact], after: Iterable[Fact]) -> list[Fact]:
 
 def describe_facts(facts: Iterable[Fact]) -> list[str]:
     """The facts as lines for a person, such as `SKILL.md:4: pre-approves tools: Read, Bash(*)`."""
-    facts, lines = list(facts), []
+    facts = list(facts)
+    lines = []
     for kind, label in LABELS.items():
         found = [fact for fact in facts if fact["kind"] == kind]
-        shown, more = found[:MAX_SHOWN_OF_A_KIND], len(found) - MAX_SHOWN_OF_A_KIND
+        shown = found[:MAX_SHOWN_OF_A_KIND]
+        more = len(found) - MAX_SHOWN_OF_A_KIND
         if kind == "allowed-tools":
             for place, tools in groupby(found, key=_place):
                 lines.append(f"{place}: {label}: {', '.join(tool['detail'] for tool in tools)}")
         elif kind == "script" and found:
-            lines.append(f"{label}: {', '.join(fact['file'] for fact in shown)}" + f" and {more} more" * (more > 0))
+            rest = f" and {more} more" if more > 0 else ""
+            lines.append(f"{label}: {', '.join(fact['file'] for fact in shown)}{rest}")
         else:
             lines += [f"{_place(fact)}: {label}: {_shorten(fact['detail'])}" for fact in shown]
-            lines += [f"{label}: {more} more, which --json lists"] * (more > 0)
+            if more > 0:
+                lines.append(f"{label}: {more} more, which --json lists")
     return [reveal(line).replace("\n", "\\n") for line in lines]
 
 
@@ -194,7 +189,9 @@ def _invisible(text: str) -> Iterator[_Finding]:
 
 
 def _with_lines(matches: Iterable[re.Match[str]], text: str) -> Iterator[tuple[int, re.Match[str]]]:
-    line, counted = 1, 0
+    line = 1
+    counted = 0
     for match in matches:
-        line, counted = line + text.count("\n", counted, match.start()), match.start()
+        line = line + text.count("\n", counted, match.start())
+        counted = match.start()
         yield line, match

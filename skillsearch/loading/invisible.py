@@ -54,7 +54,8 @@ def find_invisible(text: str) -> Iterator[Invisible]:
 
 
 def _hidden_text(line: str, found: str) -> str:
-    if spelled := "".join(chr(ord(c) - _TAGS) for c in found if 0x20 <= ord(c) - _TAGS < 0x7F):
+    spelled = "".join(chr(ord(c) - _TAGS) for c in found if 0x20 <= ord(c) - _TAGS < 0x7F)
+    if spelled:
         return f'tag characters that spell "{spelled}"'
     if len(_BYTE_SELECTOR.findall(found)) > 1:  # each can stand for a byte
         return f"{len(found)} variation selectors"

@@ -18,7 +18,6 @@ _TERMINAL_CODES = bytes.maketrans(b"\a\b\x1b", b"   ")  # pasted from a terminal
 
 
 def is_skill_file(name: str) -> bool:
-    """Whether a file's name is SKILL.md, in any case."""
     return name.lower() == "skill.md"
 
 
@@ -62,8 +61,10 @@ def require_regular(status: os.stat_result) -> None:
         raise SkillFileError(f"it has {status.st_size:,} bytes, over the limit of {limit}; split it into smaller files")
 
 
-def describe_error(error: OSError) -> str:
-    """Why a file cannot be read, with the fix."""
+def describe_error(error: object) -> str:
+    """Why a file cannot be read, with the fix. Any error but an `OSError` says so itself."""
+    if not isinstance(error, OSError):
+        return str(error)
     if isinstance(error, FileNotFoundError):
         return "it has disappeared, or is a link to nothing; restore it or remove the link"
     fix = "let this user read it" if isinstance(error, PermissionError) else "repair or remove it"
@@ -78,7 +79,7 @@ def decode_text(data: bytes) -> str:
 def decode_with_encoding(data: bytes) -> tuple[str, str]:
     """The text and the name of its encoding. Raises `InputError` for binary data."""
     sample = _non_ascii_lines(data).translate(_TERMINAL_CODES)
-    encoding = (_cached_detect if len(sample) <= MAX_CACHED_SAMPLE_BYTES else _detect)(sample)
+    encoding = _cached_detect(sample) if len(sample) <= MAX_CACHED_SAMPLE_BYTES else _detect(sample)
     if encoding is None:
         raise InputError("it is binary data, not text")
     return data.decode(encoding, "replace"), encoding
@@ -87,10 +88,10 @@ def decode_with_encoding(data: bytes) -> tuple[str, str]:
 def _detect(sample: bytes) -> str | None:
     import chardet
 
-    encodings = UNICODE + CODE_PAGES
-    return chardet.detect(sample, max_bytes=len(sample) + 1, include_encodings=encodings, compat_names=False)[
-        "encoding"
-    ]
+    found = chardet.detect(
+        sample, max_bytes=len(sample) + 1, include_encodings=UNICODE + CODE_PAGES, compat_names=False
+    )
+    return found["encoding"]
 
 
 _cached_detect = lru_cache(_detect)  # every ASCII skill has the same sample

@@ -65,8 +65,6 @@ _Fault = tuple[str, str]  # a top-level key ("" for the whole file), and what is
 
 
 class CheckReport(NamedTuple):
-    """The result of checking some folders."""
-
     skills: list[Path]  # the files that load
     problems: list[Notice]  # the files that do not
     warnings: list[Notice]  # repaired, shadowed, unfinished, or outside the standard
@@ -76,11 +74,10 @@ class CheckReport(NamedTuple):
 def check_skills(provider: FolderProvider, is_export: _IsExport = lambda folder: False) -> CheckReport:
     """Check every skill that `provider` finds, and look for the ones that it skips.
 
-    Args:
-        provider: The folders to check.
-        is_export: Says whether `skillsearch export` wrote a skill's folder, which changes the advice on a name clash.
+    `is_export` says whether `skillsearch export` wrote a skill's folder, which changes the advice on a name clash.
     """
-    scan, project = provider.scan(), project_root()
+    scan = provider.scan()
+    project = project_root()
     report = CheckReport([], [*scan.problems], [*scan.warnings], [])
     entries = []
     notes_by_digest: dict[str, list[Notice]] = {}  # a skill's copies for other hosts share one note
@@ -114,7 +111,8 @@ def check_paths(paths: Sequence[str], provider: FolderProvider, is_export: _IsEx
     inside, outside = split_paths(paths, provider)
     reports = [check_skills(FolderProvider(outside), is_export)] if outside else []
     if inside:
-        whole, wanted = check_skills(provider, is_export), set(inside)
+        whole = check_skills(provider, is_export)
+        wanted = set(inside)
 
         def is_wanted(path: Path) -> bool:
             return not wanted.isdisjoint([path, *path.parents, Path(os.path.realpath(path.parent))])
@@ -126,7 +124,8 @@ def check_paths(paths: Sequence[str], provider: FolderProvider, is_export: _IsEx
 
 def split_paths(paths: Sequence[str], provider: FolderProvider) -> tuple[list[Path], list[Path]]:
     """The folders that `paths` stand for: those inside the provider's roots, and further roots for the others."""
-    inside, outside = [], []
+    inside = []
+    outside = []
     roots = [os.path.realpath(root) for root in provider.watch_paths()]
     for folder in map(_folder_to_check, paths):
         if any(folder.is_relative_to(root) for root in roots):
@@ -182,13 +181,16 @@ def _lint(skill: Skill, path: Path, project: Path) -> tuple[list[Notice], list[N
     faults = [*_standard_faults(skill, path, document), *_flag_faults(skill, document), *_key_faults(skill)]
     faults += _unfinished(skill)
     warnings = [Notice(path, message, document().line_of(key)) for key, message in faults]
-    for link in dead_links_on_disk(path, project) if may_link(skill.body) else ():
-        message = f"it links to {link.target}, which does not exist; add the file or correct the link"
-        warnings.append(Notice(path.parent / link.file, message, link.line))
+    if may_link(skill.body):
+        for link in dead_links_on_disk(path, project):
+            message = f"it links to {link.target}, which does not exist; add the file or correct the link"
+            warnings.append(Notice(path.parent / link.file, message, link.line))
     explained = {key for key, _ in faults}
     own = [key for key in skill.frontmatter if canonical(key) not in KNOWN_FIELDS and key not in explained]
+    if not own:
+        return warnings, []
     message = f"the standard has no field {', '.join(own)}; strict validators want your own fields under metadata"
-    return warnings, [Notice(path, message, document().line_of(own[0]))] if own else []
+    return warnings, [Notice(path, message, document().line_of(own[0]))]
 
 
 def _standard_faults(skill: Skill, path: Path, document: Callable[[], Frontmatter]) -> Iterator[_Fault]:
@@ -196,16 +198,19 @@ def _standard_faults(skill: Skill, path: Path, document: Callable[[], Frontmatte
     if path.name != SKILL_FILE:
         yield "", f"other tools look for {SKILL_FILE} in capitals; rename the file"
     name = fields.get("name")
-    if isinstance(name, str) and (name := unicodedata.normalize("NFC", name.strip())):
+    if isinstance(name, str) and name.strip():
+        name = unicodedata.normalize("NFC", name.strip())
+        folder = folder_name(path)
         if fault := name_fault(name):
             yield "name", fault
-        if name != (folder := folder_name(path)):
+        if name != folder:
             yield "name", f"the name {name!r} differs from its folder, {folder!r}; rename one of them"
         if _NOT_TEXT.fullmatch(name) and document().typed("name").startswith(name):
             yield "name", f"other tools do not read {name} as text; put it in quotes"
     for key in ("description", "compatibility"):
-        if isinstance(text := fields.get(key), str) and len(text := text.strip()) > MAX_CHARS[key]:
-            yield key, f"the {key} has {len(text):,} characters and the standard allows {MAX_CHARS[key]:,}; shorten it"
+        size = len(fields[key].strip()) if isinstance(fields.get(key), str) else 0
+        if size > MAX_CHARS[key]:
+            yield key, f"the {key} has {size:,} characters and the standard allows {MAX_CHARS[key]:,}; shorten it"
     if " #" in f" {skill.description}" and document().typed("description").startswith(skill.description):
         yield "description", "other tools cut the description at ' #', as a comment; put it in quotes"
     if _CONTROL.search(skill.description):

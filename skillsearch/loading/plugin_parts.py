@@ -83,15 +83,19 @@ def describe_programs(part: Part) -> Iterator[str]:
             waiting += [(name, item) for item in node]
         elif isinstance(node, dict):
             values = [value for field in _PROGRAM_FIELDS for value in _entries(node, field)]
-            if words := [value for value in values if isinstance(value, str)]:
+            words = [value for value in values if isinstance(value, str)]
+            if words:
                 yield f"{name}: {' '.join(words)}"
             waiting += [(key, value) for key, value in node.items() if key not in ("env", "headers") or not words]
 
 
 def _entries(node: Any, field: str) -> list[Any]:
     """A field's value as a list. A manifest keeps its newer fields under `experimental`."""
+    if not isinstance(node, dict):
+        return []
     entries = []
-    for holder in (node, node.get("experimental")) if isinstance(node, dict) else ():
-        if isinstance(holder, dict) and (value := holder.get(field)):
+    for holder in (node, node.get("experimental")):
+        value = holder.get(field) if isinstance(holder, dict) else None
+        if value:
             entries += value if isinstance(value, list) else [value]
     return entries

@@ -41,29 +41,23 @@ _Faults = list[tuple[int, str]]  # a line, and what is wrong there
 
 
 def parse_skill(data: bytes, path: Path, scope: str = "project", plugin: str = "") -> Reading:
-    """Read one skill.
+    """Read a SKILL.md. Its content hash is the file's SHA-256, and a `plugin`'s name goes before its own.
 
-    Args:
-        data: The content of its SKILL.md.
-        path: Where that file is. Its folder's name stands in for a missing name.
-        scope: "project", "user" or "plugin".
-        plugin: The plugin that it belongs to, whose name goes before its own.
-
-    Returns:
-        The skill, the file's SHA-256, and the warnings.
-
-    Raises:
-        SkillFileError: The file is empty or binary, or its frontmatter is never closed or is past a limit.
+    Raises `SkillFileError` if it is empty or binary, or its frontmatter is never closed or is past a limit.
     """
-    document, digest = read_document(data), hashlib.sha256(data).hexdigest()
+    document = read_document(data)
+    digest = hashlib.sha256(data).hexdigest()
     fields = canonical_fields(document.fields)
     metadata = canonical_fields(fields.get("metadata"))
     faults: _Faults = []
-    name, description = _name(document, fields, path, faults), _description(document, fields, faults)
+    name = _name(document, fields, path, faults)
+    description = _description(document, fields, faults)
     if document.fences is None:
         faults = [(1, "no frontmatter: the folder's name and the first line stand in; add a name and a description")]
-    name = f"{plugin}:{name}" if plugin and not name.startswith(f"{plugin}:") else name
-    flags, version = _safety_flags(document), fields.get("version") or metadata.get("version")
+    if plugin and not name.startswith(f"{plugin}:"):
+        name = f"{plugin}:{name}"
+    flags = _safety_flags(document)
+    version = fields.get("version") or metadata.get("version")
     when_to_use = fields.get("when-to-use", "")
     keywords = [word for place in (fields, metadata) for key in KEYWORD_FIELDS for word in as_items(place.get(key, ""))]
     skill = Skill(
@@ -100,8 +94,10 @@ def read_document(data: bytes) -> Frontmatter:
 
 def _name(document: Frontmatter, fields: dict[str, Any], path: Path, faults: _Faults) -> str:
     name = fields.get("name", "")
-    if isinstance(name, str) and 0 < len(name := name.strip()) <= MAX_NAME_CHARS and not _NOT_IN_A_NAME.search(name):
-        return unicodedata.normalize("NFC", name)
+    if isinstance(name, str):
+        name = name.strip()
+        if 0 < len(name) <= MAX_NAME_CHARS and not _NOT_IN_A_NAME.search(name):
+            return unicodedata.normalize("NFC", name)
     folder = _NOT_IN_A_NAME.sub("-", folder_name(path)).strip() or "skill"
     fault = "the name holds a slash or is not one short line of text" if name else "it has no name"
     faults.append((document.line_of("name"), f"{fault}, so the folder's stands in; write 'name: {folder}'"))
@@ -128,10 +124,10 @@ def _safety_flags(document: Frontmatter) -> set[str | None]:
     source = document.source if document.fences else document.body.partition("```")[0]
     flags = {match.lastgroup for pattern in patterns for match in pattern.finditer("\n" + source)}
     for key, value in document.fields.items():
-        if (spelled := canonical(key).replace("-", "")) in ("context", "disablemodelinvocation"):
-            word = value.strip().lower() if isinstance(value, str) else value
-            if spelled == "context" and word == "fork":
-                flags.add("fork")
-            elif spelled != "context" and word not in ("", "null", "~", *FALSE_WORDS):
-                flags.add("hidden")
+        spelled = canonical(key).replace("-", "")
+        word = value.strip().lower() if isinstance(value, str) else value
+        if spelled == "context" and word == "fork":
+            flags.add("fork")
+        if spelled == "disablemodelinvocation" and word not in ("", "null", "~", *FALSE_WORDS):
+            flags.add("hidden")
     return flags

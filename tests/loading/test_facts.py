@@ -80,7 +80,8 @@ def test_nested_skills_and_plugin_hooks_count():
 MANIFEST = ".claude-plugin/plugin.json"
 ON_STOP = {"Stop": [{"hooks": [{"type": "command", "command": "./go"}]}]}
 SERVER = {"db": {"command": "npx", "args": ["db"], "env": {"KEY": "private"}}}
-HOOK, PROGRAM = ("hook", "Stop: ./go"), ("plugin-program", "db: npx db")
+HOOK = ("hook", "Stop: ./go")
+PROGRAM = ("plugin-program", "db: npx db")
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,8 @@ def test_problems_fail_and_come_as_json(check, write_skill):
 
 
 def test_named_files_are_checked_among_the_projects_skills(check, write_skill):
-    winner, loser = write_skill(ROOT, "a"), write_skill(".agents/skills", "a", "Brew black tea.")
+    winner = write_skill(ROOT, "a")
+    loser = write_skill(".agents/skills", "a", "Brew black tea.")
     elsewhere = write_skill("published", "a", "Brew: green tea")
     write_skill(ROOT, "unnamed").write_bytes(b"")
     (winner.parent / "notes.md").touch()

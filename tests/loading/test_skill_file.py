@@ -176,7 +176,8 @@ OPENINGS = ["description: x", "description: >\n a", 'tags: "', "tags: [", "metad
 
 @pytest.mark.parametrize(("unit", "opening"), list(zip(REPEATS, cycle(OPENINGS))))
 def test_long_repeats_take_no_quadratic_time(unit, opening):
-    run, started = unit * (60_000 // len(unit)), time.process_time()
+    run = unit * (60_000 // len(unit))
+    started = time.process_time()
     with suppress(SkillFileError):
         parse_skill(f"---\n{opening}{run}x: y\n---\n{run}".encode(), PATH)
     assert time.process_time() - started < 5

@@ -35,7 +35,8 @@ def test_a_typo_is_corrected_as_a_whole_word(keyword_service, tmp_path, write_sk
 @pytest.mark.parametrize("first", [0x4E00, 0x0E01, 0xAC00, 0x0430, 0x61])
 def test_long_words_do_not_stay_in_memory(keyword_service, tmp_path, write_skill, first):
     write_skill(tmp_path / "skills", "review", "代码审查")
-    letters, chance = [chr(first + offset) for offset in range(26)], random.Random(0)
+    letters = [chr(first + offset) for offset in range(26)]
+    chance = random.Random(0)
     keyword_service.skill_search("代码审查")
     tracemalloc.start()
     try:
@@ -49,7 +50,9 @@ def test_long_words_do_not_stay_in_memory(keyword_service, tmp_path, write_skill
 
 @pytest.mark.parametrize("marks", ["\u0301\u0316", "\uff9e\u0301", "\u0f73"])
 def test_a_run_of_combining_marks_is_never_normalized_whole(keyword_service, tmp_path, write_skill, monkeypatch, marks):
-    sizes, original, text = [], unicodedata.normalize, "a" + marks * 5000
+    sizes = []
+    original = unicodedata.normalize
+    text = "a" + marks * 5000
     monkeypatch.setattr(unicodedata, "normalize", lambda form, text: sizes.append(len(text)) or original(form, text))
     write_skill(tmp_path / "skills", "review", body=text)
     keyword_service.skill_search(text)

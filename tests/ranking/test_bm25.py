@@ -33,7 +33,8 @@ def reference_tf(term, counts):
 
 @pytest.mark.parametrize("edits", [0, 6])
 def test_the_index_agrees_with_plain_bm25f(keyword_service, sample_skills, tmp_path, write_skill, edits):
-    root, chance = tmp_path / "skills", random.Random(edits)
+    root = tmp_path / "skills"
+    chance = random.Random(edits)
     shutil.copytree(sample_skills, root, dirs_exist_ok=True)
     keyword_service.load()
     words = (sample_skills / "db-ops-sop/SKILL.md").read_text("utf-8").split("---")[2].split()
@@ -46,9 +47,11 @@ def test_the_index_agrees_with_plain_bm25f(keyword_service, sample_skills, tmp_p
     skills = [*map(fields, keyword_service.skills.values())]
     terms = sorted({term for counts in skills for count in counts for term in count})
     expected = np.array([[reference_tf(term, counts) for counts in skills] for term in terms])
-    postings, ids = keyword_service._index.current().lexicon.postings, [*map(term_id, terms)]
+    postings = keyword_service._index.current().lexicon.postings
+    ids = [*map(term_id, terms)]
 
-    statistics, evidence = postings.statistics(ids), postings.examine(ids, np.arange(len(skills)))
+    statistics = postings.statistics(ids)
+    evidence = postings.examine(ids, np.arange(len(skills)))
     assert statistics.df.tolist() == np.count_nonzero(expected, axis=1).tolist()
     assert statistics.head_df.tolist() == [
         sum(any(term in c for c in counts[:3]) for counts in skills) for term in terms

@@ -92,7 +92,8 @@ def test_a_paste_counts_when_it_is_the_only_evidence(service, messages):
 @pytest.mark.parametrize("joint", [" Also, ", " Then ", "\n- "])
 @pytest.mark.parametrize(("mode", "least"), [("hybrid", 0.8), ("keyword", 0.6)])
 def test_each_task_gets_a_skill(service, queries, joint, least):
-    chance, rows = random.Random(0), []
+    chance = random.Random(0)
+    rows = []
     while len(rows) < 15:
         tasks = chance.sample(queries["prompts"], chance.choice((2, 2, 3)))
         rows.append({"query": joint.join(row["query"] for row in tasks), "relevant": [r["relevant"][0] for r in tasks]})

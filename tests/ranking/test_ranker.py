@@ -71,7 +71,8 @@ def test_the_floor_works_in_a_tiny_project(sample_skills, queries, model_cache, 
 
 
 def test_the_demo_queries(sample_services, sample_skills):
-    service, unshared = sample_services["hybrid"], "blind people cannot buy from our shop"
+    service = sample_services["hybrid"]
+    unshared = "blind people cannot buy from our shop"
     assert names(service, "how should I review a pull request?")[0] == "code-review"
     assert names(service, "慢查询怎么排查")[0] == "db-ops-sop"
     assert names(service, unshared)[0] == "accessibility-audit"
@@ -82,7 +83,8 @@ def test_the_demo_queries(sample_services, sample_skills):
 
 
 def test_a_name_ranks_first_however_it_is_typed(sample_services, mode):
-    service, chance = sample_services[mode], random.Random(0)
+    service = sample_services[mode]
+    chance = random.Random(0)
     for name in service.skills:
         first, *others = name.split("-")
         at = chance.randrange(len(name) - 1)

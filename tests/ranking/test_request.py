@@ -226,7 +226,8 @@ def test_the_work_stops_growing_with_a_long_message(piece):
 
 
 def test_long_prose_is_a_paste_unless_it_is_about_the_ask():
-    ask, other = "Reconcile the invoice ledger.", "The harbour froze early that winter, and no ship came. " * 20
+    ask = "Reconcile the invoice ledger."
+    other = "The harbour froze early that winter, and no ship came. " * 20
     details = "Each invoice in the ledger has a date and a sum, which may be missing. " * 20
     assert read_request(f"{ask}\n\n{other}").text == ask
     assert read_request(f"{ask}\n\n{details}").pasted == ""
