@@ -9,8 +9,9 @@ import os
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from skillsearch._util.records import NewerRecordError, RecordError, encode_shared_record, read_record
 from skillsearch.catalog.project import Project
 from skillsearch.catalog.results import ExportCheck, ExportResult, ExportStatus
 from skillsearch.catalog.skill_files import (
@@ -25,7 +26,7 @@ from skillsearch.catalog.skill_files import (
 from skillsearch.catalog.sources.spec import is_plain_name
 from skillsearch.catalog.transaction import Transaction, transaction
 from skillsearch.catalog.validation import folder_for
-from skillsearch.errors import CatalogError, InputError, SkillFileError
+from skillsearch.errors import CatalogError, InputError
 from skillsearch.loading.discovery import Walker
 from skillsearch.loading.hosts import HOSTS
 from skillsearch.loading.io import decode_text, read_regular_file
@@ -151,15 +152,23 @@ def find_originals(project: Project) -> Originals:
 
 def read_manifest(folder: Path) -> dict[str, str]:
     """The digest of each copy that was written to a skills folder, by name. Raises `CatalogError` if it is damaged."""
+    path = folder / MANIFEST
     try:
-        content = json.loads(decode_text(read_regular_file(str(folder / MANIFEST))))
-        if content["version"] > FORMAT_VERSION:
-            raise CatalogError(f"{folder / MANIFEST} is from a newer skillsearch; upgrade skillsearch")
-        return {name: digest for name, digest in content["skills"].items() if is_plain_name(name) and ":" not in name}
-    except (FileNotFoundError, NotADirectoryError):
+        return read_record(path, FORMAT_VERSION, _parse_manifest, _load_manifest) or {}
+    except NotADirectoryError:
         return {}
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, SkillFileError) as error:
-        raise CatalogError(f"{folder / MANIFEST} is damaged ({error}); fix it, or restore it from git") from None
+    except NewerRecordError:
+        raise CatalogError(f"{path} is from a newer skillsearch; upgrade skillsearch") from None
+    except RecordError as error:
+        raise CatalogError(f"{path} is damaged ({error}); fix it, or restore it from git") from None
+
+
+def _load_manifest(path: Path) -> Any:
+    return json.loads(decode_text(read_regular_file(str(path))))
+
+
+def _parse_manifest(content: Any) -> dict[str, str]:
+    return {name: digest for name, digest in content["skills"].items() if is_plain_name(name) and ":" not in name}
 
 
 def _export(
@@ -196,8 +205,7 @@ def _export(
                 result["removed" if wanted is None else "written"].append(str(path))
                 result["warnings"] += [note for note in notes if note not in result["warnings"]]
         if manifest != before:
-            content = json.dumps({"version": FORMAT_VERSION, "skills": manifest}, indent=2, sort_keys=True)
-            change.put_file(folder / MANIFEST, f"{content}\n".encode())
+            change.put_file(folder / MANIFEST, encode_shared_record(FORMAT_VERSION, {"skills": manifest}))
     result["ok"] = not result["conflicts"]
     return result
 

@@ -9,23 +9,20 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
-from skillsearch._util.files import write_atomically
-from skillsearch._util.paths import make_private
+from skillsearch._util.records import MALFORMED, RecordError, read_record, write_record
 from skillsearch.catalog.git.run import run_git
 from skillsearch.catalog.project import LOCK_FILE, Project
 from skillsearch.errors import CatalogError
 
 RECORD = "locked-skills.json"
 FORMAT_VERSION = 1
-_DAMAGED = (ValueError, LookupError, TypeError, RecursionError)
 
 
 def recorded_names(project: Project) -> set[str]:
     """The folders that were in the lock file when a command ran here. A lost record only keeps more skills."""
-    with suppress(OSError, *_DAMAGED):
-        content = json.loads((project.state / RECORD).read_bytes())
-        if content["version"] == FORMAT_VERSION:
-            return set(map(str, content["skills"]))
+    with suppress(OSError, RecordError):
+        names = read_record(project.state / RECORD, FORMAT_VERSION, lambda content: set(map(str, content["skills"])))
+        return names or set()
     return set()
 
 
@@ -33,9 +30,8 @@ def record_names(project: Project, locked: Iterable[str]) -> None:
     """Add these names to the record, and forget those whose folders are gone."""
     before, folder = recorded_names(project), project.host_folder()
     if (names := {name for name in {*before, *locked} if os.path.lexists(folder / name)}) != before:
-        content = json.dumps({"version": FORMAT_VERSION, "skills": sorted(names)})
         with suppress(OSError):
-            write_atomically(make_private(project.state) / RECORD, [content.encode()], private=True)
+            write_record(project.state / RECORD, FORMAT_VERSION, {"skills": sorted(names)})
 
 
 def was_committed(project: Project, name: str, sha256: str) -> bool:
@@ -52,7 +48,7 @@ def was_committed(project: Project, name: str, sha256: str) -> bool:
             "--",
             LOCK_FILE,
         ).split():
-            with suppress(CatalogError, *_DAMAGED):
+            with suppress(CatalogError, *MALFORMED):
                 lock = json.loads(os.fsencode(git("cat-file", "blob", f"{commit}:./{LOCK_FILE}")))
                 if lock["skills"][name]["sha256"] == sha256:
                     return True

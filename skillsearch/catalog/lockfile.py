@@ -7,10 +7,11 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from skillsearch._util.records import NewerRecordError, RecordError, encode_shared_record, read_record
 from skillsearch.catalog.git.run import redact
 from skillsearch.catalog.sources.spec import BUILT_IN, Source, check_path
 from skillsearch.catalog.validation import folder_for
-from skillsearch.errors import CatalogError, SkillFileError
+from skillsearch.errors import CatalogError
 from skillsearch.loading.hosts import HOSTS
 from skillsearch.loading.io import decode_text, read_regular_file
 
@@ -72,23 +73,33 @@ class Lock:
             if name in needed or name not in self.retired
         }
         skills = {name: asdict(skill) for name, skill in self.skills.items()}
-        content = self.as_read | {"version": FORMAT_VERSION, "hosts": self.hosts}
+        content = self.as_read | {"hosts": self.hosts}
         for section, entries in (("sources", sources), ("skills", skills)):
             before = self.as_read.get(section, {})
             content[section] = {name: _merged(before.get(name, {}), entry) for name, entry in entries.items()}
-        return f"{json.dumps(content, indent=2, sort_keys=True)}\n".encode()
+        return encode_shared_record(FORMAT_VERSION, content)
 
 
 def read_lock(path: Path) -> Lock:
     try:
-        text = decode_text(read_regular_file(str(path)))
-        if re.search(r"^<{7} ", text, re.MULTILINE):
-            raise ValueError("it holds a merge conflict")
-        return _parse(json.loads(text, object_pairs_hook=_refuse_repeated_keys)) if text.strip() else Lock()
-    except FileNotFoundError:
-        return Lock()
-    except (OSError, ValueError, RecursionError, SkillFileError) as error:
+        return read_record(path, FORMAT_VERSION, _parse, _load) or Lock()
+    except NewerRecordError as newer:
+        raise CatalogError(
+            f"the lock file has format {newer.version}, from a newer skillsearch; upgrade skillsearch"
+        ) from None
+    except (OSError, RecordError) as error:
         raise CatalogError(f"cannot use {path}: {redact(str(error))}. Fix it, or restore it from git") from None
+
+
+def _load(path: Path) -> Any:
+    text = decode_text(read_regular_file(str(path)))
+    if not text.strip():
+        raise FileNotFoundError  # an empty file counts as none
+    if re.search(r"^<{7} ", text, re.MULTILINE):
+        raise ValueError("it holds a merge conflict")
+    content = json.loads(text, object_pairs_hook=_refuse_repeated_keys)
+    _field(content, "version", int)
+    return content
 
 
 def _merged(as_read: dict[str, Any], entry: dict[str, Any]) -> dict[str, Any]:
@@ -97,9 +108,6 @@ def _merged(as_read: dict[str, Any], entry: dict[str, Any]) -> dict[str, Any]:
 
 
 def _parse(content: Any) -> Lock:
-    version = _field(content, "version", int)
-    if version > FORMAT_VERSION:
-        raise CatalogError(f"the lock file has format {version}, from a newer skillsearch; upgrade skillsearch")
     lock = Lock(hosts=_field(content, "hosts", list, []), as_read=content)
     if any(not isinstance(host, str) or host not in HOSTS for host in lock.hosts):
         raise ValueError(f"'hosts' may hold only {', '.join(HOSTS)}")

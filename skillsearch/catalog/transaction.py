@@ -6,7 +6,6 @@ state folder, where a cloned repository cannot forge one.
 """
 
 import hashlib
-import json
 import logging
 import os
 import shutil
@@ -15,10 +14,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from skillsearch._util.files import remove_tree, write_atomically
-from skillsearch._util.paths import make_private
+from skillsearch._util.records import RecordError, read_record, write_record
 from skillsearch.catalog.lock_history import record_names
 from skillsearch.catalog.lockfile import Lock, read_lock
 from skillsearch.catalog.project import LOCK_FILE, Project, back_up
@@ -31,6 +30,7 @@ logger = logging.getLogger(__name__)
 
 DRAFT_PREFIX = ".skillsearch-draft-"
 JOURNAL = "unfinished.json"
+JOURNAL_VERSION = 1
 MUTEX = ".skillsearch-busy"  # in the project, which users and containers share even when their state folders differ
 
 
@@ -98,8 +98,8 @@ class Transaction:
         self._applied += swaps
         if self._applied:
             noted = [(str(swap.target), str(swap.workspace), swap.has_draft) for swap in self._applied]
-            journal = json.dumps({"version": 1, "swaps": noted, "lock": lock_digest, "written": self._written}).encode()
-            write_atomically(make_private(self.project.state) / JOURNAL, [journal], private=True)
+            journal = {"swaps": noted, "lock": lock_digest, "written": self._written}
+            write_record(self.project.state / JOURNAL, JOURNAL_VERSION, journal)
         for target, workspace, has_draft, _ in swaps:
             if has_draft and (workspace / "new").is_file() and target.is_file():  # a file is never absent
                 shutil.copy2(target, workspace / "old", follow_symlinks=False)
@@ -189,17 +189,14 @@ def _mutex(project: Project) -> Iterator[None]:
 def _undo_unfinished(project: Project, *, may_be_edited: bool) -> None:
     path = project.state / JOURNAL
     try:
-        journal = json.loads(path.read_bytes())
-        swaps = [
-            _Swap(Path(target), Path(workspace), has_draft, None) for target, workspace, has_draft in journal["swaps"]
-        ]
-        committed_lock, written = journal["lock"], dict(journal.get("written", {}))
-    except FileNotFoundError:
-        return
-    except (ValueError, LookupError, TypeError, RecursionError):
+        journal = read_record(path, JOURNAL_VERSION, _parse_journal)
+    except RecordError:
         raise CatalogError(
             f"{path}, the record of an interrupted change, is damaged; delete it, then run: {project.command('verify')}"
         ) from None
+    if journal is None:
+        return
+    swaps, committed_lock, written = journal
     lock = project.lock_path.read_bytes() if project.lock_path.is_file() else b""
     for target, workspace, has_draft, _ in (
         reversed(swaps) if hashlib.sha256(lock).hexdigest() != committed_lock else ()
@@ -214,6 +211,11 @@ def _undo_unfinished(project: Project, *, may_be_edited: bool) -> None:
                 old.rename(target)
     _signal_change(project)
     path.unlink()
+
+
+def _parse_journal(content: Any) -> tuple[list[_Swap], str | None, dict[str, str]]:
+    swaps = [_Swap(Path(target), Path(workspace), has_draft, None) for target, workspace, has_draft in content["swaps"]]
+    return swaps, content["lock"], dict(content.get("written", {}))
 
 
 def _digest_of(folder: Path) -> str:

@@ -7,8 +7,10 @@ import re
 from collections.abc import Collection
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
 
 from skillsearch._util.files import evict_unused, file_lock, remove_tree, write_atomically
+from skillsearch._util.records import RecordError, read_record
 from skillsearch.catalog.git.ignored import find_ignored
 from skillsearch.catalog.git.objects import Objects, Tree
 from skillsearch.catalog.git.run import REMOTE, GitError, fetch_environment, neutral_environment, run_git
@@ -48,12 +50,12 @@ class Mirror:
     def listing(self) -> Listing | None:
         """The last good sync, or None."""
         try:
-            stored = Listing(*json.loads(self._listing_path.read_bytes()))
-            listing = stored._replace(skills=[SourceSkill(*skill) for skill in stored.skills])
-        except (OSError, ValueError, TypeError):
+            listing = read_record(self._listing_path, None, _parse_listing)
+        except (OSError, RecordError):
             return None
-        with suppress(OSError):
-            os.utime(self.repository.parent)  # marks the project's mirrors as used
+        if listing:
+            with suppress(OSError):
+                os.utime(self.repository.parent)  # marks the project's mirrors as used
         return listing
 
     def change_token(self) -> tuple[int, int] | None:
@@ -208,6 +210,11 @@ def delete_other_mirrors(project: Project, keep: Collection[Path]) -> None:
     for repository in project.mirrors.glob("*/"):
         if repository not in keep:
             _delete(repository)
+
+
+def _parse_listing(content: Any) -> Listing:
+    listing = Listing(*content)
+    return listing._replace(skills=[SourceSkill(*skill) for skill in listing.skills])
 
 
 def _ignored_from_above(folder: Path, paths: list[str], root: Path) -> list[str]:
