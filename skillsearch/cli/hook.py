@@ -11,9 +11,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
-from skillsearch._util.paths import StrPath, project_levels
-from skillsearch.cli.options import EVERY_SCOPE, Run, add_service_options, open_service
-from skillsearch.hosts.prompt_hook import DEFAULT_TOP_K, Event, HookSession, guess_host, project_folder, read_event
+from skillsearch.cli.options import Command, ServiceOptions, add_service_options, open_service
+from skillsearch.hosts.prompt_hook import DEFAULT_TOP_K, HookEvent, HookSession, read_event
 
 logger = logging.getLogger(__name__)
 
@@ -21,8 +20,8 @@ STORED_VECTORS_WAIT_S = 2  # it ends as soon as they are read, or found missing
 DEADLINE_S = 10  # reached only by a first reading of very many skills, or a service that hangs
 
 
-def hook_command(parser: argparse.ArgumentParser) -> Run:
-    add_service_options(parser, EVERY_SCOPE)
+def hook_command(parser: argparse.ArgumentParser) -> Command:
+    add_service_options(parser)
     add_offer_options(parser)
     parser.exit = _exit_with_zero  # type: ignore[method-assign]
     return _hook
@@ -46,12 +45,10 @@ def add_offer_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--min-score", type=score, metavar="S", help="add only skills with this score, from 0 to 1")
 
 
-def roots_in_project(roots: list[str] | None, cwd: StrPath | None) -> list[str] | None:
-    """A team's entry names its roots relative to the project, and a host may start in a folder below that."""
-    levels = project_levels(cwd)
-    return roots and [
-        next((str(level / root) for level in levels if root and (level / root).is_dir()), root) for root in roots
-    ]
+def offer_flags(args: argparse.Namespace) -> list[str]:
+    """What `add_offer_options` has parsed, as flags again."""
+    values = {"--min-score": args.min_score, "-k": args.top_k}
+    return [f"{flag}={value}" for flag, value in values.items() if value is not None]
 
 
 def _exit_with_zero(status: int = 0, message: str | None = None) -> NoReturn:
@@ -61,39 +58,39 @@ def _exit_with_zero(status: int = 0, message: str | None = None) -> NoReturn:
     sys.exit(0)
 
 
-def _hook(options: argparse.Namespace) -> int:
+def _hook(args: argparse.Namespace) -> None:
     if sys.argv[1:2] == ["hook"]:  # we own the process. The prompt would wait for the interpreter's teardown too
         atexit.register(os._exit, 0)
     with _never_failing(), _without_gc():
-        event = read_event(sys.stdin.buffer.read())
-        options.for_host = options.for_host or guess_host(event)
-        project = project_folder(event, options.for_host)
-        options.root = roots_in_project(options.root, project)
-        options.keyword |= not event.prompt  # counting the skills that were used needs no model
-        worker = threading.Thread(target=_answer, args=(options, event, project), daemon=True)
+        event = read_event(sys.stdin.buffer.read(), args.for_host)
+        options = ServiceOptions.from_args(args).in_project(event.project)
+        options = options._replace(for_host=event.host.name or None)
+        if not event.prompt:  # counting the skills that were used needs no model
+            options = options._replace(keyword=True)
+        worker = threading.Thread(target=_answer, args=(event, options, args.top_k, args.min_score), daemon=True)
         worker.start()
         worker.join(DEADLINE_S)
         if worker.is_alive():
             from skillsearch.cli.index import index_in_background
 
             logger.warning("no answer in %d s; the index is being built for a later prompt", DEADLINE_S)
-            index_in_background(options, project)
-    return 0
+            index_in_background(options, event.project)
 
 
-def _answer(options: argparse.Namespace, event: Event, project: str | None) -> None:
+def _answer(event: HookEvent, options: ServiceOptions, top_k: int, min_score: float | None) -> None:
     with _never_failing():
-        session = HookSession(event, project)
+        session = HookSession(event)
         if not session.needs_skills:
             return
         from skillsearch.cli.index import finish_in_background
 
-        service = open_service(options, cwd=project, progress=None, auto_embed=False)
+        service = open_service(options, cwd=event.project, progress=None, auto_embed=False)
         service.load(STORED_VECTORS_WAIT_S, embed=False)
-        if output := session.answer(service, options.for_host, options.top_k, options.min_score):
+        output = session.answer(service, top_k, min_score)
+        if output:
             print(output, flush=True)
         session.finish()
-        finish_in_background(service, options, project)
+        finish_in_background(service, options, event.project)
 
 
 @contextmanager

@@ -1,22 +1,35 @@
-"""`install`, `update`, `remove`, `pull` and `verify`."""
+"""The commands that change or check the project's skills: `new`, `install`, `update`, `remove` and the like."""
 
 import argparse
 from collections.abc import Callable
-from typing import cast
+from functools import partial
+from pathlib import Path
 
 from skillsearch.catalog.catalog import SkillCatalog
 from skillsearch.catalog.install.installer import RefusedError
-from skillsearch.catalog.results import BatchResult, SkillChange
+from skillsearch.catalog.results import BatchResult, EditResult, SkillChange, VerifyResult
 from skillsearch.catalog.sources.spec import is_wildcard
-from skillsearch.cli.options import Run, accept_keyword_option, add_force_option, add_json_option, add_user_option
-from skillsearch.cli.output import say, say_json, say_text, warn
-from skillsearch.cli.source import SHORT_COMMIT
-from skillsearch.errors import InputError
+from skillsearch.catalog.validation import check_new_name
+from skillsearch.cli.options import Command, add_catalog_options
+from skillsearch.cli.output import SHORT_COMMIT, CommandResult, say, say_text, warn
+from skillsearch.errors import CatalogError, InputError
 from skillsearch.loading.facts import describe_facts
+from skillsearch.loading.hosts import HOSTS
 
-Action = Callable[[SkillCatalog, argparse.Namespace], SkillChange | BatchResult]
+DESCRIPTION = "Say what {name} does, and when an agent should use it, in the words that people would type."
+BODY = """# {name}
 
-_FORCE = "accept hidden text, and replace local edits after a backup"
+## Steps
+
+1. Give the first step, and how to tell that it worked.
+2. Give the next.
+
+## Example
+
+Show one request, and a good result.
+"""
+
+_EMPTY_LOCK = "the lock file holds no skills"
 _OUTCOMES = {"failed": "would fail", "fork": "fork", "unchanged": "unchanged"}  # any other reads "would be ..."
 _TO_INSTALL = {
     "missing": "missing",
@@ -32,120 +45,184 @@ _EXPORT_FINDINGS = {
 }
 
 
-def install_command(parser: argparse.ArgumentParser) -> Run:
+def new_command(parser: argparse.ArgumentParser) -> Command:
+    parser.add_argument("name", metavar="NAME", help="lowercase letters, digits and hyphens")
+    parser.add_argument("-d", "--description", help="what it does, and when to use it")
+    parser.add_argument("--keywords", default="", metavar="A,B", help="words that should lead to it")
+    parser.add_argument("--python", action="store_true", help="write a Python skill, ./NAME.py, instead")
+    parser.add_argument("--root", metavar="DIR", help="the folder to create it in (default: .claude/skills)")
+    add_catalog_options(parser)
+    return _new
+
+
+def install_command(parser: argparse.ArgumentParser) -> Command:
     parser.add_argument(
         "names", nargs="*", metavar="NAME", help="NAME, SOURCE@NAME or 'SOURCE@*' (default: restore the lock file)"
     )
     parser.add_argument("--fork", nargs="?", const="", metavar="NEW_NAME", help="make it your own: it takes no updates")
-    _add_dry_run_option(parser)
-    add_force_option(parser, _FORCE)
-    return _changing(parser, _install, _installs_many)
+    _add_install_options(parser)
+    return _install
 
 
-def update_command(parser: argparse.ArgumentParser) -> Run:
+def update_command(parser: argparse.ArgumentParser) -> Command:
     parser.add_argument("name", nargs="?", metavar="NAME", help="default: every installed skill")
-    _add_dry_run_option(parser)
-    add_force_option(parser, _FORCE)
-    return _changing(
-        parser, lambda catalog, options: catalog.update(options.name, options.force, options.dry_run), lambda _: True
-    )
+    _add_install_options(parser)
+    return lambda args: _change_many(args, lambda catalog: catalog.update(args.name, args.force, args.dry_run))
 
 
-def remove_command(parser: argparse.ArgumentParser) -> Run:
+def remove_command(parser: argparse.ArgumentParser) -> Command:
     parser.add_argument("name", metavar="NAME")
-    add_force_option(parser)
-    return _changing(parser, lambda catalog, options: catalog.remove(options.name, options.force))
+    _add_force_option(parser)
+    add_catalog_options(parser)
+    return lambda args: _change_one(args, lambda catalog: catalog.remove(args.name, args.force))
 
 
-def pull_command(parser: argparse.ArgumentParser) -> Run:
+def pull_command(parser: argparse.ArgumentParser) -> Command:
     parser.add_argument("name", metavar="NAME", help="NAME, or SOURCE@NAME")
     parser.add_argument("--stdout", action="store_true", help="print its SKILL.md instead of writing ./NAME/")
-    return _changing(parser, lambda catalog, options: catalog.pull(options.name, options.stdout))
+    add_catalog_options(parser)
+    return lambda args: _change_one(args, lambda catalog: catalog.pull(args.name, args.stdout))
 
 
-def verify_command(parser: argparse.ArgumentParser) -> Run:
+def export_command(parser: argparse.ArgumentParser) -> Command:
+    parser.add_argument("hosts", nargs="*", metavar="HOST", help=f"{', '.join(HOSTS)} (default: those chosen before)")
+    _add_force_option(parser)
+    add_catalog_options(parser)
+    return _export
+
+
+def verify_command(parser: argparse.ArgumentParser) -> Command:
     add_catalog_options(parser)
     return _verify
 
 
-def add_catalog_options(parser: argparse.ArgumentParser) -> None:
-    """The options of each command that works on a lock file and uses no model."""
-    add_user_option(parser)
-    add_json_option(parser)
-    accept_keyword_option(parser)
-
-
-def _add_dry_run_option(parser: argparse.ArgumentParser) -> None:
+def _add_install_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dry-run", action="store_true", help="show what would be done, and write nothing")
-
-
-def _changing(
-    parser: argparse.ArgumentParser, action: Action, is_batch: Callable[[argparse.Namespace], bool] = lambda _: False
-) -> Run:
-    """A command that prints what `action` did to one skill or, if `is_batch`, to several."""
+    _add_force_option(parser, "accept hidden text, and replace local edits after a backup")
     add_catalog_options(parser)
 
-    def run(options: argparse.Namespace) -> int:
-        try:
-            result, refused = action(SkillCatalog(user=options.user), options), False
-        except RefusedError as refusal:
-            result, refused = refusal.result if is_batch(options) else refusal.result["skills"][0], True
-        batch = cast(BatchResult, result if is_batch(options) else {"skills": [result], "warnings": []})
-        if options.json:
-            say_json(result)
-        for skill in batch["skills"]:
-            if not options.json and (not refused or ("error" in skill and skill.get("facts"))):
-                _show(skill)
-            if "error" in skill:
-                warn(f"{skill['name']}: {skill['error']}")
-        failed = any("error" in skill for skill in batch["skills"])
-        if failed and batch["skills"][1:] and getattr(options, "names", None):
-            warn(f"nothing {'was' if refused else 'would be'} installed: it is all or none")
-        elif not options.json:
-            warn(*batch["warnings"], *["the lock file holds no skills"] * (not batch["skills"]))
-        return int(failed)
 
-    return run
+def _add_force_option(
+    parser: argparse.ArgumentParser, help: str = "go on despite local edits, and keep a backup of them"
+) -> None:
+    parser.add_argument("--force", action="store_true", help=help)
 
 
-def _installs_many(options: argparse.Namespace) -> bool:
-    return options.fork is None and (len(options.names) != 1 or is_wildcard(options.names[0]))
+def _new(args: argparse.Namespace) -> CommandResult:
+    name = check_new_name(args.name)
+    description = args.description or DESCRIPTION.format(name=name)
+    keywords = [word.strip() for word in args.keywords.split(",") if word.strip()]
+    if args.python:
+        result = _new_python_skill(name, description, keywords, Path(args.root or ".").expanduser().resolve())
+    else:
+        catalog = SkillCatalog(user=args.user)
+        result = catalog.create_skill(name, description, BODY.format(name=name), keywords, root=args.root)
+
+    def show() -> None:
+        say(f"{name}: created  {result['path']}")
+        warn(*result["warnings"])
+
+    return CommandResult(result, show)
 
 
-def _install(catalog: SkillCatalog, options: argparse.Namespace) -> SkillChange | BatchResult:
-    names, flags = options.names, {"force": options.force, "dry_run": options.dry_run}
-    if _installs_many(options):
-        return catalog.install_many(names, **flags) if names else catalog.pull_missing(**flags)
-    if options.fork is None:
-        return catalog.install(names[0], **flags)
-    if len(names) > 1:
-        raise InputError("--fork takes one skill")
-    return catalog.fork(names[0], options.fork or None, **flags) if names else catalog.fork(options.fork, **flags)
+def _new_python_skill(name: str, description: str, keywords: list[str], folder: Path) -> EditResult:
+    from skillsearch.sdk import scaffold_agent
+
+    text = scaffold_agent(name, description, keywords)
+    path = folder / f"{name.replace('-', '_')}.py"
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        raise CatalogError(f"{path} exists; choose another name") from None
+    return {"name": name, "status": "created", "path": str(path), "backup": None, "warnings": []}
 
 
-def _show(skill: SkillChange) -> None:
+def _install(args: argparse.Namespace) -> CommandResult:
+    names = args.names
+    flags = {"force": args.force, "dry_run": args.dry_run}
+    if args.fork is not None:
+        if len(names) > 1:
+            raise InputError("--fork takes one skill")
+        if names:
+            return _change_one(args, lambda catalog: catalog.fork(names[0], args.fork or None, **flags))
+        return _change_one(args, lambda catalog: catalog.fork(args.fork, **flags))  # `--fork NAME` took the name
+    if not names:
+        return _change_many(args, lambda catalog: catalog.pull_missing(**flags))
+    if len(names) == 1 and not is_wildcard(names[0]):
+        return _change_one(args, lambda catalog: catalog.install(names[0], **flags))
+    return _change_many(args, lambda catalog: catalog.install_many(names, **flags), all_or_none=True)
+
+
+def _change_one(args: argparse.Namespace, action: Callable[[SkillCatalog], SkillChange]) -> CommandResult:
+    refused = False
+    try:
+        skill = action(SkillCatalog(user=args.user))
+    except RefusedError as refusal:
+        skill = refusal.result["skills"][0]
+        refused = True
+    errors = _errors([skill])
+    return CommandResult(skill, partial(_show_changes, [skill], refused, []), bool(errors), errors)
+
+
+def _change_many(
+    args: argparse.Namespace, action: Callable[[SkillCatalog], BatchResult], all_or_none: bool = False
+) -> CommandResult:
+    refused = False
+    try:
+        batch = action(SkillCatalog(user=args.user))
+    except RefusedError as refusal:
+        batch = refusal.result
+        refused = True
+    skills = batch["skills"]
+    errors = _errors(skills)
+    warnings = batch["warnings"] if skills else [*batch["warnings"], _EMPTY_LOCK]
+    if errors and all_or_none and len(skills) > 1:
+        warnings = [f"nothing {'was' if refused else 'would be'} installed: it is all or none"]
+        errors += warnings
+    return CommandResult(batch, partial(_show_changes, skills, refused, warnings), bool(errors), errors)
+
+
+def _errors(skills: list[SkillChange]) -> list[str]:
+    return [f"{skill['name']}: {skill['error']}" for skill in skills if "error" in skill]
+
+
+def _show_changes(skills: list[SkillChange], refused: bool, warnings: list[str]) -> None:
+    """After a refusal nothing has changed, so a skill is shown only if its facts may explain its error."""
+    for skill in skills:
+        if not refused or ("error" in skill and skill.get("facts")):
+            _show_change(skill)
+            warn(*skill["warnings"])
+        warn(*_errors([skill]))
+    warn(*warnings)
+
+
+def _show_change(skill: SkillChange) -> None:
     if "text" in skill:
         say_text(skill["text"].replace("\r\n", "\n").removesuffix("\n"))
         warn(*describe_facts(skill["facts"]))
-    else:
-        status: str = skill["status"]
-        if outcome := skill.get("outcome"):
-            status = "outdated, " * (status == "outdated") + _OUTCOMES.get(outcome, f"would be {outcome}")
-        commits = " -> ".join(
-            commit[:SHORT_COMMIT] for commit in (skill.get("previous_commit"), skill["commit"]) if commit
-        )
-        say(f"{skill['name']}: {status} ({skill['source']}, {commits})  {skill['path']}")
-        _show_paths(changed=skill.get("changed", []), added=skill.get("added", []), removed=skill.get("removed", []))
-        if skill.get("diff"):
-            say_text(skill["diff"].removesuffix("\n"))
-        new = skill.get("new_facts", [])
-        for line in describe_facts(fact for fact in skill.get("facts", []) if fact not in new):
-            say(f"  {line}")
-        for line in describe_facts(new):
-            say(f"  new: {line}")
-        if skill["backup"]:
-            say(f"  backup: {skill['backup']}")
-    warn(*skill["warnings"])
+        return
+    commits = [commit[:SHORT_COMMIT] for commit in (skill.get("previous_commit"), skill["commit"]) if commit]
+    say(f"{skill['name']}: {_status(skill)} ({skill['source']}, {' -> '.join(commits)})  {skill['path']}")
+    _show_paths(changed=skill.get("changed", []), added=skill.get("added", []), removed=skill.get("removed", []))
+    if skill.get("diff"):
+        say_text(skill["diff"].removesuffix("\n"))
+    new = skill.get("new_facts", [])
+    for line in describe_facts(fact for fact in skill.get("facts", []) if fact not in new):
+        say(f"  {line}")
+    for line in describe_facts(new):
+        say(f"  new: {line}")
+    if skill["backup"]:
+        say(f"  backup: {skill['backup']}")
+
+
+def _status(skill: SkillChange) -> str:
+    outcome = skill.get("outcome")
+    if not outcome:
+        return skill["status"]
+    planned = _OUTCOMES.get(outcome, f"would be {outcome}")
+    return f"outdated, {planned}" if skill["status"] == "outdated" else planned
 
 
 def _show_paths(**kinds: list[str]) -> None:
@@ -154,20 +231,35 @@ def _show_paths(**kinds: list[str]) -> None:
             say(f"  {kind}: {path}")
 
 
-def _verify(options: argparse.Namespace) -> int:
-    catalog = SkillCatalog(user=options.user)
-    result, command = catalog.verify(), catalog.project.command
-    if options.json:
-        say_json(result)
-        return int(not result["ok"])
-    to_install = {
-        skill["name"]: _TO_INSTALL[skill["status"]]
-        for skill in result["skills"]
-        if skill["status"] in ("missing", "not-in-lock") or skill.get("outdated")
-    }
+def _export(args: argparse.Namespace) -> CommandResult:
+    hosts = [host for given in args.hosts for host in given.split(",") if host]
+    result = SkillCatalog(user=args.user).export_to_disk(hosts, args.force)
+
+    def show() -> None:
+        kinds = {"written": result["written"], "removed": result["removed"], "backup": result["backups"]}
+        lines = [f"{kind}: {path}" for kind, paths in kinds.items() for path in paths]
+        say(*lines)
+        if not lines:
+            say(f"nothing to write for {', '.join(result['agents'])}")
+        warn(*result["warnings"], *result["conflicts"])
+
+    return CommandResult(result, show, failed=not result["ok"])
+
+
+def _verify(args: argparse.Namespace) -> CommandResult:
+    catalog = SkillCatalog(user=args.user)
+    result = catalog.verify()
+    return CommandResult(result, partial(_show_verified, result, catalog.project.command), failed=not result["ok"])
+
+
+def _show_verified(result: VerifyResult, command: Callable[[str], str]) -> None:
+    to_install = set()
     for skill in result["skills"]:
-        finding = to_install.get(skill["name"])
-        say(f"{skill['name']}: " + (f"{finding}; run: {command('install')}" if finding else skill["status"]))
+        if skill["status"] in ("missing", "not-in-lock") or skill.get("outdated"):
+            to_install.add(skill["name"])
+            say(f"{skill['name']}: {_TO_INSTALL[skill['status']]}; run: {command('install')}")
+        else:
+            say(f"{skill['name']}: {skill['status']}")
         _show_paths(changed=skill["changed"], missing=skill["missing"], added=skill["added"])
     for copy in result["exports"]:
         if "error" in copy:
@@ -177,8 +269,8 @@ def _verify(options: argparse.Namespace) -> int:
             if copy["name"] in to_install and remedy == "export":  # which would spread the wrong version
                 remedy = "install"
             say(f"{copy['name']}: the exported copy {copy['path']} {finding}; run: {command(remedy)}")
-    if good := sum(copy["status"] == "ok" for copy in result["exports"]):
-        say(f"exported copies: {good} ok")
+    good = [copy for copy in result["exports"] if copy["status"] == "ok"]
+    if good:
+        say(f"exported copies: {len(good)} ok")
     if not result["skills"]:
-        warn("the lock file holds no skills")
-    return int(not result["ok"])
+        warn(_EMPTY_LOCK)

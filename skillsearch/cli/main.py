@@ -13,28 +13,28 @@ from importlib import import_module
 from typing import NoReturn
 
 from skillsearch import __version__
-from skillsearch.cli.options import Run
-from skillsearch.cli.output import warn
+from skillsearch.cli.options import Command
+from skillsearch.cli.output import emit, warn
 from skillsearch.errors import SkillSearchError
 
-# Each command's module and summary. The module's `NAME_command(parser)` adds the arguments and returns a `Run`.
+# Each command's module and summary. The module's `NAME_command(parser)` adds the arguments and returns a `Command`.
 COMMANDS = {
     "search": ("search", "find the skills that fit a request"),
     "get": ("search", "print one skill, or a file that it bundles"),
     "list": ("search", "list the skills"),
     "index": ("index", "bring the index and its vectors up to date"),
     "check": ("check", "report skills that are broken, unfinished, shadowed or overlapping"),
-    "eval": ("evaluate", "measure how well your skills get found"),
-    "new": ("author", "start a new skill"),
+    "eval": ("check", "measure how well your skills get found"),
+    "new": ("install", "start a new skill"),
     "source": ("source", "add, list, sync or remove git sources"),
     "install": ("install", "install skills from sources, or restore the lock file"),
     "update": ("install", "update installed skills from their sources"),
     "remove": ("install", "remove an installed skill"),
     "pull": ("install", "copy or print a skill without installing it"),
     "verify": ("install", "compare installed skills with the lock file, and exported copies with their originals"),
-    "export": ("author", "mirror skills into other hosts' folders"),
-    "stats": ("stats", "show how often skills are offered, loaded and successful"),
-    "mcp": ("mcp", "run the MCP server"),
+    "export": ("install", "mirror skills into other hosts' folders"),
+    "stats": ("check", "show how often skills are offered, loaded and successful"),
+    "mcp": ("serve", "run the MCP server"),
     "serve": ("serve", "run the HTTP server"),
     "hook": ("hook", "offer skills for a prompt in Claude Code or Codex"),
     "setup": ("setup", "connect a host, and shorten its listing of skills"),
@@ -53,8 +53,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     handler = _Warner()
     logging.getLogger("skillsearch").addHandler(handler)
     try:
-        run, options = _parse(arguments)
-        return run(options)
+        command, args = _parse(arguments)
+        result = command(args)
+        return emit(result, args.json) if result else 0
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush fails again
         return 1
@@ -67,17 +68,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         logging.getLogger("skillsearch").removeHandler(handler)
 
 
-def _parse(arguments: list[str]) -> tuple[Run, argparse.Namespace]:
+def _parse(arguments: list[str]) -> tuple[Command, argparse.Namespace]:
     if not arguments or arguments[0] not in COMMANDS:
         _explain_usage(arguments)
     name = arguments[0]
     module, summary = COMMANDS[name]
     parser = argparse.ArgumentParser(prog=f"skillsearch {name}", description=f"{summary[0].upper()}{summary[1:]}.")
-    run = getattr(import_module(f"skillsearch.cli.{module}"), f"{name}_command")(parser)
-    options, others = parser.parse_known_args(arguments[1:])
+    add_arguments = getattr(import_module(f"skillsearch.cli.{module}"), f"{name}_command")
+    command = add_arguments(parser)
+    args, others = parser.parse_known_args(arguments[1:])
     if others:  # as in `install a --force b`. Subcommands cannot be intermixed
-        options = (parser.parse_args if name == "source" else parser.parse_intermixed_args)(arguments[1:])
-    return run, options
+        parse = parser.parse_args if name == "source" else parser.parse_intermixed_args
+        args = parse(arguments[1:])
+    return command, args
 
 
 def _explain_usage(arguments: list[str]) -> NoReturn:

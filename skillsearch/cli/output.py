@@ -3,12 +3,37 @@
 import json
 import shutil
 import sys
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from skillsearch.render import reveal
 
 WIDEST_LINE = 110
+SHORT_COMMIT = 10
 NO_SKILLS = "there are no skills here yet; start one with `skillsearch new NAME`, or name a folder with --root"
+NO_SOURCES = "the project has no sources; add one, such as: skillsearch source add anthropic"
+
+
+class CommandResult(NamedTuple):
+    """What a command has to say, in both forms."""
+
+    data: object  # what --json prints
+    show: Callable[[], None]  # prints it for people, with all its warnings
+    failed: bool = False
+    errors: Sequence[str] = ()  # those of the warnings that stderr also gets with --json
+    then: Callable[[], None] | None = None  # work that the output should not wait for
+
+
+def emit(result: CommandResult, as_json: bool) -> int:
+    """Print a command's result, and return the exit status."""
+    if as_json:
+        print(json.dumps(result.data, indent=2, default=str))
+        warn(*result.errors)
+    else:
+        result.show()
+    if result.then:
+        result.then()
+    return 1 if result.failed else 0
 
 
 def one_line(prefix: str, text: str) -> str:
@@ -20,12 +45,13 @@ def one_line(prefix: str, text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     """Such as "1 skill" or "2,000 skills"."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def say(line: str = "") -> None:
-    """Print one line. A line break in it, such as in a folder's name, is escaped so that it cannot forge a result."""
-    print(reveal(line).replace("\n", "\\n"))
+def say(*lines: str) -> None:
+    """Print lines. A line break in one, such as in a folder's name, is escaped so that it cannot forge a result."""
+    for line in lines:
+        print(reveal(line).replace("\n", "\\n"))
 
 
 def say_text(text: str) -> None:
@@ -38,11 +64,6 @@ def warn(*messages: str) -> None:
     for message in messages:
         for line in reveal(message).split("\n"):
             print(f"skillsearch: {line}", file=sys.stderr)
-
-
-def say_json(value: object) -> None:
-    """Print JSON, in ASCII."""
-    print(json.dumps(value, indent=2, default=str))
 
 
 class ProgressBars:

@@ -5,102 +5,109 @@ import shutil
 from pathlib import Path
 
 from skillsearch._util.paths import project_root
-from skillsearch.cli.hook import add_offer_options, roots_in_project
-from skillsearch.cli.options import EVERY_SCOPE, Run, add_service_options, chosen_scopes, open_service
+from skillsearch.cli.hook import add_offer_options, offer_flags
+from skillsearch.cli.options import SERVICE_FLAGS, Command, ServiceOptions, add_service_options, open_service
 from skillsearch.cli.output import say, say_text, warn
 from skillsearch.errors import InputError, needs_extra
-from skillsearch.hosts.listing import SERVER_CHARS, SHORT_LISTING_CHARS, Trim, plan_trim
-from skillsearch.hosts.setup import Setup
-from skillsearch.loading.hosts import CODEX, HOSTS
+from skillsearch.hosts.listing import plan_trim
+from skillsearch.hosts.setup import Setup, TypedFlags
+from skillsearch.loading.hosts import HOSTS
+from skillsearch.loading.hosts.base import SHORT_LISTING_CHARS, Trim
 from skillsearch.loading.provider import FolderProvider
 
 
-def setup_command(parser: argparse.ArgumentParser) -> Run:
-    parser.add_argument("host", choices=[name for name, host in HOSTS.items() if host.servers_files])
+def setup_command(parser: argparse.ArgumentParser) -> Command:
+    parser.add_argument("host", choices=[name for name, host in HOSTS.items() if host.servers_file])
     parser.add_argument("--project", action="store_true", help="use this project's settings, not the user's")
     parser.add_argument("--keep-listing", action="store_true", help="leave the host's own listing of skills whole")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--print", action="store_true", help="show what would be added, and change nothing")
     mode.add_argument("--undo", action="store_true", help="remove what setup added")
-    add_service_options(parser, EVERY_SCOPE)
+    add_service_options(parser)
     add_offer_options(parser)
     next(action for action in parser._actions if action.dest == "for_host").help = argparse.SUPPRESS  # that is `host`
-    parser.set_defaults(embedder=None, store=None, top_k=None)  # only what is typed goes into a file
+    parser.set_defaults(default_scopes=(), embedder=None, store=None, top_k=None)  # only what is typed goes into a file
     return _setup
 
 
-def _setup(options: argparse.Namespace) -> int:
-    host, project = options.host, project_root() if options.project else None
-    if options.project and project == Path.home().resolve():
+def _setup(args: argparse.Namespace) -> None:
+    host = HOSTS[args.host]
+    project = project_root() if args.project else None
+    if project and project == Path.home().resolve():
         raise InputError("the home folder is not a project; leave out --project, or run this in one")
-    setup = Setup(host, project, _typed_flags(options))
-    if options.undo:
-        return _undo(setup, options)
-    started = _parse_flags(setup.flags(blank=options.print))
-    searched = FolderProvider(started.root, chosen_scopes(started), host=host)
-    ours = {} if options.print else setup.added_listing()
-    trim = Trim(0, 0, {}, []) if options.keep_listing else plan_trim(host, searched, ours, options.project)
-    if options.print:
-        say_text("\n".join(f"# {path}\n{text}" for path, text in setup.preview(trim.settings).items()).rstrip())
-        return 0
+    setup = Setup(host, project, _typed_flags(args))
+    if args.undo:
+        _undo(setup, args)
+        return
+    options = _as_the_hook_reads(setup.flags(blank=args.print))
+    searched = FolderProvider(options.roots, options.scopes, host=host.name)
+    ours = {} if args.print else setup.added_listing()
+    if args.keep_listing:
+        trim = Trim(0, 0, {}, ["The listing of skills is left whole."])
+    else:
+        trim = plan_trim(host.name, searched, ours, args.project)
+    if args.print:
+        files = [f"# {path}\n{text}" for path, text in setup.preview(trim.settings).items()]
+        say_text("\n".join(files).rstrip())
+        return
     with needs_extra("mcp"):
         import mcp_types  # noqa: F401  (the server that is being registered could not start without it)
     setup.check(trim.settings)
-    with open_service(started) as service:
+    with open_service(options) as service:
         report = service.load()
     changed = setup.save(trim.settings)
 
     say(f"Indexed {report.skills:,} skills for {report.mode} search.")
     for path in setup.paths:
-        if (ours_there := setup.describe(path, trim.settings)) or path in changed:
-            say(f"{'Updated' if path in changed else 'Already set up:'} {path} ({ours_there or 'restored'})")
-    for line in ["The listing of skills is left whole."] if options.keep_listing else _describe_trim(trim, host):
-        say(line)
-    if options.project and not shutil.which("skillsearch"):
+        ours_there = setup.describe(path, trim.settings)
+        if path in changed:
+            say(f"Updated {path} ({ours_there or 'restored'})")
+        elif ours_there:
+            say(f"Already set up: {path} ({ours_there})")
+    _show_trim(trim, host.server_chars)
+    if project and not shutil.which("skillsearch"):
         warn("the project's entries start `skillsearch` from the PATH, which does not have it; install it as a tool")
     if changed:
-        say(f"Restart {host}{', and approve the hooks in /hooks' if host == CODEX else ''}.")
-        say(f"To undo: skillsearch setup {host}{' --project' * options.project} --undo")
-    return 0
+        say(f"Restart {host.name}, and {host.after_restart}." if host.after_restart else f"Restart {host.name}.")
+        say(f"To undo: skillsearch setup {host.name} {'--project --undo' if project else '--undo'}")
 
 
-def _undo(setup: Setup, options: argparse.Namespace) -> int:
+def _undo(setup: Setup, args: argparse.Namespace) -> None:
     changed = setup.save(None)
     for path in changed:
         say(f"{'Restored' if path.exists() else 'Removed'} {path}")
-    if path_left := setup.wrapped_hook():
+    path_left = setup.wrapped_hook()
+    if path_left:
         warn(f"{path_left} still runs the hook inside a command of your own; remove that by hand")
-    other = "For the user's settings, leave out" if options.project else "For a project's settings, add"
-    say(f"Restart {options.host}." if changed else f"Nothing to undo. {other} --project.")
-    return 0
+    other = "For the user's settings, leave out" if args.project else "For a project's settings, add"
+    say(f"Restart {args.host}." if changed else f"Nothing to undo. {other} --project.")
 
 
-def _describe_trim(trim: Trim, host: str) -> list[str]:
-    added = SERVER_CHARS.get(host, 0)
+def _show_trim(trim: Trim, server_chars: int) -> None:
     if trim.after < trim.before:
-        saved = trim.before - trim.after - added
-        lines = [f"The listing of skills goes from about {trim.before:,} characters to {trim.after:,}."]
+        saved = trim.before - trim.after - server_chars
         result = f"each request saves up to {saved:,}" if saved > 0 else "this saves nothing yet"
-        return [*lines, *trim.notes, f"With the {added:,} that the server adds, {result}."]
-    if trim.notes:
-        return [f"The listing of skills stays at about {trim.before:,} characters."] * bool(trim.before) + trim.notes
-    return [
-        f"The listing of skills takes about {trim.before:,} characters. Up to {SHORT_LISTING_CHARS:,} it is left "
-        f"alone, so nothing is saved; the server adds {added:,} to each request."
-    ]
+        say(f"The listing of skills goes from about {trim.before:,} characters to {trim.after:,}.", *trim.notes)
+        say(f"With the {server_chars:,} that the server adds, {result}.")
+    elif trim.notes:
+        if trim.before:
+            say(f"The listing of skills stays at about {trim.before:,} characters.")
+        say(*trim.notes)
+    else:
+        say(
+            f"The listing of skills takes about {trim.before:,} characters. Up to {SHORT_LISTING_CHARS:,} it is left "
+            f"alone, so nothing is saved; the server adds {server_chars:,} to each request."
+        )
 
 
-def _typed_flags(options: argparse.Namespace) -> list[str]:
-    flags = [f"--root={Path(root).expanduser().absolute()}" for root in options.root or ()]
-    flags += [f"--scope={scope}" for scope in options.scope or ()] + ["--keyword"] * options.keyword
-    named = {"--embedder": options.embedder, "--store": options.store, "--min-score": options.min_score}
-    return flags + [f"{name}={value}" for name, value in (named | {"-k": options.top_k}).items() if value is not None]
+def _typed_flags(args: argparse.Namespace) -> TypedFlags:
+    roots = [str(Path(root).expanduser().absolute()) for root in args.roots or ()]
+    options = ServiceOptions.from_args(args)._replace(roots=roots, for_host=None)
+    return TypedFlags(options.to_argv(), offer_flags(args), SERVICE_FLAGS.values())
 
 
-def _parse_flags(flags: list[str]) -> argparse.Namespace:
-    """The options as the hook will read them."""
+def _as_the_hook_reads(flags: list[str]) -> ServiceOptions:
     parser = argparse.ArgumentParser(prog="skillsearch hook")
-    add_service_options(parser, EVERY_SCOPE)
-    options, _ = parser.parse_known_args(flags)
-    options.root = roots_in_project(options.root, None)
-    return options
+    add_service_options(parser)
+    args, _ = parser.parse_known_args(flags)
+    return ServiceOptions.from_args(args).in_project(None)

@@ -1,24 +1,21 @@
-"""`source add|list|sync|remove|index`, `search --corpus` and `list --corpus`."""
+"""`source add|list|sync|remove|index`."""
 
 import argparse
 import shlex
 from contextlib import suppress
+from functools import partial
 
 from skillsearch._util.files import file_lock
 from skillsearch.catalog.catalog import SkillCatalog
 from skillsearch.catalog.results import SourceInfo
 from skillsearch.catalog.sources.spec import NAMED_SOURCES
-from skillsearch.cli.index import index_in_background
-from skillsearch.cli.options import Run, add_json_option, add_model_options, add_user_option, model_settings
-from skillsearch.cli.output import ProgressBars, one_line, say, say_json, warn
+from skillsearch.cli.index import run_detached
+from skillsearch.cli.options import Command, ServiceOptions, add_json_option, add_model_options, add_user_option
+from skillsearch.cli.output import NO_SOURCES, SHORT_COMMIT, CommandResult, ProgressBars, say, warn
 from skillsearch.errors import EmbedderError
 
-SHORT_COMMIT = 10
-MAX_ID_COLUMN = 50
-_NO_SOURCES = "the project has no sources; add one, such as: skillsearch source add anthropic"
 
-
-def source_command(parser: argparse.ArgumentParser) -> Run:
+def source_command(parser: argparse.ArgumentParser) -> Command:
     actions = parser.add_subparsers(metavar="ACTION", required=True)
     add = actions.add_parser("add", help="fetch a source, trust it and put it in the lock file")
     add.add_argument("source", help=f"owner/repo, a git URL, a local path, or one of {', '.join(NAMED_SOURCES)}")
@@ -36,112 +33,89 @@ def source_command(parser: argparse.ArgumentParser) -> Run:
         add_json_option(action)
         add_user_option(action)
         action.set_defaults(action=run)
-    return _act
+    return lambda args: args.action(args)
 
 
-def search_corpus(query: str, options: argparse.Namespace) -> int:
-    with _open(options) as catalog:
-        result = catalog.search(query, options.top_k, options.min_score, options.explain)
-        _finish_in_background(catalog, options)
-    if options.json:
-        say_json(result)
-        return 0
-    for hit in result["results"]:
-        marks = [hit["trust"], *["installed"] * hit["installed"], *(f"also {copy}" for copy in hit["copies"][:2])]
-        say(f"{hit['score']:.2f}  {hit['id']}  ({', '.join(marks)})")
-        say(one_line("      ", hit["description"]))
-        for name, value in hit.get("explain", {}).items():
-            say(f"      {name}: {value}")
-    warn(*result["warnings"])
-    if not result["results"]:
-        warn("no skill fits; for weak matches, add --min-score 0" if catalog.list_sources() else _NO_SOURCES)
-    return 0
+def open_catalog(args: argparse.Namespace) -> SkillCatalog:
+    model = ServiceOptions.from_args(args).model_arguments()
+    return SkillCatalog(user=args.user, progress=ProgressBars(), background=False, **model)
 
 
-def list_corpus(source: str | None, options: argparse.Namespace) -> int:
-    result = SkillCatalog(user=options.user).list_source_skills(source)
-    if options.json:
-        say_json(result)
-        return 0
-    width = min(max((len(item["id"]) for item in result["items"]), default=0), MAX_ID_COLUMN)
-    for item in result["items"]:
-        say(one_line(f"{item['id']:{width}}  " + "(installed) " * item["installed"], item["description"]))
-    warn(*result["warnings"] or [_NO_SOURCES] * (not result["items"]))
-    return 0
-
-
-def _open(options: argparse.Namespace) -> SkillCatalog:
-    return SkillCatalog(user=options.user, progress=ProgressBars(), background=False, **model_settings(options))
-
-
-def _act(options: argparse.Namespace) -> int:
-    with _open(options) as catalog:
-        return int(options.action(catalog, options))
-
-
-def _add(catalog: SkillCatalog, options: argparse.Namespace) -> int:
-    source = catalog.add_source(options.source, options.name, options.ref)
-    _show([source], source, options)
-    if "skill" in source and not options.json:
-        name = shlex.quote(f"{source['name']}@{source['skill']}")
-        say(f"To install the skill, run: {catalog.project.command(f'install {name}')}")
-    _finish_in_background(catalog, options)
-    return 0
-
-
-def _list(catalog: SkillCatalog, options: argparse.Namespace) -> int:
-    sources = catalog.list_sources()
-    _show([{**source, "problems": []} for source in sources], sources, options)
-    return 0
-
-
-def _sync(catalog: SkillCatalog, options: argparse.Namespace) -> int:
-    sources = [catalog.sync_source(options.name)] if options.name else catalog.sync_sources()
-    _show(sources, sources, options)
-    _finish_in_background(catalog, options)
-    return any("error" in source for source in sources)
-
-
-def _remove(catalog: SkillCatalog, options: argparse.Namespace) -> int:
-    result = catalog.remove_source(options.name)
-    if options.json:
-        say_json(result)
-    else:
-        kept = f"; still installed: {', '.join(result['still_installed'])}" if result["still_installed"] else ""
-        say(f"removed the source {result['name']}{kept}")
-    return 0
-
-
-def _index(catalog: SkillCatalog, options: argparse.Namespace) -> int:
-    with suppress(TimeoutError), file_lock(catalog.project.mirrors / "embed.lock", 0 if options.detached else -1):
-        status = catalog.index_sources()
-        if status["mode"] == "keyword" and status["skills"] and not options.keyword:
-            raise EmbedderError("the sources could not be embedded; to index them by keyword alone, add --keyword")
-        if options.json:
-            say_json(status)
-        else:
-            say(f"{status['skills']} skills, {status['mode']} search")
-    return 0
-
-
-def _finish_in_background(catalog: SkillCatalog, options: argparse.Namespace) -> None:
+def embed_in_background(catalog: SkillCatalog, args: argparse.Namespace) -> None:
+    """Index the sources by keyword, and leave any missing vectors to another process."""
     status = catalog.index_sources(timeout=0)
-    if not options.keyword and status["mode"] == "keyword" and status["skills"]:
-        index_in_background(options, command=["source", "index", *["--user"] * options.user])
+    if not args.keyword and status["mode"] == "keyword" and status["skills"]:
+        model = ServiceOptions.from_args(args)._replace(roots=None, scopes=(), for_host=None)
+        user = ["--user"] if args.user else []
+        run_detached(["source", "index", *user, "--detached", *model.to_argv()])
 
 
-def _show(sources: list[SourceInfo], as_json: object, options: argparse.Namespace) -> None:
-    if options.json:
-        say_json(as_json)
-        return
+def _embed_and_close(catalog: SkillCatalog, args: argparse.Namespace) -> None:
+    with catalog:
+        embed_in_background(catalog, args)
+
+
+def _add(args: argparse.Namespace) -> CommandResult:
+    catalog = open_catalog(args)
+    source = catalog.add_source(args.source, args.name, args.ref)
+
+    def show() -> None:
+        _show([source])
+        if "skill" in source:
+            name = shlex.quote(f"{source['name']}@{source['skill']}")
+            say(f"To install the skill, run: {catalog.project.command(f'install {name}')}")
+
+    return CommandResult(source, show, then=partial(_embed_and_close, catalog, args))
+
+
+def _list(args: argparse.Namespace) -> CommandResult:
+    sources = open_catalog(args).list_sources()
+    return CommandResult(sources, partial(_show, [{**source, "problems": []} for source in sources]))
+
+
+def _sync(args: argparse.Namespace) -> CommandResult:
+    catalog = open_catalog(args)
+    sources = [catalog.sync_source(args.name)] if args.name else catalog.sync_sources()
+    failed = any("error" in source for source in sources)
+    return CommandResult(sources, partial(_show, sources), failed, then=partial(_embed_and_close, catalog, args))
+
+
+def _remove(args: argparse.Namespace) -> CommandResult:
+    result = open_catalog(args).remove_source(args.name)
+    line = f"removed the source {result['name']}"
+    if result["still_installed"]:
+        line += f"; still installed: {', '.join(result['still_installed'])}"
+    return CommandResult(result, partial(say, line))
+
+
+def _index(args: argparse.Namespace) -> CommandResult | None:
+    timeout = 0 if args.detached else -1
+    with (
+        open_catalog(args) as catalog,
+        suppress(TimeoutError),
+        file_lock(catalog.project.mirrors / "embed.lock", timeout),
+    ):
+        status = catalog.index_sources()
+        if status["mode"] == "keyword" and status["skills"] and not args.keyword:
+            raise EmbedderError("the sources could not be embedded; to index them by keyword alone, add --keyword")
+        return CommandResult(status, partial(say, f"{status['skills']} skills, {status['mode']} search"))
+    return None
+
+
+def _show(sources: list[SourceInfo]) -> None:
     width = max((len(source["name"]) for source in sources), default=0)
     for source in sources:
-        synced = (
-            f"{source['commit'][:SHORT_COMMIT]}  synced {source['last_sync']}" if source["commit"] else "not synced"
-        )
-        counts = [f"{count} {kind}" for kind in ("added", "changed", "removed") if (count := source.get(kind))]
-        skills = f"{source['skill_count']:>5} skills" + (f" ({', '.join(counts)})" if counts else "")
+        skills = f"{source['skill_count']:>5} skills"
+        counts = [f"{source.get(kind)} {kind}" for kind in ("added", "changed", "removed") if source.get(kind)]
+        if counts:
+            skills += f" ({', '.join(counts)})"
+        synced = "not synced"
+        if source["commit"]:
+            synced = f"{source['commit'][:SHORT_COMMIT]}  synced {source['last_sync']}"
         say(f"{source['name']:{width}}  {source['trust']:9}  {skills}  {synced}  {source['url']}")
-        warn(*(f"skipped {problem}" for problem in source["problems"]), *filter(None, [source.get("error")]))
+        for problem in source["problems"]:
+            warn(f"skipped {problem}")
+        if source.get("error"):
+            warn(source["error"])
     if not sources:
-        warn(_NO_SOURCES)
+        warn(NO_SOURCES)

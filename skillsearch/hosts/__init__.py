@@ -1,1 +1,1 @@
-"""Claude Code, Codex and Cursor: the prompt hook and `setup`."""
+"""The prompt hook and `setup`. What differs between hosts is in `loading/hosts/`."""

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from skillsearch.loading.host_settings import blank_comments
+from skillsearch.loading.hosts.settings import blank_comments
 
 _DECODER = json.JSONDecoder()
 _SEPARATORS = re.compile(r"[\s,:]*")
@@ -39,7 +39,8 @@ def parse_json(text: str, allow_comments: bool = False) -> dict[str, Any]:
 def edit_json(text: str, before: Any, after: Any) -> str:
     """`text`, which holds the object `before`, changed as little as needed to hold `after`."""
     editor = _Editor(text if text.strip() else "{}\n")
-    start, end = editor.plain.index("{"), editor.plain.rindex("}") + 1
+    start = editor.plain.index("{")
+    end = editor.plain.rindex("}") + 1
     edited = editor.text[:start] + editor.edit(before, after, start, end, "\n") + editor.text[end:]
     if parse_json(edited, allow_comments=True) != after:
         raise ValueError("it cannot be edited without changing other settings")
@@ -48,8 +49,10 @@ def edit_json(text: str, before: Any, after: Any) -> str:
 
 class _Editor:
     def __init__(self, text: str) -> None:
-        self.text, self.plain = text, blank_comments(text)
-        self._step = match[0] if (match := re.search(r'(?m)^[ \t]+(?=")', text)) else "  "
+        self.text = text
+        self.plain = blank_comments(text)
+        indent = re.search(r'(?m)^[ \t]+(?=")', text)
+        self._step = indent[0] if indent else "  "
 
     def edit(self, old: Any, new: Any, start: int, end: int, margin: str) -> str:
         """The new text of the value between two offsets. `margin` is a line feed and the indent of its line."""
@@ -57,9 +60,12 @@ class _Editor:
             return self.text[start:end]
         if type(old) is not type(new) or not isinstance(new, dict | list):
             return self._dumps(new, margin)
-        members, inner = list(self._members(start)), margin + self._step
+        members = list(self._members(start))
+        inner = margin + self._step
         rest = dict(new) if isinstance(new, dict) else list(new)
-        parts, comments, position = [], "", start + 1
+        parts = []
+        comments = ""  # of the members that were removed since the last one that stays
+        position = start + 1
         for number, member in enumerate(members):
             gap = self._gap(position, member.start)
             position = member.end
@@ -71,24 +77,34 @@ class _Editor:
             if kept:
                 value = self.edit(member.value, kept[0], member.value_start, member.end, inner)
                 parts.append(_join(comments, gap, inner) + self.text[member.start : member.value_start] + value)
-            comments = "" if kept else comments + gap.rstrip()
+                comments = ""
+            else:
+                comments += gap.rstrip()
         tail = _join(comments, self._gap(position, end - 1), margin)
-        for key, value in rest.items() if isinstance(rest, dict) else ((None, item) for item in rest):
+        added = rest.items() if isinstance(rest, dict) else [(None, item) for item in rest]
+        for key, value in added:
             label = "" if key is None else f"{self._dumps(key, inner)}: "
             parts.append(tail.rstrip() + inner + label + self._dumps(value, inner))
             tail = tail[len(tail.rstrip()) :] if members else margin
-        return self.text[start] + ",".join(parts) + (tail if parts or tail.strip() else "") + self.text[end - 1]
+        if not parts and not tail.strip():
+            tail = ""
+        return self.text[start] + ",".join(parts) + tail + self.text[end - 1]
 
     def _members(self, start: int) -> Iterator[_Member]:
-        position = start + 1
-        while self.plain[first := self._skip(position)] not in "]}":
-            key, position = _DECODER.raw_decode(self.plain, first) if self.plain[start] == "{" else (None, first)
-            value_start = self._skip(position)
-            value, position = _DECODER.raw_decode(self.plain, value_start)
-            yield _Member(key, value, first, value_start, position)
+        first = self._skip(start + 1)
+        while self.plain[first] not in "]}":
+            key = None
+            value_start = first
+            if self.plain[start] == "{":
+                key, key_end = _DECODER.raw_decode(self.plain, first)
+                value_start = self._skip(key_end)
+            value, end = _DECODER.raw_decode(self.plain, value_start)
+            yield _Member(key, value, first, value_start, end)
+            first = self._skip(end)
 
     def _skip(self, position: int) -> int:
-        return match.end() if (match := _SEPARATORS.match(self.plain, position)) else position
+        match = _SEPARATORS.match(self.plain, position)
+        return match.end() if match else position
 
     def _gap(self, start: int, end: int) -> str:
         """The space and comments between two members, without the comma."""
@@ -106,7 +122,8 @@ def _join(comments: str, gap: str, margin: str) -> str:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(table := dict(pairs)) < len(pairs):
+    table = dict(pairs)
+    if len(table) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
         raise ValueError(f"it has the key {key!r} twice, and the host reads only one")
     return table

@@ -6,96 +6,89 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from skillsearch._util.paths import project_levels
 from skillsearch.errors import InputError, StateError
 from skillsearch.hosts.transcript import Use, read_transcript
-from skillsearch.loading.hosts import CLAUDE_CODE, CLAUDE_SKILLS, CODEX, skill_folders
+from skillsearch.loading.hosts import ANY_HOST, DEFAULT_HOST, HOSTS, Host
 from skillsearch.render import skill_line
 from skillsearch.skill import Skill
-from skillsearch.state import usage
 from skillsearch.state.offers import Offer, OfferStore
+from skillsearch.state.usage import UsageRecorder, new_routing_id
 
 if TYPE_CHECKING:
     from skillsearch.service import SkillsService
 
 logger = logging.getLogger(__name__)
 
-PROMPT_EVENT, COMPACT_EVENT, END_EVENT = "UserPromptSubmit", "PostCompact", "SessionEnd"
 DEFAULT_TOP_K = 3
 MAX_CONTEXT_CHARS = 799
-MIN_SUMMARY_CHARS, MAX_SUMMARY_CHARS = 40, 80
+MIN_SUMMARY_CHARS = 40
+MAX_SUMMARY_CHARS = 80
 HEADING = "Skills that may fit:"  # a fact: the model may take an order here for an injection
 FORK_ONLY = "runs only in a child agent"
 
+_NO_EVENT = 'the hook reads JSON from stdin, such as {"prompt": "review this", "cwd": "."}'
 # A slash command, but not a path such as /home/me/report.csv; or the host's report on a background task.
 _NEEDS_NO_SKILL = re.compile(r"/[^\s/]*+(?!/)|<task-notification>")
 
 
-class Event(NamedTuple):
+class HookEvent(NamedTuple):
     """What a host sends to its hook."""
 
-    prompt: str = ""  # empty when it calls for no search
-    cwd: str | None = None
-    session: str | None = None
-    transcript: str | None = None
-    compacted: bool = False  # the host has just compacted or cleared the conversation
-    from_codex: bool = False
+    host: Host
+    project: str | None  # where to look for the project's skills
+    prompt: str  # empty when it calls for no search
+    session: str | None
+    transcript: str | None
+    compacted: bool  # the host has just compacted or cleared the conversation
 
 
-def read_event(data: bytes) -> Event:
-    """The event in the hook's input. Raises `InputError` if it is none."""
+def read_event(data: bytes, host_name: str | None = None) -> HookEvent:
+    """The event in the hook's input, from the named host or else the likeliest. Raises `InputError` if it is none."""
     try:
         event = json.loads(data.decode("utf-8-sig", "replace"), strict=False)
-        name = event.get("hook_event_name") or PROMPT_EVENT
-        prompt = event["prompt"].strip() if name == PROMPT_EVENT else ""
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise InputError('the hook reads JSON from stdin, such as {"prompt": "review this", "cwd": "."}') from error
-    texts = {key: value for key, value in event.items() if value and isinstance(value, str)}
-    return Event(
-        "" if _NEEDS_NO_SKILL.match(prompt) else prompt,
-        texts.get("cwd"),
-        ascii(texts["session_id"])[1:-1] if "session_id" in texts else None,
-        texts.get("transcript_path"),
-        compacted=name == COMPACT_EVENT or (name == "SessionStart" and texts.get("source") in ("compact", "clear")),
-        from_codex="turn_id" in event or Path(texts.get("transcript_path", "")).name.startswith("rollout-"),
+        texts = {key: value for key, value in event.items() if value and isinstance(value, str)}
+    except (ValueError, AttributeError, RecursionError) as error:
+        raise InputError(_NO_EVENT) from error
+    host = HOSTS[host_name] if host_name else _guess_host(event, texts.get("cwd"))
+    name = event.get("hook_event_name") or host.prompt_event
+    prompt = event.get("prompt") if name == host.prompt_event else ""
+    if not isinstance(prompt, str):
+        raise InputError(_NO_EVENT)
+    prompt = prompt.strip()
+    is_restart = name == "SessionStart" and texts.get("source") in ("compact", "clear")
+    return HookEvent(
+        host,
+        project=host.project_folder(texts.get("cwd")),
+        prompt="" if _NEEDS_NO_SKILL.match(prompt) else prompt,
+        session=ascii(texts["session_id"])[1:-1] if "session_id" in texts else None,
+        transcript=texts.get("transcript_path"),
+        compacted=name == host.compact_event or is_restart,
     )
 
 
-def guess_host(event: Event) -> str | None:
-    """The host of a hook that was not given `--for`, or None if it could be any."""
-    if event.from_codex:
-        return CODEX
-    if os.environ.get("CLAUDE_PROJECT_DIR"):
-        return CLAUDE_CODE
-    where = (["project", "user"], project_levels(event.cwd))
-    others = skill_folders(None, *where).keys() - skill_folders(CLAUDE_CODE, *where).keys()
-    return None if any(map(os.path.isdir, others)) else CLAUDE_CODE
-
-
-def project_folder(event: Event, host: str | None) -> str | None:
-    """Where to look for the project's skills. Claude Code's `cwd` follows the agent, even into another repository."""
-    started = os.environ.get("CLAUDE_PROJECT_DIR") if host == CLAUDE_CODE else None
-    if not started:
-        return event.cwd
-    levels, start = project_levels(event.cwd or started), Path(started).resolve()
-    below = levels[: levels.index(start)] if start in levels else []
-    return next((str(level) for level in below if os.path.isdir(level / CLAUDE_SKILLS)), started)  # noqa: PTH112
+def _guess_host(event: Mapping[str, Any], cwd: str | None) -> Host:
+    """With no sign of any, it is the default host, unless another has a skills folder."""
+    senders = [host for host in HOSTS.values() if host.has_sent(event)]
+    running = [host for host in HOSTS.values() if host.is_running()]
+    if senders or running:
+        return (senders or running)[0]
+    scopes = ("project", "user")
+    levels = project_levels(cwd)
+    others = ANY_HOST.folders(scopes, levels).keys() - HOSTS[DEFAULT_HOST].folders(scopes, levels).keys()
+    return ANY_HOST if any(map(os.path.isdir, others)) else HOSTS[DEFAULT_HOST]
 
 
 class HookSession:
-    """One call of the hook, with what is known of its session.
+    """One call of the hook, with what is known of its session."""
 
-    Args:
-        event: The host's event.
-        project: The folder whose repository the usage is logged for.
-    """
-
-    def __init__(self, event: Event, project: str | None) -> None:
-        self._event, self._transcript = event, read_transcript(event.transcript)
-        self._store, self._log = OfferStore(project), usage.UsageLog(project)
+    def __init__(self, event: HookEvent) -> None:
+        self._event = event
+        self._transcript = read_transcript(event.transcript)
+        self._store = OfferStore(event.project)
+        self._usage = UsageRecorder(event.project)
         self._offers: dict[str, Offer] = {}
         with _unless_state_fails():
             if event.session:
@@ -107,31 +100,34 @@ class HookSession:
         """Whether `answer` has anything to do."""
         return bool(self._event.prompt or self._transcript.uses)
 
-    def answer(self, service: "SkillsService", host: str | None, top_k: int, min_score: float | None) -> str:
+    def answer(self, service: "SkillsService", top_k: int, min_score: float | None) -> str:
         """The hook's output: JSON, or nothing if no new skill fits. Call `finish` after printing it."""
-        visible, prompt, routing_id = service.visible, self._event.prompt, usage.new_routing_id()
+        event = self._event
+        visible = service.visible
         in_context = self._log_uses(visible) | {name for name, offer in self._offers.items() if offer.in_context}
-        if not prompt:
+        if not event.prompt:
             return ""
         history = self._transcript.messages
-        hits = service.offer(prompt, history[:-1] if history[-1:] == [prompt] else history, top_k, min_score)["results"]
-        skills = [skill for hit in hits if hit["name"] not in in_context and (skill := visible.get(hit["name"]))]
-        # Claude Code's model invokes a skill by its name. Any other has to read the file.
-        by_name = [host == CLAUDE_CODE and service.folders.is_seen_by_host(skill) for skill in skills]
+        if history[-1:] == [event.prompt]:
+            history = history[:-1]
+        offered = [hit["name"] for hit in service.offer(event.prompt, history, top_k, min_score)["results"]]
+        skills = [visible[name] for name in offered if name in visible and name not in in_context]
+        by_name = [event.host.invokes_by_name and service.folders.is_seen_by_host(skill) for skill in skills]
         lines = skill_lines(skills, by_name)
         names = list(lines)
+        routing_id = new_routing_id()
         with _unless_state_fails():
-            if names and self._event.session:
-                names = self._store.claim(self._event.session, names, routing_id, self._transcript.size)
-        if usage.is_enabled():
-            self._log.record_turn(names, routing_id, session_id=self._event.session)
+            if names and event.session:
+                names = self._store.claim(event.session, names, routing_id, self._transcript.size)
+        self._usage.record_turn(routing_id, names, session_id=event.session)
+        if not names:
+            return ""
         context = "\n".join([HEADING, *(lines[name] for name in names)])
-        output = {"hookSpecificOutput": {"hookEventName": PROMPT_EVENT, "additionalContext": context}}
-        return json.dumps(output) if names else ""
+        return json.dumps(event.host.hook_output(context))
 
     def finish(self) -> None:
         """Write the usage log."""
-        self._log.flush()
+        self._usage.flush()
 
     def _follow_compaction(self, session: str) -> None:
         gone = {
@@ -147,14 +143,17 @@ class HookSession:
         """Count the skills that the host loaded lately, and return those that are still in its context."""
         in_context = set()
         for use in self._transcript.uses:
-            if name := _used_skill(use, visible):
-                offer = self._offers.get(name)
-                # Later calls see the same use again. Under the same id, it counts once.
-                routing_id = offer.routing_id if offer and offer.position <= use.position else None
-                if usage.is_enabled() and (routing_id or not offer):
-                    self._log.record(routing_id or f"session:{self._event.session}", "loaded", name)
-                if use.position > self._transcript.compacted_at:
-                    in_context.add(name)
+            name = _used_skill(use, visible)
+            if not name:
+                continue
+            # Later calls see the same use again. Under the same id, it counts once.
+            offer = self._offers.get(name)
+            if not offer:
+                self._usage.record_load(f"session:{self._event.session}", name)
+            elif offer.position <= use.position:
+                self._usage.record_load(offer.routing_id, name)
+            if use.position > self._transcript.compacted_at:
+                in_context.add(name)
         return in_context
 
 
@@ -164,14 +163,25 @@ def skill_lines(skills: Sequence[Skill], by_name: Sequence[bool]) -> dict[str, s
     room = MAX_CONTEXT_CHARS - len(HEADING)
     for number, skill in enumerate(skills):
         share = room // (len(skills) - number) - 1
-        note = "" if by_name[number] else FORK_ONLY if skill.fork else str(skill.path or "")
-        for each in (note, note * skill.fork):  # without a path that is too long, skill_get still finds it
-            chars = min(max(share - len(skill_line(skill.name, "", note=each)), MIN_SUMMARY_CHARS), MAX_SUMMARY_CHARS)
-            line = skill_line(skill.name, _whole_sentences(skill.description, chars), chars, each)
-            if (size := len(line.encode("utf-16-le")) // 2 + 1) <= room:  # as JavaScript counts
-                lines[skill.name], room = line, room - size
+        for note in _notes(skill, by_name[number]):
+            spare = share - len(skill_line(skill.name, "", note=note))
+            chars = min(max(spare, MIN_SUMMARY_CHARS), MAX_SUMMARY_CHARS)
+            line = skill_line(skill.name, _whole_sentences(skill.description, chars), chars, note)
+            size = len(line.encode("utf-16-le")) // 2 + 1  # as JavaScript counts
+            if size <= room:
+                lines[skill.name] = line
+                room -= size
                 break
     return lines
+
+
+def _notes(skill: Skill, by_name: bool) -> list[str]:
+    """What may end a skill's line, the best first."""
+    if by_name:
+        return [""]
+    if skill.fork:
+        return [FORK_ONLY]
+    return [str(skill.path or ""), ""]  # without a path that is too long, skill_get still finds it
 
 
 def _whole_sentences(text: str, max_chars: int) -> str:

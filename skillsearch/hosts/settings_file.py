@@ -17,29 +17,27 @@ from skillsearch.loading.io import UNICODE, decode_with_encoding, unify_newlines
 
 Table = MutableMapping[str, Any]
 BY_HAND = "It was not changed. Mend it, or add by hand what --print shows"
-LOCK_TRIES, LOCK_PAUSE_S = 100, 0.02
+LOCK_TRIES = 100
+LOCK_PAUSE_S = 0.02
 
 
 class SettingsFile:
     """One reading of a settings file. Change `content`, then `save()`.
 
-    Args:
-        path: The file, which need not exist.
-        blank: Start empty, whatever the file holds.
-        allow_comments: Accept JSON with comments. Claude Code ignores such a file, so nothing should be added to one.
-
-    Raises:
-        InputError: If the file cannot be read as it was meant.
+    `blank` starts empty, whatever the file holds. `allow_comments` accepts JSON with comments; a host may ignore such a
+    file, so nothing should be added to one. Raises `InputError` if the file cannot be read as it was meant.
     """
 
     def __init__(self, path: Path, blank: bool = False, allow_comments: bool = False) -> None:
-        self.path, self._real = path, Path(os.path.realpath(path))  # a link into a dotfiles repository stays a link
+        self.path = path
+        self._real = Path(os.path.realpath(path))  # a link into a dotfiles repository stays a link
         self._is_toml = path.suffix == ".toml"
         self._data = None if blank else self._read()
         self.exists = self._data is not None
         try:
             text = _decode(self._data or b"")
-            self._text, self._newline = unify_newlines(text), "\r\n" if "\r\n" in text else "\n"
+            self._text = unify_newlines(text)
+            self._newline = "\r\n" if "\r\n" in text else "\n"
             self.content = tomllib.loads(self._text) if self._is_toml else parse_json(self._text, allow_comments)
             self._before = deepcopy(self.content)
         except (ValueError, RecursionError) as error:
@@ -58,16 +56,16 @@ class SettingsFile:
         """The file's text with the changes made. Raises `InputError` if they cannot be saved."""
         if self.exists and not os.access(self._real, os.W_OK):
             raise self.refusal("it is read-only")
+        edit = _edit_toml if self._is_toml else edit_json
         try:
-            return (_edit_toml if self._is_toml else edit_json)(self._text, self._before, self.content)
+            return edit(self._text, self._before, self.content)
         except ValueError as error:
             raise self.refusal(error) from error
 
     def save(self, delete_if_empty: bool = False) -> bool:
         """Write the file as UTF-8 with no byte order mark, which every host reads.
 
-        Returns:
-            False, with nothing written, if another program has changed the file since it was read.
+        Returns False, with nothing written, if another program has changed the file since it was read.
         """
         text = self.render()
         delete = delete_if_empty and text.strip() in ("", "{}") and not self.path.is_symlink()
@@ -82,7 +80,10 @@ class SettingsFile:
             with _hosts_lock(self.path):
                 if self._read() != self._data:
                     return False
-                self._real.unlink() if delete else draft.replace(self._real)
+                if delete:
+                    self._real.unlink()
+                else:
+                    draft.replace(self._real)
             return True
         finally:
             draft.unlink(missing_ok=True)
@@ -97,7 +98,8 @@ class SettingsFile:
 @contextmanager
 def _hosts_lock(path: Path) -> Iterator[None]:
     """Claude Code holds the folder `FILE.lock` while it saves. One that stays was left by a killed process."""
-    lock, is_ours = path.with_name(f"{path.name}.lock"), False
+    lock = path.with_name(f"{path.name}.lock")
+    is_ours = False
     for _ in range(LOCK_TRIES):
         try:
             lock.mkdir()

@@ -1,136 +1,139 @@
 """`setup`: plans the changes to a host's files, saves them, and keeps a record by which they can be undone."""
 
 import hashlib
-import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from skillsearch._util.files import write_atomically
-from skillsearch._util.paths import make_private, state_folder
+from skillsearch._util.paths import state_folder
+from skillsearch._util.records import NewerRecordError, RecordError, read_record, write_record
 from skillsearch.errors import InputError, StateError
-from skillsearch.hosts import listing
-from skillsearch.hosts.entries import Entries, Record
+from skillsearch.hosts.entries import Entries, SetupRecord
 from skillsearch.hosts.settings_file import SettingsFile
-from skillsearch.loading.hosts import HOSTS, in_home
+from skillsearch.loading.hosts import Host, in_home
+from skillsearch.loading.hosts.base import AddedSettings
 
 RECORD_VERSION = 1
 SAVE_TRIES = 50
-SERVICE_FLAGS = ("--root", "--scope", "--keyword", "--embedder", "--store")  # typing one replaces them all
-HOOK_FLAGS = ("--min-score", "-k")
+
+
+class TypedFlags(NamedTuple):
+    """The flags that `setup` was given, as `--name=value`. An entry keeps its others."""
+
+    service: Sequence[str]  # for the server and the hook
+    hook: Sequence[str]  # for the hook alone
+    service_names: Collection[str]  # of all that the service has, since typing one replaces them all
 
 
 class Setup:
-    """Our part of one host's settings.
+    """Our part of one host's settings: in a project's files, or with None in the user's.
 
-    Args:
-        host: One of `HOSTS` that has `servers_files`.
-        project: Use this project's files. None takes the user's.
-        typed: The flags for the server and the hook, as `--name=value`. An entry keeps those that are not typed.
+    A `trim` holds the settings that shorten the listing. Where it may be None, that removes all our entries.
     """
 
-    def __init__(self, host: str, project: Path | None, typed: Sequence[str] = ()) -> None:
-        self._host, self._project, self._typed = host, project, typed
-        place: Callable[[str], Path] = project.joinpath if project else in_home
-        self._servers = place(HOSTS[host].servers_files[bool(project)])
-        self._hooks = place(name) if (name := HOSTS[host].hooks_file) else None
-        self._listing = listing.settings_file(host, project)
+    def __init__(self, host: Host, project: Path | None, typed: TypedFlags) -> None:
+        self._host = host
+        self._project = project
+        self._typed = typed
+        self._servers = host.servers_path(project)
+        self._hooks = None
+        if host.hooks_file:
+            self._hooks = project / host.hooks_file if project else in_home(host.hooks_file)
+        self._listing = host.trim_path(project)
         self.paths = list(dict.fromkeys(filter(None, [self._servers, self._hooks, self._listing])))
 
     def flags(self, blank: bool = False) -> list[str]:
         """The flags that the hook, or for a host without one the server, will have. `blank` ignores the file's."""
-        entries = self._open(self._hooks or self._servers, blank)[2]
-        return self._merge(entries.hook_flags() if self._hooks else entries.server_flags())
+        entries = self._open(self._hooks or self._servers, blank)
+        return self._merge(entries.hook_flags() if self._hooks else entries.server_flags(), self._typed.hook)
 
-    def added_listing(self) -> listing.Settings:
+    def added_listing(self) -> AddedSettings:
         """The settings that earlier runs added to trim the listing."""
-        return self._open(self._listing)[2].listing() if self._listing else {}
+        return self._open(self._listing).listing() if self._listing else {}
 
     def wrapped_hook(self) -> Path | None:
         """The file in which the user has made our hook part of another command. Such a hook is never changed."""
-        return (
-            self._hooks if self._hooks and self._open(self._hooks, allow_comments=True)[2].has_wrapped_hook() else None
-        )
+        if self._hooks and self._open(self._hooks, allow_comments=True).has_wrapped_hook():
+            return self._hooks
+        return None
 
-    def preview(self, trim: listing.Settings) -> dict[Path, str]:
+    def preview(self, trim: AddedSettings) -> dict[Path, str]:
         """For each file, the text of our entries alone."""
-        files = [self._add(path, trim, blank=True)[0] for path in self.paths]
+        files = [self._edit(path, trim, blank=True).file for path in self.paths]
         return {file.path: file.render() for file in files if file.changed}
 
-    def describe(self, path: Path, trim: listing.Settings) -> str:
+    def describe(self, path: Path, trim: AddedSettings) -> str:
         """What we keep in one of `paths`, in words. Empty if nothing."""
         sections = ", ".join(section or ", ".join(values) for section, values in trim.items() if values)
-        sections += "; it is yours alone, so do not commit it" if sections and self._project else ""
+        if sections and self._project:
+            sections += "; it is yours alone, so do not commit it"
         parts = [(self._servers, "MCP server"), (self._hooks, "hooks"), (self._listing, sections)]
         return ", ".join(part for place, part in parts if place == path and part)
 
-    def check(self, trim: listing.Settings | None) -> None:
+    def check(self, trim: AddedSettings | None) -> None:
         """Raise `InputError` now if any of the files could not be saved, so that none is."""
         for path in self.paths:
-            file, _ = self._remove(path) if trim is None else self._add(path, trim)
+            file = self._edit(path, trim).file
             if file.changed:
                 file.render()
 
-    def save(self, trim: listing.Settings | None) -> list[Path]:
-        """Add our entries with this trim of the listing, or with None remove them all.
-
-        Returns:
-            The files that changed.
-
-        Raises:
-            InputError: If a file cannot be edited.
-            StateError: If the record cannot be read.
-        """
+    def save(self, trim: AddedSettings | None) -> list[Path]:
+        """Edit the files, and return those that changed."""
         self.check(trim)
         return [path for path in self.paths if self._save(path, trim)]
 
-    def _save(self, path: Path, trim: listing.Settings | None) -> bool:
+    def _save(self, path: Path, trim: AddedSettings | None) -> bool:
         # A running host saves its files at any moment, so each try starts from a fresh reading.
         for _ in range(SAVE_TRIES):
-            file, record = self._remove(path) if trim is None else self._add(path, trim)
+            entries = self._edit(path, trim)
+            file = entries.file
             if trim is not None and file.changed:  # first, so that a kill leaves no entry without its record
-                _write_record(path, record)
-            if not file.changed or file.save(delete_if_empty="" not in record.empty):
+                content = {"file": str(path), **asdict(entries.record)}
+                write_record(_record_path(path), RECORD_VERSION, content, indent=1)
+            if not file.changed or file.save(delete_if_empty="" not in entries.record.empty):
                 if trim is None:
                     _record_path(path).unlink(missing_ok=True)
                 return file.changed
-        raise InputError(f"another program keeps changing {path}; close {self._host} and try again")
+        raise InputError(f"another program keeps changing {path}; close {self._host.name} and try again")
 
-    def _open(
-        self, path: Path, blank: bool = False, allow_comments: bool = False
-    ) -> tuple[SettingsFile, Record, Entries]:
-        file, record = SettingsFile(path, blank, allow_comments), Record() if blank else _read_record(path)
-        return file, record, Entries(file, record, self._host, portable=bool(self._project))
+    def _open(self, path: Path, blank: bool = False, allow_comments: bool = False) -> Entries:
+        file = SettingsFile(path, blank, allow_comments)
+        record = SetupRecord() if blank else _read_record(path)
+        return Entries(file, record, self._host, portable=bool(self._project))
 
-    def _add(self, path: Path, trim: listing.Settings, blank: bool = False) -> tuple[SettingsFile, Record]:
-        file, record, entries = self._open(path, blank)
+    def _edit(self, path: Path, trim: AddedSettings | None, blank: bool = False) -> Entries:
+        """A fresh reading of one file, with our changes not yet saved."""
+        entries = self._open(path, blank, allow_comments=trim is None)
+        if trim is None:
+            entries.remove()
+            return entries
         if path == self._servers:
-            flags = self._merge(entries.server_flags(), leave_out=HOOK_FLAGS)
-            needed = HOSTS[self._host].server_args
-            entries.add_server(flags + list(needed) * (not set(needed[:1]) & set(map(_flag_name, flags))))
+            flags = self._merge(entries.server_flags())
+            needed = self._host.server_args
+            if needed and needed[0] not in map(_flag_name, flags):
+                flags += needed
+            entries.add_server(flags)
         if path == self._hooks:
-            entries.add_hooks(self._merge(entries.hook_flags()))
+            entries.add_hooks(self._merge(entries.hook_flags(), self._typed.hook))
         if path == self._listing:
             entries.set_listing(trim)
-        return file, record
+        return entries
 
-    def _remove(self, path: Path) -> tuple[SettingsFile, Record]:
-        file, record, entries = self._open(path, allow_comments=True)
-        entries.remove()
-        return file, record
-
-    def _merge(self, old: Sequence[str], leave_out: Sequence[str] = ()) -> list[str]:
-        """An entry's flags, with the typed ones in place of those of their kind."""
-        typed = [flag for flag in self._typed if _flag_name(flag) not in leave_out]
-        replaced = {"--for", *map(_flag_name, typed)}
-        replaced.update(SERVICE_FLAGS if replaced & set(SERVICE_FLAGS) else ())
-        kept, name = [], ""
+    def _merge(self, old: Sequence[str], own: Sequence[str] = ()) -> list[str]:
+        """An entry's flags, with the service's typed ones and its `own` in place of those of their kind."""
+        replaced = {"--for", *map(_flag_name, own)}
+        if self._typed.service:
+            replaced.update(self._typed.service_names)
+        kept = []
+        name = ""
         for word in old:
-            name = _flag_name(word) if word.startswith("-") else name
+            if word.startswith("-"):
+                name = _flag_name(word)
             if name not in replaced:
                 kept.append(word)
-        flags = [f"--for={self._host}", *kept, *typed]
+        flags = [f"--for={self._host.name}", *kept, *self._typed.service, *own]
         return [_for_team(word, self._project) for word in flags] if self._project else flags
 
 
@@ -141,8 +144,8 @@ def _flag_name(word: str) -> str:
 def _for_team(word: str, project: Path) -> str:
     """A flag or its value with no path of this machine."""
     flag, equals, value = word.partition("=") if word.startswith("-") else ("", "", word)
-    if Path(value).is_absolute() and (folder := Path(value).resolve()).is_relative_to(project):
-        return f"{flag}{equals}{folder.relative_to(project).as_posix()}"
+    if Path(value).is_absolute() and Path(value).resolve().is_relative_to(project):
+        return f"{flag}{equals}{Path(value).resolve().relative_to(project).as_posix()}"
     if Path(value).is_absolute() or ("://" not in value and Path(value.partition(":")[2]).is_absolute()):
         raise InputError(f"{word} works only on this machine, and --project writes the team's files; leave one out")
     return word
@@ -152,23 +155,16 @@ def _record_path(settings: Path) -> Path:
     return state_folder() / "setup" / f"{hashlib.sha256(os.fsencode(settings.resolve())).hexdigest()[:32]}.json"
 
 
-def _read_record(settings: Path) -> Record:
+def _read_record(settings: Path) -> SetupRecord:
     path = _record_path(settings)
     try:
-        stored = json.loads(path.read_bytes())
-        if stored["version"] > RECORD_VERSION:
-            raise StateError(f"{path} has format {stored['version']}, from a newer skillsearch. Upgrade skillsearch")
-        return Record(dict(stored["empty"]), dict(stored["replaced"]), dict(stored["listing"]))
-    except FileNotFoundError:
-        return Record()
-    except (ValueError, LookupError, TypeError) as error:
-        raise StateError(
-            f"cannot read {path}, the record of what was added to {settings}. Mend or delete it"
-        ) from error
+        return read_record(path, RECORD_VERSION, _parse_record) or SetupRecord()
+    except NewerRecordError as error:
+        raise StateError(f"{path} has format {error.version}, from a newer skillsearch. Upgrade skillsearch") from None
+    except RecordError as error:
+        message = f"cannot read {path}, the record of what was added to {settings}. Mend or delete it"
+        raise StateError(message) from error
 
 
-def _write_record(settings: Path, record: Record) -> None:
-    path = _record_path(settings)
-    make_private(path.parent)
-    stored = {"version": RECORD_VERSION, "file": str(settings), **asdict(record)}
-    write_atomically(path, [json.dumps(stored, indent=1).encode()], private=True)
+def _parse_record(stored: Any) -> SetupRecord:
+    return SetupRecord(dict(stored["empty"]), dict(stored["replaced"]), dict(stored["listing"]))

@@ -5,48 +5,23 @@ import json
 import os
 import stat
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 from skillsearch._util.paths import StrPath, project_levels
 from skillsearch.errors import InputError, SkillFileError
-from skillsearch.loading import host_settings
 from skillsearch.loading.discovery import Found, Walker
-from skillsearch.loading.host_settings import (
-    CODEX_POLICY_FILE,
-    ClaudeSettings,
-    CodexSettings,
-    Namespace,
-    Switches,
-    combine,
-)
-from skillsearch.loading.hosts import CLAUDE_CODE, CLAUDE_SKILLS, CODEX, HOSTS, SCOPES, in_home, skill_folders
+from skillsearch.loading.hosts import ANY_HOST, DEFAULT_HOST, HOSTS, SCOPES, in_home
+from skillsearch.loading.hosts.settings import HostSettings, Namespace, SkillRoot, combine, is_explicit_only
 from skillsearch.loading.io import folder_name, read_skill_bytes
+from skillsearch.loading.walk import walk_files
 from skillsearch.skill import Notice, Reading, Scan, Skill
 
 # File clocks tick as slowly as this, so a file this new can change again without its times showing it.
 UNSETTLED_NS = 2_000_000_000
-
-
-class _Root(NamedTuple):
-    """A folder to search, and everything apart from a skill's own files that shapes the skills in it."""
-
-    path: str
-    scope: str
-    plugin: str = ""
-    holds_commands: bool = False  # Claude Code's commands: one Markdown file each
-    is_foreign: bool = False  # the host does not read this folder itself
-    switches: Switches = Switches()
-    is_claudes: bool = False  # it is a `.claude/skills`
-    namespace: Namespace = Namespace()  # of the subfolder that holds the skill
-    settings_key: str = ""  # changes with the fields above
-
-    def with_key(self) -> "_Root":
-        return self._replace(settings_key=hashlib.sha256(ascii(self[1:]).encode()).hexdigest()[:12])
 
 
 class FolderProvider:
@@ -75,27 +50,31 @@ class FolderProvider:
             raise InputError(f"cannot use the scopes {chosen}; choose among {', '.join(SCOPES)}")
         if host is not None and host not in HOSTS:
             raise InputError(f"there is no host {host!r}; choose among {', '.join(HOSTS)}")
-        self._host, self._named = host, roots is not None
-        self._with_plugins = "plugin" in chosen and not self._named
-        self._levels = project_levels(cwd) if host or not self._named else []
+        self._host = HOSTS[host] if host else ANY_HOST
+        self._is_named = roots is not None
+        self._with_plugins = "plugin" in chosen and not self._is_named
+        self._levels = project_levels(cwd) if host or not self._is_named else []
         if roots is None:
-            self._roots = _default_roots(host, chosen, self._levels)
+            self._roots = self._default_roots(chosen)
         else:
-            named = [roots] if isinstance(roots, str | os.PathLike) else list(roots)
-            if "" in named:  # an unset variable, most likely
-                raise InputError("a root is empty text; name a folder that holds skills")
-            folders = dict.fromkeys(Path(cwd or "", os.path.expanduser(root)).absolute() for root in named)
-            self._roots = [_Root(_require_folder(str(folder)), "project", is_foreign=True) for folder in folders]
-            self._levels += [folder.parents[1] for folder in folders if folder.parent.name in (".claude", ".codex")]
+            folders = _named_folders(roots, cwd)
+            self._roots = [SkillRoot(str(folder), "project", is_foreign=True) for folder in folders]
+            self._levels += [folder.parents[1] for folder in folders if _is_beside_settings(folder)]
+
+        # The settings of these hosts hold in every folder. Those of the default host also hold in its own.
+        self._honoured = [host] if host else list(HOSTS)
         # Unless we speak for a host, the project alone does not depend on the home folder.
-        with_user = bool(host) or (not self._named and bool({"user", "plugin"} & set(chosen)))
-        self._claude_files = ClaudeSettings.files(self._levels, with_user)
-        self._codex_files = CodexSettings.files(self._levels, with_user) if host in (None, CODEX) else []
-        registries = [in_home(host_settings.PLUGIN_REGISTRY)] * self._with_plugins
-        files = [*self._claude_files, *self._codex_files, *registries]
-        self._watched = [*(root.path for root in self._roots), *map(str, files)]
+        with_user = bool(host) or (not self._is_named and ("user" in chosen or "plugin" in chosen))
+        kinds = {name: HOSTS[name].settings for name in [DEFAULT_HOST, *self._honoured]}
+        self._settings_files = {name: kind.files(self._levels, with_user) for name, kind in kinds.items()}
+        self._registries = [str(in_home(kind.plugin_registry)) for kind in kinds.values() if kind.plugin_registry]
+
+        self._watched = [root.path for root in self._roots]
+        self._watched += [str(file) for files in self._settings_files.values() for file in files]
+        if self._with_plugins:
+            self._watched += self._registries
         self._key = json.dumps([host, *map(os.path.realpath, self._watched), *(root.scope for root in self._roots)])
-        self._root_of: dict[str, _Root] = {}
+        self._root_of: dict[str, SkillRoot] = {}
         self._followed: list[str] = []
 
     @property
@@ -103,24 +82,26 @@ class FolderProvider:
         return self._key
 
     def scan(self) -> Scan:
-        claude, codex = ClaudeSettings(self._claude_files), CodexSettings(self._codex_files)
-        roots, walker, now = list(self._existing_roots(claude, codex)), Walker(), time.time_ns()
+        settings = {name: HOSTS[name].settings(files) for name, files in self._settings_files.items()}
+        roots = list(self._existing_roots(settings))
+        namespace_of = cache(settings[DEFAULT_HOST].namespace)
+        walker = Walker()
+        now = time.time_ns()
         stat_keys: dict[str, str] = {}
-        root_of: dict[str, _Root] = {}
-        namespace_of = cache(claude.namespace)
+        root_of: dict[str, SkillRoot] = {}
         for root in roots:
-            for location, status in _find_commands(root.path) if root.holds_commands else walker.walk(root.path):
+            found = _find_commands(root.path) if root.holds_commands else walker.walk(root.path)
+            for location, status in found:
                 root_of[location] = _with_namespace(root, location, namespace_of)
                 stat_keys[location] = self._stat_key(location, status, root_of[location], now)
-        if self._host == CLAUDE_CODE:  # it keeps a namespace's skills apart, so they shadow no other
-            stat_keys = dict(sorted(stat_keys.items(), key=lambda item: _clash_rank(item[0], root_of[item[0]])))
-        self._root_of, self._followed = root_of, [*(root.path for root in roots), *walker.link_targets]
-        warnings = [*claude.warnings, *codex.warnings, *walker.warnings]
+        self._root_of = root_of
+        self._followed = [root.path for root in roots] + walker.link_targets
+        warnings = [warning for each in settings.values() for warning in each.warnings] + walker.warnings
         if not roots:
-            places = [root.path for root in self._roots] or [str(in_home(host_settings.PLUGIN_REGISTRY))]
+            places = [root.path for root in self._roots] or self._registries
             message = f"no skills folder found; looked in {', '.join(places)}. Create one, or name a root"
             warnings.append(Notice(Path(places[0]), message))
-        return Scan(stat_keys, walker.problems, warnings)
+        return Scan(self._host.by_precedence(stat_keys, root_of), walker.problems, warnings)
 
     def stat_key(self, location: str) -> str:
         """What `scan` would give for one location now, apart from a change of settings. Empty if it is gone."""
@@ -135,8 +116,8 @@ class FolderProvider:
             raise SkillFileError("it is no longer among the skills; load them again")
         data = read_skill_bytes(location)
         policy = self._policy_file(location)
-        is_explicit_only = bool(policy) and host_settings.is_explicit_only(policy)
-        content_hash = f"{hashlib.sha256(data).hexdigest()}:{root.settings_key}:{is_explicit_only:d}"
+        only_for_user = bool(policy) and is_explicit_only(policy)
+        content_hash = f"{hashlib.sha256(data).hexdigest()}:{root.settings_key}:{only_for_user:d}"
         if content_hash == unless:
             return None
         from skillsearch.loading.skill_file import parse_skill
@@ -145,13 +126,15 @@ class FolderProvider:
         own_name = _command_name(location, root.path) if root.holds_commands else folder_name(Path(location))
         names = [f"{root.plugin}:{own_name}" if root.plugin else own_name]
         if root.holds_commands:  # it needs no frontmatter
-            skill, warnings = replace(skill, name=names[0]), ()
+            skill = replace(skill, name=names[0])
+            warnings = ()
         names.append(skill.name)
         if root.namespace.name:
             names += [f"{root.namespace.name}:{name}" for name in names]
-        if self._host == CLAUDE_CODE and not root.plugin and self.is_seen_by_host(skill):
-            skill = replace(skill, name=own_name)  # Claude Code names a skill by its folder
-        if is_explicit_only or root.namespace.is_off or root.switches.hides(names, location):
+        name = self._host.skill_name(skill, root)
+        if name != skill.name:
+            skill = replace(skill, name=name)
+        if only_for_user or root.namespace.is_off or root.switches.hides(names, location):
             skill = replace(skill, hidden=True)
         return Reading(skill, content_hash, warnings)
 
@@ -168,39 +151,42 @@ class FolderProvider:
 
     def is_seen_by_host(self, skill: Skill) -> bool:
         """Whether the host finds a scanned skill by itself, so that its model can invoke it by name."""
-        root = self._root_of.get(str(skill.path))
-        if root is None or root.is_foreign or self._host is None:
-            return False
-        in_category = os.path.dirname(os.path.dirname(str(skill.path))) != root.path
-        return not (self._host == CLAUDE_CODE and in_category and not root.plugin and not root.holds_commands)
+        location = str(skill.path)
+        root = self._root_of.get(location)
+        return bool(root and self._host.name and self._host.finds(location, root))
 
-    def _existing_roots(self, claude: ClaudeSettings, codex: CodexSettings) -> Iterator[_Root]:
-        plugins: Iterable[host_settings.PluginFolder] = ()
-        if self._with_plugins and self._host in (None, CLAUDE_CODE):
-            plugins = claude.plugin_folders(self._levels, on_by_default=self._host is None)
-        elif self._with_plugins and self._host == CODEX:
-            plugins = codex.plugin_folders()
-        own, both = codex.switches(), combine([claude.switches(), codex.switches()])
-        claude_folders = (os.path.normpath(CLAUDE_SKILLS), str(in_home(CLAUDE_SKILLS)))
-        for root in [*self._roots, *(_Root(str(path), "plugin", name, commands) for name, path, commands in plugins)]:
-            if root.holds_commands and self._host != CLAUDE_CODE:
-                continue
+    def _default_roots(self, scopes: list[str]) -> list[SkillRoot]:
+        roots = self._host.roots(scopes, self._levels)
+        if "project" in scopes:
+            own = {root.path for root in roots}
+            installed = [str(level / HOSTS[DEFAULT_HOST].project) for level in self._levels]
+            roots += [SkillRoot(folder, "project", is_foreign=True) for folder in installed if folder not in own]
+        return roots
+
+    def _existing_roots(self, settings: Mapping[str, HostSettings]) -> Iterator[SkillRoot]:
+        roots = list(self._roots)
+        if self._with_plugins:
+            host = self._host.name
+            roots += settings[host or DEFAULT_HOST].plugin_roots(self._levels, for_any_host=not host)
+        switches = {name: each.switches() for name, each in settings.items()}
+        default_folders = (os.path.normpath(HOSTS[DEFAULT_HOST].project), str(in_home(HOSTS[DEFAULT_HOST].user)))
+        for root in roots:
             if os.path.isdir(root.path) or (root.holds_commands and os.path.isfile(root.path)):
-                # Claude Code's settings also hold for its folders when another host is served from them.
-                is_claudes = root.path.endswith(claude_folders)
-                switches = both if is_claudes or self._host in (None, CLAUDE_CODE) else own
-                yield root._replace(
-                    path=os.path.realpath(root.path), switches=switches, is_claudes=is_claudes
-                ).with_key()
-            elif self._named:
+                is_default_hosts = root.path.endswith(default_folders)
+                in_force = combine(switches[name] for name in (settings if is_default_hosts else self._honoured))
+                path = os.path.realpath(root.path)
+                yield _with_key(root._replace(path=path, switches=in_force, is_default_hosts=is_default_hosts))
+            elif self._is_named:
                 _require_folder(root.path)
 
-    def _stat_key(self, location: str, status: os.stat_result, root: _Root, now: int) -> str:
-        modified, changed = status.st_mtime_ns, status.st_ctime_ns
+    def _stat_key(self, location: str, status: os.stat_result, root: SkillRoot, now: int) -> str:
+        modified = status.st_mtime_ns
+        changed = status.st_ctime_ns
         if abs(now - modified) <= UNSETTLED_NS or abs(now - changed) <= UNSETTLED_NS:
             return ""
         key = f"{status.st_ino}:{status.st_size}:{modified}:{changed}:{root.settings_key}"
-        if policy := self._policy_file(location):
+        policy = self._policy_file(location)
+        if policy:
             with suppress(OSError):
                 status = os.stat(policy)
                 changed = max(status.st_mtime_ns, status.st_ctime_ns)
@@ -208,56 +194,49 @@ class FolderProvider:
         return key
 
     def _policy_file(self, location: str) -> str:
-        """The skill's `agents/openai.yaml`, or "" if it has none or the host does not read it."""
-        path = f"{location.rpartition(os.sep)[0]}{os.sep}{CODEX_POLICY_FILE}"
-        return path if self._host != CLAUDE_CODE and os.access(path, os.F_OK) else ""
+        """The skill's, or "" if it has none or the host reads none."""
+        path = f"{location.rpartition(os.sep)[0]}{os.sep}{self._host.policy_file}"
+        return path if self._host.policy_file and os.access(path, os.F_OK) else ""
 
 
-def _with_namespace(root: _Root, location: str, namespace_of: Callable[[str], Namespace | None]) -> _Root:
-    """`root` as it holds for one of its skills."""
-    end = location.find(os.sep, len(root.path) + 1)
-    namespace = namespace_of(location[:end]) if root.is_claudes and end > 0 else None
-    return root._replace(namespace=namespace).with_key() if namespace else root
+def _named_folders(roots: StrPath | Iterable[StrPath], cwd: StrPath | None) -> list[Path]:
+    named = [roots] if isinstance(roots, str | os.PathLike) else list(roots)
+    if "" in named:  # an unset variable, most likely
+        raise InputError("a root is empty text; name a folder that holds skills")
+    folders = list(dict.fromkeys(Path(cwd or "", os.path.expanduser(root)).absolute() for root in named))
+    for folder in folders:
+        _require_folder(str(folder))
+    return folders
 
 
-def _clash_rank(location: str, root: _Root) -> int:
-    """Lower wins. A plugin's top SKILL.md is an ordinary skill."""
-    if not root.namespace.name or os.path.dirname(os.path.dirname(location)) == root.path:
-        return 0
-    return 2 if root.namespace.is_off else 1
-
-
-def _require_folder(root: str) -> str:
+def _require_folder(root: str) -> None:
     if not os.path.isdir(root):
         fault = "is not a folder" if os.path.exists(root) else "does not exist"
         raise InputError(f"the root {root} {fault}; name a folder that holds skills")
-    return root
 
 
-def _default_roots(host: str | None, scopes: list[str], levels: list[Path]) -> list[_Root]:
-    folders = skill_folders(host, scopes, levels)
-    if "user" in scopes and host == CLAUDE_CODE:
-        folders = {host_settings.CLAUDE_MANAGED / CLAUDE_SKILLS: "user"} | folders
-    elif "user" in scopes and host == CODEX:
-        folders[host_settings.CODEX_MANAGED / "skills"] = "user"
-    roots = [_Root(str(folder), scope) for folder, scope in folders.items()]
-    if host == CLAUDE_CODE:  # any skill wins over a command of its name
-        roots += [_Root(str(path.with_name("commands")), scope, holds_commands=True) for path, scope in folders.items()]
-    if "project" in scopes:  # `install` puts skills here, whichever host asked for them
-        installed = (level / CLAUDE_SKILLS for level in levels)
-        roots += [_Root(str(folder), "project", is_foreign=True) for folder in installed if folder not in folders]
-    return roots
+def _is_beside_settings(root: Path) -> bool:
+    return root.parent.name in {host.settings.folder for host in HOSTS.values() if host.settings.folder}
+
+
+def _with_key(root: SkillRoot) -> SkillRoot:
+    return root._replace(settings_key=hashlib.sha256(ascii(root[1:]).encode()).hexdigest()[:12])
+
+
+def _with_namespace(root: SkillRoot, location: str, namespace_of: Callable[[str], Namespace | None]) -> SkillRoot:
+    """`root` as it holds for one of its skills."""
+    end = location.find(os.sep, len(root.path) + 1)
+    namespace = namespace_of(location[:end]) if root.is_default_hosts and end > 0 else None
+    return _with_key(root._replace(namespace=namespace)) if namespace else root
 
 
 def _find_commands(root: str) -> Iterator[Found]:
-    """The Markdown files at or under `root`. Links are left out, since one could point at a private file."""
-    paths = [root]
-    for folder, subfolders, files in os.walk(root):
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        paths += [os.path.join(folder, name) for name in sorted(files)]
-    for path in paths:
+    """The Markdown files at or under `root`, by folder. Links are left out, since one could point at a private file."""
+    files = [entry.path for _, entry in walk_files(root, skip_folder=lambda name: name.startswith("."))]
+    for path in [root, *sorted(files, key=lambda path: path.split(os.sep)[:-1])]:
         with suppress(OSError):
-            if path.endswith(".md") and stat.S_ISREG((status := os.lstat(path)).st_mode):
+            status = os.lstat(path)
+            if path.endswith(".md") and stat.S_ISREG(status.st_mode):
                 yield path, status
 
 

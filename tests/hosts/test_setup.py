@@ -16,9 +16,10 @@ from mcp import Client, StdioServerParameters
 
 from skillsearch import SkillsService
 from skillsearch.cli.main import main
-from skillsearch.cli.options import EVERY_SCOPE, open_service
+from skillsearch.cli.options import open_service
 from skillsearch.hosts import settings_file
-from skillsearch.hosts.entries import SERVER_VARIABLES
+from skillsearch.loading.hosts import SCOPES
+from skillsearch.loading.hosts.codex import SERVER_VARIABLES
 from skillsearch.state.usage import UsageLog
 
 MODULE = ["-P", "-m", "skillsearch"]
@@ -123,7 +124,7 @@ def test_it_builds_the_index_that_the_hook_reads(model_cache, monkeypatch):
     monkeypatch.setattr("skillsearch.cli.setup.open_service", open_service)
     monkeypatch.setenv("SKILLSEARCH_CACHE_DIR", str(model_cache))
     assert setup("claude-code") == 0
-    with SkillsService(scopes=EVERY_SCOPE, host="claude-code") as service:
+    with SkillsService(scopes=SCOPES, host="claude-code") as service:
         report = service.load(embed=False)
     assert (report.mode, report.skills, report.parsed) == ("hybrid", 14, 0)
 

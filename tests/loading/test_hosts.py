@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 
 from skillsearch.cli.main import main
 from skillsearch.errors import InputError
-from skillsearch.loading import host_settings, provider
+from skillsearch.loading import provider
 from skillsearch.loading.discovery import settle_clashes
-from skillsearch.loading.host_settings import blank_comments, switched_off
-from skillsearch.loading.hosts import HOME_VARIABLES, SCOPES
+from skillsearch.loading.host_settings import switched_off
+from skillsearch.loading.hosts import SCOPES, claude_code, codex
+from skillsearch.loading.hosts.settings import HOME_VARIABLES, blank_comments
 from skillsearch.loading.provider import FolderProvider
 
 
@@ -22,8 +23,8 @@ def repo(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "repo")
     for variable in HOME_VARIABLES.values():
         monkeypatch.delenv(variable, raising=False)
-    monkeypatch.setattr(host_settings, "CLAUDE_MANAGED", tmp_path / "managed")
-    monkeypatch.setattr(host_settings, "CODEX_MANAGED", tmp_path / "managed-codex")
+    monkeypatch.setattr(claude_code, "MANAGED", tmp_path / "managed")
+    monkeypatch.setattr(codex, "MANAGED", tmp_path / "managed-codex")
     return tmp_path / "repo"
 
 

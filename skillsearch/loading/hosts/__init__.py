@@ -1,0 +1,48 @@
+"""The table of hosts. One that is only folders is a row here; any other has a module, with a subclass of `Host`."""
+
+from skillsearch.loading.hosts.base import SCOPES, SHARED_SKILLS, FolderHost, Host
+from skillsearch.loading.hosts.claude_code import ClaudeCode
+from skillsearch.loading.hosts.codex import Codex
+from skillsearch.loading.hosts.cursor import Cursor
+from skillsearch.loading.hosts.settings import in_home
+
+__all__ = ["ANY_HOST", "CLAUDE_CODE", "DEFAULT_HOST", "HOSTS", "PROJECT_FOLDERS", "SCOPES", "Host", "in_home"]
+
+_OPENCODE_SKILLS = (".opencode/skills", ".opencode/skill", SHARED_SKILLS, ClaudeCode.project)
+_TABLE = (  # where no host is named, the earlier one's folder wins a name clash
+    ClaudeCode(),
+    FolderHost("goose"),
+    Codex(),
+    Cursor(),
+    FolderHost(
+        "gemini-cli",
+        user=".gemini/skills",
+        reads_in_project=(SHARED_SKILLS, ".gemini/skills"),
+        reads_in_home=(SHARED_SKILLS, ".gemini/skills"),
+    ),
+    FolderHost(
+        "github-copilot",
+        user=".copilot/skills",
+        reads_in_project=(".github/skills", SHARED_SKILLS, ClaudeCode.project),
+        reads_in_home=(".copilot/skills", SHARED_SKILLS, ClaudeCode.user),
+    ),
+    FolderHost(
+        "opencode",
+        user=".config/opencode/skills",
+        reads_in_project=_OPENCODE_SKILLS,
+        reads_in_home=(".config/opencode/skills", ".config/opencode/skill", *_OPENCODE_SKILLS),
+    ),
+    FolderHost("cline", project=".cline/skills", user=".cline/skills", user_wins=True),
+)
+HOSTS: dict[str, Host] = {host.name: host for host in _TABLE}
+
+# Skills are installed in its folder, so every host is served that folder, under this one's settings.
+DEFAULT_HOST = ClaudeCode.name
+CLAUDE_CODE = ClaudeCode.name
+
+# The folders that `export` writes come first.
+_IN_PROJECT = [host.project for host in _TABLE] + [folder for host in _TABLE for folder in host.reads_in_project]
+_IN_HOME = [host.user for host in _TABLE] + [folder for host in _TABLE for folder in host.reads_in_home]
+PROJECT_FOLDERS = tuple(dict.fromkeys(_IN_PROJECT))
+ANY_HOST = FolderHost("", reads_in_project=PROJECT_FOLDERS, reads_in_home=tuple(dict.fromkeys(_IN_HOME)))
+"""The view where no host is named."""

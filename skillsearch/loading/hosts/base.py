@@ -1,0 +1,174 @@
+"""`Host`: all that differs between hosts. Every search imports the hosts' modules, so they import nothing slow."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from skillsearch.loading.hosts.settings import HostSettings, SkillRoot, in_home
+from skillsearch.skill import Skill
+
+SCOPES = ("project", "user", "plugin")
+SHARED_SKILLS = ".agents/skills"
+SHORT_LISTING_CHARS = 8_000  # up to here the host's model picks well from it, so it is left alone
+
+AddedSettings = dict[str, dict[str, Any]]  # by section ("" is the top level), then by key
+
+
+class TranscriptRow(NamedTuple):
+    """What one line of a transcript says."""
+
+    texts: Sequence[str] = ()  # of a message in the user's role
+    is_generated: bool = False  # the host wrote that message
+    invoked: Sequence[str] = ()  # the skills that the model called by name
+    read: str = ""  # the paths that the model read, or the command that it ran
+    compacts: bool = False
+
+
+class ListedSkills(NamedTuple):
+    """What a host lists in each request."""
+
+    skills: list[Skill]
+    searchable: list[Skill]  # those that the hook and the server will find; the others must keep their place
+    count_loads: Callable[[], Counter[str]]  # by name, from our usage log
+
+
+class Trim(NamedTuple):
+    """How to shorten a listing. Sizes are in characters."""
+
+    before: int  # without any setting of ours
+    after: int
+    settings: AddedSettings  # all that should stand in the file, those of earlier runs too
+    notes: list[str]  # for the user
+
+
+class Host:
+    """A program that runs skills. The defaults are the open standard's, or where that is silent, what most hosts do.
+
+    Each path is relative to the project or to the home folder.
+    """
+
+    name: str
+
+    # Its skills
+    project = SHARED_SKILLS  # the folder that `export` writes
+    user = SHARED_SKILLS
+    reads_in_project: Sequence[str] = ()  # if it reads more than `project`: all the folders, strongest first
+    reads_in_home: Sequence[str] = ()  # the same for `user`
+    user_wins = False  # on a name clash
+    settings = HostSettings
+    policy_file = os.path.join("agents", "openai.yaml")  # in a skill's folder; it can keep the skill from the model
+    invokes_by_name = False  # otherwise its model has to read a skill's file
+
+    # What `setup` writes
+    servers_file = ""  # where the MCP server is registered. Without one, `setup` does not take this host
+    servers_key = "mcpServers"
+    server_args: Sequence[str] = ()  # a flag and its value, if `skillsearch mcp` needs one under this host
+    server_chars = 0  # what the server adds to each request
+    hooks_file = ""  # without one, it gets no hook
+    hooks_use_powershell = False  # on Windows, where it prefers a hook's `commandWindows`
+    after_restart = ""  # what else the user has to do
+
+    # Its hook
+    prompt_event = "UserPromptSubmit"
+    compact_event = "PostCompact"
+    # The events to register, each with a timeout in the host's own unit. Codex warns of a longer last one.
+    hook_timeouts: Mapping[str, int] = {prompt_event: 30, compact_event: 30, "SessionEnd": 3}
+
+    # Its transcript
+    row_marks: Sequence[bytes] = ()  # a line with none of them is not parsed
+    own_text: tuple[str, ...] = ()  # how the texts begin that it puts into the user's messages
+    invocation = ""  # the pattern in those texts whose group is a skill that the user invoked
+
+    def folders(self, scopes: Collection[str], levels: Sequence[Path]) -> dict[Path, str]:
+        """The folders of skills that it reads, each with its scope. The earlier one wins a name clash."""
+        by_scope = {
+            "project": [level / name for level in levels for name in self.reads_in_project or [self.project]],
+            "user": [in_home(name) for name in self.reads_in_home or [self.user]],
+        }
+        folders: dict[Path, str] = {}
+        for scope in ("user", "project") if self.user_wins else ("project", "user"):
+            if scope in scopes:
+                for folder in by_scope[scope]:
+                    folders.setdefault(folder, scope)
+        return folders
+
+    def roots(self, scopes: Collection[str], levels: Sequence[Path]) -> list[SkillRoot]:
+        """All that it searches apart from plugins, strongest first."""
+        return [SkillRoot(str(folder), scope) for folder, scope in self.folders(scopes, levels).items()]
+
+    def by_precedence(self, stat_keys: dict[str, str], root_of: Mapping[str, SkillRoot]) -> dict[str, str]:
+        """A scan's locations, with the winner of a name clash first. They come in the order of their roots."""
+        return stat_keys
+
+    def finds(self, location: str, root: SkillRoot) -> bool:
+        """Whether it finds this skill without us."""
+        return not root.is_foreign
+
+    def skill_name(self, skill: Skill, root: SkillRoot) -> str:
+        return skill.name
+
+    def servers_path(self, project: Path | None) -> Path:
+        """`servers_file` in a project, or with None the user's."""
+        return project / self.servers_file if project else in_home(self.servers_file)
+
+    def server_fields(self, entry: Mapping[str, Any]) -> dict[str, Any]:
+        """What our server's `entry` needs besides its command."""
+        return {}
+
+    def trim_path(self, project: Path | None) -> Path | None:
+        """Where the trim is written. It depends on this user's skills and habits, so it is never a team's file."""
+        return None
+
+    def plan_trim(self, read_listing: Callable[[], ListedSkills], ours: AddedSettings, for_project: bool) -> Trim:
+        """Measure its listing, and choose the settings that shorten it. `ours` are those that earlier runs added."""
+        note = f"{self.name} has no setting that shortens its listing of skills, so that stays as it is."
+        return Trim(0, 0, {}, [note])
+
+    def has_sent(self, event: Mapping[str, Any]) -> bool:
+        """Whether a hook's input can only be this host's."""
+        return False
+
+    def is_running(self) -> bool:
+        """Whether the environment suggests that it started this process. That counts less than `has_sent`."""
+        return False
+
+    def project_folder(self, cwd: str | None) -> str | None:
+        """Where to look for the project's skills, given an event's `cwd`."""
+        return cwd
+
+    def hook_output(self, context: str) -> dict[str, Any]:
+        """What makes it add `context` to the prompt."""
+        return {"hookSpecificOutput": {"hookEventName": self.prompt_event, "additionalContext": context}}
+
+    def read_row(self, row: dict[str, Any]) -> TranscriptRow | None:
+        """A transcript's line, or None if it is not this host's. A line of an unknown shape may raise."""
+        return None
+
+
+class FolderHost(Host):
+    """A host of which only the folders are known. See `Host` for the arguments."""
+
+    def __init__(
+        self,
+        name: str,
+        project: str = SHARED_SKILLS,
+        user: str = SHARED_SKILLS,
+        reads_in_project: Sequence[str] = (),
+        reads_in_home: Sequence[str] = (),
+        user_wins: bool = False,
+    ) -> None:
+        self.name = name
+        self.project = project
+        self.user = user
+        self.reads_in_project = reads_in_project
+        self.reads_in_home = reads_in_home
+        self.user_wins = user_wins
+
+
+def message_texts(content: str | list[dict[str, Any]]) -> list[str]:
+    """The texts of a transcript's message, whose content is a string or a list of blocks."""
+    if isinstance(content, str):
+        return [content.strip()]
+    return [block["text"].strip() for block in content if "text" in block]

@@ -1,0 +1,159 @@
+"""Codex."""
+
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from skillsearch._util.paths import project_levels
+from skillsearch.loading.hosts.base import (
+    SHARED_SKILLS,
+    SHORT_LISTING_CHARS,
+    AddedSettings,
+    Host,
+    ListedSkills,
+    TranscriptRow,
+    Trim,
+    message_texts,
+)
+from skillsearch.loading.hosts.settings import (
+    OFF,
+    HostSettings,
+    SkillRoot,
+    Switches,
+    as_list,
+    as_table,
+    in_home,
+    roots_in_plugin,
+)
+
+MANAGED = Path("/etc/codex")  # where an administrator puts settings and skills
+LISTING_CHARS = 21_000  # what it sends at most with its default model, apart from its built-in skills
+# By default it starts a turn without a server that takes over a second, and the model would then see no skill.
+STARTUP_WAIT = {"mcp_optional_startup_grace_ms": 5000}
+# A server gets only the variables that its `env_vars` name.
+SERVER_VARIABLES = [
+    *(f"SKILLSEARCH_{name}" for name in ("CACHE_DIR", "STATE_DIR", "EMBEDDER", "STORE", "CHROMA_TOKEN")),
+    *("SKILLSEARCH_GIT_TIMEOUT", "SKILLSEARCH_USAGE_LOG", "CODEX_HOME", "CLAUDE_CONFIG_DIR"),
+    *("XDG_CACHE_HOME", "XDG_DATA_HOME", "HF_HOME", "HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_ENDPOINT", "HF_TOKEN"),
+    *("OPENAI_API_KEY", "OPENAI_BASE_URL", "SSH_AUTH_SOCK", "SSL_CERT_FILE", "HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY"),
+    *("https_proxy", "http_proxy", "no_proxy"),
+]
+
+
+class CodexSettings(HostSettings):
+    folder = ".codex"
+
+    @classmethod
+    def files(cls, levels: Iterable[Path], with_user: bool) -> list[Path]:
+        folders = [level / cls.folder for level in levels]
+        if with_user:
+            folders += [in_home(cls.folder), MANAGED]
+        return [folder / "config.toml" for folder in dict.fromkeys(folders)]
+
+    def switches(self) -> Switches:
+        """What `[[skills.config]]` switches off, by name or by path. A later entry replaces an earlier one."""
+        names = {}
+        paths = {}
+        for entry in map(as_table, as_list(self._of_user("skills").get("config"))):  # Codex reads no other file's
+            is_off = entry.get("enabled") in OFF
+            name = entry.get("name")
+            if isinstance(name, str):
+                names[name.strip()] = is_off
+            path = entry.get("path")
+            if isinstance(path, str) and "\0" not in path:
+                paths[os.path.realpath(in_home(self.folder) / os.path.expanduser(path))] = is_off
+        return Switches(tuple(filter(names.get, sorted(names))), (), tuple(filter(paths.get, sorted(paths))))
+
+    def plugin_roots(self, levels: Sequence[Path], for_any_host: bool) -> Iterator[SkillRoot]:
+        """Each plugin counts at its latest install."""
+        sections = (self.merged("plugins"), self._of_user("plugins"))  # a repository cannot undo the user's switch
+        disabled = {key for section in sections for key in section if as_table(section[key]).get("enabled") in OFF}
+        for plugin in sorted(in_home(".codex/plugins/cache").glob("*/*/")):
+            versions = list(plugin.glob("[!.]*/"))
+            if versions and f"{plugin.name}@{plugin.parent.name}" not in disabled:
+                home = max(versions, key=os.path.getmtime)
+                declared = self._read(home / ".codex-plugin/plugin.json").get("skills")
+                yield from roots_in_plugin(plugin.name, home, as_list(declared or "skills"))
+
+    def _of_user(self, key: str) -> dict[str, Any]:
+        """One section of the user's own file."""
+        own = os.path.realpath(in_home(self.folder))
+        layers = (layer for file, layer in self._layers.items() if layer and os.path.realpath(file.parent) == own)
+        return as_table(next(layers, {}).get(key))
+
+
+class Codex(Host):
+    name = "codex"
+    user = ".codex/skills"
+    reads_in_project = (SHARED_SKILLS, ".codex/skills")
+    reads_in_home = (".codex/skills", SHARED_SKILLS)
+    settings = CodexSettings
+
+    servers_file = ".codex/config.toml"
+    servers_key = "mcp_servers"
+    server_chars = 300
+    hooks_file = ".codex/hooks.json"
+    hooks_use_powershell = True
+    after_restart = "approve the hooks in /hooks"
+
+    row_marks = (b'"user"', b'"user_message"', b"SKILL.md", b'"compacted"')
+    own_text = ("<skill>", "<user_instructions>", "# AGENTS.md instructions")
+    invocation = r"\A<skill>\s*<name>([^<\n]+)</name>"
+
+    def roots(self, scopes: Collection[str], levels: Sequence[Path]) -> list[SkillRoot]:
+        folders = self.folders(scopes, levels)
+        if "user" in scopes:
+            folders[MANAGED / "skills"] = "user"
+        return [SkillRoot(str(folder), scope) for folder, scope in folders.items()]
+
+    def server_fields(self, entry: Mapping[str, Any]) -> dict[str, Any]:
+        named = list(entry.get("env_vars") or ())
+        return {"env_vars": named + [name for name in SERVER_VARIABLES if name not in named]}
+
+    def trim_path(self, project: Path | None) -> Path | None:
+        return None if project else self.servers_path(None)
+
+    def plan_trim(self, read_listing: Callable[[], ListedSkills], ours: AddedSettings, for_project: bool) -> Trim:
+        """It has no setting for one skill's line. Without its listing, `$name`, the hook and the server still work."""
+        listed = read_listing()
+        settings = CodexSettings(CodexSettings.files(project_levels(), with_user=True))
+        with_text = settings.merged("features").get("omit_skill_descriptions") is False
+        lines = [
+            f"- {skill.name}: {skill.description if with_text else ''}(file: r1/{skill.name}/SKILL.md)\n"
+            for skill in listed.skills
+        ]
+        size = min(sum(map(len, lines)), LISTING_CHARS)
+        chosen = None if ours.get("skills") else settings.merged("skills").get("include_instructions")
+        if chosen is False:
+            return Trim(0, 0, {}, ["Codex's listing is already off in your settings."])
+        if size <= SHORT_LISTING_CHARS and not ours.get("skills"):
+            return Trim(size, size, {}, [])
+        if chosen:
+            reason = "you have set skills.include_instructions"
+        elif for_project:
+            reason = "the project's config.toml is the whole team's; run setup without --project"
+        elif len(listed.searchable) < len(listed.skills):
+            reason = "--root or --scope leaves out skills that the model would then not find"
+        else:
+            note = "Codex cannot trim one skill's line, so its listing is off. Every skill stays on: the model searches"
+            dropped: AddedSettings = {"skills": {"include_instructions": False}, "": dict(STARTUP_WAIT)}
+            return Trim(size, 0, dropped, [f"{note}, and $name works as before."])
+        return Trim(size, size, {}, [f"Codex can only drop its listing whole, and that was not done: {reason}."])
+
+    def has_sent(self, event: Mapping[str, Any]) -> bool:
+        transcript = event.get("transcript_path")
+        return "turn_id" in event or (isinstance(transcript, str) and Path(transcript).name.startswith("rollout-"))
+
+    def read_row(self, row: dict[str, Any]) -> TranscriptRow | None:
+        if row.get("type") == "compacted":
+            return TranscriptRow(compacts=True)
+        if row.get("type") not in ("response_item", "event_msg"):
+            return None
+        item = row["payload"]
+        if item.get("type") in ("function_call", "custom_tool_call"):  # it reads a skill with a shell command
+            call = str(item.get("arguments") or item.get("input"))
+            return None if "*** Begin Patch" in call else TranscriptRow(read=call)
+        if item.get("type") == "user_message":
+            return TranscriptRow([item["message"].strip()])
+        return TranscriptRow(message_texts(item["content"])) if item.get("role") == "user" else None
