@@ -29,6 +29,8 @@ BODY = """# {name}
 Show one request, and a good result.
 """
 
+_FORCE_HELP = "go on despite local edits, and keep a backup of them"
+_FORCE_INSTALL_HELP = "accept hidden text, and replace local edits after a backup"
 _EMPTY_LOCK = "the lock file holds no skills"
 _OUTCOMES = {"failed": "would fail", "fork": "fork", "unchanged": "unchanged"}  # any other reads "would be ..."
 _TO_INSTALL = {
@@ -72,7 +74,7 @@ def update_command(parser: argparse.ArgumentParser) -> Command:
 
 def remove_command(parser: argparse.ArgumentParser) -> Command:
     parser.add_argument("name", metavar="NAME")
-    _add_force_option(parser)
+    parser.add_argument("--force", action="store_true", help=_FORCE_HELP)
     add_catalog_options(parser)
     return lambda args: _change_one(args, lambda catalog: catalog.remove(args.name, args.force))
 
@@ -86,7 +88,7 @@ def pull_command(parser: argparse.ArgumentParser) -> Command:
 
 def export_command(parser: argparse.ArgumentParser) -> Command:
     parser.add_argument("hosts", nargs="*", metavar="HOST", help=f"{', '.join(HOSTS)} (default: those chosen before)")
-    _add_force_option(parser)
+    parser.add_argument("--force", action="store_true", help=_FORCE_HELP)
     add_catalog_options(parser)
     return _export
 
@@ -98,14 +100,8 @@ def verify_command(parser: argparse.ArgumentParser) -> Command:
 
 def _add_install_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dry-run", action="store_true", help="show what would be done, and write nothing")
-    _add_force_option(parser, "accept hidden text, and replace local edits after a backup")
+    parser.add_argument("--force", action="store_true", help=_FORCE_INSTALL_HELP)
     add_catalog_options(parser)
-
-
-def _add_force_option(
-    parser: argparse.ArgumentParser, help: str = "go on despite local edits, and keep a backup of them"
-) -> None:
-    parser.add_argument("--force", action="store_true", help=help)
 
 
 def _new(args: argparse.Namespace) -> CommandResult:

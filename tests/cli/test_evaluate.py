@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from skillsearch.evaluation.cases import ordinary_turns
+from tests.hosts.files import put
 
 
 @pytest.fixture
@@ -12,6 +13,10 @@ def project(tmp_path, write_skill):
     write_skill(tmp_path / "skills", "tea", "Brew green tea.")
     write_skill(tmp_path / "skills", "café", "Brew strong coffee.")
     return tmp_path / "skills"
+
+
+def write_evals(project, name, content):
+    put(project / name / "evals" / "evals.json", content)
 
 
 def test_reads_both_shapes_of_a_skills_own_file(cli, project):
@@ -55,11 +60,6 @@ def test_names_the_line_that_it_cannot_use(cli, project, tmp_path, line, message
     assert message in error
 
 
-def write_evals(project, name, content):
-    (project / name / "evals").mkdir(exist_ok=True)
-    (project / name / "evals" / "evals.json").write_text(content if isinstance(content, str) else json.dumps(content))
-
-
 @pytest.mark.parametrize(
     "content", [{"cases": []}, {"evals": [{"input": "x"}, 7]}, "{oops", "", '"text"', "\0\1\2" * 9]
 )
@@ -85,7 +85,8 @@ def test_fails_without_the_model(cli, project):
 
 
 def test_false_triggers_are_what_would_be_offered(cli, sample_services, tmp_path):
-    service, file = sample_services["keyword"], tmp_path / "cases.jsonl"
+    service = sample_services["keyword"]
+    file = tmp_path / "cases.jsonl"
     queries = ["use the code-review skill", "why do cats purr", "which table is that?", "what a day"]
     file.write_text("".join(json.dumps({"query": query, "relevant": []}) + "\n" for query in queries))
     offered = sum(bool(service.offer(query)["results"]) for query in queries)

@@ -24,7 +24,8 @@ from skillsearch import SkillsService
 
 services = []
 for root in sorted(Path("tenants").iterdir()):
-    services.append(service := SkillsService(root, require_hybrid=True))
+    service = SkillsService(root, require_hybrid=True)
+    services.append(service)
     service.warmup(timeout=None)
     found = service.skill_search("herd the animals", min_score=0)["results"]
     assert {hit["name"].partition("-")[0] for hit in found} == {root.name}
@@ -41,7 +42,8 @@ def skillsearch(*arguments, **options):
 def test_it_fails_without_the_model_unless_keywords_are_asked_for(tmp_path, write_skill, monkeypatch, skills):
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    (root := tmp_path / "skills").mkdir()
+    root = tmp_path / "skills"
+    root.mkdir()
     for number in range(skills):
         write_skill(root, f"skill-{number}")
     failed = skillsearch("index", "--root", root)
@@ -111,7 +113,8 @@ def test_the_pages_image_starts_in_hybrid_mode_offline_read_only_and_as_another_
     done = run_as_another_user(image, program)
     assert (done.returncode, done.stdout, done.stderr) == (0, "hybrid\n", "")
 
-    (skills := image / "app" / ".claude" / "skills").chmod(0o755)
+    skills = image / "app" / ".claude" / "skills"
+    skills.chmod(0o755)
     write_skill(skills, "mounted-later", "Herds zebras.")
     done = run_as_another_user(image, program + "print(service.skill_search('round up striped horses')['results'][0])")
     assert "hybrid\n{'name': 'mounted-later'" in done.stdout

@@ -64,7 +64,9 @@ def test_why_a_skill_was_not_found(cli, tmp_path, write_skill):
 
     def why(name, *options):
         status, out, error = cli("search", "brew some green tea", "--why", name, *options, root=tmp_path)
-        return json.loads(out)["why"] if "--json" in options else out.rpartition("\n\n")[2] if status == 0 else error
+        if "--json" in options:
+            return json.loads(out)["why"]
+        return out.rpartition("\n\n")[2] if status == 0 else error
 
     lost = why("coffee", "-k", "1", "--json")
     assert (lost["status"], lost["rank"], lost["winner"], lost["offered"]) == ("not found", 2, "tea", False)

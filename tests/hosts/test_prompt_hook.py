@@ -61,7 +61,6 @@ def hook(monkeypatch, capsys, tmp_path):
 
     def hook(data, flags=("--keyword",)):
         monkeypatch.chdir(tmp_path)
-        monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # as the hook does, but undone after the test
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
         assert main(["hook", *flags]) == 0
         return capsys.readouterr().out
@@ -71,10 +70,8 @@ def hook(monkeypatch, capsys, tmp_path):
 
 def test_a_line_has_the_path_only_if_the_model_cannot_invoke_the_name(hook, project, skills, write_skill):
     path = write_skill(skills, "beehive", "Inspects a beehive for varroa mites.")
-    line, data = (
-        "- beehive: Inspects a beehive for varroa mites.",
-        partial(event, project, "inspect my beehive for mites"),
-    )
+    line = "- beehive: Inspects a beehive for varroa mites."
+    data = partial(event, project, "inspect my beehive for mites")
     assert context(hook(data())) == f"{HEADING}\n{line}"
     assert context(hook(data(turn_id="only Codex sends this"))) == f"{HEADING}\n{line} ({path})"
     assert context(hook(data(), ["--keyword", f"--root={skills}"])) == f"{HEADING}\n{line} ({path})"
@@ -158,8 +155,14 @@ def test_two_hooks_at_once_offer_a_skill_once(project):
     ],
 )
 def test_the_users_earlier_messages_reach_the_decision(hook, project, tmp_path, monkeypatch, rows):
-    calls, offer = [], SkillsService.offer
-    monkeypatch.setattr(SkillsService, "offer", lambda self, *given: calls.append(given[:2]) or offer(self, *given))
+    calls = []
+    offer = SkillsService.offer
+
+    def recording_offer(self, message, history, *more):
+        calls.append((message, history))
+        return offer(self, message, history, *more)
+
+    monkeypatch.setattr(SkillsService, "offer", recording_offer)
     transcript = tmp_path / "transcript.jsonl"
     transcript.write_bytes(b'\xff"user"\n' + b"x" * 5_000_000 + b"\n")
     append(transcript, *rows)
@@ -337,7 +340,8 @@ def test_it_neither_downloads_nor_waits(hook, project, no_model, monkeypatch):
 
 
 def test_past_its_deadline_it_leaves_the_index_to_another_process(hook, project, monkeypatch):
-    started, release = [], threading.Event()
+    started = []
+    release = threading.Event()
     monkeypatch.setattr("skillsearch.cli.index.run_detached", lambda arguments, cwd: started.append(arguments))
     monkeypatch.setattr("skillsearch.cli.hook._answer", lambda *_: release.wait())
     monkeypatch.setattr("skillsearch.cli.hook.DEADLINE_S", 0.05)

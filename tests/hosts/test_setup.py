@@ -21,6 +21,7 @@ from skillsearch.hosts import settings_file
 from skillsearch.loading.hosts import SCOPES
 from skillsearch.loading.hosts.codex import SERVER_VARIABLES
 from skillsearch.state.usage import UsageLog
+from tests.hosts.files import put, read
 
 MODULE = ["-P", "-m", "skillsearch"]
 OTHER_HOOK = {"hooks": [{"type": "command", "command": "echo café"}]}
@@ -50,16 +51,6 @@ def setup(arguments):
     return main(["setup", *arguments.split()])
 
 
-def put(path, content):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return path
-
-
-def read(path):
-    return (tomllib if path.suffix == ".toml" else json).loads(path.read_bytes().decode())
-
-
 def files(*folders):
     found = (path for folder in folders for path in folder.rglob("*") if path.is_file())
     return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in found}
@@ -81,7 +72,7 @@ def hook_commands(path):
 def change(path, edit):
     content = read(path)
     edit(content)
-    put(path, json.dumps(content))
+    put(path, content)
 
 
 @pytest.mark.parametrize(
@@ -98,23 +89,24 @@ def change(path, edit):
 def test_print_then_set_up_twice_then_undo(arguments, written, own_home, project, capsys):
     paths = [(project if "--project" in arguments else own_home) / name for name in written]
     before = files(own_home, project)
-    assert main(["setup", *arguments.split(), "--print"]) == 0
+    assert setup(f"{arguments} --print") == 0
     printed = capsys.readouterr().out
     assert files(own_home, project) == before
 
-    assert main(["setup", *arguments.split()]) == 0
+    assert setup(arguments) == 0
     after = files(own_home, project)
     assert set(after) - set(before) == set(paths)
     assert all(path.read_text("utf-8").strip() in printed for path in paths)
     [servers] = read(paths[0]).values()
-    program, host = ["skillsearch"] if "--project" in arguments else [sys.executable, *MODULE], arguments.split()[0]
+    program = ["skillsearch"] if "--project" in arguments else [sys.executable, *MODULE]
+    host = arguments.split()[0]
     words = [servers["skillsearch"]["command"], *servers["skillsearch"]["args"]]
     assert words[: len(program) + 2] == [*program, "mcp", f"--for={host}"]
     assert all(hook_commands(path) == [shlex.join([*program, "hook", f"--for={host}"])] for path in paths[1:])
     assert ("SKILLSEARCH_CACHE_DIR" in servers["skillsearch"].get("env_vars", ())) == (host == "codex")
     assert "Indexed 14 skills" in capsys.readouterr().out
 
-    assert main(["setup", *arguments.split()]) == 0
+    assert setup(arguments) == 0
     assert files(own_home, project) == after
     assert setup(f"{arguments} --undo") == setup(f"{arguments} --undo") == 0
     assert files(own_home, project) == before and "Nothing to undo" in capsys.readouterr().out
@@ -132,7 +124,7 @@ def test_it_builds_the_index_that_the_hook_reads(model_cache, monkeypatch):
 def test_the_hosts_variables_move_their_files(tmp_path, monkeypatch):
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path / "moved"))
     monkeypatch.setenv("CODEX_HOME", str(tmp_path / "moved"))
-    assert main(["setup", "claude-code"]) == main(["setup", "codex"]) == 0
+    assert setup("claude-code") == setup("codex") == 0
     written = {path.name for path in files(tmp_path / "moved")}
     assert written == {".claude.json", "settings.json", "config.toml", "hooks.json"}
 
@@ -160,7 +152,7 @@ async def test_the_commands_work_off_the_path_and_with_spaces(tmp_path, own_home
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_settings_are_kept_however_they_were_saved(own_home, encoding, newline):
     path = put(own_home / ".claude" / "settings.json", TEXT.replace("\n", newline).encode(encoding))
-    assert main(["setup", "claude-code"]) == 0
+    assert setup("claude-code") == 0
     assert path.read_bytes().startswith(f'{{{newline}    "model": "opus",{newline}'.encode())
     assert "skillsearch" in hook_commands(path)[1]
     assert setup("claude-code --undo") == 0
@@ -170,7 +162,7 @@ def test_settings_are_kept_however_they_were_saved(own_home, encoding, newline):
 @pytest.mark.parametrize("data", [b"", b" \r\n", b"\xef\xbb\xbf", b"\xff\xfe", b'{"hooks": null}'])
 def test_an_empty_file(own_home, data):
     path = put(own_home / ".claude" / "settings.json", data)
-    assert main(["setup", "claude-code"]) == 0
+    assert setup("claude-code") == 0
     assert len(hook_commands(path)) == 1
     assert setup("claude-code --undo") == 0
     assert read(path) == ({"hooks": None} if b"hooks" in data else {})
@@ -210,8 +202,9 @@ def test_any_other_setting_survives(own_home, value):
 def test_a_file_that_cannot_be_kept_is_refused_and_nothing_is_written(own_home, capsys, host, name, content, named):
     path = put(own_home / name, content)
     before = files(own_home)
-    assert main(["setup", host]) == 1
-    assert str(path) in (message := capsys.readouterr().err) and named in message
+    assert setup(host) == 1
+    message = capsys.readouterr().err
+    assert str(path) in message and named in message
     assert files(own_home) == before
     assert main(["setup", host, "--print"]) == 0
 
@@ -231,7 +224,7 @@ def test_a_file_that_cannot_be_kept_is_refused_and_nothing_is_written(own_home, 
 def test_toml_keeps_its_comments_and_values(own_home, servers):
     text = f'# my settings\nmodel = "gpt"  # the best\n{servers}'
     path = put(own_home / ".codex" / "config.toml", text.replace("\n", "\r\n").encode("utf-8-sig"))
-    assert main(["setup", "codex"]) == 0
+    assert setup("codex") == 0
     expected = tomllib.loads(text)
     entry = {"command": sys.executable, "args": [*MODULE, "mcp", "--for=codex"], "env_vars": SERVER_VARIABLES}
     expected.setdefault("mcp_servers", {}).setdefault("skillsearch", {}).update(entry)
@@ -247,17 +240,17 @@ def test_a_link_stays_a_link_and_a_private_file_private(own_home, tmp_path):
     real.chmod(0o600)
     mode = real.stat().st_mode
     (own_home / ".claude.json").symlink_to(real)
-    assert main(["setup", "claude-code"]) == 0
+    assert setup("claude-code") == 0
     assert (own_home / ".claude.json").is_symlink() and set(read(real)) == {"theme", "mcpServers"}
     assert real.stat().st_mode == mode
 
 
 def test_a_moved_install_is_mended_and_keeps_the_users_flags(own_home):
     old = {"command": "/old/skillsearch", "args": ["mcp", "--code-skills"], "env": {"A": "b"}}
-    servers = put(own_home / ".claude.json", json.dumps({"mcpServers": {"skillsearch": old}}))
+    servers = put(own_home / ".claude.json", {"mcpServers": {"skillsearch": old}})
     hook = {"type": "command", "command": "'/old one/python' -P -m skillsearch hook --keyword"}
-    path = put(own_home / ".claude" / "settings.json", json.dumps({"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}}))
-    assert main(["setup", "claude-code"]) == 0
+    path = put(own_home / ".claude" / "settings.json", {"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}})
+    assert setup("claude-code") == 0
     assert read(servers)["mcpServers"]["skillsearch"] == old | {
         "command": sys.executable,
         "args": [*MODULE, "mcp", "--for=claude-code", "--code-skills"],
@@ -291,7 +284,7 @@ def test_a_codex_hook_that_was_quoted_for_cmd_is_upgraded(own_home, monkeypatch,
     monkeypatch.setattr(sys, "executable", "C:/Jo's Tools/python.exe")
     arguments = "-P -m skillsearch hook --for=codex --keyword"
     old = {"hooks": [{"type": "command", "command": f"{python} {arguments}"}]}
-    path = put(own_home / ".codex/hooks.json", json.dumps({"hooks": {"UserPromptSubmit": [old]}}))
+    path = put(own_home / ".codex/hooks.json", {"hooks": {"UserPromptSubmit": [old]}})
     assert setup("codex") == 0
     assert [hook["commandWindows"] for hook in hooks(path)] == [f"& 'C:/Jo''s Tools/python.exe' {arguments}"]
     assert setup("codex --undo") == 0 and not path.exists()
@@ -299,7 +292,7 @@ def test_a_codex_hook_that_was_quoted_for_cmd_is_upgraded(own_home, monkeypatch,
 
 def test_a_hook_that_the_user_wrote_with_args_gets_them_back(own_home):
     hook = {"type": "command", "command": "/my tools/skillsearch", "args": ["hook", "--keyword"]}
-    path = put(own_home / ".claude/settings.json", json.dumps({"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}}))
+    path = put(own_home / ".claude/settings.json", {"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}})
     assert setup("claude-code") == setup("claude-code") == 0
     assert hook_commands(path) == [shlex.join([sys.executable, *MODULE, "hook", "--for=claude-code", "--keyword"])]
     assert setup("claude-code --undo") == 0
@@ -309,7 +302,7 @@ def test_a_hook_that_the_user_wrote_with_args_gets_them_back(own_home):
 def test_entries_of_the_users_own_making_are_left(own_home, capsys):
     put(own_home / ".claude.json", '{"mcpServers": {"skillsearch": {"url": "http://localhost:8751/mcp"}}}')
     hook = {"type": "command", "command": "A=b uv run skillsearch hook"}
-    put(own_home / ".claude" / "settings.json", json.dumps({"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}}))
+    put(own_home / ".claude" / "settings.json", {"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}})
     before = files(own_home)
     assert setup("claude-code") == setup("claude-code --undo") == 0
     assert files(own_home) == before and "remove that by hand" in capsys.readouterr().err
@@ -318,18 +311,18 @@ def test_entries_of_the_users_own_making_are_left(own_home, capsys):
 @pytest.mark.parametrize("upgrade", [False, True])
 @pytest.mark.parametrize("scope", ["", "--project"])
 def test_what_version_0_1_wrote_can_be_upgraded_and_undone(own_home, project, upgrade, scope):
-    folder, python = project if scope else own_home, "/my tools/bin/python"
+    folder = project if scope else own_home
+    python = "/my tools/bin/python"
     server = {"command": python, "args": [*MODULE, "mcp", f"--root={project}/.claude/skills"]}
     command = f"'{python}' -P -m skillsearch hook '--root={project}/.claude/skills'"
     ours = {"hooks": [{"type": "command", "command": command, "timeout": 30}]}
-    put(folder / (".mcp.json" if scope else ".claude.json"), json.dumps({"mcpServers": {"skillsearch": server}}))
-    claude = put(folder / ".claude/settings.json", json.dumps({"hooks": {"UserPromptSubmit": [ours, OTHER_HOOK]}}))
-    put(folder / ".codex/hooks.json", json.dumps({"hooks": {"UserPromptSubmit": [ours]}}))
+    put(folder / (".mcp.json" if scope else ".claude.json"), {"mcpServers": {"skillsearch": server}})
+    claude = put(folder / ".claude/settings.json", {"hooks": {"UserPromptSubmit": [ours, OTHER_HOOK]}})
+    put(folder / ".codex/hooks.json", {"hooks": {"UserPromptSubmit": [ours]}})
     toml = f'model = "a"\n\n[mcp_servers.skillsearch]\ncommand = "{python}"\nargs = {json.dumps(server["args"])}\n'
     codex = put(folder / ".codex/config.toml", toml)
-    for host in ("claude-code", "codex") if upgrade else ():
-        assert setup(f"{host} {scope}") == 0
     if upgrade:
+        assert setup(f"claude-code {scope}") == setup(f"codex {scope}") == 0
         root = ".claude/skills" if scope else project / ".claude/skills"
         command, _ = hook_commands(claude)
         assert shlex.split(command)[-2:] == ["--for=claude-code", f"--root={root}"]
@@ -351,10 +344,8 @@ def test_a_long_listing_is_trimmed_and_a_second_run_takes_in_new_skills(many, ow
     assert (overrides.pop("code-review"), overrides.pop("api-design"), overrides["ship"]) == ("on", "off", "name-only")
     assert len(overrides) == 111 and not {"git-recovery", "open-sluice", "unseen-by-the-host"} & overrides.keys()
     report = capsys.readouterr().out
-    sizes = [
-        int(size.replace(",", "")) for size in re.search(r"about ([\d,]+) characters to ([\d,]+)", report).groups()
-    ]
-    assert sizes[0] > 16_000 > 5_000 > sizes[1] and "each request saves" in report and "git-recovery" in report
+    full, trimmed = map(int, re.search(r"about (\d+) characters to (\d+)", report.replace(",", "")).groups())
+    assert full > 16_000 > 5_000 > trimmed and "each request saves" in report and "git-recovery" in report
 
     write_skill(skills, "newcomer")
     UsageLog().record("turn", "loaded", "db-ops-sop")
@@ -377,7 +368,7 @@ def test_only_skills_that_the_hook_can_offer_are_trimmed(many, own_home, write_s
     write_skill(own_home / ".claude/skills", "mine")
     plugin = write_skill(own_home / "plugin/skills", "theirs").parents[2]
     registry = {"plugins": {"kit@market": [{"installPath": str(plugin)}]}}
-    put(own_home / ".claude/plugins/installed_plugins.json", json.dumps(registry))
+    put(own_home / ".claude/plugins/installed_plugins.json", registry)
     path = put(own_home / ".claude/settings.json", '{"enabledPlugins": {"kit@market": true}}')
     assert setup("claude-code --scope=user --scope=plugin") == setup("claude-code") == 0
     assert read(path)["skillOverrides"] == {"mine": "name-only"}
@@ -388,7 +379,8 @@ def test_only_skills_that_the_hook_can_offer_are_trimmed(many, own_home, write_s
 
 def test_undo_keeps_what_the_user_changed_since(many, own_home):
     assert setup("claude-code") == 0
-    path, servers = own_home / ".claude/settings.json", own_home / ".claude.json"
+    path = own_home / ".claude/settings.json"
+    servers = own_home / ".claude.json"
     change(path, lambda content: content["skillOverrides"].update({"code-review": "off", "mine": "name-only"}))
     change(path, lambda content: content["hooks"]["UserPromptSubmit"][0]["hooks"].extend(OTHER_HOOK["hooks"]))
     change(path, lambda content: content["hooks"]["PostCompact"][0]["hooks"][0].update(timeout=5))
@@ -446,7 +438,9 @@ def test_codexs_long_listing(many, own_home, capsys, text, flags, is_dropped, sa
 
 
 def test_what_the_host_saves_meanwhile_is_kept(own_home, monkeypatch, capsys):
-    path, saves, write = put(own_home / ".claude.json", "{}"), [*"abc"], settings_file.write_atomically
+    path = put(own_home / ".claude.json", "{}")
+    saves = list("abc")
+    write = settings_file.write_atomically
 
     def write_while_the_host_saves(*arguments, **options):
         write(*arguments, **options)
@@ -462,9 +456,15 @@ def test_what_the_host_saves_meanwhile_is_kept(own_home, monkeypatch, capsys):
 
 
 def test_it_waits_for_claude_codes_own_lock(own_home, monkeypatch):
-    path, lock = put(own_home / ".claude.json", "{}"), own_home / ".claude.json.lock"
+    path = put(own_home / ".claude.json", "{}")
+    lock = own_home / ".claude.json.lock"
     lock.mkdir()
-    monkeypatch.setattr(settings_file, "time", SimpleNamespace(sleep=lambda _: (put(path, '{"a": 1}'), lock.rmdir())))
+
+    def save_and_unlock(seconds):
+        put(path, {"a": 1})
+        lock.rmdir()
+
+    monkeypatch.setattr(settings_file, "time", SimpleNamespace(sleep=save_and_unlock))
     assert setup("claude-code") == 0
     assert set(read(path)) == {"a", "mcpServers"} and not lock.exists()
 

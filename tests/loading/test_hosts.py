@@ -13,25 +13,18 @@ from skillsearch.loading import provider
 from skillsearch.loading.discovery import settle_clashes
 from skillsearch.loading.host_settings import switched_off
 from skillsearch.loading.hosts import SCOPES, claude_code, codex
-from skillsearch.loading.hosts.settings import HOME_VARIABLES, blank_comments
+from skillsearch.loading.hosts.settings import blank_comments
 from skillsearch.loading.provider import FolderProvider
+from tests.hosts.files import put
 
 
 @pytest.fixture
 def repo(tmp_path, monkeypatch):
     (tmp_path / "repo" / ".git").mkdir(parents=True)
     monkeypatch.chdir(tmp_path / "repo")
-    for variable in HOME_VARIABLES.values():
-        monkeypatch.delenv(variable, raising=False)
     monkeypatch.setattr(claude_code, "MANAGED", tmp_path / "managed")
     monkeypatch.setattr(codex, "MANAGED", tmp_path / "managed-codex")
     return tmp_path / "repo"
-
-
-def put(path, content, encoding="utf-8"):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(content if isinstance(content, str) else json.dumps(content), encoding)
-    return path
 
 
 def seen(host, **options):
@@ -282,7 +275,8 @@ def test_one_hosts_switch_does_not_reach_into_anothers_folder(repo, own_home, wr
 
 def test_an_edit_of_the_policy_file_alone_is_noticed(repo, write_skill, monkeypatch):
     monkeypatch.setattr(provider, "UNSETTLED_NS", -1)
-    path, folders = write_skill(repo / ".agents/skills", "a"), FolderProvider()
+    path = write_skill(repo / ".agents/skills", "a")
+    folders = FolderProvider()
     [(location, stat_key)] = folders.scan().stat_keys.items()
     before = folders.read(location)
     assert folders.stat_key(location) == stat_key != ""

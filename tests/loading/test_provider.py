@@ -1,4 +1,3 @@
-import json
 import os
 import subprocess
 import sys
@@ -11,9 +10,9 @@ from skillsearch._util.paths import project_root
 from skillsearch.errors import InputError, SkillFileError
 from skillsearch.loading import provider as folders
 from skillsearch.loading.discovery import settle_clashes
+from skillsearch.loading.hosts import SCOPES
 from skillsearch.loading.provider import FolderProvider
-
-EVERY_SCOPE = ("project", "user", "plugin")
+from tests.hosts.files import put
 
 
 def skills_of(provider):
@@ -24,11 +23,6 @@ def names_under(root):
     return [skill.name for skill in skills_of(FolderProvider(root))]
 
 
-def write_json(path, content, encoding="utf-8"):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(content, ensure_ascii=False), encoding)
-
-
 @pytest.fixture
 def repo(tmp_path):
     (tmp_path / "repo" / ".git").mkdir(parents=True)
@@ -36,8 +30,7 @@ def repo(tmp_path):
     return tmp_path / "repo"
 
 
-def test_default_folders_in_order_of_precedence(repo, own_home, write_skill, monkeypatch):
-    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
+def test_default_folders_in_order_of_precedence(repo, own_home, write_skill):
     places = [repo / "app/.claude", repo / "app/.agents", repo / ".claude", repo / ".agents", repo / ".cline"]
     places += [own_home / ".claude", own_home / ".agents", own_home / ".codex", own_home / ".config/opencode"]
     paths = [write_skill(place / "skills", "a") for place in places]
@@ -87,7 +80,7 @@ def test_plugins(repo, own_home, write_skill):
     for folder in ["tools/1", "tools/2", "off/1", "theirs/1", "ours/1", "ours/2"]:
         write_skill(cache / folder / "skills", "a", description=folder)
     write_skill(cache / "tools/2/extra", "b", description="declared")
-    write_json(cache / "tools/2/.claude-plugin/plugin.json", {"skills": ["./extra/", "../1/skills"]})
+    put(cache / "tools/2/.claude-plugin/plugin.json", {"skills": ["./extra/", "../1/skills"]})
 
     def install(folder, **more):
         return {"installPath": str(cache / folder), **more}
@@ -99,9 +92,9 @@ def test_plugins(repo, own_home, write_skill):
         "ours@market": [install("ours/1"), install("ours/2", scope="local", projectPath=str(repo))],
         "odd@market": [None, {"installPath": 3}],
     }
-    write_json(own_home / ".claude/plugins/installed_plugins.json", {"version": 2, "plugins": plugins})
-    write_json(own_home / ".claude/settings.json", {"enabledPlugins": {"off@market": True, "tools@market": True}})
-    write_json(repo / ".claude/settings.local.json", {"enabledPlugins": {"off@market": False}})
+    put(own_home / ".claude/plugins/installed_plugins.json", {"version": 2, "plugins": plugins})
+    put(own_home / ".claude/settings.json", {"enabledPlugins": {"off@market": True, "tools@market": True}})
+    put(repo / ".claude/settings.local.json", {"enabledPlugins": {"off@market": False}})
     skills = skills_of(FolderProvider(scopes="plugin", cwd=repo / "app"))
     assert {skill.name: skill.description for skill in skills} == {
         "ours:a": "ours/2",
@@ -119,16 +112,16 @@ def test_skill_overrides_hide_skills_without_a_reload(repo, monkeypatch, write_s
     with SkillsService(embedder=None) as service:
         assert service.skill_list()["count"] == 4
         overrides = {"a": "off", "b": "user-invocable-only", "c": "name-only", "café": "on"}
-        write_json(repo / ".claude/settings.json", {"skillOverrides": overrides}, encoding)
+        put(repo / ".claude/settings.json", {"skillOverrides": overrides}, encoding)
         assert [item["name"] for item in service.skill_list()["items"]] == ["c", "d"]
     assert [skill.hidden for skill in skills_of(FolderProvider(".claude/skills"))] == [True, True, False, False]
 
 
 def test_the_project_scope_ignores_the_users_settings(repo, own_home, write_skill):
     write_skill(repo / ".claude/skills", "a")
-    write_json(own_home / ".claude/settings.json", {"skillOverrides": {"a": "off"}})
+    put(own_home / ".claude/settings.json", {"skillOverrides": {"a": "off"}})
     assert not skills_of(FolderProvider(cwd=repo))[0].hidden
-    assert skills_of(FolderProvider(scopes=EVERY_SCOPE, cwd=repo))[0].hidden
+    assert skills_of(FolderProvider(scopes=SCOPES, cwd=repo))[0].hidden
 
 
 def test_broken_settings_are_reported_and_still_hide(repo, write_skill):
@@ -159,7 +152,8 @@ def test_a_stray_skill_file_in_a_named_root_hides_nothing(tmp_path, write_skill)
 
 
 def test_links(tmp_path, write_skill):
-    root, real = tmp_path / "skills", write_skill(tmp_path / "skills", "real")
+    root = tmp_path / "skills"
+    real = write_skill(tmp_path / "skills", "real")
     write_skill(tmp_path / "store", "folder")
     (tmp_path / "secret").write_text("Private.")
     links = {
@@ -208,7 +202,8 @@ if hasattr(os, "mkfifo"):
 
 @pytest.mark.parametrize(("cause", "spoil"), SPOILERS.items())
 def test_an_unusable_file_is_refused_before_and_after_a_scan(tmp_path, write_skill, cause, spoil):
-    bad, good = write_skill(tmp_path, "bad"), write_skill(tmp_path, "good")
+    bad = write_skill(tmp_path, "bad")
+    good = write_skill(tmp_path, "good")
     provider = FolderProvider(tmp_path)
     provider.scan()
     bad.unlink()
@@ -243,13 +238,15 @@ def test_what_may_not_be_read_is_reported(tmp_path, write_skill, monkeypatch):
 
 
 def test_stamps_and_revisions(tmp_path, write_skill, monkeypatch):
-    path, provider = write_skill(tmp_path, "a", "One."), FolderProvider(tmp_path)
+    path = write_skill(tmp_path, "a", "One.")
+    provider = FolderProvider(tmp_path)
     assert provider.scan().stat_keys == {str(path): ""}
     revision = provider.read(str(path))[1]
     assert provider.read(str(path), unless=revision) is None
 
     monkeypatch.setattr(folders, "UNSETTLED_NS", -1)
-    before, status = provider.scan().stat_keys, path.stat()
+    before = provider.scan().stat_keys
+    status = path.stat()
     assert before == provider.scan().stat_keys != {str(path): ""}
     while path.stat().st_ctime_ns == status.st_ctime_ns:  # until the file system's clock has ticked
         write_skill(tmp_path, "a", "Two.")
@@ -277,7 +274,7 @@ def test_a_folder_name_stands_in_whatever_its_form(tmp_path):
 
 def test_a_scan_imports_no_parser(repo, write_skill):
     write_skill(repo / ".claude/skills", "a")
-    write_json(repo / ".claude/settings.json", {"skillOverrides": {"a": "off"}})
+    put(repo / ".claude/settings.json", {"skillOverrides": {"a": "off"}})
     code = "import sys, skillsearch.loading.provider as f; f.FolderProvider().scan(); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], cwd=repo, capture_output=True, text=True, check=True).stdout
     assert not {"chardet", "numpy", "yaml", "skillsearch.frontmatter.yaml"} & set(modules.split())
