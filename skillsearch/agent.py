@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any
 
 from skillsearch._util.paths import StrPath
 from skillsearch._util.protocols import Closing, awaitable
 from skillsearch.errors import InputError
 from skillsearch.index.live import WARMUP_TIMEOUT_S
 from skillsearch.results import LoadReport
-from skillsearch.routing.router import RouterOptions, SkillRouter
+from skillsearch.routing.router import SkillRouter
 from skillsearch.routing.session import bind_project
 from skillsearch.sdk.registry import get_registry
 from skillsearch.service import SkillsService
@@ -30,8 +30,9 @@ def open_service(skill_dirs: SkillDirs, project_dir: StrPath | None) -> SkillsSe
         return SkillsService(cwd=project_dir)
     many = isinstance(skill_dirs, Iterable) and not isinstance(skill_dirs, str)
     folders: list[Any] = list(skill_dirs) if many else [skill_dirs]  # type: ignore[arg-type]
-    if wrong := [folder for folder in folders if not isinstance(folder, str | os.PathLike)]:
-        raise InputError(f"expected a SkillsService or folders of skills, not {type(wrong[0]).__name__}")
+    for folder in folders:
+        if not isinstance(folder, str | os.PathLike):
+            raise InputError(f"expected a SkillsService or folders of skills, not {type(folder).__name__}")
     service = SkillsService(folders)
     service.folders.scan()
     return service
@@ -81,38 +82,14 @@ class SkillAgent(Closing):
         self.tools = ToolRegistry(specs, inherits=decorated)
 
     def warmup(self, timeout: float | None = WARMUP_TIMEOUT_S) -> LoadReport:
-        """Load the skills and prime the encoder, so that the first search is as quick as the rest.
-
-        Args:
-            timeout: Seconds to wait for vectors, or None to wait until they are done.
-
-        Returns:
-            What was loaded, and the search mode.
-
-        Raises:
-            SkillSearchError: As `SkillsService.warmup` does.
-        """
+        """See `SkillsService.warmup`."""
         return self.service.warmup(timeout)
 
     awarmup = awaitable(warmup)
 
-    def router(
-        self, session_id: str | None = None, agent_name: str | None = None, **options: Unpack[RouterOptions]
-    ) -> SkillRouter:
-        """Make a router on this service, whose Python skills can call the tools registered here.
-
-        Args:
-            session_id: Stores the session under this id.
-            agent_name: Names the agent in the usage log and in events.
-            **options: Any keyword argument of `SkillRouter`.
-
-        Returns:
-            The new router.
-
-        Raises:
-            SkillSearchError: As `SkillRouter` does.
-        """
-        defaults: RouterOptions = {"skill_tools": self.tools, "project_dir": self._project_dir}
+    def router(self, session_id: str | None = None, agent_name: str | None = None, **options: Any) -> SkillRouter:
+        """Make a router on this service, whose Python skills can call the tools registered here. See `SkillRouter`."""
+        defaults: dict[str, Any] = {"skill_tools": self.tools, "project_dir": self._project_dir}
         return SkillRouter(self.service, session_id, agent_name, **defaults | options)
 
     def close(self) -> None:

@@ -15,11 +15,14 @@ from typing import NamedTuple
 from skillsearch._util.process import PerProcess
 from skillsearch.routing.turns import BoundedDict
 
-OPEN, CLOSE = "<skills>\n", "\n</skills>"  # tell the model, and later turns, that the user did not write this
+OPEN = "<skills>\n"  # tells the model, and later turns, that the user did not write this
+CLOSE = "\n</skills>"
 MAX_REMEMBERED = 50_000  # keys; a reply takes one or two, and equal menus share their text
 
 
 class Routed(NamedTuple):
+    """What routing gave one user message."""
+
     routing_id: str
     menu: str = ""
     skills: tuple[str, ...] = ()  # the names that the menu may hold
@@ -33,7 +36,11 @@ class Message(NamedTuple):
     reply_id: str = ""  # what no other conversation's reply has, if the provider gave it an id or a signature
     results: str = ""  # of tool calls
     menu: str | None = None  # what was added to this message or right after it; None if the history does not say
-    restored: Routed | None = None  # where `menu` is from, if the history did not say
+
+
+def last_user_index(messages: Sequence[Message]) -> int:
+    """Where the user's last words are, or -1."""
+    return max((index for index, message in enumerate(messages) if message.said is not None), default=-1)
 
 
 def wrap(prompt: str) -> str:
@@ -72,24 +79,22 @@ class _Sent:
     menus: dict[bytes, Routed]  # by the key of the turn that each follows
     replies: list[bytes] = field(default_factory=list)  # their keys
 
-    def has_menus_of(self, other: "_Sent") -> bool:
-        own, others = ({key: routed.menu for key, routed in sent.menus.items()} for sent in (self, other))
-        return own == others
+    def texts(self) -> dict[bytes, str]:
+        return {key: routed.menu for key, routed in self.menus.items()}
 
 
 @dataclass
 class _UserMessage:
-    """A user message in a conversation."""
-
     index: int
     key: bytes  # a hash of the conversation up to it
     id_keys: list[bytes] = field(default_factory=list)  # of its replies that have an id
     text_keys: list[bytes] = field(default_factory=list)  # of the others
 
-
-class Recalled(NamedTuple):
-    menus: dict[int, Routed]  # by the index of their message
-    routing_id: str | None  # of the last turn, if this process began it
+    def add_reply(self, reply: Message) -> None:
+        if id_key := _id_key(self.key, reply):
+            self.id_keys.append(id_key)
+        elif text_key := _text_key(self.key, reply):
+            self.text_keys.append(text_key)
 
 
 _AMBIGUOUS = _Sent("", b"", {})  # conversations that read the same were sent different menus
@@ -109,10 +114,10 @@ class SentMenus:
         self._lock = PerProcess(threading.Lock)
         self._mark = object()  # stands for this memory in a context, which must not keep it alive
 
-    def begin(self, messages: Sequence[Message], routed: Routed) -> None:
+    def begin(self, messages: Sequence[Message], restored: Mapping[int, Routed], routed: Routed) -> None:
         """Note what the last message, a user's, is sent with. It is recalled once a reply has been noted."""
         turns = _turns(messages)
-        menus = {turn.key: restored for turn in turns if (restored := messages[turn.index].restored)}
+        menus = {turn.key: restored[turn.index] for turn in turns if turn.index in restored}
         if routed.menu:
             menus[turns[-1].key] = routed._replace(menu=sys.intern(routed.menu))
         sent = self._by_routing_id.put(routed.routing_id, _Sent(routed.routing_id, turns[-1].key, menus))
@@ -125,12 +130,15 @@ class SentMenus:
             return
         with self._lock.get():
             for key in filter(None, [_id_key(sent.key, reply), _text_key(sent.key, reply)]):
-                rival = self._by_reply.get(key) or sent
-                self._by_reply.put(key, sent if rival is not _AMBIGUOUS and rival.has_menus_of(sent) else _AMBIGUOUS)
+                known = self._by_reply.get(key) or sent
+                agrees = known is not _AMBIGUOUS and known.texts() == sent.texts()
+                self._by_reply.put(key, sent if agrees else _AMBIGUOUS)
                 sent.replies.append(key)
 
-    def recall(self, messages: Sequence[Message], may_show: Callable[[Routed], bool], is_retry: bool) -> Recalled:
-        """The menus of the last request that this process made for the conversation.
+    def recall(
+        self, messages: Sequence[Message], may_show: Callable[[Routed], bool], is_retry: bool
+    ) -> tuple[dict[int, Routed], str]:
+        """The menus of this process's last request for the conversation, by index; and its last turn's id, or "".
 
         A conversation from another process can have the very same texts. So unless a reply's id proves that a menu was
         sent to this one, it must also pass `may_show`.
@@ -153,7 +161,7 @@ class SentMenus:
             for turn in turns
             if turn.key in menus and (turn.key in proven or may_show(menus[turn.key]))
         }
-        return Recalled(found, sent.routing_id if sent else None)
+        return found, sent.routing_id if sent else ""
 
     def _under_way(self, turn: _UserMessage, is_retry: bool) -> _Sent | None:
         """The turn, if this task or thread is retrying its first request, or answering its tool calls."""
@@ -167,7 +175,8 @@ class SentMenus:
         """An unknown id shows that it is another conversation, whatever the text."""
         with self._lock.get():
             for key in reversed(turn.id_keys or turn.text_keys):
-                if sent := self._by_reply.get(key):
+                sent = self._by_reply.get(key)
+                if sent:
                     self._by_reply.put(key, sent)  # so that it is dropped last
                     if sent is not _AMBIGUOUS:
                         return sent
@@ -181,12 +190,9 @@ def _turns(messages: Sequence[Message]) -> list[_UserMessage]:
         if message.said is not None:
             key = _extend(key, "said", message.said)
             turns.append(_UserMessage(index, key))
-        elif turns and (id_key := _id_key(turns[-1].key, message)):
-            turns[-1].id_keys.append(id_key)
-        elif turns and (text_key := _text_key(turns[-1].key, message)):
-            turns[-1].text_keys.append(text_key)
-        if reply_key := _id_key(key, message) or _text_key(key, message):
-            key = reply_key
+        elif turns:
+            turns[-1].add_reply(message)
+        key = _id_key(key, message) or _text_key(key, message) or key
     return turns
 
 

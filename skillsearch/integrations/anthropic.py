@@ -5,13 +5,12 @@ import json
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any, Generic, TypeVar, Unpack
+from typing import Any, Generic, TypeVar
 
 from skillsearch._util.protocols import Closing, awaitable
 from skillsearch.errors import needs_extra
-from skillsearch.integrations._base import Bridge, InstallOptions, Skills
-from skillsearch.integrations._conversation import Message, Recalled, Routed, from_model, from_user, text_of
-from skillsearch.state.usage import new_routing_id
+from skillsearch.integrations._base import Bridge, Prepared, Skills
+from skillsearch.integrations._conversation import Message, from_model, from_user, last_user_index, text_of
 from skillsearch.tools.registry import ToolSpec
 
 with needs_extra("anthropic"):
@@ -30,22 +29,12 @@ def install(
     skill_dirs: Skills = None,
     enable_skill_loader: bool = True,
     inject_skill_body: bool = False,
-    **options: Unpack[InstallOptions],
+    **options: Any,
 ) -> "SkillClient[C]":
     """Wrap a client, so that each user message gets a menu of the skills that fit, and the model can load them.
 
-    Args:
-        agent: An `Anthropic` or `AsyncAnthropic` client. It is not changed.
-        skill_dirs: Folders of skills, or a service or router to borrow. The default is the project's skills.
-        enable_skill_loader: Give the model `load_skill`, and with it `skill_search`.
-        inject_skill_body: Send the bodies of the skills that fit, with their menu.
-        **options: `service`, `router`, `enable_use_skill`, or any option of `SkillRouter`.
-
-    Returns:
-        A stand-in for the client.
-
-    Raises:
-        InputError: An option cannot be used, or a folder does not exist.
+    `agent` is an `Anthropic` or `AsyncAnthropic` client, and is not changed.
+    For the other arguments, see `skillsearch.integrations`.
     """
     return SkillClient(agent, Bridge(skill_dirs, enable_skill_loader, inject_skill_body, options))
 
@@ -71,13 +60,9 @@ class SkillClient(Closing, Generic[C]):
         return getattr(object.__getattribute__(self, "client"), name)
 
     def answer(self, block: Any) -> dict[str, Any] | None:
-        """Run a call to a skill tool. Do so before the next request of this thread or task.
+        """The `tool_result` for a content `block` of the latest response, or None if it is no call to one of `tools`.
 
-        Args:
-            block: A content block of the latest response.
-
-        Returns:
-            Its `tool_result`, or None if it is no call to one of `tools`.
+        Call it before the next request of this thread or task.
         """
         if block.type != "tool_use" or block.name not in self._bridge.tools:
             return None
@@ -87,17 +72,14 @@ class SkillClient(Closing, Generic[C]):
     aanswer = awaitable(answer)
 
     def with_menus(self, messages: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
-        """Copy a conversation as the model got it. Store this, and any process can go on from it.
+        """Copy `messages` as plain dicts, in which each user message ends with the menu that was sent with it.
 
-        Args:
-            messages: Your list, after the reply to its last user message has been added.
-
-        Returns:
-            A new list of plain dicts, in which each user message ends with the menu that was sent with it.
+        Add the reply to the last user message first. Store the copy, and any process can go on from it.
         """
         plain = [{**message, "content": _plain(message["content"])} for message in messages]
-        for index, routed in self._bridge.restore([*map(_read, plain)]).menus.items():
-            _add_menu(plain[index], routed.menu)
+        prepared = self._bridge.prepare([_read(message) for message in plain], starts_turn=False)
+        for index, menu in prepared.restored.items():
+            _add_menu(plain[index], menu)
         return plain
 
     def close(self) -> Any:
@@ -128,9 +110,7 @@ class _SkillMiddleware(Middleware):
         if not _is_message_request(request):
             return call_next(request)
         exchange = _Exchange(self._bridge, request)
-        exchange.resume(self._bridge.restore(exchange.messages, bool(request.retries_taken)))
-        if exchange.starts_turn:
-            exchange.start(self._bridge.route(exchange.messages))
+        exchange.add_menus(self._bridge.prepare(**exchange.arguments))
         response = call_next(exchange.request)
         exchange.finish(response.http_response)
         return response
@@ -139,86 +119,74 @@ class _SkillMiddleware(Middleware):
         if not _is_message_request(request):
             return await call_next(request)
         exchange = _Exchange(self._bridge, request)
-        exchange.resume(await self._bridge.arestore(exchange.messages, bool(request.retries_taken)))
-        if exchange.starts_turn:
-            exchange.start(await self._bridge.aroute(exchange.messages))
+        exchange.add_menus(await self._bridge.aprepare(**exchange.arguments))
         response = await call_next(exchange.request)
         exchange.finish(response.http_response)
         return response
 
 
 class _Exchange:
-    """A copy of one request, with the tools, the line about searching and the earlier menus put in."""
+    """A copy of one request, which gets the tools, the line about searching and the menus; and its reply."""
 
     def __init__(self, bridge: Bridge, request: APIRequest) -> None:
-        self._bridge, self.request = bridge, request.copy()
+        self._bridge = bridge
+        self._routing_id = ""
+        self.request = request.copy()
         body: Any = self.request.json
         if (body.get("thread") or {}).get("type") != "continue":  # a thread's system prompt and tools are fixed
-            if bridge.line:
-                body["system"] = bridge.with_line(body.get("system"))
-            own = list(body.get("tools") or ())
-            ours = bridge.tools.to_anthropic()
-            given = [*map(_identity, own)]  # the tool runner sends those of `SkillClient.tools`
-            if missing := [tool for tool in ours if _identity(tool) not in given]:
-                body["tools"] = [*own, *missing]
-            bridge.check_names((tool.get("name") for tool in [*own, *missing]), is_installed=True)
+            _add_line_and_tools(body, bridge)
         self._sent: list[dict[str, Any]] = body.get("messages") or []
-        self.messages = [*map(_read, self._sent)]
+        messages = [_read(message) for message in self._sent]
         self._prefill = ""  # the caller's own start of the reply
-        if self.messages and self.messages[-1].reply and not self.messages[-1].reply_id:
-            self._prefill = self.messages.pop().reply
-        self._routing_id: str | None = None
-        self.starts_turn = False
+        if messages and messages[-1].reply and not messages[-1].reply_id:
+            self._prefill = messages.pop().reply
+        self._asked_at = last_user_index(messages)
+        in_tool_loop = any(message.get("role") == "user" for message in self._sent[self._asked_at + 1 :])
+        self.arguments: dict[str, Any] = {  # of `Bridge.prepare`
+            "messages": messages,
+            "starts_turn": not in_tool_loop,
+            "find_turn": True,
+            "is_retry": bool(request.retries_taken),
+        }
 
-    def resume(self, recalled: Recalled) -> None:
-        """Add the earlier menus, and go on with the last turn unless this request starts it."""
-        for index, routed in recalled.menus.items():
-            _add_menu(self._sent[index], routed.menu)
-        last = max((index for index, message in enumerate(self.messages) if message.said is not None), default=-1)
-        self.messages = self.messages[: last + 1]
-        if not self.messages:  # a thread's server holds the turn's start
-            return
-        in_tool_loop = any(message.get("role") == "user" for message in self._sent[last + 1 :])
-        if recalled.routing_id:
-            self.start(Routed(recalled.routing_id))
-        elif in_tool_loop:  # another process began this turn, so its message must not change
-            routed = Routed(new_routing_id())
-            self._bridge.sent.begin(self.messages, routed)
-            self.start(routed)
-        else:
-            self.starts_turn = True
-
-    def start(self, routed: Routed) -> None:
-        self._routing_id = routed.routing_id
-        _add_menu(self._sent[len(self.messages) - 1], routed.menu)
-        _routing_id.set(routed.routing_id)
+    def add_menus(self, prepared: Prepared) -> None:
+        for index, menu in prepared.restored.items():
+            _add_menu(self._sent[index], menu)
+        if prepared.menu:
+            _add_menu(self._sent[self._asked_at], prepared.menu)
+        if prepared.routing_id:
+            self._routing_id = prepared.routing_id
+            _routing_id.set(prepared.routing_id)
 
     def finish(self, response: httpx2.Response) -> None:
         """Tie the turn to its reply, which tells it from another user's that began with the same words."""
-
-        def note(read: Callable[[], str]) -> None:
-            with suppress(ValueError, LookupError, httpx2.DecodingError):  # the SDK reports a broken body
-                reply = _read(_parse_reply(read()))
-                self._bridge.sent.note_reply(self._routing_id, reply)
-                if self._prefill:
-                    self._bridge.sent.note_reply(self._routing_id, Message(reply=self._prefill + reply.reply))
-
         if not (self._routing_id and response.is_success):
             return
         if response.is_closed:
-            note(lambda: response.text)
-        else:
-            headers = response.headers
-            response.stream = _Tap(
-                response.stream, lambda data: note(lambda: httpx2.Response(200, headers=headers, content=data).text)
-            )
+            self._note_reply(lambda: response.text)
+            return
+        headers = response.headers
+
+        def on_close(data: bytes) -> None:
+            self._note_reply(lambda: httpx2.Response(200, headers=headers, content=data).text)
+
+        response.stream = _Tap(response.stream, on_close)
+
+    def _note_reply(self, read_body: Callable[[], str]) -> None:
+        with suppress(ValueError, LookupError, httpx2.DecodingError):  # the SDK reports a broken body
+            reply = _read(_parse_reply(read_body()))
+            self._bridge.sent.note_reply(self._routing_id, reply)
+            if self._prefill:
+                self._bridge.sent.note_reply(self._routing_id, Message(reply=self._prefill + reply.reply))
 
 
 class _Tap(httpx2.SyncByteStream, httpx2.AsyncByteStream):
     """Passes a response's bytes on as they come, and reports them all when it is closed."""
 
     def __init__(self, stream: Any, on_close: Callable[[bytes], None]) -> None:
-        self._stream, self._on_close, self._data = stream, on_close, bytearray()
+        self._stream = stream
+        self._on_close = on_close
+        self._data = bytearray()
 
     def __iter__(self) -> Iterator[bytes]:
         for chunk in self._stream:
@@ -252,8 +220,15 @@ def _parse_reply(body: str) -> dict[str, Any]:
     return {"role": "assistant", "content": blocks}
 
 
-def _identity(tool: Mapping[str, Any]) -> tuple[object, object]:
-    return tool.get("name"), tool.get("description")
+def _add_line_and_tools(body: dict[str, Any], bridge: Bridge) -> None:
+    if bridge.line:
+        body["system"] = bridge.with_line(body.get("system"))
+    own = list(body.get("tools") or ())
+    given = [(tool.get("name"), tool.get("description")) for tool in own]  # the tool runner sends `SkillClient.tools`
+    missing = [tool for tool in bridge.tools.to_anthropic() if (tool["name"], tool["description"]) not in given]
+    if missing:
+        body["tools"] = own + missing
+    bridge.check_names((tool.get("name") for tool in own + missing), is_installed=True)
 
 
 def _is_message_request(request: APIRequest) -> bool:
@@ -265,31 +240,30 @@ def _read(message: Mapping[str, Any]) -> Message:
     blocks = content if isinstance(content, list) else []
     if message.get("role") == "assistant":
         # A signature stands alone, so that a reply whose stream the caller broke off is still known.
-        if signature := next(filter(None, (block.get("signature") for block in blocks)), None):
-            return Message(reply=text_of(content), reply_id=signature)
+        for block in blocks:
+            if block.get("signature"):
+                return Message(reply=text_of(content), reply_id=block["signature"])
         return from_model(text_of(content), "".join(block.get("id") or "" for block in blocks))
-    if results := [block.get("content") for block in blocks if block.get("type") == "tool_result"]:
+    results = [block.get("content") for block in blocks if block.get("type") == "tool_result"]
+    if results:
         return Message(results=text_of(results))
     return from_user(content) if message.get("role") == "user" else Message()
 
 
 def _add_menu(message: dict[str, Any], menu: str) -> None:
     """Always as a block of its own: callers switch a message between text and blocks to move their cache mark."""
-    if menu:
-        content = message["content"]
-        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
-        message["content"] = [*blocks, {"type": "text", "text": menu}]
+    content = message["content"]
+    blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    message["content"] = [*blocks, {"type": "text", "text": menu}]
 
 
 def _plain(content: Any) -> Any:
     """Content with the SDK's blocks turned into the dicts that it sends for them."""
-    if isinstance(content, str):
-        return content
-    return [
-        block
-        if isinstance(block, Mapping)
-        else block.model_dump(
-            mode="json", exclude_unset=True, by_alias=True, exclude=getattr(block, "__api_exclude__", None)
-        )
-        for block in content
-    ]
+    return content if isinstance(content, str) else [_plain_block(block) for block in content]
+
+
+def _plain_block(block: Any) -> Any:
+    if isinstance(block, Mapping):
+        return block
+    unsent = getattr(block, "__api_exclude__", None)
+    return block.model_dump(mode="json", exclude_unset=True, by_alias=True, exclude=unsent)

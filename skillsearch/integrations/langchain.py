@@ -4,12 +4,12 @@ A menu is stored in the `additional_kwargs` of the message that it follows. So i
 the message's content stays what the user wrote.
 """
 
-from collections.abc import Awaitable, Callable, Iterator
-from typing import Annotated, Any, NotRequired, Unpack
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any, NotRequired
 
 from skillsearch.errors import InputError, needs_extra
-from skillsearch.integrations._base import Bridge, InstallOptions, Skills
-from skillsearch.integrations._conversation import Message, Routed, from_model, from_user
+from skillsearch.integrations._base import Bridge, Prepared, Skills
+from skillsearch.integrations._conversation import Message, from_model, from_user
 from skillsearch.tools.registry import ToolSpec
 
 with needs_extra("langchain"):
@@ -34,22 +34,11 @@ def install(
     skill_dirs: Skills = None,
     enable_skill_loader: bool = True,
     inject_skill_body: bool = False,
-    **options: Unpack[InstallOptions],
+    **options: Any,
 ) -> "SkillMiddleware":
-    """Make a middleware that gives each run a menu of the skills that fit, and lets the model load them.
+    """Make a middleware for `create_agent`, which gives each run a menu of the skills that fit and tools to load them.
 
-    Args:
-        agent: Leave it out: a LangChain agent cannot be changed once it is built.
-        skill_dirs: Folders of skills, or a service or router to borrow. The default is the project's skills.
-        enable_skill_loader: Give the model `load_skill`, and with it `skill_search`.
-        inject_skill_body: Send the bodies of the skills that fit, with their menu.
-        **options: `service`, `router`, `enable_use_skill`, or any option of `SkillRouter`.
-
-    Returns:
-        The middleware, for `create_agent(model, middleware=[...])`.
-
-    Raises:
-        InputError: An agent was given, an option cannot be used, or a folder does not exist.
+    Leave `agent` out: it cannot be changed once it is built. For the other arguments, see `skillsearch.integrations`.
     """
     if agent is not None:
         raise InputError(
@@ -70,13 +59,13 @@ class SkillMiddleware(AgentMiddleware[SkillState, Any]):
 
     def before_agent(self, state: SkillState, runtime: object) -> dict[str, Any]:
         """Route the run, and store its menu."""
-        self._bridge.restore(messages := [*map(_read, state["messages"])])
-        return _update(state, messages, self._bridge.route(messages))
+        messages = [_read(message) for message in state["messages"]]
+        return _update(state, self._bridge.prepare(messages))
 
     async def abefore_agent(self, state: SkillState, runtime: object) -> dict[str, Any]:
         """`before_agent`, for async runs."""
-        await self._bridge.arestore(messages := [*map(_read, state["messages"])])
-        return _update(state, messages, await self._bridge.aroute(messages))
+        messages = [_read(message) for message in state["messages"]]
+        return _update(state, await self._bridge.aprepare(messages))
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
@@ -114,11 +103,10 @@ class SkillMiddleware(AgentMiddleware[SkillState, Any]):
         async def acall(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str:
             return await self._bridge.acall(runtime.state.get("skill_routing_id"), spec.name, arguments)
 
-        schema = dict(spec.input_schema)
         return StructuredTool(
             name=spec.name,
             description=spec.description,
-            args_schema=schema,
+            args_schema=dict(spec.input_schema),
             func=call,
             coroutine=acall,
             metadata={TOOL_KEY: True},
@@ -126,7 +114,8 @@ class SkillMiddleware(AgentMiddleware[SkillState, Any]):
 
 
 def _read(message: BaseMessage) -> Message:
-    text, menu = str(message.text), message.additional_kwargs.get(MENU_KEY)
+    text = str(message.text)
+    menu = message.additional_kwargs.get(MENU_KEY)
     if isinstance(message, HumanMessage):
         return Message(from_user(text).said, menu=menu)
     if isinstance(message, AIMessage):
@@ -134,23 +123,32 @@ def _read(message: BaseMessage) -> Message:
     return Message(results=text if isinstance(message, ToolMessage) else "", menu=menu)
 
 
-def _update(state: SkillState, messages: list[Message], routed: Routed) -> dict[str, Any]:
+def _update(state: SkillState, prepared: Prepared) -> dict[str, Any]:
     """The change to the state. A message that comes back with the same id replaces the stored one."""
-    menus = [message.menu for message in messages]
-    menus[-1:] = ["\n\n".join(filter(None, [*menus[-1:], routed.menu]))]
-    changed = [
-        message.model_copy(update={"additional_kwargs": {**message.additional_kwargs, MENU_KEY: menu}})
-        for message, menu in zip(state["messages"], menus, strict=False)
-        if menu != message.additional_kwargs.get(MENU_KEY)
-    ]
-    return {"skill_routing_id": routed.routing_id, **({"messages": changed} if changed else {})}
+    update: dict[str, Any] = {"skill_routing_id": prepared.routing_id}
+    for index, message in enumerate(state["messages"]):
+        stored = message.additional_kwargs.get(MENU_KEY)
+        menu = prepared.restored.get(index, stored)
+        if index == len(state["messages"]) - 1:
+            menu = "\n\n".join(filter(None, [menu, prepared.menu]))
+        if menu != stored:
+            changed = message.model_copy(update={"additional_kwargs": {**message.additional_kwargs, MENU_KEY: menu}})
+            update.setdefault("messages", []).append(changed)
+    return update
 
 
-def _as_sent(message: AnyMessage) -> Iterator[AnyMessage]:
+def _as_sent(message: AnyMessage) -> list[AnyMessage]:
     extras = dict(message.additional_kwargs)
-    content, menu = message.content, extras.pop(MENU_KEY, None)
-    if menu and isinstance(message, HumanMessage):
-        content = f"{content}\n\n{menu}" if isinstance(content, str) else [*content, {"type": "text", "text": menu}]
-    yield message if menu is None else message.model_copy(update={"content": content, "additional_kwargs": extras})
-    if menu and not isinstance(message, HumanMessage):  # this agent took over in the middle of a turn
-        yield HumanMessage(menu)
+    menu = extras.pop(MENU_KEY, None)
+    if menu is None:
+        return [message]
+    sent = message.model_copy(update={"additional_kwargs": extras})
+    if not menu:
+        return [sent]
+    if not isinstance(sent, HumanMessage):  # this agent took over in the middle of a turn
+        return [sent, HumanMessage(menu)]
+    if isinstance(sent.content, str):
+        sent.content = f"{sent.content}\n\n{menu}"
+    else:
+        sent.content = [*sent.content, {"type": "text", "text": menu}]
+    return [sent]

@@ -3,10 +3,10 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar, Unpack
+from typing import Any, TypeVar
 
 from skillsearch.errors import needs_extra
-from skillsearch.integrations._base import Bridge, InstallOptions, Skills
+from skillsearch.integrations._base import Bridge, Skills
 from skillsearch.integrations._conversation import Message, from_model, from_user
 from skillsearch.tools.registry import ToolSpec
 
@@ -24,22 +24,11 @@ def install(
     skill_dirs: Skills = None,
     enable_skill_loader: bool = True,
     inject_skill_body: bool = False,
-    **options: Unpack[InstallOptions],
+    **options: Any,
 ) -> A:
-    """Give each run of an agent a menu of the skills that fit, and let the model load them.
+    """Give each run of `agent` a menu of the skills that fit, let the model load them, and return the same agent.
 
-    Args:
-        agent: An agent, or a workflow, whose agents then share each turn's menu and budgets.
-        skill_dirs: Folders of skills, or a service or router to borrow. The default is the project's skills.
-        enable_skill_loader: Give the model `load_skill`, and with it `skill_search`.
-        inject_skill_body: Send the bodies of the skills that fit, with their menu.
-        **options: `service`, `router`, `enable_use_skill`, or any option of `SkillRouter`.
-
-    Returns:
-        The same object.
-
-    Raises:
-        InputError: An option cannot be used, a folder does not exist, or the agent already has skill tools.
+    A workflow's agents share each turn's menu and budgets. For the other arguments, see `skillsearch.integrations`.
     """
     bridge = Bridge(skill_dirs, enable_skill_loader, inject_skill_body, options)
     members: list[Any] = list(agent.agents.values()) if isinstance(agent, AgentWorkflow) else [agent]
@@ -56,21 +45,25 @@ def _equip(agent: BaseWorkflowAgent, bridge: Bridge, key: str) -> None:
 
     async def take_step(ctx: Context, llm_input: list[ChatMessage], tools: Sequence[Any], memory: Any) -> AgentOutput:
         bridge.check_names((tool.metadata.name for tool in tools), is_installed=True)
-        query, known = await ctx.store.get("user_msg_str", default=""), await ctx.store.get(key, default=None)
-        messages = [*map(_read, llm_input)]
-        if messages[-1].said is not None and (said := from_user(query).said):
+        query = await ctx.store.get("user_msg_str", default="")
+        routed_query, _ = await ctx.store.get(key, default=(None, None))
+        # After a handoff, another agent of the workflow may have routed this message already.
+        starts_turn = routed_query != query or not await ctx.store.get("num_iterations", default=0)
+        messages = [_read(message) for message in llm_input]
+        said = from_user(query).said if messages[-1].said is not None else None
+        if said:
             messages[-1] = Message(said)  # without the agent's state, which LlamaIndex writes into it
-        restored = (await bridge.arestore(messages)).menus
+        prepared = await bridge.aprepare(messages, starts_turn)
+        if starts_turn:
+            await ctx.store.set(key, [query, prepared.routing_id])
         sent = []
         for index, message in enumerate(llm_input):
-            sent += [message, *_menu_message(restored[index].menu if index in restored else "")]
-        # After a handoff, another agent of the workflow may have routed this message already.
-        if not (known and known[0] == query and await ctx.store.get("num_iterations", default=0)):
-            routed = await bridge.aroute(messages)
-            await ctx.store.set(key, [query, routed.routing_id])
-            for message in _menu_message(routed.menu):
-                await memory.aput(message)
-                sent.append(message)
+            sent.append(message)
+            if index in prepared.restored:
+                sent.append(ChatMessage(role="user", content=prepared.restored[index]))
+        if prepared.menu:
+            sent.append(ChatMessage(role="user", content=prepared.menu))
+            await memory.aput(sent[-1])
         return await noted(ctx, await own_step(ctx, _with_line(agent, sent, bridge.line), tools, memory))
 
     async def finalize(ctx: Context, output: AgentOutput, memory: Any) -> AgentOutput:
@@ -104,20 +97,15 @@ def _read(message: ChatMessage) -> Message:
     return Message(results=text if message.role == "tool" else "")
 
 
-def _menu_message(menu: str) -> list[ChatMessage]:
-    return [ChatMessage(role="user", content=menu)] if menu else []
-
-
 def _with_line(agent: BaseWorkflowAgent, messages: list[ChatMessage], line: str) -> list[ChatMessage]:
     if not line:
         return messages
     has_system = messages[0].role == "system"
-    first = messages[0] if has_system else ChatMessage(role="system", blocks=[])
-    if isinstance(agent, FunctionAgent):
-        added = ChatMessage(role="system", content="\n\n" * has_system + line)
-        return [first.model_copy(update={"blocks": [*first.blocks, *added.blocks]}), *messages[has_system:]]
-    # The other kinds replace the first system message with their own.
-    return [first, ChatMessage(role="system", content=line), *messages[has_system:]]
+    system, *rest = messages if has_system else [ChatMessage(role="system", blocks=[]), *messages]
+    if not isinstance(agent, FunctionAgent):  # the other kinds replace the first system message with their own
+        return [system, ChatMessage(role="system", content=line), *rest]
+    added = ChatMessage(role="system", content=f"\n\n{line}" if has_system else line)
+    return [system.model_copy(update={"blocks": [*system.blocks, *added.blocks]}), *rest]
 
 
 @dataclass

@@ -7,11 +7,11 @@ which sessions and `to_input_list()` keep. Each request takes it out, and puts i
 import inspect
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar, Unpack
+from typing import Any, TypeVar
 
 from skillsearch.errors import needs_extra
-from skillsearch.integrations._base import Bridge, InstallOptions, Skills
-from skillsearch.integrations._conversation import Message, Routed, from_model, from_user, text_of
+from skillsearch.integrations._base import Bridge, Skills
+from skillsearch.integrations._conversation import Message, from_model, from_user, text_of
 from skillsearch.routing.subagent import ProfileRunner
 from skillsearch.routing.turns import BoundedDict
 from skillsearch.skill import Skill
@@ -40,22 +40,11 @@ def install(
     skill_dirs: Skills = None,
     enable_skill_loader: bool = True,
     inject_skill_body: bool = False,
-    **options: Unpack[InstallOptions],
+    **options: Any,
 ) -> Agent[T]:
-    """Give each run of an agent a menu of the skills that fit, and let the model load them.
+    """Give each run of `agent` a menu of the skills that fit, let the model load them, and return the same agent.
 
-    Args:
-        agent: The agent. Its own instructions, tools and hooks go on working.
-        skill_dirs: Folders of skills, or a service or router to borrow. The default is the project's skills.
-        enable_skill_loader: Give the model `load_skill`, and with it `skill_search`.
-        inject_skill_body: Send the bodies of the skills that fit, with their menu.
-        **options: `service`, `router`, `enable_use_skill`, or any option of `SkillRouter`.
-
-    Returns:
-        The same agent.
-
-    Raises:
-        InputError: An option cannot be used, a folder does not exist, or the agent already has skill tools.
+    Its own instructions, tools and hooks go on working. For the other arguments, see `skillsearch.integrations`.
     """
     bridge = Bridge(skill_dirs, enable_skill_loader, inject_skill_body, options)
     bridge.check_names(tool.name for tool in agent.tools)
@@ -64,7 +53,7 @@ def install(
 
     def function_tool(spec: ToolSpec) -> FunctionTool:
         async def invoke(context: RunContextWrapper[T], arguments: str) -> str:
-            return await bridge.acall(_run_of(context, runs).routed.routing_id, spec.name, arguments)
+            return await bridge.acall(_run_of(context, runs).routing_id, spec.name, arguments)
 
         return FunctionTool(spec.name, spec.description, dict(spec.input_schema), invoke, strict_json_schema=False)
 
@@ -83,23 +72,25 @@ def install(
 @dataclass
 class _Run:
     usage: object  # kept alive, so that its id is not given to another run's
-    routed: Routed
+    routing_id: str
     is_routed: bool = False
-    is_answered: bool = True  # false from routing until the first reply
+    unstored_menu: str = ""  # from routing until the first reply
 
 
 def _run_of(context: RunContextWrapper[Any], runs: BoundedDict[_Run]) -> _Run:
     """A run's contexts share only their `usage`, and an agent that is called as a tool shares its caller's."""
     said = (text_of(item.get("content")) for item in reversed(context.turn_input) if item.get("role") == "user")
     key = (id(context.usage), hash(next(said, "")))
-    return runs.get(key) or runs.put(key, _Run(context.usage, Routed(new_routing_id())))
+    return runs.get(key) or runs.put(key, _Run(context.usage, new_routing_id()))
 
 
 class _SkillHooks(AgentHooks[Any]):
     """Adds the menus to each request, and passes every event on to the agent's own hooks."""
 
     def __init__(self, bridge: Bridge, runs: BoundedDict[_Run], own: AgentHooks[Any] | None) -> None:
-        self._bridge, self._runs, self._own = bridge, runs, own or AgentHooks()
+        self._bridge = bridge
+        self._runs = runs
+        self._own = own or AgentHooks()
 
     def __getattribute__(self, name: str) -> Any:
         is_here = name.startswith("_") or name in vars(_SkillHooks)
@@ -108,19 +99,21 @@ class _SkillHooks(AgentHooks[Any]):
     async def on_llm_start(
         self, context: RunContextWrapper[Any], agent: Agent[Any], system_prompt: str | None, input_items: list[Any]
     ) -> None:
-        messages, menus = [*map(_read, input_items)], _stored_menus(input_items)
+        messages = [_read(item) for item in input_items]
+        menus = _stored_menus(input_items)
         for index, menu in menus.items():
             messages[index] = messages[index]._replace(menu=menu)
         for item in input_items:  # in place: they are this request's copies, and the SDK knows each by its identity
             _remove_menu(item)
-        for index, earlier in (await self._bridge.arestore(messages)).menus.items():
-            menus[index] = earlier.menu
         run = _run_of(context, self._runs)
-        if not run.is_routed or (messages and messages[-1].said is not None):
-            run.routed = await self._bridge.aroute(messages)
+        starts_turn = not run.is_routed or (bool(messages) and messages[-1].said is not None)
+        prepared = await self._bridge.aprepare(messages, starts_turn)
+        menus |= prepared.restored
+        if starts_turn:
+            run.routing_id = prepared.routing_id
             run.is_routed = True
-            run.is_answered = False
-            menus[len(messages) - 1] = run.routed.menu
+            run.unstored_menu = prepared.menu
+            menus[len(messages) - 1] = prepared.menu
         # As items of their own: the SDK knows the user's items by their content, and would send a changed one twice.
         for index in sorted(filter(menus.get, menus), reverse=True):
             input_items.insert(index + 1, {"role": "user", "content": menus[index]})
@@ -131,10 +124,11 @@ class _SkillHooks(AgentHooks[Any]):
         # Not a reasoning item: the SDK drops one that has provider data.
         replies: list[Any] = [item for item in response.output if item.type in ("message", "function_call")]
         for reply in replies:
-            self._bridge.sent.note_reply(run.routed.routing_id, _read(reply.model_dump()))
-        if replies and run.routed.menu and not run.is_answered:
-            replies[0].provider_data = {**(getattr(replies[0], "provider_data", None) or {}), MENU_KEY: run.routed.menu}
-        run.is_answered = True
+            self._bridge.sent.note_reply(run.routing_id, _read(reply.model_dump()))
+        if replies and run.unstored_menu:
+            stored = getattr(replies[0], "provider_data", None) or {}
+            replies[0].provider_data = {**stored, MENU_KEY: run.unstored_menu}
+        run.unstored_menu = ""
         await self._own.on_llm_end(context, agent, response)
 
 
@@ -149,11 +143,13 @@ def _read(item: dict[str, Any]) -> Message:
 
 def _stored_menus(items: list[dict[str, Any]]) -> dict[int, str]:
     """The menus that the replies hold, each by the index of the last item before that reply began."""
-    menus, asked = {}, -1
+    menus = {}
+    asked = -1
     for index, item in enumerate(items):
+        menu = (item.get("provider_data") or {}).get(MENU_KEY)
         if item.get("role") not in (None, "assistant") or item.get("type", "").endswith("_output"):
             asked = index
-        elif (menu := (item.get("provider_data") or {}).get(MENU_KEY)) and asked >= 0:
+        elif menu and asked >= 0:
             menus[asked] = menu
     return menus
 
@@ -162,7 +158,8 @@ def _remove_menu(item: dict[str, Any]) -> None:
     stored = item.get("provider_data") or {}
     if MENU_KEY in stored:
         del item["provider_data"]
-        if rest := {key: value for key, value in stored.items() if key != MENU_KEY}:
+        rest = {key: value for key, value in stored.items() if key != MENU_KEY}
+        if rest:
             item["provider_data"] = rest
 
 
@@ -180,9 +177,9 @@ def _keep_menus_from_uploads() -> None:
     add_items = OpenAIConversationsSession.add_items
 
     async def add_without_menus(self: OpenAIConversationsSession, items: list[Any]) -> None:
-        await add_items(self, [*map(_without_menu, items)])
+        await add_items(self, [_without_menu(item) for item in items])
 
-    compaction["normalize_input_items_for_api"] = lambda items: [*map(_without_menu, normalize(items))]
+    compaction["normalize_input_items_for_api"] = lambda items: [_without_menu(item) for item in normalize(items)]
     OpenAIConversationsSession.add_items = add_without_menus  # type: ignore[method-assign]
 
 
@@ -192,9 +189,7 @@ _keep_menus_from_uploads()
 class OpenAIAgentsRunner(ProfileRunner[Agent[Any]]):
     """Runs a forked skill on a clone of the profile's agent. Its tools get the working folder as their context.
 
-    Args:
-        agent: The child agent for any skill whose `agent` field names no profile.
-        profiles: Other child agents, by name. Learned skills need one called "verification".
+    For the arguments, see `ProfileRunner`.
     """
 
     async def run(self, skill: Skill, arguments: str, profile: str, cwd: Path) -> dict[str, Any]:

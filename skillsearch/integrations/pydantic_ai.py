@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar, Unpack
+from typing import Any, TypeVar
 
 from skillsearch.errors import needs_extra
-from skillsearch.integrations._base import Bridge, InstallOptions, Skills
+from skillsearch.integrations._base import Bridge, Skills
 from skillsearch.integrations._conversation import Message, from_model, from_user, text_of
 from skillsearch.routing.subagent import ProfileRunner
 from skillsearch.routing.turns import BoundedDict
@@ -33,22 +33,11 @@ def install(
     skill_dirs: Skills = None,
     enable_skill_loader: bool = True,
     inject_skill_body: bool = False,
-    **options: Unpack[InstallOptions],
+    **options: Any,
 ) -> A:
-    """Give each run of an agent a menu of the skills that fit, and let the model load them.
+    """Give each run of `agent` a menu of the skills that fit, let the model load them, and return the same agent.
 
-    Args:
-        agent: The agent.
-        skill_dirs: Folders of skills, or a service or router to borrow. The default is the project's skills.
-        enable_skill_loader: Give the model `load_skill`, and with it `skill_search`.
-        inject_skill_body: Send the bodies of the skills that fit, with their menu.
-        **options: `service`, `router`, `enable_use_skill`, or any option of `SkillRouter`.
-
-    Returns:
-        The same agent.
-
-    Raises:
-        InputError: An option cannot be used, a folder does not exist, or the agent already has skill tools.
+    For the other arguments, see `skillsearch.integrations`.
     """
     bridge = Bridge(skill_dirs, enable_skill_loader, inject_skill_body, options)
     bridge.check_names(name for toolset in agent.toolsets for name in getattr(toolset, "tools", ()))
@@ -66,14 +55,14 @@ def install(
     @agent.instructions
     async def skills(context: RunContext[Any]) -> str | None:
         history: list[Any] = context.messages
-        if history and isinstance(request := history[-1], ModelRequest) and not routing_ids.get(context.run_id):
-            messages = [*map(_read, history)]
-            for index, earlier in (await bridge.arestore(messages)).menus.items():
-                history[index] = replace(history[index], parts=[*history[index].parts, UserPromptPart(earlier.menu)])
-            routed = await bridge.aroute(messages)
-            routing_ids.put(context.run_id, routed.routing_id)
-            if routed.menu:
-                request.parts = [*request.parts, UserPromptPart(routed.menu)]
+        request = history[-1] if history else None
+        if isinstance(request, ModelRequest) and not routing_ids.get(context.run_id):
+            prepared = await bridge.aprepare([_read(message) for message in history])
+            routing_ids.put(context.run_id, prepared.routing_id)
+            for index, menu in prepared.restored.items():
+                history[index] = replace(history[index], parts=[*history[index].parts, UserPromptPart(menu)])
+            if prepared.menu:
+                request.parts = [*request.parts, UserPromptPart(prepared.menu)]
         return bridge.line or None
 
     async def note_reply(
@@ -97,9 +86,7 @@ def install(
 class PydanticAIRunner(ProfileRunner[Agent[Any, Any]]):
     """Runs a forked skill as a new run of the profile's agent. Its tools get the working folder as their `deps`.
 
-    Args:
-        agent: The child agent for any skill whose `agent` field names no profile.
-        profiles: Other child agents, by name. Learned skills need one called "verification".
+    For the arguments, see `ProfileRunner`.
     """
 
     async def run(self, skill: Skill, arguments: str, profile: str, cwd: Path) -> dict[str, Any]:
@@ -117,9 +104,8 @@ def _read(message: ModelMessage) -> Message:
         return from_model(text, "".join(getattr(part, "tool_call_id", "") for part in message.parts))
     prompts = [part.content for part in message.parts if isinstance(part, UserPromptPart)]
     items = [item for prompt in prompts for item in ([prompt] if isinstance(prompt, str) else prompt)]
-    read = (
-        from_user([item.content if isinstance(item, TextContent) else item for item in items]) if items else Message()
-    )
+    texts = [item.content if isinstance(item, TextContent) else item for item in items]
+    read = from_user(texts) if texts else Message()
     if message.run_id:  # a run made it, so it has whatever menu it was given
         read = read._replace(menu=read.menu or "")
     return read._replace(results=text_of([part.content for part in message.parts if isinstance(part, ToolReturnPart)]))

@@ -36,29 +36,33 @@ def estimate_tokens(text: str) -> int:
     return math.ceil(len(text.encode("ascii", "ignore")) / ASCII_CHARS_PER_TOKEN + extra_bytes / 2)
 
 
-def write_menu(skills: Iterable[Skill], total: int, token_budget: int, tools: Collection[str]) -> tuple[str, int]:
-    """A menu of as many of the `total` skills as fit, and how many that is. `tools` can load them."""
-    lines = [MENU_HEADING]
+def write_menu(skills: Collection[Skill], token_budget: int, tools: Collection[str]) -> tuple[str, int]:
+    """A menu of as many of `skills` as fit, and how many that is. `tools` can load them."""
+    heading = MENU_HEADING
     if tools:
-        lines.append(f"If one fits the request, call {' or '.join(tools)} with its name, and follow it.")
-    start = len(lines)
-    left = token_budget - estimate_tokens("\n".join(lines) + MORE.format(total))
+        heading += f"\nIf one fits the request, call {' or '.join(tools)} with its name, and follow it."
+    left = token_budget - estimate_tokens(heading + MORE.format(len(skills)))
+    lines = []
     for skill in skills:
-        line = skill_line(skill.name, skill.description, note="use_skill only" * skill.fork)
-        left -= estimate_tokens(f"\n{line}")
+        line = "\n" + skill_line(skill.name, skill.description, note="use_skill only" if skill.fork else "")
+        left -= estimate_tokens(line)
         if left < 0:
             break
         lines.append(line)
-    shown = len(lines) - start
-    return ("\n".join(lines) + (MORE.format(total - shown) if shown < total else "") if shown else ""), shown
+    if not lines:
+        return "", 0
+    more = MORE.format(len(skills) - len(lines)) if len(lines) < len(skills) else ""
+    return heading + "".join(lines) + more, len(lines)
 
 
 def find_sent(names: Collection[str], context: Iterable[str]) -> tuple[set[str], set[str]]:
     """Which of `names` the texts of `context` list in a menu, and which they hold the body of."""
     text = "\n".join(context) if names else ""
-    menus, blocks = "".join(f"\n{menu}" for menu in _MENU.findall(text)), _BLOCK.findall(text)
+    menus = "".join(f"\n{menu}" for menu in _MENU.findall(text))
+    blocks = _BLOCK.findall(text)
     listed = {name for name in names if f"\n- {escape(name)}: " in menus}
-    return listed, {name for name in names if escape(name) in blocks}
+    loaded = {name for name in names if escape(name) in blocks}
+    return listed, loaded
 
 
 def fill_in(skill: Skill, arguments: str | None, project: Path | None = None) -> str:
@@ -70,7 +74,7 @@ def fill_in(skill: Skill, arguments: str | None, project: Path | None = None) ->
         return fill_folders(skill.body, skill, project)
     words = ["".join(groups) for groups in _ARGUMENT.findall(arguments)]
     declared = skill.frontmatter.get("arguments")
-    names = [*map(str, declared)] if isinstance(declared, list) else re.findall(r"[^\s,]+", str(declared or ""))
+    names = list(map(str, declared)) if isinstance(declared, list) else re.findall(r"[^\s,]+", str(declared or ""))
     placed = False
 
     def value(match: re.Match[str]) -> str:
@@ -133,6 +137,8 @@ def _footer(skill: Skill, tool: str | None) -> str:
     if not skill.path:
         return ""
     files = list_files(skill.path) if tool else []
-    shown = ", ".join(files[:MAX_LISTED_FILES]) + ", …" * (len(files) > MAX_LISTED_FILES)
+    shown = ", ".join(files[:MAX_LISTED_FILES])
+    if len(files) > MAX_LISTED_FILES:
+        shown += ", …"
     listing = f"\n[Bundled files, which {tool} reads with file=: {escape(shown)}]" if files else ""
     return f"[The skill's folder, where its relative paths start: {escape(str(skill.path.parent))}]{listing}"

@@ -15,7 +15,7 @@ from skillsearch.results import ListResult, SearchHit, SearchResult
 from skillsearch.routing.prompt import estimate_tokens, find_sent, write_block, write_menu
 from skillsearch.routing.session import Names, Session
 from skillsearch.routing.subagent import ChildRunner, run_subagent
-from skillsearch.routing.turns import Budgets, RefusedError, Turn, Turns
+from skillsearch.routing.turns import Budgets, RefusedError, RoutedTurn, Turns
 from skillsearch.sdk.registry import PYTHON_SCOPE, get_registry
 from skillsearch.sdk.runtime import run_python_skill
 from skillsearch.service import SkillsService
@@ -48,27 +48,6 @@ class RouteOptions(TypedDict, total=False):
     context: Iterable[str]
     tools: Collection[str] | None
     inject: bool
-
-
-class RouterOptions(TypedDict, total=False):
-    """The keyword arguments of `SkillRouter`."""
-
-    allow: Names
-    deny: Names
-    scopes: Names
-    capabilities: Names
-    top_k: int
-    min_score: float | None
-    menu_token_budget: int
-    max_loaded_bodies: int
-    body_token_budget: int
-    per_body_char_limit: int
-    body_load_deadline_s: float
-    runner: ChildRunner | None
-    skill_tools: Iterable[ToolSpec]
-    usage_log: bool
-    log_queries: bool
-    project_dir: StrPath | None
 
 
 class SkillRouter:
@@ -129,15 +108,20 @@ class SkillRouter:
         log_queries: bool = False,
         project_dir: StrPath | None = None,
     ) -> None:
-        self.service, self.runner, self._skill_tools = service, runner, skill_tools
-        self.top_k, self.min_score, self.menu_token_budget = top_k, min_score, menu_token_budget
+        self.service = service
+        self.session_id = session_id
+        self.top_k = top_k
+        self.min_score = min_score
+        self.menu_token_budget = menu_token_budget
         self.budgets = Budgets(max_loaded_bodies, body_token_budget, per_body_char_limit, body_load_deadline_s)
+        self.runner = runner
+        self._skill_tools = skill_tools
+        self._log_queries = log_queries
         rules = {"allow": allow, "deny": deny, "scopes": scopes, "capabilities": capabilities}
-        self._session = Session(service, project_dir, session_id, agent_name, **rules)
-        self.session_id, self.agent_name = session_id, self._session.agent_name
+        self._session = Session(service, project_dir, session_id, agent_name, rules)
+        self.agent_name = self._session.agent_name
         self._turns = Turns(self.budgets)
         self._usage = UsageRecorder(self._session.project, usage_log)
-        self._log_queries = log_queries
         self.tools = ToolRegistry(self._tool_specs())
 
     @property
@@ -170,13 +154,6 @@ class SkillRouter:
             context: The earlier prompts and loaded skills that the model still has. These are not sent again.
             tools: Which of `load_skill` and `use_skill` the model has. The default is those in this router's `tools`.
             inject: Put the skills' bodies in the prompt too, within the turn's budgets.
-
-        Returns:
-            The turn's `routing_id`, the `skills` that fit, and the `prompt`.
-
-        Raises:
-            InputError: `query` is not text, or `history`, `context` or `tools` is not a list of texts.
-            SkillSearchError: The skills cannot be loaded.
         """
         check_text("query", query, may_be_empty=True)
         earlier = check_history(history)[-MAX_HISTORY:]
@@ -187,14 +164,15 @@ class SkillRouter:
         hits, skills = self._with_triggered(query, found, "use_skill" in tools)
         listed, loaded = find_sent(skills, context)
         new = [name for name in skills if name not in listed | loaded]
-        menu, shown = write_menu((skills[name] for name in new), len(new), self.menu_token_budget, tools)
+        menu, shown = write_menu([skills[name] for name in new], self.menu_token_budget, tools)
         hits = [hit for hit in hits if hit["name"] not in new[shown:]]
         offered = [hit["name"] for hit in hits if hit["name"] not in loaded]
         self._report_routed(turn, query, offered)
         parts = [menu]
-        for name in offered if inject else ():
-            with suppress(SkillSearchError):
-                parts.append(self._load(turn, name, next(iter(tools), None)))
+        if inject:
+            for name in offered:
+                with suppress(SkillSearchError):
+                    parts.append(self._load(turn, name, next(iter(tools), None)))
         return {"routing_id": turn.id, "skills": hits, "prompt": "\n\n".join(filter(None, parts))}
 
     async def asmart_route(
@@ -207,37 +185,25 @@ class SkillRouter:
         return route
 
     def get_menu(self, token_budget: int | None = None, *, tools: Collection[str] | None = None) -> str:
-        """List every skill, whatever the request.
+        """List the skills' names and descriptions in order of name: as many as fit, or "" if none does.
 
         Args:
             token_budget: The most tokens to use. The default is `menu_token_budget`.
             tools: As for `smart_route`. Without `use_skill`, skills that run only in a child agent are left out.
-
-        Returns:
-            Names and descriptions in order of name, as many as fit, or "" if none does.
-
-        Raises:
-            InputError: `tools` is not a list of texts.
         """
         tools = self._loading_tools(tools)
         skills: Collection[Skill] = self.view.visible.values()
         if "use_skill" not in tools:
             skills = [skill for skill in skills if not skill.fork]
         budget = self.menu_token_budget if token_budget is None else token_budget
-        return write_menu(skills, len(skills), budget, tools)[0]
+        menu, _ = write_menu(skills, budget, tools)
+        return menu
 
     def list_skills(self, query: str | None = None, cursor: str | None = None) -> SearchResult | ListResult:
         """Search for a caller who wants a skill, so less strictly than `smart_route`. Or list them all.
 
-        Args:
-            query: The task. Without one, the skills are listed by name.
-            cursor: The `next_cursor` of the page before.
-
-        Returns:
-            What the service's `skill_search` or `skill_list` returns.
-
-        Raises:
-            InputError: An argument is not text.
+        With a `query` it answers as `SkillsService.skill_search` does, and without one as `skill_list`. `cursor` is
+        the `next_cursor` of the page before.
         """
         if query is None or not check_text("query", query, may_be_empty=True).strip():
             return self.view.skill_list(cursor, LIST_PAGE_SIZE)
@@ -265,17 +231,9 @@ class SkillRouter:
     aload_skill = awaitable(load_skill)
 
     def get_skill_body(self, name: str, max_chars: int | None = None) -> str | None:
-        """Read a body for the program, outside any budget.
+        """Read the body of the skill called `name`, cut at `max_chars`, for the program and outside any budget.
 
-        Args:
-            name: The skill's exact name.
-            max_chars: Cut the body here.
-
-        Returns:
-            The body, or None if the session has no such skill or it runs only in a child agent.
-
-        Raises:
-            InputError: `name` is empty, or `max_chars` is negative.
+        It is None if the session has no such skill, or if the skill runs only in a child agent.
         """
         if max_chars is not None and max_chars < 0:
             raise InputError(f"max_chars must be 0 or more, not {max_chars}")
@@ -295,19 +253,14 @@ class SkillRouter:
     ) -> dict[str, Any]:
         """Activate an inline skill, run a Python one, or run a `context: fork` one in a child agent.
 
-        Args:
-            name: The skill's exact name.
-            arguments: What the skill is to work on. They fill its placeholders.
-            routing_id: The turn.
-            file: A file that an inline skill bundles, to read instead of its body.
-            offset: Where to read on, after a cut.
+        `arguments` are what the skill is to work on, and fill its placeholders. For the others, see `load_skill`.
 
         Returns:
             `name` and `mode`, with `instructions` if that is "inline", or `final_output` if it is "python" or "fork".
             A refusal is `{"error": message}`.
         """
         # A program that never starts a turn could never renew a budget, so there each use is a turn.
-        turn = self._turns.find(routing_id) if routing_id or self._turns.latest else Turn(self.budgets)
+        turn = self._turns.find(routing_id) if routing_id or self._turns.latest else RoutedTurn(self.budgets)
         report = partial(self._report_loaded, turn, name)
         try:
             arguments = check_text("arguments", "" if arguments is None else arguments, may_be_empty=True)
@@ -315,7 +268,8 @@ class SkillRouter:
             if skill.fork:
                 result = await run_subagent(self.runner, skill, arguments, self._session.project, report)
                 return {"name": name, "mode": "fork", **result}
-            if skill.scope == PYTHON_SCOPE and (definition := get_registry().get_agent(name)):
+            definition = get_registry().get_agent(name)
+            if definition and skill.scope == PYTHON_SCOPE:
                 await asyncio.to_thread(report)
                 tools = [*self._skill_tools, *knowledge_tools(self.view)]
                 return {"name": name, "mode": "python", **await run_python_skill(definition, arguments, tools)}
@@ -331,19 +285,12 @@ class SkillRouter:
         Args:
             routing_id: The turn, from `smart_route` or `track`.
             success: Whether the user got what they asked for.
-
-        Raises:
-            InputError: `routing_id` is not text.
         """
         check_text("routing_id", routing_id)
         self._usage.record_outcome(routing_id, bool(success))
 
     def track(self) -> AbstractContextManager[list[str]]:
-        """Collect the routing ids of the turns begun inside a `with` block, such as by a framework's run.
-
-        Returns:
-            A context manager that gives the list, which fills as turns begin.
-        """
+        """Collect the routing ids of the turns begun inside a `with` block, such as by a framework's run."""
         return self._turns.track()
 
     def _loading_tools(self, given: Collection[str] | None) -> list[str]:
@@ -355,33 +302,26 @@ class SkillRouter:
         """The Python skills whose trigger keyword is in `query`, then those `found`: as hits, and by name."""
         triggered = get_registry().triggered(fit_query(query))
         visible = self.view.visible if triggered or found else {}
-        hits: dict[str, SearchHit] = {}
-        for name in triggered:
-            if (skill := visible.get(name)) and skill.scope == PYTHON_SCOPE:
-                hits[name] = SearchHit(
-                    name=name,
-                    score=1.0,
-                    description=skill.description,
-                    keywords=[*skill.keywords],
-                    snippet="",
-                    path=None,
-                )
+        named = [visible[name] for name in triggered if name in visible]
+        hits = {skill.name: _triggered_hit(skill) for skill in named if skill.scope == PYTHON_SCOPE}
         for hit in found:
             hits.setdefault(hit["name"], hit)
-        usable = [skill for name in hits if (skill := visible.get(name)) and (with_forks or not skill.fork)]
+        usable = [skill for skill in map(visible.get, hits) if skill and (with_forks or not skill.fork)]
         skills = {skill.name: skill for skill in usable[: self.top_k]}
         return [hits[name] for name in skills], skills
 
     def _find(self, name: str) -> Skill:
         """A skill that the session may not see is reported exactly as one that does not exist."""
-        if skill := self.view.find(name):
-            return skill
-        near = self.view.near_names(name)
-        raise NotFoundError("there is no such skill" + (f". Did you mean: {', '.join(near)}" if near else ""))
+        skill = self.view.find(name)
+        if skill is None:
+            near = self.view.near_names(name)
+            hint = f". Did you mean: {', '.join(near)}" if near else ""
+            raise NotFoundError(f"there is no such skill{hint}")
+        return skill
 
     def _load(
         self,
-        turn: Turn,
+        turn: RoutedTurn,
         name: str,
         tool: str | None,
         arguments: str | None = None,
@@ -397,13 +337,13 @@ class SkillRouter:
             self._report_loaded(turn, name)
         return block
 
-    def _report_routed(self, turn: Turn, query: str, names: list[str]) -> None:
+    def _report_routed(self, turn: RoutedTurn, query: str, names: list[str]) -> None:
         who = {"session_id": self.session_id, "agent_name": self.agent_name}
         details = {**who, "query": query} if self._log_queries else who
         self._usage.record_turn(turn.id, names, **details)
         emit("routed", routing_id=turn.id, query=query, skills=list(names), **who)
 
-    def _report_loaded(self, turn: Turn, name: str) -> None:
+    def _report_loaded(self, turn: RoutedTurn, name: str) -> None:
         self._usage.record_load(turn.id, name)
         emit("loaded", routing_id=turn.id, name=name, session_id=self.session_id, agent_name=self.agent_name)
 
@@ -425,6 +365,12 @@ class SkillRouter:
             METADATA,
         )
         return [limited(list_skills), use_skill]
+
+
+def _triggered_hit(skill: Skill) -> SearchHit:
+    return SearchHit(
+        name=skill.name, score=1.0, description=skill.description, keywords=list(skill.keywords), snippet="", path=None
+    )
 
 
 def _refusal(verb: str, name: str, error: SkillSearchError) -> str:

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from functools import lru_cache, partial
@@ -55,16 +55,8 @@ _binding_lock = PerProcess(threading.Lock)
 def bind_project(service: SkillsService, project_dir: StrPath | None = None, is_borrowed: bool = True) -> Path:
     """Index the `@agent` skills and one project's learned skills with `service`, the first time it is called.
 
-    Args:
-        service: The service. It can belong to one project only, since all its views search one index.
-        project_dir: The project's folder. The default is the repository that holds the service's `cwd`.
-        is_borrowed: Only an `agent_view` shows those skills, so the service's owner sees what they saw before.
-
-    Returns:
-        The project's folder.
-
-    Raises:
-        InputError: `service` is not a service, or belongs to another project.
+    It returns the project's folder. A service belongs to one project only, since all its views search one index.
+    If it `is_borrowed`, only an `agent_view` shows those skills, so its owner sees what they saw before.
     """
     if not isinstance(service, SkillsService):
         raise InputError(
@@ -77,7 +69,8 @@ def bind_project(service: SkillsService, project_dir: StrPath | None = None, is_
             add(PythonProvider())
             add(LearningProvider(project_dir or service.cwd))
             _bindings[service] = _Binding(project, lru_cache(MAX_CACHED_VIEWS)(partial(_new_view, proxy(service))))
-    if (bound := _bindings[service].project) != project:
+    bound = _bindings[service].project
+    if bound != project:
         raise InputError(
             f"this service belongs to the project {bound}, whose learned skills must not show in {project}. "
             "Pass that project_dir here too, or give each project a SkillsService of its own"
@@ -94,7 +87,7 @@ class Session:
         project_dir: StrPath | None,
         session_id: str | None,
         agent_name: str | None,
-        **given: Names,
+        given: Mapping[str, Names],
     ) -> None:
         """A stored session keeps each rule that is not given again, so opening it never widens it."""
         if session_id is not None and not (isinstance(session_id, str) and session_id and session_id.isprintable()):
@@ -103,8 +96,11 @@ class Session:
         self._store = SessionStore(session_id, project_dir, service.cwd) if session_id else None
         stored = self._store.load() if self._store else None
         known = stored or StoredSession(None, {}, [])
-        rules = {rule: sorted({*map(str.strip, as_list(names))}) for rule, names in given.items() if names is not None}
-        record = known._replace(agent_name=agent_name or known.agent_name, rules=known.rules | rules)
+        rules = dict(known.rules)
+        for rule, names in given.items():
+            if names is not None:
+                rules[rule] = sorted(set(map(str.strip, as_list(names))))
+        record = known._replace(agent_name=agent_name or known.agent_name, rules=rules)
         if self._store and record != stored:
             with _warn_if_unwritable():
                 self._store.save(record)
@@ -120,15 +116,9 @@ class Session:
 
 
 def session_view(service: SkillsService, session_id: str, project_dir: StrPath | None = None) -> SkillView:
-    """Look at the skills as a stored session sees them now, from any process.
+    """Look at the skills of `service` as the `SkillRouter` with this `session_id` sees them now, from any process.
 
-    Args:
-        service: The service that holds the skills.
-        session_id: The id that the session's `SkillRouter` was given.
-        project_dir: The project's folder. The default is the repository that holds the service's `cwd`.
-
-    Returns:
-        A view that keeps to the session's rules.
+    For `project_dir`, see `SkillRouter`.
 
     Raises:
         NotFoundError: The project has no such session.

@@ -66,9 +66,10 @@ class ProfileRunner(Generic[A]):
     @staticmethod
     def task(skill: Skill, arguments: str, cwd: Path) -> str:
         """The child's first message."""
-        has_files = skill.path and list_files(skill.path)
-        folder = f"\nThe skill's folder: {escape(str(skill.path.parent))}" if skill.path and has_files else ""
-        return f"{arguments or 'Carry out your instructions.'}\n\nWorking folder: {cwd}{folder}"
+        task = f"{arguments or 'Carry out your instructions.'}\n\nWorking folder: {cwd}"
+        if skill.path and list_files(skill.path):
+            task += f"\nThe skill's folder: {escape(str(skill.path.parent))}"
+        return task
 
 
 async def run_subagent(

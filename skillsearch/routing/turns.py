@@ -37,8 +37,8 @@ class Budgets:
                 raise InputError(f"{name} must be a number of {least} or more, not {value!r}")
 
 
-class Turn:
-    """One user message and the work that follows it."""
+class RoutedTurn:
+    """What the work on one user message has loaded, against its budgets."""
 
     def __init__(self, budgets: Budgets, routing_id: str | None = None) -> None:
         self.id = routing_id or new_routing_id()
@@ -53,7 +53,8 @@ class Turn:
         if part in self._tokens.get(name, ()):
             yield
             return
-        if self._seconds >= (deadline := self._budgets.body_load_deadline_s):
+        deadline = self._budgets.body_load_deadline_s
+        if self._seconds >= deadline:
             raise RefusedError(f"this turn's time budget for loading, {deadline:g} s, is spent (body_load_deadline_s)")
         start = time.perf_counter()
         try:
@@ -64,7 +65,8 @@ class Turn:
 
     def charge(self, name: str, part: Hashable, tokens: int) -> bool:
         """Count a part of a skill against the budgets, or refuse it. True if this is the first part of that skill."""
-        limit, budget = self._budgets.max_loaded_bodies, self._budgets.body_token_budget
+        limit = self._budgets.max_loaded_bodies
+        budget = self._budgets.body_token_budget
         with self._lock:
             parts = self._tokens.get(name, {})
             if not parts and len(self._tokens) >= limit:
@@ -112,13 +114,13 @@ class Turns:
 
     def __init__(self, budgets: Budgets) -> None:
         self._budgets = budgets
-        self._turns: BoundedDict[Turn] = BoundedDict()
+        self._turns: BoundedDict[RoutedTurn] = BoundedDict()
         self._lock = threading.Lock()
-        self.latest: Turn | None = None
-        self._unrouted = Turn(budgets)
+        self.latest: RoutedTurn | None = None
+        self._unrouted = RoutedTurn(budgets)
 
-    def begin(self) -> Turn:
-        turn = Turn(self._budgets)
+    def begin(self) -> RoutedTurn:
+        turn = RoutedTurn(self._budgets)
         self.latest = self._turns.put(turn.id, turn)
         self.enter(turn.id)
         for turns, routing_ids in _trackers.get():
@@ -130,12 +132,16 @@ class Turns:
         """Make a turn the latest of this task or thread."""
         _begun_here.set((routing_id, *_begun_here.get()[:MAX_TURNS_IN_CONTEXT]))
 
-    def find(self, routing_id: str | None) -> Turn:
+    def find(self, routing_id: str | None) -> RoutedTurn:
         """The named turn, perhaps begun in another process; else the latest of this task or thread, or of all."""
         if routing_id:
             with self._lock:
-                return self._turns.get(routing_id) or self._turns.put(routing_id, Turn(self._budgets, routing_id))
-        return next(filter(None, map(self._turns.get, _begun_here.get())), None) or self.latest or self._unrouted
+                return self._turns.get(routing_id) or self._turns.put(routing_id, RoutedTurn(self._budgets, routing_id))
+        for begun_id in _begun_here.get():
+            turn = self._turns.get(begun_id)
+            if turn:
+                return turn
+        return self.latest or self._unrouted
 
     @contextmanager
     def track(self) -> Iterator[list[str]]:
