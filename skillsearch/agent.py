@@ -11,9 +11,9 @@ from skillsearch.index.live import WARMUP_TIMEOUT_S
 from skillsearch.results import LoadReport
 from skillsearch.routing.router import SkillRouter
 from skillsearch.routing.session import bind_project
-from skillsearch.sdk.registry import get_registry
+from skillsearch.sdk.runtime import get_registry
 from skillsearch.service import SkillsService
-from skillsearch.tools.builtin.code import CODE_SKILLS
+from skillsearch.tools.code_skills import CODE_SKILLS
 from skillsearch.tools.registry import ToolRegistry
 from skillsearch.tools.skill_tools import knowledge_tools
 from skillsearch.view import agent_view

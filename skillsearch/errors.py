@@ -17,12 +17,7 @@ class NotFoundError(SkillSearchError, LookupError):
 
 
 class SkillFileError(SkillSearchError):
-    """A skill's file that cannot be used.
-
-    Args:
-        message: The cause and the fix.
-        line: Where in the file the fault is, from 1.
-    """
+    """A skill's file that cannot be used. `line` is where the fault is, from 1."""
 
     def __init__(self, message: str, line: int = 1) -> None:
         super().__init__(message)

@@ -31,7 +31,8 @@ def _reveal_match(match: re.Match[str]) -> str:
     char = match[1]
     if char is None or (char.isprintable() and not _BLANK.match(char)):
         return match[0]
-    return char if char in "\xa0\u202f\u3000" and not match[2] else ascii(match[0])[1:-1]  # spaces that can be seen
+    is_visible_space = char in "\xa0\u202f\u3000" and not match[2]
+    return char if is_visible_space else ascii(match[0])[1:-1]
 
 
 def escape_tags(text: str) -> str:
@@ -50,12 +51,14 @@ def summary(text: str, max_chars: int = MAX_DESCRIPTION_CHARS) -> str:
     if len(line) <= max_chars:
         return line
     words = line[:max_chars].rpartition(" ")[0]
-    return f"{words if len(words) > max_chars // 2 else line[: max(max_chars - 1, 0)]}…"
+    kept = words if len(words) > max_chars // 2 else line[: max(max_chars - 1, 0)]
+    return f"{kept}…"
 
 
 def skill_line(name: str, description: str, max_chars: int = MAX_DESCRIPTION_CHARS, note: str = "") -> str:
     """A menu's line, `- name: summary (note)`. `max_chars` limits the summary."""
-    return f"- {escape(name)}: {summary(description, max_chars)}" + (f" ({escape(note)})" if note else "")
+    line = f"- {escape(name)}: {summary(description, max_chars)}"
+    return f"{line} ({escape(note)})" if note else line
 
 
 def fill_folders(text: str, skill: Skill, project: Path | None = None) -> str:

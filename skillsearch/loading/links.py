@@ -10,13 +10,13 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from skillsearch.errors import InputError, SkillFileError
+from skillsearch.loading.code_blocks import fence_after
 from skillsearch.loading.io import SKILL_FILE, decode_text, is_skill_file, read_regular_file, unify_newlines
 
 MAX_FOLLOWED_FILES = 500  # linked folders can give one file endless names
 
 # A skill's own Markdown. Not a template, whose links are for the files made from it, and not a nested skill.
 _FOLLOWED = re.compile(r"(?!\.|(?:assets|examples|templates?)/|.*skill\.md$).*\.md$", re.IGNORECASE)
-_FENCE = re.compile(r"[\s>]*+(`{3,}+(?!.*`)|~{3,}+)(.*)")
 _TARGET = re.compile(
     r"(?P<code>`++[^`]*+`++)"
     r"|(?<![\w\]\\])\[(?:[^\[\]]|\[[^\[\]]*+\])*+\]"
@@ -55,16 +55,13 @@ def dead_links(
     exists: Callable[[str], bool] = lambda path: False,
     in_source: Callable[[str], bool] = lambda path: False,
 ) -> list[Link]:
-    """Follow the links from a skill's SKILL.md through its Markdown files.
+    """Follow the links from a skill's SKILL.md through its Markdown files, and give the first to each missing path.
 
     Args:
         files: The content of each of the skill's files, by relative path with forward slashes.
         exists: Says whether a path that is not among `files`, such as `../other/SKILL.md`, is there all the same.
         in_source: Says whether such a path leads somewhere in the repository that the skill comes from. Any mention
             of one that does counts as a link, in prose, a command or HTML too.
-
-    Returns:
-        The first link to each path that leads nowhere.
     """
     folders = {path[: slash.start()] for path in files for slash in re.finditer("/", path)} | {"."}
     start = next(filter(is_skill_file, files), SKILL_FILE)
@@ -97,16 +94,19 @@ def may_link(text: str) -> bool:
 def _follow(
     start: str, read: Callable[[str], bytes], find: Callable[[str, str], Iterator[Link]], exists: Callable[[str], bool]
 ) -> list[Link]:
-    waiting, seen, dead = [start], {start}, []
+    waiting = [start]
+    seen = {start}
+    dead = []
     for file in waiting:  # grows as links are followed
         with suppress(OSError, InputError, SkillFileError):
             for link in find(decode_text(read(file)), file):
-                if link.path not in seen:
-                    seen.add(link.path)
-                    if not exists(link.path):
-                        dead.append(link)
-                    elif _FOLLOWED.match(link.path) and len(waiting) < MAX_FOLLOWED_FILES:
-                        waiting.append(link.path)
+                if link.path in seen:
+                    continue
+                seen.add(link.path)
+                if not exists(link.path):
+                    dead.append(link)
+                elif _FOLLOWED.match(link.path) and len(waiting) < MAX_FOLLOWED_FILES:
+                    waiting.append(link.path)
     return dead
 
 
@@ -116,20 +116,22 @@ def _find_links(text: str, file: str) -> Iterator[Link]:
     for number, line in enumerate(unify_newlines(text).split("\n"), 1):
         if not (may_link(line) or "```" in line or "~~~" in line):
             continue
-        if mark := _FENCE.match(line):
-            closes = fence and mark[1].startswith(fence) and not mark[2].strip()
-            fence = "" if closes else fence or mark[1]
-        for target in _PATH_IN_CODE.findall(line) if fence else _targets(line):
+        fence = fence_after(line, fence)
+        targets = _PATH_IN_CODE.findall(line) if fence else _targets(line)
+        for target in targets:
             own = re.match(_OWN_FOLDER, target)
-            path = unquote(re.split("[#?]", target[own.end() if own else 0 :])[0]).replace("\\", "/")
+            address = target[own.end() :] if own else target
+            path = unquote(re.split("[#?]", address)[0]).replace("\\", "/")
             if not _NOT_A_FILE.search(path):
-                path = posixpath.normpath(posixpath.join("" if own else posixpath.dirname(file), path))
-                yield Link(file, number, target, path)
+                start = "" if own else posixpath.dirname(file)
+                yield Link(file, number, target, posixpath.normpath(posixpath.join(start, path)))
 
 
 def _mentions(text: str, file: str) -> Iterator[Link]:
     for number, line in enumerate(unify_newlines(text).split("\n"), 1):
-        for match in _MENTION.finditer(line) if "/" in line else ():
+        if "/" not in line:
+            continue
+        for match in _MENTION.finditer(line):
             start = posixpath.dirname(file) if match["up"] and not match["own"] else ""
             path = posixpath.join(start, match["up"] or "../../", match["rest"].rstrip("."))
             yield Link(file, number, match[0].rstrip("."), posixpath.normpath(path))
@@ -137,4 +139,7 @@ def _mentions(text: str, file: str) -> Iterator[Link]:
 
 def _targets(line: str) -> Iterator[str]:
     for match in _TARGET.finditer(line):
-        yield from _PATH_IN_CODE.findall(match[0]) if match["code"] else [match[match.lastgroup or 0]]
+        if match["code"]:
+            yield from _PATH_IN_CODE.findall(match[0])
+        else:
+            yield match["spaced"] or match["plain"] or match["defined"]

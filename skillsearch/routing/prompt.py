@@ -3,15 +3,15 @@
 import math
 import re
 from collections.abc import Collection, Iterable
+from functools import cache
 from pathlib import Path
 
-from skillsearch._util.text import check_offset
 from skillsearch.errors import InputError
 from skillsearch.loading.bundled import list_files, read_bundled
-from skillsearch.render import escape, fill_folders, reveal, skill_line
+from skillsearch.render import escape, fill_folders, skill_line
 from skillsearch.routing.turns import Budgets
 from skillsearch.skill import Skill
-from skillsearch.tools.output_limits import cut_point, fitting_chars, remaining, sections
+from skillsearch.tools.paging import Pager
 
 ASCII_CHARS_PER_TOKEN = 4
 MIN_PART_CHARS = 8192  # a token budget too small for this much English refuses a long body instead of cutting it
@@ -108,35 +108,37 @@ def write_block(
     if file and not skill.path:
         raise InputError("it has no folder, so it has no files")
     text = read_bundled(skill.path, file) if file and skill.path else fill_in(skill, arguments, project)
-    check_offset(offset, text)
+    pager = Pager(text, offset, file)
     heading = BLOCK_HEADING + escape(f"{skill.name} ({file})" if file else skill.name)
-    footer = "" if file else _footer(skill, None if offset else tool)
-    part = text[offset : offset + budgets.per_body_char_limit]
-    block = "\n\n".join(filter(None, [heading, reveal(part), footer]))
-    if offset + len(part) == len(text) and estimate_tokens(block) <= budgets.body_token_budget:
-        return block
+    footer = "" if file else _footer(skill, tool, with_files=offset == 0)
 
-    starts = sections(text, file)
-    same = " and the same arguments" if arguments and not file else ""  # they move the offsets
+    def read_on(end: int) -> str:
+        if not tool:
+            return f"The rest is in {escape(str(skill.path or 'its code'))}"
+        same = " and the same arguments" if arguments and not file else ""  # they move the offsets
+        return f"To read on, call {tool} again with offset={end}{same}"
 
-    def cut_block(length: int) -> str:
-        end = cut_point(text, offset, length, starts)
-        rest = f"The rest is in {escape(str(skill.path or 'its code'))}"
-        how = f"To read on, call {tool} again with offset={end}{same}" if tool else rest
-        note = f"[Truncated: cut at character {end} of {len(text)}. {remaining(starts, end)}{how}.]"
-        return "\n\n".join(filter(None, [heading, reveal(text[offset:end]), note * (end < len(text)), footer]))
+    @cache
+    def block(length: int) -> str:
+        end = pager.cut_point(length)
+        note = ""
+        if end < len(text):
+            note = f"[Truncated: cut at character {end} of {len(text)}. {pager.remaining(end)}{read_on(end)}.]"
+        return "\n\n".join(filter(None, [heading, pager.page(end), note, footer]))
 
-    if min(len(part), MIN_PART_CHARS) > ASCII_CHARS_PER_TOKEN * budgets.body_token_budget:
-        return cut_block(len(part))
-    length = fitting_chars(part, budgets.body_token_budget, lambda start: estimate_tokens(cut_block(len(start))))
-    return cut_block(length or len(part))
+    # If no useful part fits the token budget, the block is left too long, and the turn refuses it.
+    most = min(budgets.per_body_char_limit, len(text) - offset)
+    if min(most, MIN_PART_CHARS) > ASCII_CHARS_PER_TOKEN * budgets.body_token_budget:
+        return block(most)
+    length = pager.fitting_chars(most, budgets.body_token_budget, lambda chars: estimate_tokens(block(chars)))
+    return block(length or most)
 
 
-def _footer(skill: Skill, tool: str | None) -> str:
+def _footer(skill: Skill, tool: str | None, with_files: bool) -> str:
     """Where the body's relative paths start, and which files `tool` can read."""
     if not skill.path:
         return ""
-    files = list_files(skill.path) if tool else []
+    files = list_files(skill.path) if tool and with_files else []
     shown = ", ".join(files[:MAX_LISTED_FILES])
     if len(files) > MAX_LISTED_FILES:
         shown += ", …"

@@ -16,12 +16,11 @@ from skillsearch.routing.prompt import estimate_tokens, find_sent, write_block, 
 from skillsearch.routing.session import Names, Session
 from skillsearch.routing.subagent import ChildRunner, run_subagent
 from skillsearch.routing.turns import Budgets, RefusedError, RoutedTurn, Turns
-from skillsearch.sdk.registry import PYTHON_SCOPE, get_registry
-from skillsearch.sdk.runtime import run_python_skill
+from skillsearch.sdk.runtime import PYTHON_SCOPE, get_registry, run_python_skill
 from skillsearch.service import SkillsService
 from skillsearch.skill import Skill
 from skillsearch.state.usage import UsageRecorder
-from skillsearch.tools.events import emit
+from skillsearch.tools.calling import emit
 from skillsearch.tools.output_limits import limited
 from skillsearch.tools.registry import READ_ONLY, ToolRegistry, ToolSpec, object_schema
 from skillsearch.tools.skill_tools import CURSOR, FILE, OFFSET, SKILL_NAME, knowledge_tools

@@ -14,7 +14,7 @@ from skillsearch._util.paths import StrPath, project_root
 from skillsearch._util.process import PerProcess
 from skillsearch.catalog.learned import LearningProvider
 from skillsearch.errors import InputError, NotFoundError, StateError
-from skillsearch.sdk.registry import PythonProvider, as_list
+from skillsearch.sdk.runtime import PythonProvider, as_list
 from skillsearch.service import SkillsService
 from skillsearch.skill import Skill
 from skillsearch.state.sessions import SessionStore, StoredSession

@@ -1,8 +1,7 @@
 """Skills, tools and hooks written in Python."""
 
 from skillsearch.sdk.decorators import agent, hook, tool
-from skillsearch.sdk.registry import PythonSkillDefinition, get_registry
-from skillsearch.sdk.runtime import PythonSkill
+from skillsearch.sdk.runtime import PythonSkill, PythonSkillDefinition, get_registry
 from skillsearch.sdk.scaffold import scaffold_agent
 
 __all__ = ["PythonSkill", "PythonSkillDefinition", "agent", "get_registry", "hook", "scaffold_agent", "tool"]

@@ -7,9 +7,8 @@ from types import UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints, is_typeddict
 
 from skillsearch.errors import InputError
-from skillsearch.sdk.registry import PythonSkillDefinition, as_list, get_registry
-from skillsearch.sdk.runtime import PythonSkill
-from skillsearch.tools.events import Event
+from skillsearch.sdk.runtime import PythonSkill, PythonSkillDefinition, as_list, get_registry
+from skillsearch.tools.calling import Event
 from skillsearch.tools.registry import ToolSpec
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -26,9 +25,6 @@ def tool(name: str | None = None, description: str | None = None) -> Callable[[F
         name: The default is the function's name.
         description: The default is its docstring.
 
-    Returns:
-        The decorator.
-
     Raises:
         InputError: The name cannot be used, or a model could not send one of the parameters.
     """
@@ -39,7 +35,7 @@ def tool(name: str | None = None, description: str | None = None) -> Callable[[F
         text = description or inspect.getdoc(function) or ""
         parameters = list(inspect.signature(function).parameters.values())
         is_method = bool(parameters) and parameters[0].name == "self"
-        spec = _tool_spec(name or function.__name__, text, function, parameters[is_method:])
+        spec = _tool_spec(name or function.__name__, text, function, parameters[1:] if is_method else parameters)
         if is_method:
             vars(function)["tool_spec"] = spec
         else:
@@ -69,9 +65,6 @@ def agent(
         version: The skill's version.
         max_iterations: The most tool calls in one use.
 
-    Returns:
-        The decorator.
-
     Raises:
         InputError: An argument cannot be used, or the class has no `on_message`.
     """
@@ -80,12 +73,14 @@ def agent(
     if not isinstance(max_iterations, int) or max_iterations < 0:
         raise InputError(f"max_iterations must be a whole number of 0 or more, not {max_iterations!r}")
     tool_names = [_tool_name(item) for item in as_list(tools)]
-    settings = (tool_names, system_prompt, as_list(trigger_keywords), str(version), max_iterations)
+    keywords = as_list(trigger_keywords)
 
     def register(cls: C) -> C:
         if not callable(getattr(cls, "on_message", None)):
             raise InputError(f"{cls.__name__} needs a method `async def on_message(self, message: str) -> str`")
-        cls.definition = PythonSkillDefinition(name.strip(), description, *settings, cls)
+        cls.definition = PythonSkillDefinition(
+            name.strip(), description, tool_names, system_prompt, keywords, str(version), max_iterations, cls
+        )
         if not issubclass(cls, PythonSkill):
             cls.call_tool = PythonSkill.call_tool
         get_registry().agents = {**get_registry().agents, name.strip(): cls.definition}
@@ -95,16 +90,9 @@ def agent(
 
 
 def hook(event: Event) -> Callable[[F], F]:
-    """Call a function, sync or async, with a dict of details at each event. One that raises stops nothing.
+    """Call a function, sync or async, with a dict of details at each `event`: "routed", "loaded" or "tool_called".
 
-    Args:
-        event: "routed", "loaded" or "tool_called".
-
-    Returns:
-        The decorator.
-
-    Raises:
-        InputError: There is no such event.
+    One that raises stops nothing.
     """
     hooks = get_registry().hooks
     if event not in hooks:
@@ -164,12 +152,13 @@ def _for_pydantic(hint: Any) -> Any:
     import pydantic
     import typing_extensions
 
-    origin, inner = get_origin(hint), get_args(hint)
+    origin = get_origin(hint)
+    inner = get_args(hint)
     if is_typeddict(hint):
-        mark: Any = {True: typing_extensions.Required, False: typing_extensions.NotRequired}
-        fields = {
-            key: mark[key in hint.__required_keys__][_for_pydantic(kind)] for key, kind in get_type_hints(hint).items()
-        }
+        fields = {}
+        for key, kind in get_type_hints(hint).items():
+            mark: Any = typing_extensions.Required if key in hint.__required_keys__ else typing_extensions.NotRequired
+            fields[key] = mark[_for_pydantic(kind)]
         return typing_extensions.TypedDict(hint.__name__, fields)  # type: ignore[operator]
     if origin is Annotated:
         notes = [pydantic.Field(description=note) if isinstance(note, str) else note for note in inner[1:]]

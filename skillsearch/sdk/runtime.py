@@ -1,19 +1,129 @@
-"""Running an `@agent` class, and the tools that it may call."""
+"""What the decorators have defined in this process, how a service finds those skills, and how one is run."""
 
+import hashlib
 import inspect
+import unicodedata
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
-from dataclasses import replace
-from functools import partial
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from skillsearch.errors import InputError
-from skillsearch.sdk.registry import PythonSkillDefinition, get_registry
-from skillsearch.tools.builtin.code import CODE_SKILLS
-from skillsearch.tools.calling import run_async
+from skillsearch.errors import InputError, SkillFileError
+from skillsearch.skill import Reading, Scan, Skill
+from skillsearch.tools.calling import hooks, run_async
+from skillsearch.tools.code_skills import CODE_SKILLS
 from skillsearch.tools.registry import ToolRegistry, ToolSpec, error_result
 
+if TYPE_CHECKING:
+    import regex
+
+PYTHON_SCOPE = "python"
+# In these scripts no space marks where a word ends, so a keyword may touch its neighbours.
+_SPACED_LETTER = r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]"
+
 _host_tools: ContextVar[tuple[ToolSpec, ...]] = ContextVar("host_tools", default=())  # of the router that runs a skill
+
+
+@dataclass(frozen=True)
+class PythonSkillDefinition:
+    """The arguments that `@agent` was given, and the class that it decorated."""
+
+    name: str
+    description: str
+    tools: list[str]
+    system_prompt: str
+    trigger_keywords: list[str]
+    version: str
+    max_iterations: int
+    agent_class: type[Any]
+
+    @cached_property
+    def skill(self) -> Skill:
+        """The skill as the index holds it."""
+        shown = (self.name, self.description, self.system_prompt, self.trigger_keywords, self.version, self.tools)
+        return Skill(
+            self.name,
+            self.description,
+            self.system_prompt,
+            tuple(self.trigger_keywords),
+            scope=PYTHON_SCOPE,
+            version=self.version,
+            digest=hashlib.sha256(ascii(shown).encode()).hexdigest(),
+            requires_tools=tuple(self.tools),
+        )
+
+    @cached_property
+    def trigger(self) -> "regex.Pattern[str]":
+        """Finds any trigger keyword, as a whole word or phrase, in case-folded text."""
+        import regex
+
+        def whole(word: str) -> str:
+            before = f"(?<!{_SPACED_LETTER})" if regex.match(_SPACED_LETTER, word[0], regex.V1) else ""
+            after = f"(?!{_SPACED_LETTER})" if regex.match(_SPACED_LETTER, word[-1], regex.V1) else ""
+            return before + regex.escape(word) + after
+
+        words = filter(None, map(_fold, self.trigger_keywords))
+        return regex.compile("|".join(map(whole, words)) or "(?!)", regex.V1)
+
+
+class Registry:
+    """What the decorators have defined. A definition replaces one of the same name, as when a notebook's cell reruns.
+
+    Attributes:
+        agents: The `@agent` skills, by name.
+        tools: The `@tool` functions.
+        hooks: The `@hook` functions, by event.
+    """
+
+    def __init__(self) -> None:
+        self.agents: dict[str, PythonSkillDefinition] = {}  # replaced, never changed, so threads read it without a lock
+        self.tools = ToolRegistry()
+        self.hooks = hooks
+
+    def get_agent(self, name: str) -> PythonSkillDefinition | None:
+        """The `@agent` skill called `name`, or None."""
+        return self.agents.get(name)
+
+    def get_tool(self, name: str) -> ToolSpec | None:
+        """The `@tool` function called `name`, or None."""
+        return self.tools.get(name)
+
+    def triggered(self, query: str) -> list[str]:
+        """The names of the skills that have a trigger keyword in `query`."""
+        text = _fold(query) if self.agents else ""
+        return [name for name, definition in self.agents.items() if definition.trigger.search(text)]
+
+    def clear(self) -> None:
+        """Forget every definition. For tests."""
+        self.agents = {}
+        self.tools = ToolRegistry()
+        for listeners in self.hooks.values():
+            listeners.clear()
+
+
+_registry = Registry()
+
+
+def get_registry() -> Registry:
+    """The one registry of this process."""
+    return _registry
+
+
+class PythonProvider:
+    """The `@agent` classes."""
+
+    def scan(self) -> Scan:
+        return Scan({name: definition.skill.digest for name, definition in _registry.agents.items()})
+
+    def read(self, location: str, unless: str | None = None) -> Reading | None:
+        definition = _registry.get_agent(location)
+        if definition is None:
+            raise SkillFileError("it is no longer defined")
+        return None if definition.skill.digest == unless else Reading(definition.skill, definition.skill.digest)
+
+    def change_token(self) -> object:
+        return _registry.agents
 
 
 class PythonSkill:
@@ -22,15 +132,7 @@ class PythonSkill:
     definition: ClassVar[PythonSkillDefinition]
 
     async def call_tool(self, name: str, arguments: dict[str, Any] | None = None, /, **more: Any) -> dict[str, Any]:
-        """Call one of the skill's `tools`.
-
-        Args:
-            name: The tool.
-            arguments: Its arguments.
-            **more: Its arguments, by keyword.
-
-        Returns:
-            What `ToolRegistry.call` returns.
+        """Call the tool `name`, one of the skill's `tools`, with a dict or by keyword. See `ToolRegistry.call`.
 
         Raises:
             InputError: The skill does not list the tool, or has made `max_iterations` calls.
@@ -49,7 +151,8 @@ class PythonSkill:
 
 def _method_tools(instance: object) -> Iterator[ToolSpec]:
     for _, method in inspect.getmembers(type(instance), inspect.isfunction):
-        if spec := vars(method).get("tool_spec"):
+        spec = vars(method).get("tool_spec")
+        if spec:
             yield replace(spec, handler=partial(spec.handler, instance))
 
 
@@ -65,3 +168,14 @@ async def run_python_skill(
         return error_result(definition.name, error)
     finally:
         _host_tools.reset(token)
+
+
+def as_list(items: str | Iterable[Any] | None) -> list[Any]:
+    """From a collection, or from text with commas."""
+    if isinstance(items, str):
+        return [item.strip() for item in items.split(",") if item.strip()]
+    return list(items or ())
+
+
+def _fold(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

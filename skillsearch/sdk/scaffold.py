@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from skillsearch.errors import InputError
-from skillsearch.sdk.registry import as_list
+from skillsearch.sdk.runtime import as_list
 
 # The caller's text goes in only through repr(), so no quote in it can end a string.
 TEMPLATE = '''"""A skill written in Python. Import this module before routing, or run it to try the skill."""
@@ -48,18 +48,9 @@ MAX_STEM_CHARS = 40
 
 
 def scaffold_agent(name: str, description: str, keywords: str | Iterable[str] | None = None) -> str:
-    """Write a Python skill to start from.
+    """The text of a runnable file to start from, which uses `@tool`, `@agent` and `@hook`.
 
-    Args:
-        name: The skill's name.
-        description: What it does and when to use it.
-        keywords: Its trigger keywords: a list, or text with commas.
-
-    Returns:
-        The text of a runnable file that uses `@tool`, `@agent` and `@hook`.
-
-    Raises:
-        InputError: The name or the description is empty, or the name is not one line.
+    `keywords` are the trigger keywords: a list, or text with commas. For the other arguments, see `agent`.
     """
     if not (name.strip() and name.isprintable() and description.strip()):
         raise InputError("a skill needs a name on one line, and a description")

@@ -1,11 +1,20 @@
-"""Calling a function that may be sync or async, from code that may be either."""
+"""Calling the program's own functions, which may be sync or async: tools' handlers, and the hooks of events."""
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable
+import logging
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import copy_context
-from typing import Any
+from typing import Any, Literal, get_args
+
+logger = logging.getLogger(__name__)
+
+Event = Literal["routed", "loaded", "tool_called"]
+Hook = Callable[[dict[str, Any]], object]
+
+hooks: dict[Event, list[Hook]] = {event: [] for event in get_args(Event)}
 
 
 async def run_async(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -27,3 +36,24 @@ def run_sync(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 async def _finish(result: Awaitable[Any]) -> Any:
     return await result
+
+
+def emit(event: Event, **details: object) -> None:
+    for hook in hooks[event]:
+        with _contained(event):
+            run_sync(hook, {"event": event, **details})
+
+
+async def aemit(event: Event, **details: object) -> None:
+    for hook in hooks[event]:
+        with _contained(event):
+            await run_async(hook, {"event": event, **details})
+
+
+@contextmanager
+def _contained(event: Event) -> Iterator[None]:
+    """A hook that raises is logged, and stops nothing."""
+    try:
+        yield
+    except Exception:
+        logger.exception("a hook for %r failed", event)

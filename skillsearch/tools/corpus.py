@@ -15,15 +15,10 @@ _TEXT = {"type": "string", "minLength": 1}
 
 
 def corpus_tools(catalog: "SkillCatalog", allow_install: bool = False) -> list[ToolSpec]:
-    """Make the tools with which a model finds skills in the project's sources.
+    """Make `search_skills` and `list_skill_sources`, with which a model finds skills in the sources of `catalog`.
 
-    Args:
-        catalog: The project's catalog.
-        allow_install: Add `add_skill_source` and `install_skill`. They are off by default, because hosts run what an
-            installed skill says.
-
-    Returns:
-        `search_skills` and `list_skill_sources`, and those two if allowed.
+    `allow_install` adds `add_skill_source` and `install_skill`. They are off by default, because hosts run what an
+    installed skill says.
     """
     reading = [
         ToolSpec(
@@ -63,4 +58,5 @@ def corpus_tools(catalog: "SkillCatalog", allow_install: bool = False) -> list[T
             WRITES,
         ),
     ]
-    return [limited(spec) for spec in reading + writing * allow_install]
+    specs = reading + writing if allow_install else reading
+    return [limited(spec) for spec in specs]

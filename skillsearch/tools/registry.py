@@ -8,13 +8,11 @@ from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
-from itertools import permutations
 from typing import Any
 
 from skillsearch.errors import InputError, NotFoundError, SkillSearchError
 from skillsearch.render import escape_tags
-from skillsearch.tools.calling import run_async, run_sync
-from skillsearch.tools.events import aemit, emit
+from skillsearch.tools.calling import aemit, emit, run_async, run_sync
 
 logger = logging.getLogger(__name__)
 
@@ -35,9 +33,6 @@ class ToolSpec:
         handler: A sync or async function that takes them by keyword. What is not a dict comes back as `result`.
         metadata: Anything else. `read_only` tells MCP hosts that it changes nothing. A tool whose `excludes` names
             another's `family` cannot share a registry with it.
-
-    Raises:
-        InputError: The name cannot be used.
     """
 
     name: str
@@ -63,9 +58,6 @@ class ToolRegistry:
     Args:
         specs: The first tools.
         inherits: A registry whose tools, present and future, show here unless one here has the same name.
-
-    Raises:
-        InputError: As `register` does.
     """
 
     def __init__(self, specs: Iterable[ToolSpec] = (), inherits: "ToolRegistry | None" = None) -> None:
@@ -74,23 +66,21 @@ class ToolRegistry:
             self.register(spec)
 
     def register(self, spec: ToolSpec, *, replace: bool = False) -> None:
-        """Add a tool.
-
-        Args:
-            spec: The tool.
-            replace: Let it take the place of one with the same name.
+        """Add the tool `spec`. With `replace`, it may take the place of one with the same name.
 
         Raises:
             InputError: The name is taken, or the tool may not be given together with another here.
         """
         if spec.name in self._specs.maps[0] and not replace:
             raise InputError(f"there is already a tool named {spec.name!r}; rename yours, or pass replace=True")
-        for one, other in (pair for known in self for pair in permutations([spec, known])):
-            if (family := one.metadata.get("excludes")) and family == other.metadata.get("family"):
-                raise InputError(
-                    f"cannot add {spec.name}: {other.name} would bypass the limits of {one.name}. "
-                    f"Give a model either the {one.metadata.get('family')} tools or the {family} tools"
-                )
+        for known in self:
+            for one, other in ((spec, known), (known, spec)):
+                family = one.metadata.get("excludes")
+                if family and family == other.metadata.get("family"):
+                    raise InputError(
+                        f"cannot add {spec.name}: {other.name} would bypass the limits of {one.name}. "
+                        f"Give a model either the {one.metadata.get('family')} tools or the {family} tools"
+                    )
         self._specs[spec.name] = spec
 
     def get(self, name: str) -> ToolSpec | None:
@@ -111,14 +101,9 @@ class ToolRegistry:
         return name in self._specs
 
     async def call(self, name: str, arguments: Arguments = None) -> dict[str, Any]:
-        """Check a call against the tool's schema, and run it. A sync handler runs on a worker thread.
+        """Check a call of the tool `name` against its schema, and run it. A sync handler runs on a worker thread.
 
-        Args:
-            name: The tool.
-            arguments: A dict, or its JSON text.
-
-        Returns:
-            The tool's result. Any failure is `{"error": message}`, worded for the model.
+        `arguments` are a dict, or its JSON text. Any failure comes back as `{"error": message}`, worded for the model.
         """
         try:
             handler, checked = await run_async(self._check, name, arguments)
@@ -143,43 +128,43 @@ class ToolRegistry:
         return [_definition(spec, "input_schema") for spec in self]
 
     def to_openai(self, *, responses: bool = False) -> list[dict[str, Any]]:
-        """Describe the tools for OpenAI's APIs.
-
-        Args:
-            responses: Use the format of the Responses API, not that of Chat Completions.
-
-        Returns:
-            The definitions to pass as `tools`.
-        """
+        """The definitions to pass as `tools` to OpenAI's Chat Completions, or with `responses` to Responses."""
         functions = [_definition(spec, "parameters") for spec in self]
         if responses:
             return [{"type": "function", **function, "strict": False} for function in functions]
         return [{"type": "function", "function": function} for function in functions]
 
     def _check(self, name: str, arguments: Arguments) -> tuple[Callable[..., Any], dict[str, Any]]:
-        from jsonschema import Draft202012Validator, exceptions, validators  # slow to import
-
         spec = self.get(name)
         if spec is None:
             raise NotFoundError(f"there is no tool {reprlib.repr(name)}; the tools are: {', '.join(self.names())}")
-        try:
-            given = json.loads(arguments.strip() or "{}") if isinstance(arguments, str) else arguments
-        except ValueError as error:
-            raise InputError(f"the arguments of {name} are not valid JSON: {error}") from error
-        if not isinstance(given, Mapping | None):
-            raise InputError(f"the arguments of {name} must be a JSON object, not {reprlib.repr(given)}")
-        checked, schema = dict(given or {}), dict(spec.input_schema)
-        validator = validators.validator_for(schema, Draft202012Validator)(schema)
-        if fault := exceptions.best_match(validator.iter_errors(checked)):
-            place = f"argument {'.'.join(map(str, fault.absolute_path))!r}" if fault.absolute_path else "arguments"
-            reason = fault.message.replace(repr(fault.instance), reprlib.repr(fault.instance), 1)
-            raise InputError(
-                f"bad {place}: {reason}. {name} takes: {', '.join(schema.get('properties', ())) or 'none'}"
-            )
-        for key, value in checked.items():  # JSON Schema takes 2.0 for an integer, and some models send only that
-            if isinstance(value, float) and _is_integer(schema.get("properties", {}).get(key)):
-                checked[key] = int(value)
-        return spec.handler, checked
+        return spec.handler, _check_arguments(name, _parse_arguments(name, arguments), dict(spec.input_schema))
+
+
+def _parse_arguments(name: str, arguments: Arguments) -> dict[str, Any]:
+    try:
+        given = json.loads(arguments.strip() or "{}") if isinstance(arguments, str) else arguments
+    except ValueError as error:
+        raise InputError(f"the arguments of {name} are not valid JSON: {error}") from error
+    if not isinstance(given, Mapping | None):
+        raise InputError(f"the arguments of {name} must be a JSON object, not {reprlib.repr(given)}")
+    return dict(given or {})
+
+
+def _check_arguments(name: str, arguments: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
+    from jsonschema import Draft202012Validator, exceptions, validators  # slow to import
+
+    properties = schema.get("properties", {})
+    validator = validators.validator_for(schema, Draft202012Validator)(schema)
+    fault = exceptions.best_match(validator.iter_errors(arguments))
+    if fault:
+        place = f"argument {'.'.join(map(str, fault.absolute_path))!r}" if fault.absolute_path else "arguments"
+        reason = fault.message.replace(repr(fault.instance), reprlib.repr(fault.instance), 1)
+        raise InputError(f"bad {place}: {reason}. {name} takes: {', '.join(properties) or 'none'}")
+    for key, value in arguments.items():  # JSON Schema takes 2.0 for an integer, and some models send only that
+        if isinstance(value, float) and _is_integer(properties.get(key)):
+            arguments[key] = int(value)
+    return arguments
 
 
 def _is_integer(schema: object) -> bool:

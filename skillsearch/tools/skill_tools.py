@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from skillsearch._util.text import check_offset
 from skillsearch.tools.output_limits import limit_result, limit_text, limited
 from skillsearch.tools.registry import READ_ONLY, ToolSpec, object_schema
 from skillsearch.view import DEFAULT_TOP_K, PAGE_SIZE, SkillView
@@ -26,7 +25,6 @@ def knowledge_tools(view: SkillView) -> list[ToolSpec]:
         found = view.skill_get(name, file or None)
         if not found["found"]:
             return limit_result(found)
-        check_offset(offset, found["body"])
         length = min(max_chars or MAX_TEXT_CHARS, MAX_TEXT_CHARS)
         return limit_text(found, offset, length, exact=length == max_chars)
 

@@ -4,7 +4,8 @@ import pytest
 
 from skillsearch import SkillAgent, SkillRouter, SkillsService, ToolSpec
 from skillsearch.sdk import get_registry, hook
-from skillsearch.tools.output_limits import MAX_RESULT_BYTES, cut_point, limit_result, remaining, sections, to_json
+from skillsearch.tools.output_limits import MAX_RESULT_BYTES, limit_result, to_json
+from skillsearch.tools.paging import Pager
 
 
 def size(result):
@@ -45,13 +46,13 @@ def test_a_program_s_own_tool_is_left_alone(keyword_service):
 
 def test_a_heading_in_a_code_block_or_a_script_starts_no_section():
     text = "# A\n````md\n```\n# no\n```\n````\n```inline```\n## B\n~~~\n# no\n"
-    assert [title for _, _, title in sections(text)] == ["A", "B"]
-    assert sections("# a comment", "run.py") == []
+    assert [section.title for section in Pager(text).sections] == ["A", "B"]
+    assert Pager("# a comment", file="run.py").sections == []
 
 
 def test_many_sections_are_named_by_their_top_level():
     text = "".join(f"## Part {part}\n" + "### Step\n" * 9 for part in range(3))
-    assert remaining(sections(text), 1) == "Sections that remain: Part 1; Part 2. "
+    assert Pager(text).remaining(1) == "Sections that remain: Part 1; Part 2. "
 
 
 def test_a_cut_makes_progress_and_splits_no_word_and_no_section_that_fits():
@@ -59,7 +60,7 @@ def test_a_cut_makes_progress_and_splits_no_word_and_no_section_that_fits():
     for _ in range(300):
         parts = [f"# Title\n{'word ' * rng.randrange(40)}\n" for _ in range(rng.randrange(1, 9))]
         text, start, length = "".join(parts), 0, rng.randrange(20, 300)
-        while (end := cut_point(text, start, length, sections(text))) < len(text):
+        while (end := Pager(text, start).cut_point(length)) < len(text):
             assert start < end <= start + length and text[end - 1].isspace()
             assert text[end] == "#" or max(map(len, parts)) > length
             start = end

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from skillsearch import ToolRegistry, ToolSpec
 from skillsearch.errors import InputError
-from skillsearch.tools.builtin.code import CODE_SKILLS
+from skillsearch.tools.code_skills import CODE_SKILLS
 from skillsearch.tools.registry import object_schema
 
 NUMBER = object_schema({"n": {"type": "integer"}})

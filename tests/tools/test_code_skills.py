@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skillsearch import ToolRegistry
-from skillsearch.tools.builtin.code import CODE_SKILLS
+from skillsearch.tools.code_skills import CODE_SKILLS
 
 
 def call(name, **arguments):

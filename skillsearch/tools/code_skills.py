@@ -8,9 +8,9 @@ from itertools import groupby
 from typing import Any
 
 from skillsearch.errors import InputError
-from skillsearch.tools.builtin.calculator import ALLOWED, calculator
-from skillsearch.tools.builtin.units import unit_convert
+from skillsearch.tools.calculator import ALLOWED, calculator
 from skillsearch.tools.registry import READ_ONLY, ToolSpec, object_schema
+from skillsearch.tools.units import unit_convert
 
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")  # whatever the locale
 _OFFSET = re.compile(r"(?:utc|gmt)? ?([+-])(1[0-4]|0?\d)(?::?([0-5]\d))?")
@@ -33,7 +33,8 @@ def get_current_time(timezone: str | None = None) -> dict[str, str]:
 def _zone(name: str) -> tzinfo:
     from zoneinfo import ZoneInfo, available_timezones
 
-    if offset := _OFFSET.fullmatch(name.lower()):
+    offset = _OFFSET.fullmatch(name.lower())
+    if offset:
         sign, hours, minutes = offset.groups("0")
         return fixed_zone(timedelta(hours=int(sign + hours), minutes=int(sign + minutes)))
     try:

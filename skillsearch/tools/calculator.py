@@ -29,7 +29,9 @@ def _round(number: float, digits: int | None = None) -> float:
 
 def _log(number: float, base: float = math.e) -> float:
     # math.log(1000, 10) is just under 3, and its floor is 2.
-    return math.log10(number) if base == 10 else math.log2(number) if base == 2 else math.log(number, base)
+    if base == 10:
+        return math.log10(number)
+    return math.log2(number) if base == 2 else math.log(number, base)
 
 
 CONSTANTS = {"pi": math.pi, "e": math.e}
@@ -105,6 +107,7 @@ def _evaluate(node: ast.expr) -> float:
             raise ValueError(f"{reprlib.repr(ast.unparse(node))} is not allowed. Use {ALLOWED}")
     if isinstance(value, complex):
         raise ValueError("the result is not a real number")
-    if value.bit_length() > MAX_BITS if isinstance(value, int) else not math.isfinite(value):
+    fits = value.bit_length() <= MAX_BITS if isinstance(value, int) else math.isfinite(value)
+    if not fits:
         raise OverflowError
     return value

@@ -56,7 +56,8 @@ _UNITS = {
 
 
 def unit_convert(value: float, from_unit: str, to_unit: str) -> float:
-    source, target = _unit(from_unit), _unit(to_unit)
+    source = _unit(from_unit)
+    target = _unit(to_unit)
     if source.dimension != target.dimension:
         raise InputError(f"cannot convert {from_unit} (a {source.dimension}) to {to_unit} (a {target.dimension})")
     try:
@@ -72,8 +73,9 @@ def unit_convert(value: float, from_unit: str, to_unit: str) -> float:
 def _unit(spelling: str) -> _Unit:
     name = " ".join(unicodedata.normalize("NFKC", spelling.replace("º", "°")).casefold().replace("_", " ").split())
     name = re.sub(r"^(°|degrees?|deg) ?|\.$", "", name).replace("metre", "meter")
-    unit = _UNITS.get(name) or (_UNITS.get(name.removesuffix("s")) if len(name) > 3 else None)  # "ms" is no plural
-    if unit is None or spelling.strip(" .") in NOT_MILLI:
+    if name not in _UNITS and len(name) > 3:  # "ms" is no plural
+        name = name.removesuffix("s")
+    if name not in _UNITS or spelling.strip(" .") in NOT_MILLI:
         symbols = ", ".join(names.split(",")[0] for units in SIZES.values() for names in units)
         raise InputError(f"unknown unit {spelling[:40]!r}; use one of these, or its name: {symbols}")
-    return unit
+    return _UNITS[name]

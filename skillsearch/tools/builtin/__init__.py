@@ -1,1 +1,0 @@
-"""The tools that ship with the library."""
