@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,13 @@ def test_the_public_names():
     assert {*skillsearch.__all__, "create_app"} == {*CLASSES, *FUNCTIONS, *OTHERS.split()}
     assert all(getattr(skillsearch, name) for name in skillsearch.__all__)
     assert not hasattr(skillsearch, "Skil")
+
+
+def test_type_checkers_see_the_same_names():
+    stub = Path(skillsearch.__file__).with_suffix(".pyi").read_text("utf-8")
+    modules = {name: module for module, name in re.findall(r"^from (\S+) import (\w+) as", stub, re.MULTILINE)}
+    assert modules.keys() == {*skillsearch.__all__, "create_app"}
+    assert all(getattr(import_module(module), name) is getattr(skillsearch, name) for name, module in modules.items())
 
 
 def test_the_manual_imports_from_the_top():

@@ -30,21 +30,16 @@ def configured_token(token: str | None = None) -> str:
 class Guard:
     """ASGI middleware. A caller on this machine may read; a write, and any other caller, needs the bearer token.
 
-    Args:
-        app: The app to guard.
-        token: The bearer token. By default, `$SKILLSEARCH_TOKEN`.
-        require_token: Every request needs the token, and may then name any host.
-        posts_write: Whether a POST counts as a write. In MCP every call is a POST.
-
-    Raises:
-        InputError: A token is required and there is none.
+    For `token` and `require_token`, see `create_app`. `posts_write` says whether a POST counts as a write.
     """
 
     def __init__(
         self, app: ASGIApp, token: str | None = None, require_token: bool = False, posts_write: bool = True
     ) -> None:
-        self._app, self._token = app, os.fsencode(configured_token(token))
-        self._require_token, self._posts_write = require_token, posts_write
+        self._app = app
+        self._token = os.fsencode(configured_token(token))
+        self._require_token = require_token
+        self._posts_write = posts_write
         if require_token and not self._token:
             raise InputError(f"a token is required, and there is none; {HOW_TO_SET}")
 
@@ -55,7 +50,8 @@ class Guard:
         scheme, _, given = headers.get("authorization", "").partition(" ")
         matches = hmac.compare_digest(given.strip().encode("latin-1"), self._token)
         scope[HAS_TOKEN] = matches and bool(self._token) and scheme.lower() == "bearer"
-        if refusal := self._refuse_cross_site(headers) or self._refuse_caller(scope, headers):
+        refusal = self._refuse_cross_site(headers) or self._refuse_caller(scope, headers)
+        if refusal:
             return await refusal(scope, receive, send)
         body = bytearray()
         more = True

@@ -16,12 +16,7 @@ MAX_HEAD_BYTES = 1_300_000  # the longest query is in the URL: 100,000 character
 class Listener:
     """A bound port, so that a bad or taken address is refused before anything loads.
 
-    Args:
-        host: The address or name to listen on.
-        port: 0 takes a free one.
-
-    Raises:
-        InputError: The address cannot be used, or other machines could reach it and there is no token.
+    Port 0 takes a free one. An address that other machines could reach is refused unless there is a token.
     """
 
     def __init__(self, host: str, port: int) -> None:

@@ -76,10 +76,11 @@ class Database:
 
     def _begin(self, connection: sqlite3.Connection) -> None:
         connection.execute("BEGIN IMMEDIATE")
-        if missing := self._migrations[self._version(connection) :]:
-            for statements in missing:
-                for statement in statements:
-                    connection.execute(statement)
+        missing = self._migrations[self._version(connection) :]
+        for statements in missing:
+            for statement in statements:
+                connection.execute(statement)
+        if missing:
             connection.execute(f"PRAGMA user_version = {len(self._migrations)}")
 
     def _version(self, connection: sqlite3.Connection) -> int:

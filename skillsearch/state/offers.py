@@ -32,22 +32,25 @@ class OfferStore:
     """The offers of one project. Each method raises `StateError` if the state folder cannot be used."""
 
     def __init__(self, project_dir: StrPath | None = None) -> None:
-        self._database, self._project = Database("offers", MIGRATIONS), project_key(project_dir)
+        self._database = Database("offers", MIGRATIONS)
+        self._project = project_key(project_dir)
 
     def of_session(self, session: str) -> dict[str, Offer]:
         """Each skill's latest offer."""
         query = "SELECT skill, routing_id, position, in_context FROM offers WHERE session = ?"
-        return {row[0]: Offer(row[1], row[2], bool(row[3])) for row in self._database.read(query, [session])}
+        rows = self._database.read(query, [session])
+        return {row["skill"]: Offer(row["routing_id"], row["position"], bool(row["in_context"])) for row in rows}
 
     def claim(self, session: str, names: Iterable[str], routing_id: str, position: int) -> list[str]:
         """Store an offer of the skills that are not in the session's context, and return those.
 
         It is one step, since a host runs the user's hook and the project's at the same time.
         """
-        now, details = time.time(), (self._project, routing_id, position)
+        now = time.time()
+        details = (self._project, routing_id, position, now)
         with self._database.write() as connection:
             connection.execute("DELETE FROM offers WHERE time < ?", [now - KEEP_S])
-            return [name for name in names if connection.execute(_CLAIM, (session, name, *details, now)).rowcount]
+            return [name for name in names if connection.execute(_CLAIM, (session, name, *details)).rowcount]
 
     def drop_from_context(self, session: str, names: Iterable[str]) -> None:
         """Let these skills be offered again."""
@@ -58,4 +61,5 @@ class OfferStore:
     def recent_routing_id(self, name: str) -> str | None:
         """The turn that offered this skill within the last hour, in any session."""
         query = "SELECT routing_id FROM offers WHERE project = ? AND skill = ? AND time > ? ORDER BY time DESC LIMIT 1"
-        return next((row[0] for row in self._database.read(query, [self._project, name, time.time() - RECENT_S])), None)
+        rows = self._database.read(query, [self._project, name, time.time() - RECENT_S])
+        return rows[0]["routing_id"] if rows else None

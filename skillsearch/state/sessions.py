@@ -27,7 +27,8 @@ class SessionStore:
     """One session's rows. The project is the folder `project_dir`, or else the repository that holds `cwd`."""
 
     def __init__(self, session_id: str, project_dir: StrPath | None, cwd: StrPath) -> None:
-        self._database, self._id = Database("sessions", MIGRATIONS), session_id
+        self._database = Database("sessions", MIGRATIONS)
+        self._id = session_id
         self._keys = project_keys(project_dir or cwd)
         self._project = self._keys[0 if project_dir else -1]
 

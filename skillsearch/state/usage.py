@@ -98,12 +98,12 @@ def new_routing_id() -> str:
 class UsageLog:
     """One repository's usage log. A background thread writes it, so recording never waits or raises.
 
-    Args:
-        project_dir: Any folder of the repository. The default is the working folder.
+    `project_dir` is any folder of the repository. The default is the working folder.
     """
 
     def __init__(self, project_dir: StrPath | None = None) -> None:
-        self._database, self._project = Database("usage", MIGRATIONS), project_key(project_dir)
+        self._database = Database("usage", MIGRATIONS)
+        self._project = project_key(project_dir)
 
     def record(
         self,
@@ -123,15 +123,9 @@ class UsageLog:
         _writer.get().add(self._database.path, (self._project, routing_id, kind, skill, time.time(), details))
 
     def record_turn(self, offered: Iterable[str], routing_id: str | None = None, **details: object) -> str:
-        """Log a turn and what it was offered.
+        """Log a turn with its `details`, and the names of the skills that it was `offered`.
 
-        Args:
-            offered: The names of the skills.
-            routing_id: The turn's id. The default is a new one.
-            **details: Stored as JSON with the turn.
-
-        Returns:
-            The routing id, for the turn's later events.
+        It returns the `routing_id`, a new one by default, for the turn's later events.
         """
         routing_id = routing_id or new_routing_id()
         self.record(routing_id, "routed", "", **details)
@@ -144,13 +138,7 @@ class UsageLog:
         _writer.get().flush()
 
     def stats(self, known_skills: Iterable[str] = ()) -> UsageStats:
-        """Add up the log.
-
-        Args:
-            known_skills: The names to check for `never_used`.
-
-        Returns:
-            The number of turns, each logged skill's figures, and the known skills that were never loaded.
+        """Add up the log. Those of `known_skills` that no turn loaded are `never_used`.
 
         Raises:
             StateError: The log cannot be read.
@@ -160,7 +148,7 @@ class UsageLog:
         skills = [_usage(row) for row in rows if row["skill"]]
         used = {skill["name"] for skill in skills if skill["loaded"]}
         turns = sum(row["turns"] for row in rows)
-        return {"turns": turns, "skills": skills, "never_used": sorted({*known_skills} - used)}
+        return {"turns": turns, "skills": skills, "never_used": sorted(set(known_skills) - used)}
 
 
 class UsageRecorder:
@@ -203,8 +191,9 @@ def _usage(row: sqlite3.Row) -> SkillUsage:
 def _write(file: Path, events: list[tuple[object, ...]]) -> None:
     with Database(file.stem, MIGRATIONS, file.parent).write() as connection:
         connection.execute(_INSERT, [json.dumps(events, default=str)])
-        pages, page_size = (connection.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "page_size"))
-        if (size := pages * page_size) > MAX_BYTES:
+        pages = connection.execute("PRAGMA page_count").fetchone()[0]
+        size = pages * connection.execute("PRAGMA page_size").fetchone()[0]
+        if size > MAX_BYTES:
             _fold(connection, 1 - MAX_BYTES / 2 / size)
 
 
@@ -223,12 +212,14 @@ class _Writer:
     def __init__(self) -> None:
         self._waiting: dict[Path, list[tuple[object, ...]]] = {}
         self._timer: threading.Timer | None = None
-        self._adding, self._writing = threading.Lock(), threading.Lock()
+        self._adding = threading.Lock()
+        self._writing = threading.Lock()
         self._warned: set[Path] = set()
 
     def add(self, file: Path, event: tuple[object, ...]) -> None:
         with self._adding:
-            if len(events := self._waiting.setdefault(file, [])) < MAX_WAITING:
+            events = self._waiting.setdefault(file, [])
+            if len(events) < MAX_WAITING:
                 events.append(event)
             if self._timer:
                 return
@@ -244,7 +235,9 @@ class _Writer:
             with self._adding:
                 if self._timer:
                     self._timer.cancel()
-                batches, self._waiting, self._timer = self._waiting, {}, None
+                self._timer = None
+                batches = self._waiting
+                self._waiting = {}
             for file, events in batches.items():
                 try:
                     _write(file, events)

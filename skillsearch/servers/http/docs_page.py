@@ -23,9 +23,9 @@ def render_docs(api: Schema, openapi_url: str) -> str:
         for method, route in methods.items():
             rows = [(each["name"], each["schema"], each.get("required", False)) for each in route.get("parameters", ())]
             messages = {"body": route.get("requestBody", {}), **route["responses"]}
-            rows += [
-                (f"({key})", _json_of(message), False) for key, message in messages.items() if "content" in message
-            ]
+            for key, message in messages.items():
+                if "content" in message:
+                    rows.append((f"({key})", message["content"]["application/json"]["schema"], False))
             parts.append(f"<h3><code>{method.upper()} {escape(path)}</code></h3>{_table(route, rows)}")
     parts.append("<h2>Types</h2>")
     for name, schema in api["components"]["schemas"].items():
@@ -34,20 +34,17 @@ def render_docs(api: Schema, openapi_url: str) -> str:
     return "\n".join(parts)
 
 
-def _json_of(message: Schema) -> Any:
-    return message["content"]["application/json"]["schema"]
-
-
 def _table(owner: Schema, rows: Iterable[tuple[str, Schema, bool]]) -> str:
-    cells = (
-        f"<tr><td><code>{escape(name)}</code><td>{_type(schema)}<td>{'required' * is_required}<td>{_prose(schema)}"
-        for name, schema, is_required in rows
-    )
-    return f"<p>{_prose(owner)}</p><table>{''.join(cells)}</table>"
+    cells = ""
+    for name, schema, is_required in rows:
+        required = "required" if is_required else ""
+        cells += f"<tr><td><code>{escape(name)}</code><td>{_type(schema)}<td>{required}<td>{_prose(schema)}"
+    return f"<p>{_prose(owner)}</p><table>{cells}</table>"
 
 
 def _type(schema: Schema) -> str:
-    if name := escape(schema.get("$ref", "").rpartition("/")[2]):
+    if "$ref" in schema:
+        name = escape(schema["$ref"].rpartition("/")[2])
         return f'<a href="#{name}">{name}</a>'
     if "anyOf" in schema:
         return " or ".join(map(_type, schema["anyOf"]))

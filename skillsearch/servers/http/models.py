@@ -1,4 +1,4 @@
-"""The JSON of the HTTP API: the library's results with each skill's record added, and the bodies of requests."""
+"""The JSON of the HTTP API: the library's results with each skill's record added, and what requests hold."""
 
 import os
 from typing import Any, TypedDict
@@ -10,7 +10,9 @@ from skillsearch.catalog import results as catalog_results
 from skillsearch.frontmatter.fields import canonical_fields
 from skillsearch.servers.schemas import Error, model_of
 from skillsearch.skill import Skill
+from skillsearch.view import DEFAULT_TOP_K, PAGE_SIZE
 
+MAX_LIMIT = 1000
 PASSED_ON = ("agent", "model", "allowed-tools", "argument-hint", "user-invocable", "hooks", "paths", "compatibility")
 
 
@@ -22,7 +24,7 @@ class Runtime(BaseModel):
     requires_tools: list[str]
 
 
-class Record(TypedDict):
+class SkillRecord(TypedDict):
     """What the API adds to the library's fields for a skill."""
 
     version: str | None
@@ -33,15 +35,15 @@ class Record(TypedDict):
     folder: str | None
 
 
-class Item(results.SkillItem, Record):
+class Item(results.SkillItem, SkillRecord):
     """A skill. `path` is its SKILL.md, `digest` that file's SHA-256, and `metadata` the frontmatter's."""
 
 
-class Hit(results.SearchHit, Record):
+class Hit(results.SearchHit, SkillRecord):
     """A skill as in `Item`, with a score from 0 to 1 and the passage that matched best."""
 
 
-class SkillDetail(results.SkillFound, Record):
+class SkillDetail(results.SkillFound, SkillRecord):
     """A skill as in `Item`, with its instructions or the text of `file` as `body`. `next_offset` is set after a cut."""
 
 
@@ -82,6 +84,16 @@ class Failure(Error):
     candidates: list[str] | None = Field(None, description="Near names, for a skill that was not found")
 
 
+class SearchParams(BaseModel):
+    """The query string of the routes that search or list."""
+
+    query: str = Field("", description="With a query, skills are ranked; without, paged by name")
+    top_k: int | None = Field(None, ge=1, le=MAX_LIMIT, description=f"Matches at most: `limit`, else {DEFAULT_TOP_K}")
+    min_score: float | None = Field(None, ge=0, le=1, description="Replaces the default score floor")
+    limit: int | None = Field(None, ge=1, le=MAX_LIMIT, description=f"The size of a page: {PAGE_SIZE} by default")
+    cursor: str | None = Field(None, description="The `next_cursor` of the page before")
+
+
 class NewLearning(BaseModel):
     """A procedure to store. With `session_id`, only that session sees it."""
 
@@ -99,7 +111,7 @@ class Promotion(BaseModel):
 
 
 def skill_record(skill: Skill) -> dict[str, Any]:
-    """A `Record`, as a plain dict: a search would spend longer checking the models than searching."""
+    """A `SkillRecord`, as a plain dict: a search would spend longer checking the models than searching."""
     fields = canonical_fields(skill.frontmatter)
     passed_on = {field.replace("-", "_"): fields[field] for field in PASSED_ON if field in fields}
     return {

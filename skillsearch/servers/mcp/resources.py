@@ -42,7 +42,8 @@ class ServedSkill:
             raise NotFoundError(f"there is no skill named {name[:200]!r}; find one with skill_search")
         if skill.fork:
             raise InputError(f"the skill {name!r} runs only in a child agent, so its files are not served")
-        self.skill, self._path = skill, skill.path
+        self.skill = skill
+        self._path = skill.path
 
     @classmethod
     def at(cls, view: "SkillView", uri: str) -> tuple[Self, str]:
@@ -53,7 +54,6 @@ class ServedSkill:
         return cls(name, view.find(name)), file or SKILL_FILE
 
     def uri(self, file: str = SKILL_FILE) -> str:
-        """The address of one of its files."""
         return f"{SCHEME}{quote(self.skill.name, safe='')}/{quote(file)}"
 
     def files(self) -> list[str]:
@@ -112,7 +112,8 @@ def _mime_type(file: str) -> str | None:
 
 def _page(view: "SkillView", cursor: str | None) -> tuple[list[ServedSkill], str | None]:
     page = view.skill_list(cursor)
-    visible, served = view.visible, []
+    visible = view.visible
+    served = []
     for item in page["items"]:
         with suppress(SkillSearchError):
             served.append(ServedSkill(item["name"], visible.get(item["name"])))
@@ -123,7 +124,8 @@ def _list_resources(view: "SkillView", params: types.PaginatedRequestParams) -> 
     page, cursor = _page(view, params.cursor)
     resources = []
     for served in page:
-        name, description = escape(served.skill.name), summary(served.skill.description)
+        name = escape(served.skill.name)
+        description = summary(served.skill.description)
         resources.append(
             types.Resource(uri=served.uri(), name=name, description=description, mime_type=_mime_type(SKILL_FILE))
         )
@@ -142,7 +144,8 @@ def _read_resource(
     startup: Startup, view: "SkillView", params: types.ReadResourceRequestParams
 ) -> types.ReadResourceResult:
     served, file = ServedSkill.at(view, params.uri)
-    data, mime_type = served.read(file), _mime_type(file)
+    data = served.read(file)
+    mime_type = _mime_type(file)
     if file == SKILL_FILE:
         startup.usage.log_load(served.skill.name)
     if b"\0" not in data:
@@ -163,4 +166,5 @@ def _list_skills(view: "SkillView", params: extension.ListSkillsRequestParams) -
 
 
 def _get_skill(view: "SkillView", params: extension.GetSkillRequestParams) -> extension.GetSkillResult:
-    return extension.GetSkillResult(skill=ServedSkill.at(view, params.uri)[0].entry())
+    served, _ = ServedSkill.at(view, params.uri)
+    return extension.GetSkillResult(skill=served.entry())

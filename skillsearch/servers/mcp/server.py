@@ -1,29 +1,31 @@
 """The MCP server: an agent's tool registry and its skills as resources, over stdio or streamable HTTP."""
 
-from skillsearch.errors import needs_extra
+from skillsearch.errors import SkillSearchError, needs_extra
 
 with needs_extra("mcp"):
     import mcp_types as types
     from mcp.server import NotificationOptions, Server
     from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
+    from mcp.server.session import ServerSession
     from mcp.server.stdio import stdio_server
+    from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ResourcesListChanged, ToolsListChanged
     from mcp.server.transport_security import TransportSecuritySettings
+    from mcp.shared.exceptions import MCPError
     from starlette.types import ASGIApp
 
 import asyncio
 import operator
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from functools import cache, reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from skillsearch import __version__
 from skillsearch.servers.auth import Guard
-from skillsearch.servers.mcp.changes import ListChanges
 from skillsearch.servers.mcp.resources import add_resources
 from skillsearch.servers.mcp.startup import Startup
 from skillsearch.tools.output_limits import to_json
-
-if TYPE_CHECKING:
-    from skillsearch.tools.registry import ToolSpec
+from skillsearch.tools.registry import ToolSpec
 
 INSTRUCTIONS = (
     "Skills are written procedures for particular tasks. Before you start a task, call skill_search with it. "
@@ -35,16 +37,15 @@ SHORT_SEARCH_DESCRIPTION = (
 )
 SHORT_SEARCH_SCHEMA = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
 OPEN_WORLD = ("search_skills", "add_skill_source", "install_skill")  # they fetch from git hosts
+POLL_S = 1.0
 
 Context = ServerRequestContext[Any, Any]
 
 
 def create_server(startup: Startup, host_runs_skills: bool = False) -> Server[Any]:
-    """Make the server.
+    """Make the server, which begins `startup` after the handshake.
 
-    Args:
-        startup: Opens the agent. It is begun after the handshake.
-        host_runs_skills: The host can invoke these skills by name, so its model seldom needs `skill_get`.
+    If the `host_runs_skills`, it can invoke them by name, so its model seldom needs `skill_get`.
     """
     changes = ListChanges(startup)
 
@@ -53,10 +54,15 @@ def create_server(startup: Startup, host_runs_skills: bool = False) -> Server[An
 
     async def call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
         agent = await startup.loaded()
-        result = await agent.tools.call(params.name, params.arguments or {})
+        arguments = params.arguments or {}
+        result = await agent.tools.call(params.name, arguments)
         if params.name == "skill_search" and "results" in result:
             startup.usage.log_search([hit["name"] for hit in result["results"]])
-        elif params.name == "skill_get" and result.get("found") and not {"file", "offset"} & _given(params.arguments):
+        elif (
+            params.name == "skill_get"
+            and result.get("found")
+            and not (arguments.get("file") or arguments.get("offset"))
+        ):
             await asyncio.to_thread(startup.usage.log_load, result["name"])
         content: list[types.ContentBlock] = [types.TextContent(type="text", text=to_json(result))]
         return types.CallToolResult(content=content, structured_content=result, is_error="error" in result)
@@ -96,11 +102,52 @@ def create_http_app(server: Server[Any], token: str | None = None, require_token
     return Guard(app, token, require_token, posts_write=False)
 
 
-def _given(arguments: dict[str, Any] | None) -> set[str]:
-    return {name for name, value in (arguments or {}).items() if value}
+class ListChanges:
+    """Tells clients when the list of tools or of resources has changed.
+
+    Clients of protocol 2026-07-28 and later subscribe through `listen`. Earlier ones are passed to `tell`.
+    """
+
+    def __init__(self, startup: Startup) -> None:
+        self._startup = startup
+        self._bus = InMemorySubscriptionBus()
+        self._sessions: list[ServerSession] = []
+        self.listen = ListenHandler(self._bus)
+
+    def tell(self, session: ServerSession) -> None:
+        """Notify this client from now on."""
+        self._sessions.append(session)
+
+    @asynccontextmanager
+    async def watching(self, server: object) -> AsyncIterator[None]:
+        """The server's lifespan."""
+        task = asyncio.create_task(self._watch())
+        try:
+            yield
+        finally:
+            task.cancel()
+
+    async def _watch(self) -> None:
+        tools: list[str] = []
+        skills = None
+        await self._startup.wait_until_loaded()
+        while True:
+            with suppress(SkillSearchError, MCPError):  # a request reports it
+                agent = await self._startup.loaded()
+                known_skills = skills
+                skills = await asyncio.to_thread(getattr, agent.service, "visible")  # the same object until one changes
+                known_tools = tools or agent.tools.names()
+                tools = (await self._startup.tools()).names()
+                if tools != known_tools:
+                    await self._bus.publish(ToolsListChanged())
+                    await asyncio.gather(*(session.send_tool_list_changed() for session in self._sessions))
+                if known_skills is not None and skills is not known_skills:
+                    await self._bus.publish(ResourcesListChanged())
+                    await asyncio.gather(*(session.send_resource_list_changed() for session in self._sessions))
+            await asyncio.sleep(POLL_S)
 
 
-def _describe(spec: "ToolSpec", host_runs_skills: bool) -> types.Tool:
+def _describe(spec: ToolSpec, host_runs_skills: bool) -> types.Tool:
     is_search = spec.name == "skill_search"
     # Claude Code defers other tools until the model looks for them, and a deferred search tool goes unused.
     always_load = is_search or (spec.name == "skill_get" and not host_runs_skills)

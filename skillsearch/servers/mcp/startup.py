@@ -1,4 +1,4 @@
-"""Opens the MCP server's agent on a thread, so that the handshake waits for no import, index or model."""
+"""What the MCP server answers from. It opens on a thread, so the handshake waits for no import, index or model."""
 
 import asyncio
 import logging
@@ -7,18 +7,21 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mcp.shared.exceptions import MCPError
 from mcp_types import INTERNAL_ERROR
 
-from skillsearch.errors import SkillSearchError
+from skillsearch._util.protocols import Closing
+from skillsearch.errors import SkillSearchError, StateError
 from skillsearch.servers import STORED_VECTORS_WAIT_S
+from skillsearch.state.offers import OfferStore
+from skillsearch.state.usage import UsageRecorder, new_routing_id
 
 if TYPE_CHECKING:
     from skillsearch.agent import SkillAgent
     from skillsearch.catalog.catalog import SkillCatalog
-    from skillsearch.servers.mcp.usage import McpUsage
     from skillsearch.tools.registry import ToolRegistry
 
 logger = logging.getLogger(__name__)
@@ -26,18 +29,38 @@ logger = logging.getLogger(__name__)
 Opened = tuple["SkillAgent", "SkillCatalog"]
 
 
-class Startup:
-    """The server's agent and catalog, once they are open. `close` closes both, and the agent's service.
+class McpUsage:
+    """A search is a turn that offers its results. A load belongs to the search, or else the hook, that offered it."""
 
-    Args:
-        open_agent: Makes the agent, and the catalog whose tools join the agent's once the project has sources.
-        allow_install: Add the tools that write, and the catalog's other tools at once.
+    def __init__(self, project: Path) -> None:
+        self._recorder = UsageRecorder(project)
+        self._hook_offers = OfferStore(project)
+        self._offered_in: dict[str, str] = {}
+
+    def log_search(self, names: list[str]) -> None:
+        routing_id = new_routing_id()
+        self._recorder.record_turn(routing_id, names)
+        self._offered_in |= dict.fromkeys(names, routing_id)
+
+    def log_load(self, name: str) -> None:
+        routing_id = self._offered_in.pop(name, None)
+        with suppress(StateError):
+            routing_id = routing_id or self._hook_offers.recent_routing_id(name)
+        self._recorder.record_load(routing_id or new_routing_id(), name)
+
+
+class Startup(Closing):
+    """The server's agent and catalog, once `open_agent` has made them. `close` closes both, and the agent's service.
+
+    The catalog's tools join the agent's once the project has sources. With `allow_install` they join at once, and so
+    do the tools that write.
     """
 
-    usage: "McpUsage"  # set before `tools` or `loaded` returns
+    usage: McpUsage  # set before `tools` or `loaded` returns
 
     def __init__(self, open_agent: Callable[[], Opened], allow_install: bool = False) -> None:
-        self._open_agent, self._allow_install = open_agent, allow_install
+        self._open_agent = open_agent
+        self._allow_install = allow_install
         self._opened: Future[Opened] = Future()
         self._loaded: Future[None] = Future()
         for future in (self._opened, self._loaded):
@@ -63,15 +86,12 @@ class Startup:
             await asyncio.wrap_future(self._loaded)
 
     def close(self) -> None:
-        """Close what was opened."""
         if self._opened.done() and not self._opened.exception():
             agent, catalog = self._opened.result()
             for part in (agent, agent.service, catalog):
                 part.close()
 
     def _run(self) -> None:
-        from skillsearch.servers.mcp.usage import McpUsage
-
         try:
             agent, catalog = self._open_agent()
             self.usage = McpUsage(agent.service.cwd)
@@ -98,5 +118,6 @@ class Startup:
         except SkillSearchError as error:
             logger.warning("the project's sources are left out: %s", error)
             return
-        for spec in corpus_tools(catalog, self._allow_install) if wanted else ():
-            agent.tools.register(spec, replace=True)
+        if wanted:
+            for spec in corpus_tools(catalog, self._allow_install):
+                agent.tools.register(spec, replace=True)

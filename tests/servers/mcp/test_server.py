@@ -6,7 +6,7 @@ import signal
 import socket
 import subprocess
 import threading
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import httpx
 import httpx2
@@ -40,7 +40,7 @@ def opened(project):
 
 @asynccontextmanager
 async def in_process(project):
-    with closing(Startup(lambda: opened(project))) as startup:
+    with Startup(lambda: opened(project)) as startup:
         async with Client(create_server(startup), extensions=[SkillsClientExtension()]) as client:
             yield client
 
@@ -124,7 +124,7 @@ async def test_a_download_that_hangs_holds_up_no_search(project, no_model, monke
 
 async def test_the_handshake_waits_for_nothing(project):
     release = threading.Event()
-    with closing(Startup(lambda: release.wait() and opened(project))) as startup:
+    with Startup(lambda: release.wait() and opened(project)) as startup:
         async with Client(create_server(startup), mode="legacy") as client:
             assert "skill_search" in client.instructions
             with pytest.raises(TimeoutError):
@@ -257,7 +257,7 @@ async def test_a_damaged_lock_file_leaves_the_other_tools(project):
 async def test_bad_settings_are_named(project):
     missing = run("mcp", "--root=nowhere", cwd=project)
     assert (missing.returncode, missing.stdout) == (1, b"") and b"nowhere does not exist" in missing.stderr
-    with closing(Startup(lambda: SkillsService(embedder="typo"))) as startup:
+    with Startup(lambda: SkillsService(embedder="typo")) as startup:
         async with Client(create_server(startup)) as client:
             with pytest.raises(MCPError, match="unknown embedder 'typo'"):
                 await client.list_tools()
