@@ -16,7 +16,7 @@ MAX_TITLE_CHARS = 40
 _FENCE_OR_HEADING = re.compile(r"^(?:[ \t]*+(?:```|~~~).*|(?P<level>#{1,6})[ \t]++(?P<title>\S.*))", re.MULTILINE)
 
 
-class Section(NamedTuple):
+class Heading(NamedTuple):
     start: int
     level: int
     title: str
@@ -32,18 +32,18 @@ class Pager:
         self._is_markdown = not file or file.lower().endswith((".md", ".markdown", ".mdx"))
 
     @cached_property
-    def sections(self) -> list[Section]:
-        """The headings. A `#` line in a code block or a script is not one."""
+    def headings(self) -> list[Heading]:
+        """A `#` line in a code block or a script is not one."""
         if not self._is_markdown:
             return []
-        sections = []
+        headings = []
         fence = ""
         for match in _FENCE_OR_HEADING.finditer(self._text):
             if not match["level"]:
                 fence = fence_after(match[0], fence)
             elif not fence:
-                sections.append(Section(match.start(), len(match["level"]), match["title"]))
-        return sections
+                headings.append(Heading(match.start(), len(match["level"]), match["title"]))
+        return headings
 
     def fitting_chars(self, max_chars: int, room: float, measure: Callable[[int], float]) -> int:
         """The greatest length of the page, up to `max_chars`, that `measure` puts at `room` or less."""
@@ -61,7 +61,7 @@ class Pager:
         if end >= len(self._text):
             return len(self._text)
         half = self._offset + length // 2
-        starts = [section.start for section in self.sections]
+        starts = [heading.start for heading in self.headings]
         last = max((start for start in starts if start <= end), default=0)
         following = min((start for start in starts if start > end), default=len(self._text))
         if last > half or (last > self._offset and following - last <= length):
@@ -78,12 +78,12 @@ class Pager:
 
     def remaining(self, end: int) -> str:
         """A sentence that names the sections from `end` on, or "". When there are many, subsections are left out."""
-        rest = [section for section in self.sections if section.start >= end]
-        levels = sorted({section.level for section in rest})
+        rest = [heading for heading in self.headings if heading.start >= end]
+        levels = sorted({heading.level for heading in rest})
         while len(rest) > MAX_NAMED_SECTIONS and len(levels) > 1:
             deepest = levels.pop()
-            rest = [section for section in rest if section.level < deepest]
-        titles = [summary(section.title, MAX_TITLE_CHARS) for section in rest[:MAX_NAMED_SECTIONS]]
+            rest = [heading for heading in rest if heading.level < deepest]
+        titles = [summary(heading.title, MAX_TITLE_CHARS) for heading in rest[:MAX_NAMED_SECTIONS]]
         if len(rest) > MAX_NAMED_SECTIONS:
             titles.append(f"and {len(rest) - MAX_NAMED_SECTIONS} more")
         return f"Sections that remain: {'; '.join(titles)}. " if titles else ""

@@ -46,8 +46,8 @@ def test_a_program_s_own_tool_is_left_alone(keyword_service):
 
 def test_a_heading_in_a_code_block_or_a_script_starts_no_section():
     text = "# A\n````md\n```\n# no\n```\n````\n```inline```\n## B\n~~~\n# no\n"
-    assert [section.title for section in Pager(text).sections] == ["A", "B"]
-    assert Pager("# a comment", file="run.py").sections == []
+    assert [heading.title for heading in Pager(text).headings] == ["A", "B"]
+    assert Pager("# a comment", file="run.py").headings == []
 
 
 def test_many_sections_are_named_by_their_top_level():
