@@ -108,7 +108,8 @@ async def test_its_router_lends_registered_tools_but_keeps_the_session_s_view(sk
     @agent("sounder", "Measure depth.", tools=["depth", "skill_get"])
     class Sounder:
         async def on_message(self, message):
-            depth, denied = await self.call_tool("depth"), await self.call_tool("skill_get", name="code-review")
+            depth = await self.call_tool("depth")
+            denied = await self.call_tool("skill_get", name="code-review")
             return f"{depth['result']} {denied['found']}"
 
     assert (await skills.router(deny="code-review").use_skill("sounder"))["final_output"] == "12 False"

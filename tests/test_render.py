@@ -45,7 +45,8 @@ def test_any_text_gives_one_visible_line_within_the_limit():
     rng = random.Random(0)
     for _ in range(500):
         text = "".join(rng.choices("ab <\n\r\x85/>\u2029\U000e0041\u200b中", k=rng.randrange(60)))
-        line = summary(text, limit := rng.randrange(1, 40))
+        limit = rng.randrange(1, 40)
+        line = summary(text, limit)
         assert len(line) <= limit and "<a" not in line and "</" not in line
         assert not any(unicodedata.category(char) in ("Cc", "Cf", "Zl", "Zp") for char in line)
 

@@ -189,7 +189,7 @@ _keep_menus_from_uploads()
 class OpenAIAgentsRunner(ProfileRunner[Agent[Any]]):
     """Runs a forked skill on a clone of the profile's agent. Its tools get the working folder as their context.
 
-    For the arguments, see `ProfileRunner`.
+    For the arguments, see `skillsearch.routing.subagent.ProfileRunner`.
     """
 
     async def run(self, skill: Skill, arguments: str, profile: str, cwd: Path) -> dict[str, Any]:

@@ -86,7 +86,7 @@ def install(
 class PydanticAIRunner(ProfileRunner[Agent[Any, Any]]):
     """Runs a forked skill as a new run of the profile's agent. Its tools get the working folder as their `deps`.
 
-    For the arguments, see `ProfileRunner`.
+    For the arguments, see `skillsearch.routing.subagent.ProfileRunner`.
     """
 
     async def run(self, skill: Skill, arguments: str, profile: str, cwd: Path) -> dict[str, Any]:

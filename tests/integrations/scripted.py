@@ -89,10 +89,13 @@ class Script:
     """
 
     def __init__(self, plans=()):
-        self.plans, self.requests, self.log = dict(plans), defaultdict(list), []
+        self.plans = dict(plans)
+        self.requests = defaultdict(list)
+        self.log = []
 
     def __call__(self, system, tools, messages):
-        self.log.append(request := Request(system, tools, messages))
+        request = Request(system, tools, messages)
+        self.log.append(request)
         self.requests[request.query].append(request)
         step = next(iter(self.plans.get(request.query, [])[len(request.results) :]), None)
         return ("load_skill", {"name": step}) if isinstance(step, str) else step
@@ -122,7 +125,8 @@ def openai_agents_chat(script, streamed=False, session=False, plain_list=False, 
     async def run(given, **settings):
         if not streamed:
             return await agents.Runner.run(agent, given, **settings)
-        async for _ in (result := agents.Runner.run_streamed(agent, given, **settings)).stream_events():
+        result = agents.Runner.run_streamed(agent, given, **settings)
+        async for _ in result.stream_events():
             pass
         return result
 
@@ -178,7 +182,8 @@ def pydantic_ai_chat(script, streamed=False, plain_list=False, **options):
                 async with agent.run_stream(message, message_history=history) as result:
                     output = await result.get_output()
             else:
-                output = (result := await agent.run(message, message_history=history)).output
+                result = await agent.run(message, message_history=history)
+                output = result.output
             assert adapter.dump_json(history) == before
             plain = [
                 pydantic_ai.ModelRequest.user_text_prompt(message),
@@ -211,11 +216,13 @@ def langchain_model(script):
 
 
 def langchain_chat(script, sync=False, streamed=False, checkpoints=False, plain_list=False, **options):
-    middleware, saver = [for_langchain.install(**options)], InMemorySaver() if checkpoints else None
+    middleware = [for_langchain.install(**options)]
+    saver = InMemorySaver() if checkpoints else None
     agent = create_agent(langchain_model(script), system_prompt=STABLE, middleware=middleware, checkpointer=saver)
 
     def chat(stored="[]"):
-        history, thread = messages_from_dict(json.loads(stored)), {"configurable": {"thread_id": call_id()}}
+        history = messages_from_dict(json.loads(stored))
+        thread = {"configurable": {"thread_id": call_id()}}
 
         async def say(message):
             is_saved = checkpoints and (await agent.aget_state(thread)).values
@@ -250,7 +257,7 @@ def llamaindex_chat(script, workflow=False, streamed=False, plain_list=False, **
         history = [ChatMessage.model_validate(message) for message in json.loads(stored)]
 
         async def say(message):
-            memory = ChatMemoryBuffer.from_defaults([*history], token_limit=10**6, tokenizer_fn=str.split)
+            memory = ChatMemoryBuffer.from_defaults(list(history), token_limit=10**6, tokenizer_fn=str.split)
             result = await agent.run(user_msg=message, memory=memory)
             plain = [*history, ChatMessage(message), ChatMessage("done", role="assistant")]
             history[:] = plain if plain_list else memory.get_all()
@@ -299,18 +306,22 @@ def anthropic_client(respond, kind=anthropic.Anthropic, thinking=False):
     threads = {}
 
     def handle(request):
-        body, reply_id = json.loads(request.content), call_id()
-        if earlier := threads.get(body.get("thread", {}).get("previous_message_id")):
+        body = json.loads(request.content)
+        reply_id = call_id()
+        earlier = threads.get(body.get("thread", {}).get("previous_message_id"))
+        if earlier:
             assert not {"system", "tools"} & set(body), "the API rejects these when a thread continues"
             body = {**earlier, "messages": earlier["messages"] + body["messages"]}
         for index, message in enumerate(body["messages"]):
-            if (first := blocks_of(message)[0])["type"] == "thinking" and first["signature"] != signature(body, index):
+            first = blocks_of(message)[0]
+            if first["type"] == "thinking" and first["signature"] != signature(body, index):
                 return httpx2.Response(400, json={"error": {"message": "the prefix of a thinking block has changed"}})
         content = respond(body)
         if isinstance(content, int):
             return httpx2.Response(content, headers={"retry-after-ms": "1"}, json={})
         reason = "tool_use" if content[0]["type"] == "tool_use" else "end_turn"
-        content = [{"type": "thinking", "thinking": "", "signature": signature(body, None)}] * thinking + content
+        if thinking:
+            content = [{"type": "thinking", "thinking": "", "signature": signature(body, None)}, *content]
         threads[reply_id] = {**body, "messages": [*body["messages"], {"role": "assistant", "content": content}]}
         reply = {"id": reply_id, "type": "message", "role": "assistant", "model": "scripted", "content": content}
         reply |= {"stop_reason": reason, "usage": {"input_tokens": 1, "output_tokens": 1}}
@@ -320,15 +331,25 @@ def anthropic_client(respond, kind=anthropic.Anthropic, thinking=False):
     return kind(api_key="unused", http_client=http(transport=httpx2.MockTransport(handle)), open_telemetry=False)
 
 
+def recording_client(*answers, **options):
+    """A client that gives these answers in turn and then "done", and the list of its requests' bodies."""
+    bodies = []
+    waiting = iter(answers)
+
+    def respond(body):
+        bodies.append(body)
+        return next(waiting, [{"type": "text", "text": "done"}])
+
+    return anthropic_client(respond, **options), bodies
+
+
 def anthropic_chat(script, sync=False, own_loop=False, streamed=False, plain_list=False, **options):
     def respond(body):
-        sent = [
-            ("tool", text_of(blocks[0]["content"]))
-            if "tool_use_id" in blocks[0]
-            else (message["role"], text_of(blocks))
-            for message in body["messages"]
-            if (blocks := blocks_of(message))
-        ]
+        sent = []
+        for message in body["messages"]:
+            blocks = blocks_of(message)
+            is_result = "tool_use_id" in blocks[0]
+            sent.append(("tool", text_of(blocks[0]["content"])) if is_result else (message["role"], text_of(blocks)))
         step = script(body["system"], {tool["name"]: tool["input_schema"] for tool in body.get("tools", ())}, sent)
         call = step and {"type": "tool_use", "id": call_id(), "name": step[0], "input": step[1]}
         return [call or {"type": "text", "text": "done"}]
@@ -345,7 +366,7 @@ def anthropic_chat(script, sync=False, own_loop=False, streamed=False, plain_lis
     async def run(history):
         """Each reply of the turn, with the message of tool results that followed it."""
         if sync:
-            return await asyncio.to_thread(list, run_sync([*history]))
+            return await asyncio.to_thread(list, run_sync(list(history)))
         steps = []
         if not own_loop:
             runner = client.beta.messages.tool_runner(messages=history, tools=client.tools, stream=streamed, **settings)

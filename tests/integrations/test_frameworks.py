@@ -64,7 +64,8 @@ async def talk(chat, *messages):
 
 @each_way
 async def test_the_menu_follows_the_message_and_the_body_comes_back(build, service):
-    script, router = Script({REVIEW: ["code-review"]}), SkillRouter(service, top_k=1)
+    script = Script({REVIEW: ["code-review"]})
+    router = SkillRouter(service, top_k=1)
     with router.track() as turns:
         assert await talk(build(script, router=router), REVIEW) == "done"
     first, second = script.requests[REVIEW]
@@ -116,10 +117,13 @@ async def test_interleaved_conversations_share_nothing(build, service):
 @each_way
 async def test_the_same_opening_before_and_after_an_edit_keeps_its_own_menu(build, service, add_skill):
     add_skill("tides", "Print the tide table for a harbour, OLD.")
-    chat = build(script := Script(), service=service, top_k=1)
-    await (before := chat()).say(TIDES)
+    script = Script()
+    chat = build(script, service=service, top_k=1)
+    before = chat()
+    await before.say(TIDES)
     add_skill("tides", "Print the tide table for a harbour, NEW.")
-    await (after := chat()).say(TIDES)
+    after = chat()
+    await after.say(TIDES)
     await before.say("thanks")
     await after.say("thanks")
     assert_each_begins_with_the_last(script.log[::2])
@@ -129,14 +133,16 @@ async def test_the_same_opening_before_and_after_an_edit_keeps_its_own_menu(buil
 
 @each_list_of_texts
 async def test_a_list_that_the_caller_keeps_by_hand_gets_its_menus_back(build, service):
-    await talk(build(script := Script(), plain_list=True, service=service, top_k=1), REVIEW, "yes", KUBERNETES, REVIEW)
+    script = Script()
+    await talk(build(script, plain_list=True, service=service, top_k=1), REVIEW, "yes", KUBERNETES, REVIEW)
     assert_each_begins_with_the_last(script.log)
     assert [bool(request.menu) for request in script.log] == [True, False, True, False]
 
 
 @each_list_of_texts
 async def test_a_list_that_keeps_only_each_turn_s_answer_gets_its_menu_back(build, service):
-    await talk(build(script := Script({REVIEW: ["code-review"]}), service=service), REVIEW, "thanks")
+    script = Script({REVIEW: ["code-review"]})
+    await talk(build(script, service=service), REVIEW, "thanks")
     first, _, last = script.log
     assert first.menu
     assert last.messages[: len(first.messages)] == first.messages
@@ -149,7 +155,8 @@ async def test_a_list_that_keeps_only_each_turn_s_answer_gets_its_menu_back(buil
 )
 async def test_a_chat_from_another_process_gets_no_menu_of_one_here(build, service, add_skill, reply, frontmatter):
     add_skill("tides", "Print the tide table for a harbour.", "SECRET")
-    chat = build(script := Script(), service=service, inject_skill_body=True)
+    script = Script()
+    chat = build(script, service=service, inject_skill_body=True)
     await chat().say(TIDES)
     elsewhere = build(Script(), service=service, allow=[])()
     await elsewhere.say(TIDES)
@@ -163,7 +170,8 @@ async def test_a_chat_from_another_process_gets_no_menu_of_one_here(build, servi
 
 @each_list_of_texts
 async def test_two_chats_that_read_the_same_never_get_each_other_s_menu(build, service, add_skill):
-    chat = build(script := Script(), service=service)
+    script = Script()
+    chat = build(script, service=service)
     conversations = {"OLD": chat(), "NEW": chat()}
     for version, conversation in conversations.items():
         add_skill("tides", f"Print the tide table for a harbour, {version}.")
@@ -177,10 +185,13 @@ async def test_two_chats_that_read_the_same_never_get_each_other_s_menu(build, s
 @each_way
 async def test_a_skill_hidden_between_two_openings_stays_in_the_first_chat_alone(build, service, add_skill):
     add_skill("tides", "Print the tide table for a harbour.")
-    chat = build(script := Script(), service=service)
-    await (before := chat()).say(TIDES)
+    script = Script()
+    chat = build(script, service=service)
+    before = chat()
+    await before.say(TIDES)
     add_skill("tides", "Print the tide table for a harbour.", frontmatter="disable-model-invocation: true")
-    await (after := chat()).say(TIDES)
+    after = chat()
+    await after.say(TIDES)
     await before.say("thanks")
     await after.say("thanks")
     assert_each_begins_with_the_last(script.log[::2])
@@ -194,7 +205,7 @@ async def test_a_skill_hidden_between_two_openings_stays_in_the_first_chat_alone
 async def test_the_model_is_told_only_of_tools_that_it_has(build, service, add_skill, loader, user):
     add_skill("tides", "Print the tide table for a harbour.", "A line.\n" * 50)
     add_skill("tide-audit", "Print the tide table for a harbour, audited.", frontmatter="context: fork")
-    tools = ["load_skill"] * loader + ["use_skill"] * user
+    tools = [tool for tool, is_on in [("load_skill", loader), ("use_skill", user)] if is_on]
     steps = [(tool, {"name": name}) for tool in tools for name in ("tides", "tide-audit", "tids")]
     script = Script({TIDES: [*steps, ("skill_search", {"query": TIDES})] if tools else []})
     options = {"enable_skill_loader": loader, "enable_use_skill": user, "per_body_char_limit": 100}
@@ -260,7 +271,8 @@ async def test_an_injected_body_spends_the_budget_and_cannot_close_the_menu(buil
 @pytest.mark.parametrize("by_variable", [False, True])
 async def test_the_tools_can_be_turned_off(build, service, monkeypatch, by_variable):
     monkeypatch.setenv("SKILLSEARCH_LOAD_SKILL_TOOL", "0" if by_variable else "1")
-    await talk(build(script := Script(), service=service, enable_skill_loader=by_variable), REVIEW)
+    script = Script()
+    await talk(build(script, service=service, enable_skill_loader=by_variable), REVIEW)
     [request] = script.log
     assert (request.system, request.tools) == (STABLE, {})
     assert ("code-review" in request.menu, "load_skill" in request.menu) == (True, False)
@@ -290,7 +302,8 @@ async def test_a_run_whose_routing_failed_goes_on_with_its_own_budget(build, ser
 
 @each_framework
 async def test_a_service_can_stand_for_the_folders_and_mistakes_fail_at_once(build, service, project):
-    await talk(build(script := Script(), skill_dirs=service), REVIEW)
+    script = Script()
+    await talk(build(script, skill_dirs=service), REVIEW)
     assert "- code-review: " in script.log[0].menu
     for options, advice in [
         ({"skill_dirs": [project / "skils"]}, "skils.*does not exist"),
@@ -308,7 +321,8 @@ async def test_a_follow_up_brings_no_other_skill_and_a_new_subject_does(build, s
     turns += ["now the same for the staging db", "thanks!", KUBERNETES]
     with SkillsService(sample_skills, model_cache) as service:
         assert service.load().mode == "hybrid"
-        await talk(build(script := Script(), service=service, inject_skill_body=True), *turns)
+        script = Script()
+        await talk(build(script, service=service, inject_skill_body=True), *turns)
     injected = [re.findall("## Skill: (.*)", request.menu) for request in script.log]
     assert injected == [["db-ops-sop"], [], [], [], ["kubernetes-debugging"]]
     assert script.log[-1].text.count("## Skill: db-ops-sop") == 1

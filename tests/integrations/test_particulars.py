@@ -44,6 +44,7 @@ from tests.integrations.scripted import (
     langchain_model,
     openai_model,
     pydantic_model,
+    recording_client,
 )
 from tests.routing.fixtures import KUBERNETES, REVIEW, logged
 
@@ -108,7 +109,8 @@ async def run_langchain(name, **options):
 
 
 async def run_anthropic(name, with_ours=False, **options):
-    client = anthropic.install(anthropic_client(lambda body: [{"type": "text", "text": "done"}]), **options)
+    plain, _ = recording_client()
+    client = anthropic.install(plain, **options)
     tools = [beta_tool(own_tool, name=name), *(client.tools if with_ours else ())]
     messages = [{"role": "user", "content": REVIEW}]
     client.beta.messages.tool_runner(model="scripted", max_tokens=9, messages=messages, tools=tools).until_done()
@@ -136,7 +138,8 @@ async def test_a_clash_of_tool_names_is_refused_and_each_way_out_works(service, 
 
 
 async def test_pydantic_ai_routes_a_prompt_in_parts(service):
-    agent = for_pydantic_ai.install(pydantic_ai.Agent(pydantic_model(script := Script())), service=service)
+    script = Script()
+    agent = for_pydantic_ai.install(pydantic_ai.Agent(pydantic_model(script)), service=service)
     await agent.run([REVIEW, pydantic_ai.BinaryContent(b"", media_type="image/png")])
     assert "code-review" in script.requests[REVIEW][0].menu
 
@@ -175,8 +178,7 @@ async def test_a_llamaindex_react_agent(service, system_prompt):
 
 
 def test_anthropic_keeps_cache_marks_retries_in_one_turn_and_leaves_the_client_alone(service):
-    bodies, done = [], [{"type": "text", "text": "done"}]
-    plain = anthropic_client(lambda body: 529 if bodies.append(body) or len(bodies) == 1 else done)
+    plain, bodies = recording_client(529)
     request = {
         "model": "scripted",
         "max_tokens": 9,
@@ -195,9 +197,8 @@ def test_anthropic_keeps_cache_marks_retries_in_one_turn_and_leaves_the_client_a
 
 
 def test_anthropic_ties_a_menu_to_the_chat_that_got_the_reply_after_a_retry(service):
-    bodies = []
-    answers = [400, 529, *([{"type": "text", "text": " done\n"}] for _ in range(4))]
-    client = anthropic.install(anthropic_client(lambda body: bodies.append(body) or answers.pop(0)), service)
+    plain, bodies = recording_client(400, 529, *[[{"type": "text", "text": " done\n"}]] * 4)
+    client = anthropic.install(plain, service)
     opening, thanks = ({"role": "user", "content": text} for text in (REVIEW, "thanks"))
     send = partial(client.messages.create, model="scripted", max_tokens=9)
     with pytest.raises(BadRequestError):
@@ -213,9 +214,7 @@ def test_an_anthropic_tool_loop_from_another_process_gets_no_menu_or_budget_of_o
     def call(call_id, name):
         return [{"type": "tool_use", "id": call_id, "name": "load_skill", "input": {"name": name}}]
 
-    bodies = []
-    answers = [call("here", "code-review"), call("next", "api-design")]
-    plain = anthropic_client(lambda body: bodies.append(body) or answers.pop(0))
+    plain, bodies = recording_client(call("here", "code-review"), call("next", "api-design"))
     client = anthropic.install(plain, service, max_loaded_bodies=1)
     messages = [{"role": "user", "content": REVIEW}]
     client.answer(client.messages.create(model="scripted", max_tokens=9, messages=messages).content[0])
@@ -227,10 +226,8 @@ def test_an_anthropic_tool_loop_from_another_process_gets_no_menu_or_budget_of_o
 
 
 def test_each_anthropic_request_with_a_prefill_is_a_turn_of_its_own(service):
-    bodies = []
-    client = anthropic.install(
-        anthropic_client(lambda body: bodies.append(body) or [{"type": "text", "text": "}"}]), service
-    )
+    plain, bodies = recording_client(*[[{"type": "text", "text": "}"}]] * 2)
+    client = anthropic.install(plain, service)
     messages = [{"role": "user", "content": REVIEW}, {"role": "assistant", "content": "{"}]
     for _ in range(2):
         client.messages.create(model="scripted", max_tokens=9, messages=messages)
@@ -239,8 +236,7 @@ def test_each_anthropic_request_with_a_prefill_is_a_turn_of_its_own(service):
 
 
 def test_a_later_turn_of_an_anthropic_thread_gets_its_menu_in_the_message(service):
-    bodies = []
-    plain = anthropic_client(lambda body: bodies.append(body) or [{"type": "text", "text": "done"}])
+    plain, bodies = recording_client()
     thread = anthropic.install(plain, service=service, top_k=1).beta.messages.thread(model="scripted", max_tokens=9)
     for query in (REVIEW, KUBERNETES):
         thread.send({"role": "user", "content": query})
@@ -444,7 +440,8 @@ async def test_a_run_that_waited_for_approval_goes_on_elsewhere_with_its_menu(se
 
     script = Script({REVIEW: [("merge", {})]})
     stored = (await agents.Runner.run(make(), REVIEW)).to_state().to_string()
-    state = await agents.RunState.from_string(agent := make(), stored)
+    agent = make()
+    state = await agents.RunState.from_string(agent, stored)
     state.approve(state.get_interruptions()[0])
     await agents.Runner.run(agent, state)
     first, second = script.log
@@ -452,7 +449,8 @@ async def test_a_run_that_waited_for_approval_goes_on_elsewhere_with_its_menu(se
 
 
 async def test_pydantic_ai_leaves_a_resumed_request_of_the_caller_alone(service):
-    agent = for_pydantic_ai.install(pydantic_ai.Agent(pydantic_model(script := Script())), service)
+    script = Script()
+    agent = for_pydantic_ai.install(pydantic_ai.Agent(pydantic_model(script)), service)
     history = [pydantic_ai.ModelRequest.user_text_prompt(REVIEW)]
     result = await agent.run(message_history=history)
     assert ("- code-review: " in script.log[0].menu, len(history[0].parts)) == (True, 1)
@@ -466,7 +464,7 @@ async def test_langchain_streams_no_menu_to_the_user(service):
 
 
 def test_the_anthropic_mock_refuses_a_conversation_resumed_without_its_menus(service):
-    plain = anthropic_client(lambda body: [{"type": "text", "text": "done"}], thinking=True)
+    plain, _ = recording_client(thinking=True)
     first, other = (anthropic.install(plain, service) for _ in range(2))
     messages = [{"role": "user", "content": REVIEW}]
     reply = first.messages.create(model="scripted", max_tokens=9, messages=messages)
@@ -488,16 +486,15 @@ def test_a_service_that_install_made_is_closed_with_its_client_or_agent(sample_s
             gc.collect()
         assert closed.get(timeout=60) is False
         for skills in (service, sample_skills):
-            (client := anthropic.install(anthropic_client(None), skills)).close()
+            client = anthropic.install(anthropic_client(None), skills)
+            client.close()
         assert (closed.get_nowait(), closed.empty(), client.is_closed()) == (False, True, True)
 
 
 async def test_pydantic_ai_replays_claude_s_thinking_through_a_stored_history(service):
-    bodies = []
-    plain = anthropic_client(
-        lambda body: bodies.append(body) or [{"type": "text", "text": "done"}], AsyncAnthropic, thinking=True
-    )
-    model, stored = AnthropicModel("claude-sonnet-5-6", provider=AnthropicProvider(anthropic_client=plain)), b"[]"
+    plain, bodies = recording_client(kind=AsyncAnthropic, thinking=True)
+    model = AnthropicModel("claude-sonnet-5-6", provider=AnthropicProvider(anthropic_client=plain))
+    stored = b"[]"
     for message in (REVIEW, "yes do that", KUBERNETES, "thanks"):
         agent = for_pydantic_ai.install(pydantic_ai.Agent(model, instructions=STABLE), service)
         history = pydantic_ai.ModelMessagesTypeAdapter.validate_json(stored)

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from skillsearch import SkillsService
+from skillsearch import SkillCatalog, SkillsService
 from skillsearch._util.paths import state_folder
 from skillsearch.sdk import get_registry
 from skillsearch.state.usage import UsageLog
@@ -42,6 +42,14 @@ def add_skill(service, project, write_skill):
         return path
 
     return add
+
+
+def promote(name="reindex", project_dir=None, session_id=None):
+    """Make a learned skill, and return its catalog."""
+    catalog = SkillCatalog(project_dir)
+    learning = catalog.record_learning("SECRET steps.", session_id=session_id)
+    catalog.promote_skill(learning["id"], name, "Rebuild the zebra index.")
+    return catalog
 
 
 def logged(kind):

@@ -7,7 +7,8 @@ from skillsearch.integrations._base import Bridge
 from skillsearch.sdk import agent
 from skillsearch.tools.registry import ToolRegistry
 
-SECRET, QUERY = "xylophone", "rotate the vault keys"
+SECRET = "xylophone"
+QUERY = "rotate the vault keys"
 
 
 @pytest.mark.parametrize(

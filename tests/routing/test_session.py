@@ -4,13 +4,13 @@ import weakref
 
 import pytest
 
-from skillsearch import SkillAgent, SkillCatalog, SkillRouter, SkillsService
+from skillsearch import SkillAgent, SkillRouter, SkillsService
 from skillsearch.errors import InputError, NotFoundError, StateError
 from skillsearch.routing.session import session_view
 from skillsearch.state.database import Database
 from skillsearch.state.sessions import MIGRATIONS
 from tests.conftest import FIXTURES
-from tests.routing.fixtures import REVIEW
+from tests.routing.fixtures import REVIEW, promote
 
 
 async def everything_said(router, name, query):
@@ -100,16 +100,10 @@ def test_sessions_from_a_newer_release_are_refused(service):
         SkillRouter(service, "chat")
 
 
-def promote(project_dir, name):
-    catalog = SkillCatalog(project_dir)
-    catalog.promote_skill(catalog.record_learning("Steps.")["id"], name, "Rebuild the zebra index.")
-    return catalog
-
-
 def test_a_service_belongs_to_one_project(service, project):
     (project / "other").mkdir()
     tools = SkillAgent(service).tools
-    promote(None, "reindex")
+    promote("reindex")
     assert tools.call_sync("skill_get", {"name": "reindex"})["found"]
     for make in (SkillRouter, SkillAgent):
         with pytest.raises(InputError, match="a SkillsService of its own"):
@@ -123,8 +117,8 @@ def test_sibling_projects_share_only_what_their_repository_holds(project):
     def router(folder, **options):
         return SkillRouter(SkillsService(embedder=None, cwd=project / folder), "chat", **options)
 
-    promote(project / "a", "only-a")
-    promote(project, "common")
+    promote("only-a", project / "a")
+    promote("common", project)
     assert list(router("a", project_dir="a").view.visible) == list(router("a").view.visible) == ["common", "only-a"]
     assert list(router("b", project_dir="b").view.visible) == ["common"]
     router("a", project_dir="a", deny="common")

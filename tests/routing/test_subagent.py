@@ -2,14 +2,16 @@ import subprocess
 
 import pytest
 
-from skillsearch import SkillAgent, SkillCatalog, SkillRouter
+from skillsearch import SkillAgent, SkillRouter
 from skillsearch.routing.session import session_view
-from tests.routing.fixtures import REVIEW, logged
+from tests.routing.fixtures import REVIEW, logged, promote
 
 
 class Runner:
     def __init__(self, work=lambda cwd: "done", profiles=("verification",)):
-        self.work, self.profiles, self.runs = work, profiles, []
+        self.work = work
+        self.profiles = profiles
+        self.runs = []
 
     def run(self, skill, arguments, profile, cwd):
         self.runs.append((skill.body, arguments, profile, cwd))
@@ -24,7 +26,8 @@ def audit(add_skill):
 @pytest.mark.usefixtures("audit")
 class TestForks:
     async def test_it_runs_in_a_child(self, service, project):
-        router = SkillRouter(service, runner=(runner := Runner()))
+        runner = Runner()
+        router = SkillRouter(service, runner=runner)
         routing_id = router.smart_route("audit the books")["routing_id"]
         result = await router.tools.call("use_skill", {"name": "audit", "arguments": "May"})
         assert runner.runs == [("SECRET for May.", "May", "Explore", project)]
@@ -51,19 +54,13 @@ class TestForks:
             await router.asmart_route(REVIEW)
             return str(await router.use_skill("audit"))
 
-        router = SkillRouter(service, runner=(runner := Runner(fork_again)))
+        runner = Runner(fork_again)
+        router = SkillRouter(service, runner=runner)
         routing_id = router.smart_route(REVIEW)["routing_id"]
         assert "nested" in (await router.use_skill("audit"))["final_output"]
         assert len(runner.runs) == 3
         router.load_skill("code-review")
         assert logged("loaded")[-1] == (routing_id, "code-review")
-
-
-def promote(name="reindex", session_id=None):
-    catalog = SkillCatalog()
-    learning = catalog.record_learning("SECRET steps.", session_id=session_id)
-    catalog.promote_skill(learning["id"], name, "Rebuild the zebra index.")
-    return catalog
 
 
 @pytest.fixture
@@ -76,7 +73,8 @@ def repository(project):
 @pytest.mark.usefixtures("repository")
 class TestLearnedSkills:
     async def test_one_shows_from_promotion_to_revocation_but_never_inline(self, service):
-        router, tools = SkillRouter(service), SkillAgent(service).tools
+        router = SkillRouter(service)
+        tools = SkillAgent(service).tools
         assert "reindex" not in router.get_menu()
         catalog = promote()
         said = [
@@ -98,9 +96,8 @@ class TestLearnedSkills:
 
     async def test_it_runs_under_verification_in_a_worktree_that_goes_if_unchanged(self, service, project):
         promote()
-        result = await SkillRouter(service, runner=(runner := Runner(lambda cwd: (cwd / ".git").is_file()))).use_skill(
-            "reindex"
-        )
+        runner = Runner(lambda cwd: (cwd / ".git").is_file())
+        result = await SkillRouter(service, runner=runner).use_skill("reindex")
         [(body, _, profile, cwd)] = runner.runs
         assert (body, profile, result["final_output"], result["worktree"]) == (
             "SECRET steps.",
@@ -120,11 +117,13 @@ class TestLearnedSkills:
 
     async def test_it_is_refused_without_the_profile(self, service):
         promote()
-        result = await SkillRouter(service, runner=(runner := Runner(profiles=["default"]))).use_skill("reindex")
+        runner = Runner(profiles=["default"])
+        result = await SkillRouter(service, runner=runner).use_skill("reindex")
         assert ("'verification'" in result["error"], runner.runs) == (True, [])
 
 
 async def test_a_learned_skill_is_refused_outside_git(service):
     promote()
-    result = await SkillRouter(service, runner=(runner := Runner())).use_skill("reindex")
+    runner = Runner()
+    result = await SkillRouter(service, runner=runner).use_skill("reindex")
     assert ("git repository" in result["error"], runner.runs) == (True, [])

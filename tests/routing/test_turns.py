@@ -56,7 +56,8 @@ class SlowProvider:
 
 
 def test_the_deadline_counts_loading_and_not_the_model_s_time(service, monkeypatch):
-    service.add_provider(provider := SlowProvider())
+    provider = SlowProvider()
+    service.add_provider(provider)
     monkeypatch.setattr(turns, "time", provider)
     router = SkillRouter(service, body_load_deadline_s=3)
     router.smart_route(REVIEW)
@@ -67,7 +68,8 @@ def test_the_deadline_counts_loading_and_not_the_model_s_time(service, monkeypat
 
 
 def test_turns_in_threads_keep_their_own_budgets(service):
-    router, together = SkillRouter(service), threading.Barrier(4)
+    router = SkillRouter(service)
+    together = threading.Barrier(4)
 
     def turn(shift):
         router.smart_route(REVIEW)
@@ -79,7 +81,8 @@ def test_turns_in_threads_keep_their_own_budgets(service):
 
 
 async def test_turns_in_tasks_keep_their_own_budgets(service):
-    router, together = SkillRouter(service, max_loaded_bodies=1), asyncio.Barrier(2)
+    router = SkillRouter(service, max_loaded_bodies=1)
+    together = asyncio.Barrier(2)
 
     async def turn(names):
         await router.asmart_route(REVIEW)

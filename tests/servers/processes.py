@@ -23,7 +23,8 @@ def listening(*arguments, cwd, token=None):
     with subprocess.Popen([*COMMAND, *arguments, "--port=0"], cwd=cwd, env=env, stderr=subprocess.PIPE) as server:
         try:
             for line in server.stderr:
-                if url := re.search(r"http://[^\s;]+", line.decode()):
+                url = re.search(r"http://[^\s;]+", line.decode())
+                if url:
                     break
             assert url, "the server did not start"
             yield url[0]

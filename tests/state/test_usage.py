@@ -33,7 +33,7 @@ def test_stats_join_offers_loads_and_outcomes(service, sample_skills, capsys):
         ["api-design", 0, 1, None, 0, 0, None],
         ["kubernetes-debugging", 1, 0, 0.0, 0, 0, None],
     ]
-    assert (stats["turns"], stats["never_used"]) == (5, sorted({*service.skills} - {"code-review", "api-design"}))
+    assert (stats["turns"], stats["never_used"]) == (5, sorted(set(service.skills) - {"code-review", "api-design"}))
     main(["stats", "--root", str(sample_skills)])
     text = " ".join(capsys.readouterr().out.split())
     assert "4 3 75% 50% code-review" in text
@@ -129,11 +129,13 @@ def log_turns(log, count, rng):
 
 
 def test_old_turns_are_folded_into_totals_and_stats_lose_nothing(project, own_home, monkeypatch):
-    stats, sizes = [], []
+    stats = []
+    sizes = []
     for limit in (10**9, 60_000):
         monkeypatch.setattr(usage, "MAX_BYTES", limit)
         monkeypatch.setenv("SKILLSEARCH_STATE_DIR", str(own_home / str(limit)))
-        logs, rng = [UsageLog(), UsageLog(project / "other")], random.Random(0)
+        logs = [UsageLog(), UsageLog(project / "other")]
+        rng = random.Random(0)
         for log in logs * 8:
             log_turns(log, 100, rng)
         stats.append([log.stats("abcdefg") for log in logs])
@@ -147,7 +149,8 @@ def test_a_large_log_of_the_first_format_shrinks_at_the_next_write(monkeypatch):
     with monkeypatch.context() as first_release:
         first_release.setattr(usage, "MIGRATIONS", MIGRATIONS[:1])
         log_turns(UsageLog(), 1000, random.Random(0))
-    before, path = UsageLog().stats(), Database("usage", MIGRATIONS).path
+    before = UsageLog().stats()
+    path = Database("usage", MIGRATIONS).path
     monkeypatch.setattr(usage, "MAX_BYTES", 60_000)
     UsageLog().record_turn([])
     assert UsageLog().stats() == before | {"turns": 1001}

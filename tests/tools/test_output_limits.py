@@ -18,8 +18,10 @@ def test_every_skill_tool_keeps_to_the_limit_and_runs_once(tmp_path, write_skill
     body = "".join(f"## {letter * 60} {number}\n{letter * 300}\n" for number in range(200))
     for number in range(8):
         write_skill(tmp_path, f"bake-{number}", f"Bake bread. {letter * 9000}", body, f"keywords: [{keywords}]")
-    service, calls = SkillsService(tmp_path, embedder=None), []
-    tools, routed = SkillAgent(service).tools, SkillRouter(service, min_score=0).tools
+    service = SkillsService(tmp_path, embedder=None)
+    calls = []
+    tools = SkillAgent(service).tools
+    routed = SkillRouter(service, min_score=0).tools
     hook("tool_called")(calls.append)
     results = [
         tools.call_sync("skill_search", {"query": "bake bread " * 5000, "top_k": 8, "min_score": 0}),
@@ -59,7 +61,9 @@ def test_a_cut_makes_progress_and_splits_no_word_and_no_section_that_fits():
     rng = random.Random(0)
     for _ in range(300):
         parts = [f"# Title\n{'word ' * rng.randrange(40)}\n" for _ in range(rng.randrange(1, 9))]
-        text, start, length = "".join(parts), 0, rng.randrange(20, 300)
+        text = "".join(parts)
+        start = 0
+        length = rng.randrange(20, 300)
         while (end := Pager(text, start).cut_point(length)) < len(text):
             assert start < end <= start + length and text[end - 1].isspace()
             assert text[end] == "#" or max(map(len, parts)) > length

@@ -29,11 +29,13 @@ def test_long_descriptions_make_short_pages(tmp_path, write_skill):
     for number in range(40):
         write_skill(tmp_path, f"skill-{number:02}", "长" * 1000)
     tools = ToolRegistry(knowledge_tools(SkillsService(tmp_path, embedder=None)))
-    names, cursor = [], ""
+    names = []
+    cursor = ""
     while cursor is not None:
         page = tools.call_sync("skill_list", {"cursor": cursor})
         assert len(json.dumps(page, ensure_ascii=False).encode()) <= MAX_RESULT_BYTES
-        names, cursor = names + [item["name"] for item in page["items"]], page["next_cursor"]
+        names = names + [item["name"] for item in page["items"]]
+        cursor = page["next_cursor"]
     assert names == [f"skill-{number:02}" for number in range(40)]
 
 

@@ -65,10 +65,12 @@ async def test_a_search_is_the_librarys_with_each_skills_record(api, service, sk
 
 
 async def test_without_a_query_it_pages(api, service):
-    names, cursor = [], ""
+    names = []
+    cursor = ""
     while cursor is not None:
         page = models.Page(**(await api.get("/v1/skills", params={"query": "", "limit": 5, "cursor": cursor})).json())
-        names, cursor = names + [item.name for item in page.items], page.next_cursor
+        names = names + [item.name for item in page.items]
+        cursor = page.next_cursor
     assert names == list(service.visible) and page.count == 13
 
 
@@ -106,7 +108,8 @@ async def test_a_learning_from_record_to_revoke(api):
     assert (await learn(api, "teapot")).status_code == 409
     assert "teapot" in await listed(api, "/v1/skills", query="glaze a teapot")
     for path in ("/v1/skills/teapot", "/v1/learning-skills", "/v1/learning-skills/teapot"):
-        assert "teapot" in (text := (await api.get(path)).text) and "PRIVATE" not in text
+        text = (await api.get(path)).text
+        assert "teapot" in text and "PRIVATE" not in text
     assert (await api.get("/v1/learning-skills/teapot", headers=BEARER)).json()["body"] == "PRIVATE steps"
     assert (await api.post("/v1/learning-skills/teapot/revoke")).status_code == 401
     assert (await api.post("/v1/learning-skills/teapot/revoke", headers=BEARER)).json()["status"] == "revoked"
@@ -120,6 +123,8 @@ async def test_a_learning_from_record_to_revoke(api):
         ("GET", "/v1/skills/db-ops-sop?file=none.md", None, 404, "none.md"),
         ("GET", "/v1/skills?limit=0", None, 422, "limit"),
         ("GET", "/v1/skills?query=a&min_score=nan", None, 422, "min_score"),
+        ("GET", "/v1/sessions/a/skills?top_k=x", None, 422, '"top_k: '),
+        ("GET", "/v1/skills/code-review?offset=x", None, 422, '"query.offset: '),
         ("GET", "/v2", None, 404, "Not Found"),
         ("DELETE", "/v1/skills/code-review", None, 405, "Not Allowed"),
         ("POST", "/v1/learnings", b"{", 422, "JSON"),
@@ -138,7 +143,8 @@ async def test_errors_are_json(api, method, path, body, status, named):
 
 async def test_the_mounted_app_is_guarded_and_documented(api):
     assert (await api.get("/v1/skills", headers={"Host": "page.example"})).status_code == 403
-    page, document = await api.get("/docs"), (await api.get("/openapi.json")).json()
+    page = await api.get("/docs")
+    document = (await api.get("/openapi.json")).json()
     assert len(document["paths"]) == 9 and all(path in page.text for path in document["paths"])
     types = {f"#{name}" for name in document["components"]["schemas"]}
     assert set(re.findall('href="([^"]*)"', page.text)) - types == {"/skills/openapi.json"}
@@ -148,9 +154,11 @@ async def test_the_mounted_app_is_guarded_and_documented(api):
 
 
 async def test_the_app_closes_only_the_service_that_it_made(service, project, no_model, monkeypatch):
-    closed, close = [], SkillsService.close
+    closed = []
+    close = SkillsService.close
     monkeypatch.setattr(SkillsService, "close", lambda self: closed.append(self.cwd.name) or close(self))
-    (project / "run").mkdir(), (project / "mounted").mkdir()
+    (project / "run").mkdir()
+    (project / "mounted").mkdir()
     for app in (create_app(service), create_app(project_dir=project / "run")):
         async with app.router.lifespan_context(app):
             assert not closed

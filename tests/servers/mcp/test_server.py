@@ -50,7 +50,8 @@ async def call(client, tool, **arguments):
     assert json.loads(result.content[0].text) == result.structured_content
     assert len(result.content[0].text.encode()) <= CODEX_LIMIT_BYTES
     assert result.is_error == ("error" in result.structured_content)
-    if listed := (await tools(client)).get(tool):
+    listed = (await tools(client)).get(tool)
+    if listed:
         jsonschema.validate(result.structured_content, listed.output_schema)
     return result.structured_content
 
@@ -285,7 +286,8 @@ async def test_long_fields_and_many_hits_stay_under_the_limit(project, skills, w
         found = await call(client, "skill_search", query="zebras " * 12_000, top_k=50, min_score=0)
         assert 0 < found["count"] == len(found["results"]) < 50 and "left out" in found["note"]
         assert (await call(client, "skill_get", name="giant"))["body"] == "Follow the steps."
-        page, listed = {"next_cursor": ""}, []
+        page = {"next_cursor": ""}
+        listed = []
         while page["next_cursor"] is not None:
             page = await call(client, "skill_list", cursor=page["next_cursor"])
             listed += [item["name"] for item in page["items"]]
