@@ -102,8 +102,10 @@ def _read(message: ModelMessage) -> Message:
     if not isinstance(message, ModelRequest):
         text = "".join(part.content for part in message.parts if isinstance(part, TextPart))
         return from_model(text, "".join(getattr(part, "tool_call_id", "") for part in message.parts))
-    prompts = [part.content for part in message.parts if isinstance(part, UserPromptPart)]
-    items = [item for prompt in prompts for item in ([prompt] if isinstance(prompt, str) else prompt)]
+    items: list[object] = []
+    for part in message.parts:
+        if isinstance(part, UserPromptPart):
+            items += [part.content] if isinstance(part.content, str) else part.content
     texts = [item.content if isinstance(item, TextContent) else item for item in items]
     read = from_user(texts) if texts else Message()
     if message.run_id:  # a run made it, so it has whatever menu it was given
