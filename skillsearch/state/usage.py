@@ -85,11 +85,6 @@ def switched_off(variable: str) -> bool:
     return os.environ.get(variable, "").strip().lower() in ("0", "false", "no", "off")
 
 
-def is_enabled() -> bool:
-    """False if the user has turned the log off. Ask before recording."""
-    return not switched_off("SKILLSEARCH_USAGE_LOG")
-
-
 def new_routing_id() -> str:
     """A unique id for a turn. Ids sort by time, so that the log is appended to."""
     return f"{time.time_ns():x}{os.urandom(6).hex()}"
@@ -155,7 +150,7 @@ class UsageRecorder:
     """How the router, the MCP server and the prompt hook write the log. It does nothing if the user turned that off."""
 
     def __init__(self, project_dir: StrPath | None = None, enabled: bool = True) -> None:
-        self._log = UsageLog(project_dir) if enabled and is_enabled() else None
+        self._log = UsageLog(project_dir) if enabled and not switched_off("SKILLSEARCH_USAGE_LOG") else None
 
     def record_turn(self, routing_id: str, offered: Iterable[str], **details: object) -> None:
         if self._log:
