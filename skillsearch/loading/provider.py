@@ -17,7 +17,6 @@ from skillsearch.loading.discovery import Found, Walker
 from skillsearch.loading.hosts import ANY_HOST, DEFAULT_HOST, HOSTS, SCOPES, in_home
 from skillsearch.loading.hosts.settings import HostSettings, Namespace, SkillRoot, combine, is_explicit_only
 from skillsearch.loading.io import folder_name, read_skill_bytes
-from skillsearch.loading.walk import walk_files
 from skillsearch.skill import Notice, Reading, Scan, Skill
 
 # File clocks tick as slowly as this, so a file this new can change again without its times showing it.
@@ -232,6 +231,8 @@ def _with_namespace(root: SkillRoot, location: str, namespace_of: Callable[[str]
 
 def _find_commands(root: str) -> Iterator[Found]:
     """The Markdown files at or under `root`, by folder. Links are left out, since one could point at a private file."""
+    from skillsearch.loading.walk import walk_files
+
     files = [entry.path for _, entry in walk_files(root, skip_folder=lambda name: name.startswith("."))]
     for path in [root, *sorted(files, key=lambda path: path.split(os.sep)[:-1])]:
         with suppress(OSError):
