@@ -9,7 +9,7 @@ from typing import Any
 
 from skillsearch.catalog.editing import edit_skill, new_skill, set_keywords
 from skillsearch.catalog.export import find_originals, read_manifest, sync_exports
-from skillsearch.catalog.project import Project
+from skillsearch.catalog.project import Project, back_up
 from skillsearch.catalog.results import EditResult, EditStatus
 from skillsearch.catalog.skill_files import File
 from skillsearch.catalog.transaction import Transaction, transaction
@@ -90,7 +90,7 @@ def write_skills(
             else:
                 raise CatalogError(f"there is already a skill {name!r}, at {skills[name].path}")
         for result, real in edits:
-            result["backup"] = change.back_up(real)
+            result["backup"] = back_up(real)
         warnings = sync_exports(change, [Path(result["path"]) for result in results.values()])
     return [{**result, "warnings": warnings} for result in results.values()]
 
@@ -101,7 +101,7 @@ def delete_skill(project: Project, name: str) -> EditResult:
         folder = project.confine(path.parent.parent) / path.parent.name  # a link goes, and what it leads to stays
         if folder in map(Path.resolve, project.skill_roots()):
             raise CatalogError(f"{path} has no folder of its own; delete the file by hand")
-        backup = change.back_up(folder)
+        backup = back_up(folder)
         change.drop(folder)
         if folder.parent == project.skills_folder():
             change.lock.skills.pop(folder.name, None)

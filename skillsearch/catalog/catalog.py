@@ -13,6 +13,7 @@ from skillsearch.catalog.authoring import Draft, delete_skill, write_skills
 from skillsearch.catalog.export import check_exports, export_skills
 from skillsearch.catalog.install.installer import Installer
 from skillsearch.catalog.install.local import check_skills
+from skillsearch.catalog.install.plan import InstallOptions
 from skillsearch.catalog.learned import Learnings
 from skillsearch.catalog.policy import PERSON, ModelPolicy, Policy
 from skillsearch.catalog.project import Project, UserProject
@@ -235,7 +236,7 @@ class SkillCatalog(Closing):
         """
         if is_wildcard(name := _spelled(name)):
             raise InputError("name one skill; to install all of a source's, use install_many or the command line")
-        return self._installer(force=force, dry_run=dry_run, policy=self._policy(by_model)).install([name])["skills"][0]
+        return self._installer(InstallOptions(force, dry_run, self._policy(by_model))).install([name])["skills"][0]
 
     def install_many(self, names: Iterable[StrPath], force: bool = False, *, dry_run: bool = False) -> BatchResult:
         """Install several skills, all or none.
@@ -253,7 +254,7 @@ class SkillCatalog(Closing):
             CatalogError: `install` would refuse one of them, or two have the same name.
         """
         texts = [names] if isinstance(names, str | os.PathLike) else names
-        return self._installer(force=force, dry_run=dry_run).install([_spelled(name) for name in texts])
+        return self._installer(InstallOptions(force, dry_run)).install([_spelled(name) for name in texts])
 
     def pull_missing(self, force: bool = False, *, dry_run: bool = False) -> BatchResult:
         """Make the installed skills match the lock file, as after a clone or a `git pull`. It is not a form of `pull`.
@@ -268,7 +269,7 @@ class SkillCatalog(Closing):
         Returns:
             What was done to each skill. One that failed has an `error`, and does not hold up the others.
         """
-        return self._installer(force=force, dry_run=dry_run).restore_all()
+        return self._installer(InstallOptions(force, dry_run)).restore_all()
 
     def update(self, name: str | None = None, force: bool = False, dry_run: bool = False) -> BatchResult:
         """Bring installed skills up to their sources' newest commits. To edit a skill's text, use `update_skill`.
@@ -287,7 +288,7 @@ class SkillCatalog(Closing):
             NotFoundError: `name` is not installed.
             CatalogError: That skill cannot be fetched, conflicts with a local edit, or has new hidden text.
         """
-        return self._installer(force=force, dry_run=dry_run).update(name)
+        return self._installer(InstallOptions(force, dry_run)).update(name)
 
     def remove(self, name: str, force: bool = False) -> SkillChange:
         """Uninstall a skill that came from a source. For one of the project's own, use `delete_skill`.
@@ -303,7 +304,7 @@ class SkillCatalog(Closing):
             NotFoundError: The lock file has no such skill.
             CatalogError: It has local edits, or is a fork.
         """
-        return self._installer(force=force).remove(name)
+        return self._installer(InstallOptions(force)).remove(name)
 
     def verify(self) -> VerifyResult:
         """Compare the installed skills with the lock file, and exported copies with their originals.
@@ -330,7 +331,7 @@ class SkillCatalog(Closing):
             NotFoundError: No source has the skill.
             CatalogError: The name is ambiguous, or the folder exists.
         """
-        return self._installer().pull(_spelled(name), stdout)
+        return self._installer(InstallOptions()).pull(_spelled(name), stdout)
 
     def fork(
         self, name: str, new_name: str | None = None, *, force: bool = False, dry_run: bool = False
@@ -351,7 +352,7 @@ class SkillCatalog(Closing):
             NotFoundError: No source has the skill.
             CatalogError: The fork's folder is taken, or the skill holds hidden text.
         """
-        return self._installer(force=force, dry_run=dry_run).fork(name, new_name)
+        return self._installer(InstallOptions(force, dry_run)).fork(name, new_name)
 
     # The project's own skills
 

@@ -1,14 +1,24 @@
-"""Reading and writing `skillsearch.lock`. It is checked strictly: people merge it, and it comes with a clone."""
+"""`skillsearch.lock`, and what it held before. It is checked strictly: people merge it, and it comes with a clone."""
 
 import json
+import os
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
-from itertools import count
 from pathlib import Path
 from typing import Any
 
-from skillsearch._util.records import NewerRecordError, RecordError, encode_shared_record, read_record
-from skillsearch.catalog.git.run import redact
+from skillsearch._util.records import (
+    MALFORMED,
+    NewerRecordError,
+    RecordError,
+    encode_shared_record,
+    read_record,
+    write_record,
+)
+from skillsearch.catalog.git.run import redact, run_git
+from skillsearch.catalog.project import LOCK_FILE, Project
 from skillsearch.catalog.sources.spec import BUILT_IN, Source, check_path
 from skillsearch.catalog.validation import folder_for
 from skillsearch.errors import CatalogError
@@ -17,6 +27,8 @@ from skillsearch.loading.io import decode_text, read_regular_file
 
 FORMAT_VERSION = 1
 COMMIT_CHARS = 40
+ONCE_LOCKED = "locked-skills.json"  # in the project's state folder
+ONCE_LOCKED_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -33,8 +45,6 @@ class Locked:
 
 @dataclass
 class Lock:
-    """The content of the lock file."""
-
     sources: dict[str, Source] = field(default_factory=dict)
     retired: set[str] = field(default_factory=set)  # sources that were removed, and that installed skills still need
     skills: dict[str, Locked] = field(default_factory=dict)
@@ -50,8 +60,7 @@ class Lock:
 
     def add_source(self, source: Source) -> Source:
         """Add or revive a source. Returns its entry, which has a number added to its name if that was taken."""
-        names = (f"{source.name}-{number}" if number > 1 else source.name for number in count(1))
-        entry = self.same_source(source) or replace(source, name=next(n for n in names if n not in self.sources))
+        entry = self.same_source(source) or replace(source, name=self._free_name(source.name))
         self.sources[entry.name] = entry
         self.retired.discard(entry.name)
         return entry
@@ -60,8 +69,11 @@ class Lock:
         if name in self.sources:
             raise CatalogError(f"the lock has another source named {name!r}; choose another name")
         self.sources[name] = replace(self.sources.pop(source.name), name=name)
-        self.skills = {key: replace(s, source=name) if s.source == source.name else s for key, s in self.skills.items()}
-        if source.name in (entries := self.as_read.get("sources", {})):
+        for folder, skill in self.skills.items():
+            if skill.source == source.name:
+                self.skills[folder] = replace(skill, source=name)
+        entries = self.as_read.get("sources", {})
+        if source.name in entries:
             entries[name] = entries.pop(source.name)
         return self.sources[name]
 
@@ -79,6 +91,14 @@ class Lock:
             content[section] = {name: _merged(before.get(name, {}), entry) for name, entry in entries.items()}
         return encode_shared_record(FORMAT_VERSION, content)
 
+    def _free_name(self, name: str) -> str:
+        free = name
+        number = 1
+        while free in self.sources:
+            number += 1
+            free = f"{name}-{number}"
+        return free
+
 
 def read_lock(path: Path) -> Lock:
     try:
@@ -89,6 +109,35 @@ def read_lock(path: Path) -> Lock:
         ) from None
     except (OSError, RecordError) as error:
         raise CatalogError(f"cannot use {path}: {redact(str(error))}. Fix it, or restore it from git") from None
+
+
+def once_locked(project: Project) -> set[str]:
+    """The folders that were in the lock file when a command ran here. A lost record only keeps more skills."""
+    with suppress(OSError, RecordError):
+        path = project.state / ONCE_LOCKED
+        return read_record(path, ONCE_LOCKED_VERSION, lambda content: set(map(str, content["skills"]))) or set()
+    return set()
+
+
+def remember_locked(project: Project, locked: Iterable[str]) -> None:
+    """Add these names to `once_locked`, and forget those whose folders are gone."""
+    before = once_locked(project)
+    names = {name for name in before.union(locked) if os.path.lexists(project.host_folder() / name)}
+    if names != before:
+        with suppress(OSError):
+            write_record(project.state / ONCE_LOCKED, ONCE_LOCKED_VERSION, {"skills": sorted(names)})
+
+
+def was_committed(project: Project, name: str, sha256: str) -> bool:
+    """Whether a commit of the lock file held this version of a skill under this name."""
+    log = ("log", "--no-show-signature", "--format=%H", "--full-history", "--no-textconv")
+    with suppress(CatalogError):  # no git, or no repository
+        for commit in run_git("-C", project.root, *log, f"-S{sha256}", "--", LOCK_FILE).split():
+            with suppress(CatalogError, *MALFORMED):
+                text = run_git("-C", project.root, "cat-file", "blob", f"{commit}:./{LOCK_FILE}")
+                if json.loads(os.fsencode(text))["skills"][name]["sha256"] == sha256:
+                    return True
+    return False
 
 
 def _load(path: Path) -> Any:
@@ -112,22 +161,25 @@ def _parse(content: Any) -> Lock:
     if any(not isinstance(host, str) or host not in HOSTS for host in lock.hosts):
         raise ValueError(f"'hosts' may hold only {', '.join(HOSTS)}")
     for name, entry in _field(content, "sources", dict, {}).items():
-        ref, path = (_field(entry, key, str, "", name) for key in ("ref", "path"))
+        ref = _field(entry, "ref", str, "", name)
+        path = _field(entry, "path", str, "", name)
         lock.sources[name] = Source(name, _field(entry, "url", str, None, name), ref, path)
         if _field(entry, "removed", bool, False, name):
             lock.retired.add(name)
     for name, entry in _field(content, "skills", dict, {}).items():
-        source, commit, sha256 = (_field(entry, key, str, None, name) for key in ("source", "commit", "sha256"))
+        source = _field(entry, "source", str, None, name)
+        commit = _field(entry, "commit", str, None, name)
+        sha256 = _field(entry, "sha256", str, None, name)
         if name != folder_for(name):
             raise ValueError(f"{name!r} is not a name for a skill's folder")
         if source != BUILT_IN and source not in lock.sources:
             raise ValueError(f"the source {source!r} of {name!r} is not among its sources")
         if not re.fullmatch(f"[0-9a-f]{{{COMMIT_CHARS}}}", commit):
             raise ValueError(f"the commit of {name!r} is not a full commit id")
-        path, files = check_path(_field(entry, "path", str, "", name)), _field(entry, "files", dict, {}, name)
-        lock.skills[name] = Locked(
-            source, commit, path, sha256.lower(), files, _field(entry, "fork", bool, False, name)
-        )
+        path = check_path(_field(entry, "path", str, "", name))
+        files = _field(entry, "files", dict, {}, name)
+        is_fork = _field(entry, "fork", bool, False, name)
+        lock.skills[name] = Locked(source, commit, path, sha256.lower(), files, is_fork)
     return lock
 
 

@@ -46,7 +46,7 @@ class Project:
 
     def skill_roots(self) -> list[Path]:
         """The hosts' folders that exist, in order of precedence."""
-        return [root for folder in PROJECT_FOLDERS if (root := self.root / folder).is_dir()]
+        return [self.root / folder for folder in PROJECT_FOLDERS if (self.root / folder).is_dir()]
 
     def skills(self) -> Mapping[str, Skill]:
         """What the hosts' folders hold now, by name."""
@@ -67,7 +67,7 @@ class Project:
 
 
 class UserProject(Project):
-    """The user's own skills, with a lock file in Claude Code's configuration folder."""
+    """The user's own skills, with a lock file in the default host's configuration folder."""
 
     def host_folder(self, host: str = DEFAULT_HOST) -> Path:
         return in_home(HOSTS[host].user)
@@ -86,8 +86,10 @@ class UserProject(Project):
         return self.host_folder().parent.resolve()
 
 
-def back_up(path: Path) -> str:
-    """Copy a folder, file or link into the state folder, where no host reads it. Returns the copy's path."""
+def back_up(path: Path) -> str | None:
+    """Copy what is at `path`, if anything, into the state folder, where no host reads it. Returns the copy's path."""
+    if not os.path.lexists(path):
+        return None
     backups = make_private(state_folder() / "backups")
     copy = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=backups)) / path.name
     copy_path(path, copy)

@@ -1,15 +1,15 @@
-"""A skill's files in memory and on disk, and their digests."""
+"""A skill's files in memory and on disk, their digests, and what has happened to a folder that we wrote."""
 
 import hashlib
 import os
 import re
 import stat
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from skillsearch._util.files import is_draft
 from skillsearch.catalog.git.ignored import find_ignored
@@ -17,13 +17,18 @@ from skillsearch.catalog.git.objects import TooLargeError
 from skillsearch.catalog.validation import WINDOWS_DEVICE
 from skillsearch.errors import CatalogError, SkillFileError
 from skillsearch.loading.io import is_skill_file, read_skill_bytes
+from skillsearch.loading.walk import walk_files
 
-MAX_SKILL_BYTES, MAX_SKILL_FILES = 50 << 20, 2000
+MAX_SKILL_BYTES = 50 << 20
+MAX_SKILL_FILES = 2000
 # An installed skill also has its licences, its provenance and perhaps local edits.
-MAX_LOCAL_BYTES, MAX_LOCAL_FILES = 2 * MAX_SKILL_BYTES, 2 * MAX_SKILL_FILES
+MAX_LOCAL_BYTES = 2 * MAX_SKILL_BYTES
+MAX_LOCAL_FILES = 2 * MAX_SKILL_FILES
 PROVENANCE = "PROVENANCE.txt"
-PLAIN, EXECUTABLE = 0o666, 0o777  # before the umask
-SECRET_FILES, SAMPLE_FILES = ("*.env", ".env.*", ".envrc"), ("*example*", "*sample*", "*template*")
+PLAIN = 0o666  # before the umask
+EXECUTABLE = 0o777
+SECRET_FILES = ("*.env", ".env.*", ".envrc")
+SAMPLE_FILES = ("*example*", "*sample*", "*template*")
 _GENERATED = re.compile(r"(?:^|/)(?:\.DS_Store|Thumbs\.db|__pycache__/[^/]+\.pyc)$")
 
 
@@ -34,12 +39,21 @@ class File(NamedTuple):
 
 Files = dict[str, File]  # by path in the skill's folder, with `/`
 Digests = Mapping[str, str]
+Condition = Literal["ok", "missing", "stale", "orphaned", "edited", "foreign"]
 
 
-class Differences(NamedTuple):
-    changed: list[str]
-    removed: list[str]
-    added: list[str]
+def classify(wanted: Digests | None, recorded: str | None, present: Digests) -> Condition:
+    """What has happened to an installed or exported folder. Only an "edited" or "foreign" one holds somebody's work.
+
+    `wanted` is what belongs there, if anything. `recorded` is the `folder_digest` of what we wrote there, if we did.
+    """
+    if present == wanted:
+        return "ok"
+    if present and folder_digest(present) != recorded:
+        return "foreign" if recorded is None else "edited"
+    if wanted is None:
+        return "orphaned"
+    return "stale" if present else "missing"
 
 
 def too_large(name: str) -> TooLargeError:
@@ -48,11 +62,8 @@ def too_large(name: str) -> TooLargeError:
     )
 
 
-def is_secret(path: str) -> bool:
-    """Whether a file is of the kind in which people keep keys and passwords."""
-    name = path.rpartition("/")[2]
-    secret, sample = (any(fnmatchcase(name, glob) for glob in globs) for globs in (SECRET_FILES, SAMPLE_FILES))
-    return secret and not sample
+def contents_of(files: Files) -> dict[str, bytes]:
+    return {path: file.data for path, file in files.items()}
 
 
 def file_digest(data: bytes) -> str:
@@ -64,9 +75,14 @@ def digests_of(files: Files) -> dict[str, str]:
     return {path: file_digest(file.data) for path, file in sorted(files.items()) if not _is_generated(path)}
 
 
-def skill_digest(digests: Digests, *, leave_out: str = PROVENANCE) -> str:
-    lines = "".join(f"{digests[path]}  {path}\n" for path in sorted(digests) if path != leave_out)
+def folder_digest(digests: Digests) -> str:
+    lines = "".join(f"{digests[path]}  {path}\n" for path in sorted(digests))
     return hashlib.sha256(lines.encode(errors="backslashreplace")).hexdigest()
+
+
+def skill_digest(digests: Digests) -> str:
+    """The provenance is left out, since it holds this digest."""
+    return folder_digest({path: digest for path, digest in digests.items() if path != PROVENANCE})
 
 
 def digests_on_disk(folder: Path) -> dict[str, str]:
@@ -74,25 +90,29 @@ def digests_on_disk(folder: Path) -> dict[str, str]:
     if folder.is_symlink() or not folder.is_dir():
         return {".": ""} if os.path.lexists(folder) else {}
     digests = {}
-    for name, path, _ in _walk(folder):
+    for name in _file_names(folder):
+        path = folder / name
         status = path.lstat()
         is_ordinary = stat.S_ISREG(status.st_mode) and status.st_size <= MAX_LOCAL_BYTES
         digests[name] = file_digest(path.read_bytes()) if is_ordinary else ""
     return digests
 
 
-def compare(before: Digests, after: Digests) -> Differences:
+def compare(before: Digests, after: Digests) -> tuple[list[str], list[str], list[str]]:
+    """The paths that were changed, removed and added."""
     changed = sorted(path for path in before if path in after and before[path] != after[path])
-    return Differences(changed, sorted(before.keys() - after.keys()), sorted(after.keys() - before.keys()))
+    return changed, sorted(before.keys() - after.keys()), sorted(after.keys() - before.keys())
 
 
 def read_folder(folder: Path, left_out: Collection[str] = ()) -> tuple[Files, list[str]]:
     """A local skill's files, and warnings. A link is read only if it leads to one of those files."""
     files: Files = {}
-    warnings, size = [], 0
-    for name, path, reach in _walk(folder):
+    warnings = []
+    size = 0
+    for name in _file_names(folder):
         if _is_gits(name) or name in left_out:
             continue
+        path = folder / name
         if not path.is_file() or (path.is_symlink() and not path.resolve().is_relative_to(folder.resolve())):
             warnings.append(f"skipped {path}: it is neither a file nor a link to one in the skill's folder")
             continue
@@ -101,30 +121,25 @@ def read_folder(folder: Path, left_out: Collection[str] = ()) -> tuple[Files, li
             if _is_gits(target) or target in left_out:
                 warnings.append(f"skipped {path}: it links to a file that stays behind")
                 continue
-        status = path.stat()
-        if (size := size + status.st_size) > MAX_LOCAL_BYTES or len(files) >= MAX_LOCAL_FILES:
+        size += path.stat().st_size
+        if size > MAX_LOCAL_BYTES or len(files) >= MAX_LOCAL_FILES:
             raise too_large(str(folder))
-        mode = EXECUTABLE if status.st_mode & stat.S_IXUSR else PLAIN
-        files[name] = File(path.read_bytes(), mode & reach & status.st_mode)
+        files[name] = File(path.read_bytes(), _mode_for_copy(folder, name))
     return files, warnings
-
-
-def file_names(folder: Path) -> list[str]:
-    return [name for name, _, _ in _walk(folder) if not _is_gits(name)]
 
 
 class CopyReader:
     """Reads local skills for copying. The rules that keep a file out of git may not cover its copy, so it gets none."""
 
     def __init__(self, folders: Iterable[Path], root: Path) -> None:
-        self._names = {folder: file_names(folder) for folder in folders}
+        self._names = {folder: [name for name in _file_names(folder) if not _is_gits(name)] for folder in folders}
         self._ignored = find_ignored(self._names, root)
 
     def read(self, folder: Path) -> tuple[Files, list[str]]:
         """The files of one of the folders, and warnings."""
         ignored = self._ignored[folder]
         others = [name for name in self._names[folder] if name not in ignored]
-        secrets = list(filter(is_secret, others))
+        secrets = list(filter(_is_secret, others))
         files, warnings = read_folder(folder, ignored.union(secrets))
         warnings += [f"skipped {folder / name}: git ignores it" for name in _outermost(ignored, others)]
         warnings += [f"skipped {folder / name}: it may hold secrets" for name in secrets]
@@ -156,14 +171,22 @@ def write_folder(folder: Path, files: Files) -> None:
             raise CatalogError(f"cannot write the skill's file {name!r}: {error.strerror}") from error
 
 
-def _walk(folder: Path, prefix: str = "", reach: int = 0o777) -> Iterator[tuple[str, Path, int]]:
-    """Each file's name and path, and the permission bits of the users who can read the folders that hold it."""
-    reach &= _readers(folder.stat().st_mode)
-    for path in sorted(folder.iterdir()):
-        if path.is_dir() and not path.is_symlink():
-            yield from _walk(path, f"{prefix}{path.name}/", reach)
-        elif not _is_generated(prefix + path.name):
-            yield prefix + path.name, path, reach
+def _file_names(folder: Path) -> list[str]:
+    names = [name for name, _ in walk_files(folder, strict=True) if not _is_generated(name)]
+    return sorted(names, key=lambda name: name.split("/"))
+
+
+def _mode_for_copy(folder: Path, name: str) -> int:
+    """A copy is closed to the group, or to others, if they cannot read the original or a folder that holds it."""
+    mode = (folder / name).stat().st_mode
+    mode &= EXECUTABLE if mode & stat.S_IXUSR else PLAIN
+    for parent in PurePosixPath(name).parents:
+        parent_mode = (folder / parent).stat().st_mode
+        if not parent_mode & stat.S_IRGRP:
+            mode &= ~stat.S_IRWXG
+        if not parent_mode & stat.S_IROTH:
+            mode &= ~stat.S_IRWXO
+    return mode
 
 
 def _outermost(names: Iterable[str], others: Iterable[str]) -> list[PurePosixPath]:
@@ -173,6 +196,12 @@ def _outermost(names: Iterable[str], others: Iterable[str]) -> list[PurePosixPat
     return sorted({next(path for path in chain if path not in shared) for chain in chains})
 
 
+def _is_secret(path: str) -> bool:
+    """Whether a file is of the kind in which people keep keys and passwords."""
+    matches = partial(fnmatchcase, path.rpartition("/")[2])
+    return any(map(matches, SECRET_FILES)) and not any(map(matches, SAMPLE_FILES))
+
+
 def _is_gits(path: str) -> bool:
     return ".git" in path.split("/")
 
@@ -180,8 +209,3 @@ def _is_gits(path: str) -> bool:
 def _is_generated(path: str) -> bool:
     """Files that programs leave behind are never copied or compared."""
     return bool(_GENERATED.search(path)) or is_draft(path.rpartition("/")[2])
-
-
-def _readers(mode: int) -> int:
-    """A mask that keeps a copy closed to the group, or to others, if they cannot read the original."""
-    return stat.S_IRWXU | (stat.S_IRWXG if mode & stat.S_IRGRP else 0) | (stat.S_IRWXO if mode & stat.S_IROTH else 0)

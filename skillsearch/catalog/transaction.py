@@ -18,10 +18,9 @@ from typing import Any, NamedTuple
 
 from skillsearch._util.files import remove_tree, write_atomically
 from skillsearch._util.records import RecordError, read_record, write_record
-from skillsearch.catalog.lock_history import record_names
-from skillsearch.catalog.lockfile import Lock, read_lock
+from skillsearch.catalog.lockfile import Lock, read_lock, remember_locked
 from skillsearch.catalog.project import LOCK_FILE, Project, back_up
-from skillsearch.catalog.skill_files import Digests, Files, digests_on_disk, skill_digest, write_folder
+from skillsearch.catalog.skill_files import Digests, Files, digests_on_disk, folder_digest, write_folder
 from skillsearch.errors import CatalogError
 from skillsearch.loading.hosts import HOSTS
 from skillsearch.loading.io import MAX_FILE_BYTES
@@ -38,22 +37,38 @@ class _Swap(NamedTuple):
     target: Path
     workspace: Path  # holds the draft as `new`, and afterwards what it replaced as `old`
     has_draft: bool
-    expected: Digests | None
+    expected: Digests | None = None
+
+
+class _Journal(NamedTuple):
+    swaps: list[_Swap]
+    lock_digest: str | None  # of the lock file that commits the change
+    written: dict[str, str]  # each draft's digest by its workspace, to tell later edits from our work
+
+    @classmethod
+    def parse(cls, content: Any) -> "_Journal":
+        swaps = [_Swap(Path(target), Path(workspace), has_draft) for target, workspace, has_draft in content["swaps"]]
+        return cls(swaps, content["lock"], dict(content.get("written", {})))
+
+    def write(self, path: Path) -> None:
+        swaps = [(str(swap.target), str(swap.workspace), swap.has_draft) for swap in self.swaps]
+        write_record(path, JOURNAL_VERSION, {"swaps": swaps, "lock": self.lock_digest, "written": self.written})
 
 
 class Transaction:
-    """Edit `lock`, and `put` or `drop` files and folders. In a dry run these do nothing.
+    """Edit `lock`, and `put` or `drop` files and folders.
 
     `expected` is what the caller saw in the folder. If somebody has edited it since, the transaction fails.
     """
 
-    def __init__(self, project: Project, lock: Lock, dry_run: bool = False) -> None:
-        self.project, self.lock, self._dry_run = project, lock, dry_run
-        self._lock_before = lock.to_bytes()
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.lock = read_lock(project.lock_path)
+        self._lock_before = self.lock.to_bytes()
         self._pending: list[_Swap] = []
         self._applied: list[_Swap] = []
         self._workspaces: list[Path] = []
-        self._written: dict[str, str] = {}  # each draft's digest by its workspace, to tell later edits from our work
+        self._written: dict[str, str] = {}
 
     @property
     def targets(self) -> list[Path]:
@@ -64,42 +79,32 @@ class Transaction:
         self.put_draft(target, lambda draft: write_folder(draft, files), expected)
 
     def put_file(self, target: Path, data: bytes) -> None:
-        def write(draft: Path) -> None:
-            write_atomically(draft, [data])
-            if target.is_file() and not target.is_symlink():
-                shutil.copymode(target, draft)
-
-        self.put_draft(target, write)
+        self.put_draft(target, lambda draft: _write_successor(draft, data, target))
 
     def put_draft(self, target: Path, write: Callable[[Path], None], expected: Digests | None = None) -> None:
         """`write` creates the new file or folder at the path that it is given."""
-        if not self._dry_run:
-            workspace = self._workspace(target)
-            write(workspace / "new")
-            self._written[str(workspace)] = _digest_of(workspace / "new")
-            self._pending.append(_Swap(target, workspace, True, expected))
+        workspace = self._workspace(target)
+        write(workspace / "new")
+        self._written[str(workspace)] = _digest_of(workspace / "new")
+        self._pending.append(_Swap(target, workspace, True, expected))
 
     def drop(self, target: Path, expected: Digests | None = None) -> None:
-        if os.path.lexists(target) and not self._dry_run:
+        if os.path.lexists(target):
             self._pending.append(_Swap(target, self._workspace(target), False, expected))
-
-    def back_up(self, path: Path) -> str | None:
-        return back_up(path) if os.path.lexists(path) and not self._dry_run else None
 
     def discard_pending(self) -> None:
         self._pending.clear()
 
     def apply(self, lock_digest: str | None = None) -> None:
         """Rename the drafts into place. They are still undone unless the transaction commits."""
-        swaps, self._pending = self._pending, []
+        swaps = self._pending
+        self._pending = []
         for swap in swaps:
             if swap.expected is not None and digests_on_disk(swap.target) != swap.expected:
                 raise CatalogError(f"{swap.target} was edited just now, so nothing was changed; try again")
         self._applied += swaps
         if self._applied:
-            noted = [(str(swap.target), str(swap.workspace), swap.has_draft) for swap in self._applied]
-            journal = {"swaps": noted, "lock": lock_digest, "written": self._written}
-            write_record(self.project.state / JOURNAL, JOURNAL_VERSION, journal)
+            _Journal(self._applied, lock_digest, self._written).write(self.project.state / JOURNAL)
         for target, workspace, has_draft, _ in swaps:
             if has_draft and (workspace / "new").is_file() and target.is_file():  # a file is never absent
                 shutil.copy2(target, workspace / "old", follow_symlinks=False)
@@ -109,22 +114,21 @@ class Transaction:
                 (workspace / "new").replace(target)
 
     def commit(self) -> None:
-        project, lock = self.project, self.lock.to_bytes()
+        project = self.project
+        lock = self.lock.to_bytes()
         if lock == self._lock_before:
             self.apply()
         else:
             if len(lock) > MAX_FILE_BYTES:
                 raise CatalogError(f"the lock file would pass its limit of {MAX_FILE_BYTES >> 20} MB; install fewer")
             draft = project.root / f".{LOCK_FILE}.next.tmp"
-            write_atomically(draft, [lock])
-            if project.lock_path.is_file() and not project.lock_path.is_symlink():
-                shutil.copymode(project.lock_path, draft)
+            _write_successor(draft, lock, project.lock_path)
             self.apply(hashlib.sha256(lock).hexdigest())
             draft.replace(project.lock_path)
         if self._applied:
             (project.state / JOURNAL).unlink()
             _signal_change(project)
-        record_names(project, self.lock.skills)
+        remember_locked(project, self.lock.skills)
 
     def close(self) -> None:
         """Undo what was not committed, and delete the drafts."""
@@ -137,20 +141,18 @@ class Transaction:
         target.parent.mkdir(parents=True, exist_ok=True)
         roots = (root for root in _skills_folders(self.project) if root in target.parents)
         beside = next(map(_drafts_folder, roots), target.parent)
-        self._workspaces.append(Path(tempfile.mkdtemp(prefix=DRAFT_PREFIX, dir=beside)))
-        return self._workspaces[-1]
+        workspace = Path(tempfile.mkdtemp(prefix=DRAFT_PREFIX, dir=beside))
+        self._workspaces.append(workspace)
+        return workspace
 
 
 @contextmanager
-def transaction(project: Project, dry_run: bool = False) -> Iterator[Transaction]:
+def transaction(project: Project) -> Iterator[Transaction]:
     """Commit when the block ends without an error. Other writers wait meanwhile, so fetch beforehand."""
-    if dry_run:
-        yield Transaction(project, current_lock(project), dry_run=True)
-        return
     with _mutex(project):
         _undo_unfinished(project, may_be_edited=True)
         _remove_abandoned_drafts(project)
-        change = Transaction(project, read_lock(project.lock_path))
+        change = Transaction(project)
         try:
             yield change
             change.commit()
@@ -186,42 +188,46 @@ def _mutex(project: Project) -> Iterator[None]:
                 (project.root / MUTEX).unlink()
 
 
+def _write_successor(draft: Path, data: bytes, target: Path) -> None:
+    """Write a file with the mode of the one that it will replace."""
+    write_atomically(draft, [data])
+    if target.is_file() and not target.is_symlink():
+        shutil.copymode(target, draft)
+
+
 def _undo_unfinished(project: Project, *, may_be_edited: bool) -> None:
     path = project.state / JOURNAL
     try:
-        journal = read_record(path, JOURNAL_VERSION, _parse_journal)
+        journal = read_record(path, JOURNAL_VERSION, _Journal.parse)
     except RecordError:
         raise CatalogError(
             f"{path}, the record of an interrupted change, is damaged; delete it, then run: {project.command('verify')}"
         ) from None
     if journal is None:
         return
-    swaps, committed_lock, written = journal
     lock = project.lock_path.read_bytes() if project.lock_path.is_file() else b""
-    for target, workspace, has_draft, _ in (
-        reversed(swaps) if hashlib.sha256(lock).hexdigest() != committed_lock else ()
-    ):
-        old, new = workspace / "old", workspace / "new"
-        if has_draft and workspace.is_dir() and not os.path.lexists(new) and os.path.lexists(target):
-            if may_be_edited and not ((digest := _digest_of(target)) and digest == written.get(str(workspace))):
-                logger.warning("undoing an interrupted change; what it wrote is in %s", back_up(target))
-            target.rename(new)
-        if not os.path.lexists(target):
-            with suppress(FileNotFoundError):
-                old.rename(target)
+    if hashlib.sha256(lock).hexdigest() != journal.lock_digest:
+        for swap in reversed(journal.swaps):
+            _undo(swap, journal.written.get(str(swap.workspace)), may_be_edited)
     _signal_change(project)
     path.unlink()
 
 
-def _parse_journal(content: Any) -> tuple[list[_Swap], str | None, dict[str, str]]:
-    swaps = [_Swap(Path(target), Path(workspace), has_draft, None) for target, workspace, has_draft in content["swaps"]]
-    return swaps, content["lock"], dict(content.get("written", {}))
+def _undo(swap: _Swap, written: str | None, may_be_edited: bool) -> None:
+    target, workspace, has_draft, _ = swap
+    if has_draft and workspace.is_dir() and not os.path.lexists(workspace / "new") and os.path.lexists(target):
+        if may_be_edited and not (written and _digest_of(target) == written):
+            logger.warning("undoing an interrupted change; what it wrote is in %s", back_up(target))
+        target.rename(workspace / "new")
+    if not os.path.lexists(target):
+        with suppress(FileNotFoundError):
+            (workspace / "old").rename(target)
 
 
 def _digest_of(folder: Path) -> str:
     """Empty for a file, and for a folder in which an edit could go unnoticed."""
     digests = digests_on_disk(folder)
-    return skill_digest(digests, leave_out="") if all(digests.values()) else ""
+    return folder_digest(digests) if all(digests.values()) else ""
 
 
 def _remove_abandoned_drafts(project: Project) -> None:
@@ -230,8 +236,8 @@ def _remove_abandoned_drafts(project: Project) -> None:
     for folder in _skills_folders(project):
         for workspace in _drafts_folder(folder).glob(f"{DRAFT_PREFIX}*"):
             if workspace.is_dir() and not workspace.is_symlink() and os.access(workspace, os.R_OK):
-                if os.path.lexists(workspace / "old"):
-                    logger.warning("what an interrupted change replaced is in %s", back_up(workspace / "old"))
+                if backup := back_up(workspace / "old"):
+                    logger.warning("what an interrupted change replaced is in %s", backup)
                 remove_tree(workspace)
 
 
@@ -255,5 +261,6 @@ def _drafts_folder(skills_folder: Path) -> Path:
 def _signal_change(project: Project) -> None:
     """Running services watch these times, and the file system's own clock may not have ticked."""
     for folder in _skills_folders(project):
+        now = time.time_ns()
         with suppress(OSError):
-            os.utime(folder, ns=(time.time_ns(),) * 2)
+            os.utime(folder, ns=(now, now))

@@ -12,7 +12,8 @@ from skillsearch.catalog.git.run import start_git
 from skillsearch.errors import CatalogError
 
 MAX_TREE_BYTES = 64 << 20
-MAX_LINK_BYTES, MAX_LINK_HOPS = 4096, 40
+MAX_LINK_BYTES = 4096
+MAX_LINK_HOPS = 40
 SUBMODULE_MODE = 0o160000
 _TREE_ENTRY = re.compile(rb"([0-7]+) ([^\0]*)\0(.{20})", re.DOTALL)
 
@@ -39,6 +40,15 @@ class Node(NamedTuple):
     def is_file(self) -> bool:
         return stat.S_ISREG(self.mode)
 
+    @property
+    def is_link(self) -> bool:
+        return stat.S_ISLNK(self.mode)
+
+
+class Resolved(NamedTuple):
+    path: str  # without links
+    node: Node
+
 
 class Objects:
     """Reads objects through one `git cat-file`, started at the first read and kept until `close`."""
@@ -55,15 +65,18 @@ class Objects:
             git.stdin.flush()
         header = git.stdout.readline().split()
         size = int(header[2]) if len(header) == 3 else -1
-        if 0 <= size <= limit and len(data := git.stdout.read(size + 1)) > size:
-            return data[:size]
+        if 0 <= size <= limit:
+            data = git.stdout.read(size + 1)  # a line end follows the object
+            if len(data) > size:
+                return data[:size]
         self.close()
         if size > limit:
             raise TooLargeError(f"it has {size:,} bytes, over the limit of {limit:,}")
         raise CatalogError(f"the copy of a source in {self._repository} is damaged; run: skillsearch source sync")
 
     def close(self) -> None:
-        git, self._git = self._git, None
+        git = self._git
+        self._git = None
         if git:
             with suppress(OSError), git:
                 git.kill()
@@ -73,8 +86,9 @@ class Tree:
     """The files of one commit."""
 
     def __init__(self, objects: Objects, commit: str) -> None:
-        self.objects, self.commit = objects, commit
-        self.root = Node(stat.S_IFDIR, f"{commit}^{{tree}}")
+        self.objects = objects
+        self.commit = commit
+        self._root = Node(stat.S_IFDIR, f"{commit}^{{tree}}")
         self._folders: dict[str, dict[str, Node]] = {}
 
     def entries(self, folder: Node) -> dict[str, Node]:
@@ -83,28 +97,34 @@ class Tree:
             self._folders[folder.id] = {os.fsdecode(name): Node(int(mode, 8), id.hex()) for mode, name, id in found}
         return self._folders[folder.id]
 
-    def resolve(self, path: str) -> tuple[str, Node] | None:
-        """The path without links, and what is there; None if it is nothing or leaves the repository."""
-        trail, waiting, hops = [("", self.root)], path.split("/")[::-1], 0
+    def resolve(self, path: str) -> Resolved | None:
+        """Follow the links in `path`. None if it leads to nothing, or out of the repository."""
+        trail = [Resolved("", self._root)]
+        waiting = path.split("/")[::-1]
+        hops = 0
         while waiting:
-            name, here = waiting.pop(), trail[-1][1]
+            name = waiting.pop()
+            here = trail[-1]
             if name in ("", "."):
                 continue
             if name == ".." and len(trail) > 1:
                 trail.pop()
-            elif name == ".." or not here.is_folder or (node := self.entries(here).get(name)) is None:
+                continue
+            if name == ".." or not here.node.is_folder or name not in self.entries(here.node):
                 return None
-            elif not stat.S_ISLNK(node.mode):
-                trail.append((name, node))
-            else:
-                try:
-                    target = os.fsdecode(self.objects.read(node.id, MAX_LINK_BYTES))
-                except TooLargeError:
-                    return None
-                if target.startswith("/") or (hops := hops + 1) > MAX_LINK_HOPS:
-                    return None
-                waiting += target.split("/")[::-1]
-        return "/".join(name for name, _ in trail[1:]), trail[-1][1]
+            node = self.entries(here.node)[name]
+            if not node.is_link:
+                trail.append(Resolved(join(here.path, name), node))
+                continue
+            try:
+                target = os.fsdecode(self.objects.read(node.id, MAX_LINK_BYTES))
+            except TooLargeError:
+                return None
+            hops += 1
+            if target.startswith("/") or hops > MAX_LINK_HOPS:
+                return None
+            waiting += target.split("/")[::-1]
+        return trail[-1]
 
 
 def join(folder: str, name: str) -> str:

@@ -1,15 +1,27 @@
-"""Comparing the skills on disk with the lock file."""
+"""The skills on disk, compared with the lock file."""
 
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from skillsearch.catalog.export import read_manifest
-from skillsearch.catalog.install.provenance import INSTALLED, is_unedited, read_provenance
-from skillsearch.catalog.lock_history import recorded_names, was_committed
-from skillsearch.catalog.lockfile import Lock, Locked, read_lock
+from skillsearch.catalog.install.package import INSTALLED, Provenance, read_provenance
+from skillsearch.catalog.lockfile import Lock, Locked, once_locked, read_lock, was_committed
 from skillsearch.catalog.project import LOCK_FILE, Project
 from skillsearch.catalog.results import SkillCheck
-from skillsearch.catalog.skill_files import Digests, compare, digests_on_disk, own_name, skill_digest
+from skillsearch.catalog.skill_files import (
+    Condition,
+    Digests,
+    Files,
+    classify,
+    compare,
+    digests_on_disk,
+    folder_digest,
+    own_name,
+    read_folder,
+    skill_digest,
+)
 from skillsearch.catalog.sources.spec import is_skill_name
 from skillsearch.catalog.validation import check_utf8, same_name
 from skillsearch.errors import CatalogError, NotFoundError
@@ -17,37 +29,72 @@ from skillsearch.errors import CatalogError, NotFoundError
 MAX_FILES_NAMED = 5
 
 
+@dataclass
+class LocalSkill:
+    """The place of an installed skill, which may be empty, and its entry in the lock file. It is read once."""
+
+    folder: Path
+    locked: Locked | None
+
+    @cached_property
+    def digests(self) -> Digests:
+        return digests_on_disk(self.folder)
+
+    @cached_property
+    def note(self) -> Provenance | None:
+        return read_provenance(self.folder)
+
+    @cached_property
+    def noted_version(self) -> str | None:
+        """The SHA-256 in the folder's note, if it holds exactly that version. It need not be the locked one."""
+        return self.note.sha256 if self.note and self.note.sha256 == skill_digest(self.digests) else None
+
+    @cached_property
+    def condition(self) -> Condition:
+        if self.locked is None or self.locked.fork:
+            return classify(None, None, self.digests)
+        written = self.digests if self.noted_version else self.locked.files
+        condition = classify(self.locked.files, folder_digest(written), self.digests)
+        if condition == "ok" and skill_digest(self.digests) != self.locked.sha256:  # the entry contradicts itself
+            return "stale"
+        return condition
+
+    @property
+    def has_work(self) -> bool:
+        """Whether somebody would lose something if the folder were replaced."""
+        return self.condition in ("edited", "foreign")
+
+    def read(self) -> Files:
+        """Nothing, if it is not a real folder."""
+        return read_folder(self.folder)[0] if self.folder.is_dir() and "." not in self.digests else {}
+
+    def why_left_alone(self, work: str = "") -> str:
+        work = work or self._describe_work()
+        return f"{self.folder} {work}, so it was left alone. To go on and keep a backup, use --force"
+
+    def _describe_work(self) -> str:
+        if self.locked is None:
+            return "is not in the lock" if self.note else "was not installed by skillsearch"
+        if self.locked.fork:
+            return "is your own fork"
+        if "." in self.digests:
+            return "is now a link or a file"
+        kinds = zip(("changed", "missing", "added"), compare(self.locked.files, self.digests), strict=True)
+        edits = [f"{path} {kind}" for kind, paths in kinds for path in paths]
+        return f"has local edits ({name_some(edits)})"
+
+
 def check_skills(project: Project, lock: Lock) -> list[SkillCheck]:
     """Each skill of the lock file, and each installed one that the lock file has dropped."""
     checks = [_check(project.skills_folder() / name, locked) for name, locked in lock.skills.items()]
-    checks += [
-        {"name": name, "status": "not-in-lock", "changed": [], "missing": [], "added": []}
-        for name in dropped_from_lock(project, lock)
-    ]
+    for name in dropped_from_lock(project, lock):
+        checks.append({"name": name, "status": "not-in-lock", "changed": [], "missing": [], "added": []})
     return sorted(checks, key=lambda check: check["name"])
 
 
-def is_as_locked(digests: Digests, locked: Locked) -> bool:
-    return digests == locked.files and skill_digest(digests) == locked.sha256
-
-
-def local_work(folder: Path, digests: Digests, locked: Locked | None) -> str:
-    """What somebody would lose if the folder were replaced, as the end of a sentence; "" if nothing."""
-    if not digests or (locked and not locked.fork and is_unedited(folder, digests)):
-        return ""
-    if locked is None:
-        return "is not in the lock" if read_provenance(folder) else "was not installed by skillsearch"
-    if locked.fork:
-        return "is your own fork"
-    if "." in digests:
-        return "is now a link or a file"
-    kinds = zip(("changed", "missing", "added"), compare(locked.files, digests), strict=True)
-    edits = [f"{path} {kind}" for kind, paths in kinds for path in paths]
-    return f"has local edits ({name_some(edits)})" if edits else ""
-
-
 def name_some(items: list[str]) -> str:
-    return ", ".join(items[:MAX_FILES_NAMED]) + (", ..." if items[MAX_FILES_NAMED:] else "")
+    named = ", ".join(items[:MAX_FILES_NAMED])
+    return f"{named}, ..." if len(items) > MAX_FILES_NAMED else named
 
 
 def find_locked(project: Project, lock: Lock, text: str) -> str:
@@ -66,15 +113,16 @@ def dropped_from_lock(project: Project, lock: Lock) -> list[str]:
     root = project.host_folder()
     if not (lock.as_read and root.is_dir()):  # a lock file that is absent or empty says nothing
         return []
-    others = {*lock.skills}
+    others = set(lock.skills)
     with suppress(CatalogError):  # a damaged file is reported by whatever needs it
-        others |= {*read_manifest(root)}
+        others.update(read_manifest(root))
     for path in {root.parent / LOCK_FILE, root.parent.parent / LOCK_FILE} - {project.lock_path}:
         with suppress(CatalogError):  # in the home folder, the project's skills folder is also the user's
-            others |= {*read_lock(path).skills}
-    recorded = recorded_names(project)
+            others.update(read_lock(path).skills)
+    recorded = once_locked(project)
 
     def was_locked(folder: Path) -> bool:
+        """The note alone cannot tell: it reads the same in a skill that somebody copied from another project."""
         note = read_provenance(folder)
         if note is None or note.heading != INSTALLED:
             return False
@@ -84,13 +132,13 @@ def dropped_from_lock(project: Project, lock: Lock) -> list[str]:
 
 
 def _check(folder: Path, locked: Locked) -> SkillCheck:
-    digests = locked.files if locked.fork else digests_on_disk(folder)
-    changed, missing, added = compare(locked.files, digests)
-    check: SkillCheck = {"name": folder.name, "status": "ok", "changed": changed, "missing": missing, "added": added}
     if locked.fork:
-        check["status"] = "fork"
-    elif not is_as_locked(digests, locked):
-        check["status"] = "modified" if digests else "missing"
-        if digests != locked.files and is_unedited(folder, digests):
-            check["outdated"] = True
+        return {"name": folder.name, "status": "fork", "changed": [], "missing": [], "added": []}
+    local = LocalSkill(folder, locked)
+    changed, missing, added = compare(locked.files, local.digests)
+    check: SkillCheck = {"name": folder.name, "status": "ok", "changed": changed, "missing": missing, "added": added}
+    if local.condition != "ok":
+        check["status"] = "modified" if local.digests else "missing"
+    if local.condition == "stale" and local.digests != locked.files:
+        check["outdated"] = True
     return check

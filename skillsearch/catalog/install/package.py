@@ -1,14 +1,17 @@
 """What an install writes: a skill's folder, the licences above it, and its provenance."""
 
 import re
+import shlex
 import stat
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from skillsearch.catalog.git.objects import Objects, TooLargeError, Tree, join
-from skillsearch.catalog.install.provenance import INSTALLED, Provenance
-from skillsearch.catalog.lockfile import COMMIT_CHARS, Locked
+from skillsearch.catalog.git.run import GitError
+from skillsearch.catalog.lockfile import COMMIT_CHARS, Lock, Locked
 from skillsearch.catalog.skill_files import (
     EXECUTABLE,
     MAX_SKILL_BYTES,
@@ -22,17 +25,54 @@ from skillsearch.catalog.skill_files import (
     skill_digest,
     too_large,
 )
+from skillsearch.catalog.sources.listing import Listing
+from skillsearch.catalog.sources.manager import Sources
 from skillsearch.catalog.sources.mirror import Mirror
 from skillsearch.catalog.sources.spec import BUILT_IN, is_plain_name
-from skillsearch.errors import CatalogError, NotFoundError
+from skillsearch.errors import CatalogError, NotFoundError, SkillSearchError
 from skillsearch.loading.io import is_skill_file
 
 BUILT_IN_FOLDER = Path(__file__).parent.parent / "built_in"
 # Lock files pin a built-in skill's content, so each version that a release has shipped stays, named by its "commit".
 EARLIER_BUILT_INS = BUILT_IN_FOLDER.with_name("built_in_earlier")
-MAX_ENTRIES, MAX_DEPTH = 4 * MAX_SKILL_FILES, 64  # folders and skipped links count too
+MAX_ENTRIES = 4 * MAX_SKILL_FILES  # folders and skipped links count too
+MAX_DEPTH = 64
+INSTALLED = "Installed by skillsearch."
+PULLED = "Pulled with skillsearch."
+FORKED = "Forked with skillsearch. This copy takes no updates."
+_NOTE = re.compile(r"(.*)\n\nSource: (.*)\nCommit: ([0-9a-f]{40})\nPath: (.*)\nSHA-256: ([0-9a-f]{64})\n")
 _LICENCE = re.compile(r"(?i)(?:(?:un)?licen[cs]e|(?:third[-_]party[-_])?notices?|copying)(?:[-.][\w.-]*)?")
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+
+
+class Provenance(NamedTuple):
+    """PROVENANCE.txt, the note in a skill's folder that says where it came from."""
+
+    heading: str
+    url: str
+    commit: str
+    path: str
+    sha256: str = ""  # a fork has none
+
+    def to_file(self) -> File:
+        """It holds no date, so that every machine writes the same file."""
+        text = f"{self.heading}\n\nSource: {self.url}\nCommit: {self.commit}\nPath: {self.path or '.'}\n"
+        if self.sha256:
+            text += f"SHA-256: {self.sha256}\n"
+        return File(text.encode(errors="backslashreplace"))
+
+
+def read_provenance(folder: Path) -> Provenance | None:
+    """The note of an installed or pulled skill; None if there is none, or somebody has changed it."""
+    path = folder / PROVENANCE
+    if folder.is_symlink() or path.is_symlink() or not path.is_file():
+        return None
+    with path.open(encoding="utf-8", errors="replace") as file:
+        match = _NOTE.fullmatch(file.read(10_000))
+    if match is None or match[1] not in (INSTALLED, PULLED):
+        return None
+    heading, url, commit, skill_path, sha256 = match.groups()
+    return Provenance(heading, url, commit, "" if skill_path == "." else skill_path, sha256)
 
 
 class Package(NamedTuple):
@@ -44,70 +84,139 @@ class Package(NamedTuple):
 
 
 class PackageReader:
-    """Reads any number of skills through one git process for each source."""
+    """Reads any number of skills through one git process for each source. No fetch is tried twice."""
 
-    def __init__(self) -> None:
+    def __init__(self, sources: Sources) -> None:
+        self._project = sources.project
+        self._open_mirror = cache(sources.mirror)
+        self._listings: dict[str, Listing | SkillSearchError] = {}  # by the source's name
         self._objects: dict[Path, Objects] = {}
         self._trees: dict[tuple[Path, str], Tree | CatalogError] = {}
         self._ignored: dict[Path, list[str]] = {}
 
-    def fetch(self, mirror: Mirror, commit: str) -> Tree | CatalogError:
-        """The commit's files, or why they cannot be had. Each commit is tried once."""
-        key = mirror.repository, commit
-        if key not in self._trees:
-            try:
-                mirror.require(commit)
-                self._trees[key] = Tree(self._objects.setdefault(key[0], Objects(key[0])), commit)
-            except CatalogError as error:
-                self._trees[key] = error
-        return self._trees[key]
+    def fetch_newest(self, lock: Lock, skills: Sequence[Locked]) -> None:
+        """Prepare `read_newest`, which raises what goes wrong here."""
+        self._fetch_listings(lock, skills, Mirror.sync)
+
+    def fetch_locked(self, lock: Lock, skills: Sequence[Locked]) -> None:
+        """Prepare `read_locked`, which raises what goes wrong here."""
+        self._fetch_listings(lock, skills, Mirror.listing_or_sync)
+        for locked in skills:
+            mirror = self._mirror(lock, locked)
+            if mirror and isinstance(self._listings[locked.source], Listing):
+                self._fetch_tree(mirror, locked.commit)
 
     def read(self, mirror: Mirror | None, commit: str, path: str, heading: str = INSTALLED) -> Package:
         """The skill at `path`, in a commit that is fetched if need be; with no mirror, the built-in one."""
         if mirror is None:
-            if path not in built_in_names():
-                raise NotFoundError(f"there is no built-in skill {path!r}; there is {', '.join(built_in_names())}")
-            folder = earlier if commit and (earlier := EARLIER_BUILT_INS / commit).is_dir() else BUILT_IN_FOLDER / path
-            files = {name: File(file.data) for name, file in read_folder(folder)[0].items()}
-            version = skill_digest(digests_of(files))[:COMMIT_CHARS]  # it has no commit, so its content stands in
-            return _package(files, BUILT_IN, Provenance(heading, "skillsearch", version, path), [])
-        repository = mirror.repository
-        if isinstance(tree := self.fetch(mirror, commit), CatalogError):
+            return _read_built_in(commit, path, heading)
+        tree = self._fetch_tree(mirror, commit)
+        if isinstance(tree, CatalogError):
             raise tree
-        if repository not in self._ignored:
-            self._ignored[repository] = listing.ignored if (listing := mirror.listing()) else []
-        collector, prefix = _Collector(tree, path), join(path, "")
-        ignored = [name.removeprefix(prefix) for name in self._ignored[repository] if name.startswith(prefix)]
+        if mirror.repository not in self._ignored:
+            listing = mirror.listing()
+            self._ignored[mirror.repository] = listing.ignored if listing else []
+        collector = _Collector(tree, path)
+        prefix = join(path, "")
+        ignored = [name.removeprefix(prefix) for name in self._ignored[mirror.repository] if name.startswith(prefix)]
         warnings = [f"skipped {name}: git ignores it in the source, or it may hold secrets" for name in ignored]
         note = Provenance(heading, mirror.source.url, commit, path)
         return _package(collector.files, mirror.source.name, note, collector.warnings + warnings)
 
-    def read_locked(self, mirror: Mirror | None, commit: str, path: str, sha256: str) -> Package:
-        """One exact version. If its commit is gone, as after a forced push, the newest one may have the same files."""
-        try:
-            return self.read(mirror, commit, path)
-        except CatalogError:
-            if mirror and (listing := mirror.listing()):
-                with suppress(CatalogError):
-                    files, entry, warnings = self.read(mirror, listing.commit, path)
-                    if entry.sha256 == sha256:
-                        del files[PROVENANCE]
-                        note = Provenance(INSTALLED, mirror.source.url, commit, path)
-                        return _package(files, entry.source, note, warnings)
-            raise
+    def read_newest(self, lock: Lock, name: str, locked: Locked) -> Package:
+        mirror = self._mirror(lock, locked)
+        if mirror is None:
+            return self.read(None, "", locked.path)
+        listing = self._listings.get(locked.source) or mirror.sync()
+        if isinstance(listing, SkillSearchError):
+            raise listing
+        if any(skill.path == locked.path for skill in listing.skills):
+            return self.read(mirror, listing.commit, locked.path)
+        hint = "It stays installed"
+        if moved := listing.find(name):
+            new_id = shlex.quote(f"{locked.source}@./{moved[0].path}")
+            hint = f"If it has moved, run: {self._project.command(f'install --force {new_id}')}"
+        raise CatalogError(f"{locked.source} no longer has a skill at {locked.path!r}. {hint}")
 
-    def lies_beside(self, mirror: Mirror | None, entry: Locked, path: str) -> bool:
+    def read_locked(self, lock: Lock, locked: Locked) -> Package:
+        # The locked commit can outlive its branch and its folder, so only a timeout or a refusal ends it here.
+        listing = self._listings.get(locked.source)
+        if isinstance(listing, CatalogError) and not isinstance(listing, GitError):
+            raise listing
+        package = self._read_version(self._mirror(lock, locked), locked)
+        if package.entry.sha256 == locked.sha256:
+            return package
+        update = self._project.command("update")
+        if locked.source == BUILT_IN:
+            raise CatalogError(f"the lock pins a version that this skillsearch lacks; upgrade it, or run: {update}")
+        raise CatalogError(f"its files do not have the SHA-256 in the lock; to take them, run: {update}")
+
+    def read_base(self, lock: Lock, locked: Locked, base: Locked | Provenance) -> Files:
+        """The version of a skill that was edited; nothing if it cannot be had, so that every overlap is a conflict."""
+        with suppress(CatalogError):
+            package = self._read_version(self._mirror(lock, locked), base)
+            if package.entry.sha256 == base.sha256:
+                return package.files
+        return {}
+
+    def lies_beside(self, lock: Lock, locked: Locked, path: str) -> bool:
         """Whether `path` leads somewhere from the skill's folder in its repository. Nothing is fetched for this."""
-        tree = self._trees.get((mirror.repository, entry.commit)) if mirror else None
-        return isinstance(tree, Tree) and tree.resolve(join(entry.path, path)) is not None
+        mirror = self._mirror(lock, locked)
+        tree = self._trees.get((mirror.repository, locked.commit)) if mirror else None
+        return isinstance(tree, Tree) and tree.resolve(join(locked.path, path)) is not None
 
     def close(self) -> None:
         for objects in self._objects.values():
             objects.close()
 
+    def _mirror(self, lock: Lock, locked: Locked) -> Mirror | None:
+        return None if locked.source == BUILT_IN else self._open_mirror(lock.sources[locked.source])
+
+    def _fetch_listings(self, lock: Lock, skills: Sequence[Locked], fetch: Callable[[Mirror], Listing]) -> None:
+        for name in sorted({locked.source for locked in skills} - {BUILT_IN}):
+            try:
+                self._listings[name] = fetch(self._open_mirror(lock.sources[name]))
+            except SkillSearchError as error:
+                self._listings[name] = error
+
+    def _fetch_tree(self, mirror: Mirror, commit: str) -> Tree | CatalogError:
+        key = (mirror.repository, commit)
+        if key not in self._trees:
+            try:
+                mirror.require(commit)
+                objects = self._objects.setdefault(mirror.repository, Objects(mirror.repository))
+                self._trees[key] = Tree(objects, commit)
+            except CatalogError as error:
+                self._trees[key] = error
+        return self._trees[key]
+
+    def _read_version(self, mirror: Mirror | None, version: Locked | Provenance) -> Package:
+        """If its commit is gone, as after a forced push, the newest one may have the same files."""
+        try:
+            return self.read(mirror, version.commit, version.path)
+        except CatalogError:
+            if mirror and (listing := mirror.listing()):
+                with suppress(CatalogError):
+                    files, entry, warnings = self.read(mirror, listing.commit, version.path)
+                    if entry.sha256 == version.sha256:
+                        del files[PROVENANCE]
+                        note = Provenance(INSTALLED, mirror.source.url, version.commit, version.path)
+                        return _package(files, entry.source, note, warnings)
+            raise
+
 
 def built_in_names() -> list[str]:
     return sorted(folder.name for folder in BUILT_IN_FOLDER.iterdir() if folder.is_dir())
+
+
+def _read_built_in(commit: str, name: str, heading: str) -> Package:
+    if name not in built_in_names():
+        raise NotFoundError(f"there is no built-in skill {name!r}; there is {', '.join(built_in_names())}")
+    earlier = EARLIER_BUILT_INS / commit
+    folder = earlier if commit and earlier.is_dir() else BUILT_IN_FOLDER / name
+    files = {path: File(file.data) for path, file in read_folder(folder)[0].items()}
+    version = skill_digest(digests_of(files))[:COMMIT_CHARS]  # it has no commit, so its content stands in
+    return _package(files, BUILT_IN, Provenance(heading, "skillsearch", version, name), [])
 
 
 def _package(files: Files, source: str, note: Provenance, warnings: list[str]) -> Package:
@@ -133,8 +242,10 @@ class _Collector:
     def __init__(self, tree: Tree, path: str) -> None:
         self.files: Files = {}
         self.warnings: list[str] = []
-        self._tree, self._label = tree, path or "the skill"
-        self._bytes_left, self._entries = MAX_SKILL_BYTES, 0
+        self._tree = tree
+        self._label = path or "the skill"
+        self._bytes_left = MAX_SKILL_BYTES
+        self._entries = 0
         self._take(path, "", [])
         if not any(map(is_skill_file, self.files)):
             raise CatalogError(f"there is no skill at {path!r} in the commit {tree.commit}")
@@ -168,10 +279,12 @@ class _Collector:
 
     def _take_licences(self, folder: str) -> None:
         above = self._tree.resolve(folder)
-        for name in filter(_LICENCE.fullmatch, self._tree.entries(above[1]) if above else ()):
+        if above is None:
+            return
+        for name in filter(_LICENCE.fullmatch, self._tree.entries(above.node)):
             found = self._tree.resolve(join(folder, name))
-            if found and found[1].is_file and is_plain_name(name):
-                data = self._read(found[1].id)
+            if found and found.node.is_file and is_plain_name(name):
+                data = self._read(found.node.id)
                 if name not in self.files or self.files[name].data != data:
                     self.files[_free_name(self.files, name)] = File(data)
 

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +17,6 @@ from skillsearch.catalog.sources.mirror import Mirror
 from skillsearch.catalog.sources.spec import (
     BUILT_IN,
     MAX_SPELLING_CHARS,
-    Source,
     SourceSpec,
     is_skill_name,
     is_wildcard,
@@ -41,6 +41,11 @@ class ResolvedSkill(NamedTuple):
     commit: str = ""
     by_wildcard: bool = False
 
+    @property
+    def origin(self) -> tuple[str, str]:
+        """The identity of its source, and its path there."""
+        return self.mirror.source.identity if self.mirror else BUILT_IN, self.path
+
 
 class Resolver(Closing):
     """Resolves the names of one command. On exit it deletes the mirrors of new sources that were not added.
@@ -49,17 +54,26 @@ class Resolver(Closing):
     """
 
     def __init__(self, sources: Sources, policy: Policy, fallback: Sources | None = None) -> None:
-        self._sources, self._policy, self._fallback = sources, policy, fallback
+        self._sources = sources
+        self._policy = policy
+        self._fallback = fallback
         self._lock = current_lock(sources.project)
         self._active = [sources.mirror(source) for source in self._lock.active_sources()]
         self._listings: dict[Path, Listing] = {}
         self._may_see = policy.name_filter()
-        self.new_mirrors: dict[str, Mirror] = {}  # by the source's identity
+        self._new_mirrors: dict[str, Mirror] = {}  # by the source's identity
         self.warnings: list[str] = []
 
     def close(self) -> None:
-        for mirror in self.new_mirrors.values():
+        for mirror in self._new_mirrors.values():
             self._sources.discard_unless_locked(mirror)
+
+    def trust_new_sources(self, skills: Sequence[ResolvedSkill]) -> None:
+        """Call it once these skills are in the lock file."""
+        used = {skill.mirror.source.identity for skill in skills if skill.mirror}
+        for identity, mirror in self._new_mirrors.items():
+            if identity in used:
+                self._sources.remember(mirror)
 
     def resolve(self, text: str) -> list[ResolvedSkill]:
         """`text` is NAME, or a source with `@NAME`, `@./PATH` or `@*`, or a source with one skill."""
@@ -67,67 +81,85 @@ class Resolver(Closing):
         try:
             return self._resolve(text)
         except (NotFoundError, InputError):
-            if not (self._fallback and (borrowed := self._borrow(text, self._fallback))):
+            borrowed = self._borrow(text, self._fallback) if self._fallback else []
+            if not borrowed:
                 raise
             return borrowed
 
     def resolve_one(self, text: str) -> ResolvedSkill:
-        first, *others = found = self.resolve(text)
-        if others:
+        found = self.resolve(text)
+        if len(found) > 1:
             raise _ambiguous(found)
-        return first
+        return found[0]
 
     def _resolve(self, text: str) -> list[ResolvedSkill]:
         prefix, _, wanted = text.partition("@")
         if prefix == BUILT_IN:
             return [ResolvedSkill(wanted or text, text, wanted)]
         if is_skill_name(text):
-            if (locked := self._lock.skills.get(folder_for(text))) and locked.source != BUILT_IN:
+            locked = self._lock.skills.get(folder_for(text))
+            if locked and locked.source != BUILT_IN:
                 self._check_trust(self._sources.mirror(self._lock.sources[locked.source]), text)
             return self._choose(self._active, text, with_built_in=True)
         if text.endswith("@"):
             raise InputError("name a skill after the '@', or '*' for all of the source's skills")
-        mirror = next((mirror for mirror in self._active if wanted and mirror.source.name == prefix), None)
+        mirror = self._named(prefix) if wanted else None
         if mirror is None:
             spec = self._at_other_ref(prefix, wanted) or parse_spec(text, self._sources.project)
-            known = [*([] if spec.login else self._active), *self.new_mirrors.values()]
-            mirror = next((mirror for mirror in known if mirror.source.identity == spec.source.identity), None)
-            if mirror is None:
-                self._policy.check_trust(spec.source.url, TrustRecord(), text)
-                mirror = self._sources.fetch(spec, self._policy)
-                self.new_mirrors[mirror.source.identity] = mirror
+            mirror = self._find_or_fetch(spec, text)
             wanted = spec.skill
         self._check_trust(mirror, text)
         return self._choose([mirror], wanted)
 
+    def _named(self, name: str) -> Mirror | None:
+        return next((mirror for mirror in self._active if mirror.source.name == name), None)
+
     def _at_other_ref(self, prefix: str, wanted: str) -> SourceSpec | None:
         """`NAME#REF`, where NAME is one of the project's sources."""
         name, _, ref = prefix.partition("#")
-        mirror = next((mirror for mirror in self._active if ref and mirror.source.name == name), None)
-        return SourceSpec(replace(mirror.source, ref=ref), wanted, mirror.record.login) if mirror else None
+        mirror = self._named(name)
+        return SourceSpec(replace(mirror.source, ref=ref), wanted, mirror.record.login) if mirror and ref else None
+
+    def _find_or_fetch(self, spec: SourceSpec, typed: str) -> Mirror:
+        known = [] if spec.login else self._active
+        for mirror in [*known, *self._new_mirrors.values()]:
+            if mirror.source.identity == spec.source.identity:
+                return mirror
+        self._policy.check_trust(spec.source.url, TrustRecord(), typed)
+        mirror = self._sources.fetch(spec, self._policy)
+        self._new_mirrors[mirror.source.identity] = mirror
+        return mirror
 
     def _borrow(self, text: str, other: Sources) -> list[ResolvedSkill]:
         """Resolve among the trusted sources of another project, and bring the chosen source over."""
         trusted = [mirror for mirror in other.mirrors() if mirror.record.trust == "trusted"]
         prefix, _, wanted = text.partition("@")
-        if not (mirrors := [mirror for mirror in trusted if is_skill_name(text) or mirror.source.name == prefix]):
+        mirrors = [mirror for mirror in trusted if is_skill_name(text) or mirror.source.name == prefix]
+        if not mirrors:
             return []
         found = self._choose(mirrors, wanted or text)
-        theirs = next(mirror for mirror in mirrors if mirror is found[0].mirror)
-        source = _with_absolute_url(theirs.source, other)
-        mirror = self.new_mirrors.setdefault(source.identity, self._sources.mirror(source, theirs.record))
+        theirs = found[0].mirror
+        assert theirs
+        source = theirs.source
+        if source.url.startswith(("./", "../")):
+            source = replace(source, url=os.path.normpath(other.project.root / source.url))
+        mirror = self._new_mirrors.setdefault(source.identity, self._sources.mirror(source, theirs.record))
         self._listing(mirror)
         return [skill._replace(mirror=mirror) for skill in found]
 
     def _choose(self, mirrors: list[Mirror], wanted: str, with_built_in: bool = False) -> list[ResolvedSkill]:
-        built_in = [name for name in built_in_names() if with_built_in and wanted == name]
-        found, listings, errors = [ResolvedSkill(name, f"{BUILT_IN}@{name}", name) for name in built_in], [], []
+        found = []
+        if with_built_in and wanted in built_in_names():
+            found.append(ResolvedSkill(wanted, f"{BUILT_IN}@{wanted}", wanted))
+        listings = []
+        errors = []
         for mirror in mirrors:
             try:
-                listings.append(listing := self._listing(mirror))
+                listing = self._listing(mirror)
             except SkillSearchError as error:
                 errors.append(str(error))
                 continue
+            listings.append(listing)
             skills = list(filter(self._is_visible, listing.find(wanted)))
             shared = listing.shared_names() if skills else set()
             for skill in skills:
@@ -157,7 +189,8 @@ class Resolver(Closing):
         return self._listings[mirror.repository]
 
     def _is_locked(self, skill: ResolvedSkill) -> bool:
-        locked, source = self._lock.skills.get(skill.name), skill.mirror.source.name if skill.mirror else BUILT_IN
+        locked = self._lock.skills.get(skill.name)
+        source = skill.mirror.source.name if skill.mirror else BUILT_IN
         return locked is not None and (locked.source, locked.path) == (source, skill.path)
 
     def _is_visible(self, skill: SourceSkill) -> bool:
@@ -170,14 +203,15 @@ class Resolver(Closing):
         if not listings:
             return f"Add a source first, such as: {self._sources.project.command('source add anthropic')}"
         name, _, ref = wanted.partition("#")
-        if ref and any(self._is_visible(skill) for listing in listings for skill in listing.find(name) if name):
+        if name and ref and any(self._is_visible(skill) for listing in listings for skill in listing.find(name)):
             return f"A branch or tag goes before the skill: SOURCE#{ref}@{name}"
-        if any(mirror.source.name == wanted for mirror in self._active):
+        if self._named(wanted):
             everything = self._sources.project.command(f"install {shlex.quote(f'{wanted}@*')}")
             return f"That is a source; to install all of its skills, run: {everything}"
         submodules = [path for listing in listings for path in listing.submodules]
-        if named := [path for path in submodules if path.rpartition("/")[2] == wanted.rpartition("/")[2]]:
-            return submodule_notice(named[0])
+        for path in submodules:
+            if path.rpartition("/")[2] == wanted.rpartition("/")[2]:
+                return submodule_notice(path)
         skills = {skill.name: skill for listing in listings for skill in listing.skills}
         near = near_names(wanted, sorted(skills), min_similarity=MIN_NAME_SIMILARITY)
         near = [name for name in near if self._is_visible(skills[name])]
@@ -188,8 +222,3 @@ class Resolver(Closing):
 def _ambiguous(found: list[ResolvedSkill]) -> CatalogError:
     shown = ", ".join(shlex.quote(skill.id) for skill in found[:MAX_CHOICES_SHOWN])
     return CatalogError(f"that is ambiguous: {len(found)} skills fit. Choose one: {shown}")
-
-
-def _with_absolute_url(source: Source, sources: Sources) -> Source:
-    is_relative = source.url.startswith(("./", "../"))
-    return replace(source, url=os.path.normpath(sources.project.root / source.url)) if is_relative else source

@@ -58,6 +58,9 @@ class Mirror:
                 os.utime(self.repository.parent)  # marks the project's mirrors as used
         return listing
 
+    def listing_or_sync(self) -> Listing:
+        return self.listing() or self.sync()
+
     def change_token(self) -> tuple[int, int] | None:
         """Differs after each sync; None before the first."""
         with suppress(OSError):

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from skillsearch.catalog.install.package import PackageReader
+from skillsearch.catalog.sources.manager import Sources
 from skillsearch.errors import CatalogError
 from tests.catalog.repositories import files_in, lock_of, skill_text
 
@@ -95,7 +96,7 @@ SKILL_CREATOR_VERSIONS = ["81c7ec3cb3027db521d2f942b14e7c277689f568", "19992a1ac
 
 @pytest.mark.parametrize("version", SKILL_CREATOR_VERSIONS)
 def test_each_released_built_in_skill_restores_and_updates(catalog, project, skills, version):
-    entry = PackageReader().read(None, version, "skill-creator").entry
+    entry = PackageReader(Sources(catalog.project)).read(None, version, "skill-creator").entry
     assert entry.commit == version
     lock = json.dumps({"version": 1, "skills": {"skill-creator": vars(entry)}})
     catalog.project.lock_path.write_text(lock)

@@ -1,0 +1,349 @@
+"""Deciding what a command does to each skill. Planning writes nothing, so a dry run is the plan alone."""
+
+import os
+import shlex
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from skillsearch.catalog.editing import edit_skill
+from skillsearch.catalog.export import read_manifest
+from skillsearch.catalog.install.local import LocalSkill, dropped_from_lock, find_locked, name_some
+from skillsearch.catalog.install.merging import Merge, differing_in_mode, merge_modes, plan_merge, unified_diff
+from skillsearch.catalog.install.package import FORKED, Package, PackageReader, Provenance
+from skillsearch.catalog.install.resolve import ResolvedSkill
+from skillsearch.catalog.lockfile import Lock, Locked
+from skillsearch.catalog.policy import PERSON, Policy
+from skillsearch.catalog.project import Project, back_up
+from skillsearch.catalog.results import ChangeStatus
+from skillsearch.catalog.skill_files import (
+    PROVENANCE,
+    CopyReader,
+    Digests,
+    Files,
+    compare,
+    contents_of,
+    digests_of,
+    file_digest,
+    read_folder,
+)
+from skillsearch.catalog.sources.spec import BUILT_IN
+from skillsearch.catalog.transaction import Transaction
+from skillsearch.errors import CatalogError, SkillSearchError
+from skillsearch.loading.facts import STOPS_INSTALL, Fact, find_facts, new_facts
+from skillsearch.loading.io import is_skill_file
+
+
+@dataclass(frozen=True)
+class InstallOptions:
+    """What the caller chose for one command. See `SkillCatalog.install`."""
+
+    force: bool = False
+    dry_run: bool = False
+    policy: Policy = PERSON
+
+
+@dataclass
+class SkillPlan:
+    """What is to happen to one skill's folder and to its entry in the lock file, unless there is an `error`."""
+
+    folder: Path
+    status: ChangeStatus
+    entry: Locked
+    warnings: list[str] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)  # further keys of its `SkillChange`
+    error: str = ""
+    files: Files = field(default_factory=dict)  # the version to write
+    merge: Merge | None = None  # how that version is combined with local edits
+    new_note: bytes | None = None  # a fork in place changes only its provenance
+    present: Digests = field(default_factory=dict)  # what the folder must still hold when it is replaced
+    needs_backup: bool = False
+    backup: str | None = None
+
+    @classmethod
+    def of(cls, folder: Path, status: ChangeStatus, package: Package) -> "SkillPlan":
+        files, entry, warnings = package
+        return cls(folder, status, entry, list(warnings), {"facts": _facts(files)}, files=files)
+
+    @property
+    def is_change(self) -> bool:
+        return self.status in ("installed", "restored", "updated", "merged", "forked", "removed")
+
+    @property
+    def writes(self) -> bool:
+        return self.is_change and not self.error
+
+    def apply(self, change: Transaction) -> None:
+        if self.needs_backup:
+            self.backup = back_up(self.folder)
+        if self.status == "removed":
+            change.drop(self.folder, self.present)
+            change.lock.skills.pop(self.folder.name, None)
+            return
+        if self.merge:
+            change.put_draft(self.folder, partial(self.merge.write_draft, self.folder), self.present)
+        elif self.new_note is not None:
+            change.put_file(self.folder / PROVENANCE, self.new_note)
+        else:
+            change.put(self.folder, self.files, self.present)
+        change.lock.skills[self.folder.name] = self.entry
+
+
+class Planner:
+    """Plans against one reading of the lock file, to which it adds only sources. No edit goes without a backup."""
+
+    def __init__(self, project: Project, lock: Lock, packages: PackageReader, options: InstallOptions) -> None:
+        self._project = project
+        self._lock = lock
+        self._packages = packages
+        self._options = options
+
+    def install(self, skills: Sequence[ResolvedSkill]) -> list[SkillPlan]:
+        """Without `force`, a skill that is in the lock file keeps its source and its version."""
+        return [self._install(name, skill) for name, skill in self._by_folder(skills).items()]
+
+    def restore_all(self) -> list[SkillPlan]:
+        restored = self._each_locked(self._restore)
+        return restored + [self._remove_dropped(name) for name in dropped_from_lock(self._project, self._lock)]
+
+    def update(self, text: str | None) -> list[SkillPlan]:
+        if text is None:
+            return self._each_locked(self._update)
+        return [self._update(*self._find(text))]
+
+    def remove(self, text: str) -> SkillPlan:
+        local, locked = self._find(text)
+        return self._make_room(SkillPlan(local.folder, "removed", locked), local)
+
+    def fork_from_source(self, skill: ResolvedSkill, new_name: str | None) -> SkillPlan:
+        plan = SkillPlan.of(self._folder(new_name or skill.name), "forked", self._read_and_add_source(skill))
+        self._review(plan, plan.details["facts"], skill.id)
+        return plan if plan.error else self._fork(plan, new_name)
+
+    def fork_installed(self, text: str, new_name: str | None) -> SkillPlan:
+        """The skill is forked as it is now, with its edits."""
+        local, locked = self._find(text)
+        in_place = new_name in (None, local.folder.name)
+        read = read_folder if in_place else CopyReader([local.folder], self._project.root).read
+        files, warnings = read(local.folder)
+        plan = SkillPlan.of(self._folder(new_name or local.folder.name), "forked", Package(files, locked, warnings))
+        return self._fork(plan, new_name, in_place)
+
+    # One skill
+
+    def _install(self, name: str, skill: ResolvedSkill) -> SkillPlan:
+        package = self._read_and_add_source(skill)
+        local = self._local(name)
+        locked = local.locked
+        if locked is None or self._options.force:
+            plan = SkillPlan.of(local.folder, "installed", package)
+            plan.warnings += self._shadow_warnings(name)
+            self._review(plan, plan.details["facts"], skill.id)
+            return self._replace(plan, local)
+        is_same = (locked.source, locked.path) == (package.entry.source, package.entry.path)
+        if skill.by_wildcard and is_same:  # an edit or a fork must not keep a source's newer skills out
+            return self._restore(local, locked)
+        if local.has_work:
+            return SkillPlan(local.folder, "failed", locked, error=local.why_left_alone())
+        if locked.fork or not is_same:
+            held = "as your own fork" if locked.fork else f"from {locked.source}@./{locked.path}"
+            error = f"the lock holds {name} {held}; remove it, or use --force"
+            return SkillPlan(local.folder, "failed", locked, error=error)
+        if local.condition == "ok":
+            return SkillPlan(local.folder, "unchanged", locked, details={"facts": _facts(local.read())})
+        if locked.sha256 != package.entry.sha256:
+            self._options.policy.check_old_version(name)
+        plan = self._restore(local, locked)
+        self._options.policy.check_facts(plan.details["facts"], skill.id)
+        return plan
+
+    def _restore(self, local: LocalSkill, locked: Locked) -> SkillPlan:
+        """Hidden text does not stop this: whoever put the skill in the lock file has accepted it."""
+        folder = local.folder
+        if locked.fork:
+            absent = f"{folder.name} is a fork, and its folder is not here; whoever forked it has to commit it"
+            return SkillPlan(folder, "fork", locked, [] if folder.exists() else [absent])
+        if local.condition == "ok":
+            return SkillPlan(folder, "unchanged", locked)
+        if local.has_work and not self._options.force:
+            return SkillPlan(folder, "kept", locked, [local.why_left_alone()])
+        package = self._packages.read_locked(self._lock, locked)
+        read_base = cache(partial(self._packages.read_base, self._lock, locked, local.note or locked))
+        package = self._with_local_modes(package, local, read_base)
+        return self._replace(SkillPlan.of(folder, "restored", package), local)
+
+    def _remove_dropped(self, name: str) -> SkillPlan:
+        """Its own note stands in for its entry. It is always backed up, as no lock file says where to get it again."""
+        folder = self._folder(name)
+        note = LocalSkill(folder, None).note
+        assert note
+        entry = Locked(note.url, note.commit, note.path, note.sha256, {})
+        local = LocalSkill(folder, entry)
+        if local.has_work and not self._options.force:
+            advice = f"To keep it as your own, delete its {PROVENANCE}; to remove it and keep a backup, use --force"
+            return SkillPlan(folder, "kept", entry, [f"{folder} is no longer in the lock, and has edits. {advice}"])
+        return SkillPlan(folder, "removed", entry, present=local.digests, needs_backup=True)
+
+    def _update(self, local: LocalSkill, locked: Locked) -> SkillPlan:
+        if locked.fork:
+            return SkillPlan(local.folder, "fork", locked)
+        package = self._packages.read_newest(self._lock, local.folder.name, locked)
+        note = local.note
+        # After a colleague's update, the folder can hold another version than the lock file.
+        is_behind = note is not None and note.sha256 != locked.sha256
+        base = note if note and (is_behind or note.commit != locked.commit) else locked
+        read_base = cache(partial(self._packages.read_base, self._lock, locked, base))
+        package = self._with_local_modes(package, local, read_base)
+
+        is_newer = package.entry.sha256 != locked.sha256
+        is_reset = self._options.force and local.digests != locked.files
+        if local.digests and not (is_newer or is_behind or is_reset or differing_in_mode(local, package.files)):
+            return SkillPlan(local.folder, "unchanged", locked)
+
+        old = local.read()
+        new = package.files
+        merge = None
+        if old and local.has_work and not self._options.force:
+            merge = plan_merge(local, digests_of(read_base()) if is_behind else locked.files, read_base, new)
+            if not merge.conflicts:
+                new = merge.applied_to(old)
+        status: ChangeStatus = "merged" if merge else "updated"
+        details = _describe_update(locked, old, new)
+        plan = SkillPlan(local.folder, status, package.entry, package.warnings, details, files=package.files)
+        self._review(plan, details["new_facts"] if is_newer or old else [], local.folder.name)
+        if merge is None:
+            return self._replace(plan, local)
+        if merge.conflicts and not plan.error:
+            conflicts = name_some(merge.conflicts)
+            plan.error = local.why_left_alone(f"has local edits that conflict with the update ({conflicts})")
+        return replace(plan, merge=merge, present=local.digests, needs_backup=True)
+
+    def _fork(self, plan: SkillPlan, new_name: str | None, in_place: bool = False) -> SkillPlan:
+        """Turn a plan that holds the original into one that holds its fork."""
+        origin = plan.entry
+        entry = replace(origin, fork=True, files={})
+        files = dict(plan.files)
+        if PROVENANCE not in files or file_digest(files[PROVENANCE].data) == origin.files.get(PROVENANCE):
+            source = self._lock.sources.get(origin.source)
+            note = Provenance(FORKED, source.url if source else "skillsearch", origin.commit, origin.path)
+            files[PROVENANCE] = note.to_file()
+        if in_place:
+            return replace(plan, entry=entry, files={}, new_note=files[PROVENANCE].data)
+        taken = self._lock.skills.get(plan.folder.name)
+        if os.path.lexists(plan.folder) or (taken and (taken.source, taken.path) != (origin.source, origin.path)):
+            raise CatalogError(f"there is already a skill at {plan.folder}; give the fork another name")
+        skill_file = next(filter(is_skill_file, files), None)
+        if skill_file and new_name:
+            renamed = edit_skill(files[skill_file].data, {"name": new_name})
+            files[skill_file] = files[skill_file]._replace(data=renamed)
+        return replace(plan, entry=entry, files=files)
+
+    # Checks
+
+    def _review(self, plan: SkillPlan, facts: list[Fact], typed: str) -> None:
+        """Refuse the plan if a skill with these facts may not be written."""
+        self._options.policy.check_facts(facts, typed)
+        places = dict.fromkeys(f"{fact['file']}:{fact['line']}" for fact in facts if fact["kind"] in STOPS_INSTALL)
+        if places and not self._options.force:
+            plan.error = (
+                f"it holds invisible text that a model reads and a person cannot see ({name_some(list(places))}). "
+                "To take it all the same, use --force"
+            )
+
+    def _replace(self, plan: SkillPlan, local: LocalSkill) -> SkillPlan:
+        if plan.error or local.noted_version == plan.entry.sha256:  # then nothing is lost
+            return replace(plan, present=local.digests)
+        return self._make_room(plan, local)
+
+    def _make_room(self, plan: SkillPlan, local: LocalSkill) -> SkillPlan:
+        """Let the plan take the folder away if it holds nobody's work, or with `force` after a backup."""
+        if local.has_work and not self._options.force:
+            return replace(plan, error=local.why_left_alone())
+        return replace(plan, present=local.digests, needs_backup=self._options.force)
+
+    def _with_local_modes(self, package: Package, local: LocalSkill, read_base: Callable[[], Files]) -> Package:
+        if self._options.force:
+            return package
+        return package._replace(files=merge_modes(local, read_base, package.files))
+
+    def _shadow_warnings(self, name: str) -> list[str]:
+        for root in self._project.skill_roots():
+            other = root / name
+            with suppress(CatalogError):  # a damaged manifest is for the export to report
+                is_another = other.is_dir() and other.resolve() != self._folder(name).resolve()
+                if is_another and name not in read_manifest(root):
+                    return [f"there is another skill of this name, at {other}; a host uses only one"]
+        return []
+
+    # Finding and reading skills
+
+    def _by_folder(self, skills: Sequence[ResolvedSkill]) -> dict[str, ResolvedSkill]:
+        """Each skill once. One that is in the lock file keeps the folder that it has."""
+        locked_folders = {
+            (self._lock.sources[locked.source].identity, locked.path): name
+            for name, locked in self._lock.skills.items()
+            if not locked.fork and locked.source != BUILT_IN
+        }
+        folders: dict[str, ResolvedSkill] = {}
+        for skill in skills:
+            first = folders.setdefault(locked_folders.get(skill.origin, skill.name), skill)
+            if first.origin != skill.origin:
+                raise CatalogError(
+                    f"two different skills are named {skill.name}, so nothing was installed; "
+                    f"choose {shlex.quote(first.id)} or {shlex.quote(skill.id)}"
+                )
+        return folders
+
+    def _each_locked(self, plan_one: Callable[[LocalSkill, Locked], SkillPlan]) -> list[SkillPlan]:
+        """One skill's failure does not hold up the others."""
+        plans = []
+        for name, locked in sorted(self._lock.skills.items()):
+            try:
+                plans.append(plan_one(self._local(name), locked))
+            except (SkillSearchError, OSError) as error:
+                plans.append(SkillPlan(self._folder(name), "failed", locked, error=str(error)))
+        return plans
+
+    def _read_and_add_source(self, skill: ResolvedSkill) -> Package:
+        """The package's entry gets the name that its source has in the lock file."""
+        package = self._packages.read(skill.mirror, skill.commit, skill.path)
+        if skill.mirror is None:
+            return package
+        source = self._lock.add_source(skill.mirror.source)
+        return package._replace(entry=replace(package.entry, source=source.name))
+
+    def _find(self, text: str) -> tuple[LocalSkill, Locked]:
+        name = find_locked(self._project, self._lock, text)
+        return self._local(name), self._lock.skills[name]
+
+    def _local(self, name: str) -> LocalSkill:
+        return LocalSkill(self._folder(name), self._lock.skills.get(name))
+
+    def _folder(self, name: str) -> Path:
+        return self._project.skills_folder() / name
+
+
+def _describe_update(locked: Locked, old: Files, new: Files) -> dict[str, Any]:
+    before = digests_of(old)
+    after = digests_of(new)
+    before.pop(PROVENANCE, None)
+    after.pop(PROVENANCE, None)
+    changed, removed, added = compare(before, after)
+    versions = {path: (old[path].data if path in old else b"", new[path].data) for path in sorted(changed + added)}
+    facts = _facts(new)
+    return {
+        "facts": facts,
+        "previous_commit": locked.commit,
+        "changed": changed,
+        "added": added,
+        "removed": removed,
+        "diff": unified_diff(versions),
+        "new_facts": new_facts(_facts(old), facts),
+    }
+
+
+def _facts(files: Files) -> list[Fact]:
+    return find_facts(contents_of(files))
