@@ -1,22 +1,15 @@
-"""Our frontmatter parser against PyYAML: do they agree, and which is faster?
+"""Our frontmatter parser against PyYAML: do they agree, and which is faster? The data may be any folder of skills."""
 
-python -m benchmarks.parser --data FOLDER
-"""
-
-import argparse
 import re
-import tempfile
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import yaml
 
-from benchmarks.data import FIXTURES, skills_folder
-from benchmarks.timing import milliseconds
+from benchmarks.data import skills_folder
+from benchmarks.harness import argument_parser, milliseconds, take_turns, work_folder
 from skillsearch.errors import SkillFileError
 from skillsearch.frontmatter.document import parse_frontmatter
-from skillsearch.loading.discovery import Walker
 from skillsearch.loading.io import decode_text, unify_newlines
 from skillsearch.loading.skill_file import parse_skill
 
@@ -40,14 +33,19 @@ def agrees(key: str, ours: str, theirs: object) -> bool:
     """`theirs` comes from the loader that keeps scalars as text. We also keep ` #` in a description."""
     if not isinstance(theirs, str) or not theirs.strip():
         return not theirs  # a stand-in takes the place of a missing field
-    return ours == theirs.strip() or (key == "description" and bool(re.match(rf"{re.escape(theirs)}\s+#", ours)))
+    if key == "description" and re.match(rf"{re.escape(theirs)}\s+#", ours):
+        return True
+    return ours == theirs.strip()
 
 
 def show_agreement(texts: dict[Path, str]) -> None:
-    same_fields, differing = 0, []
+    same_fields = 0
+    differing = []
     for path, text in texts.items():
-        theirs, skill = pyyaml(text, yaml.CBaseLoader), parse_skill(path.read_bytes(), path).skill
-        same_fields += skill.frontmatter == theirs
+        theirs = pyyaml(text, yaml.CBaseLoader)
+        skill = parse_skill(path.read_bytes(), path).skill
+        if skill.frontmatter == theirs:
+            same_fields += 1
         if not all(agrees(key, getattr(skill, key), theirs.get(key)) for key in ("name", "description")):
             differing.append(f"  {path.parent.name}: named {theirs.get('name')!r}, loaded as {skill.name!r}")
     for label, count in (("Every parsed field", same_fields), ("Name and description", len(texts) - len(differing))):
@@ -57,17 +55,18 @@ def show_agreement(texts: dict[Path, str]) -> None:
 
 def show_speed(texts: list[str]) -> None:
     """Each parser gets the whole text and finds the fences itself. They take turns, and the best round counts."""
-    parsers: dict[str, Callable[[str], object]] = {
+    parsers = {
         "skillsearch": parse_frontmatter,
         "PyYAML CSafeLoader": partial(pyyaml, loader=yaml.CSafeLoader),
         "PyYAML CBaseLoader": partial(pyyaml, loader=yaml.CBaseLoader),
     }
-    best = dict.fromkeys(parsers, float("inf"))
-    for _ in range(ROUNDS):
-        for name, parse in parsers.items():
-            best[name] = min(best[name], milliseconds(list, map(parse, texts)) / 1000)
-    for name, seconds in best.items():
-        print(f"{name:20}{seconds / len(texts) * 1e6:7.1f} µs a file {seconds / best['skillsearch']:6.2f}x")
+
+    def microseconds_a_file(parse):
+        return 1000 * milliseconds(list, map(parse, texts)) / len(texts)
+
+    rounds = take_turns({name: partial(microseconds_a_file, parse) for name, parse in parsers.items()}, ROUNDS)
+    for name, times in rounds.items():
+        print(f"{name:20}{min(times):7.1f} µs a file {min(times) / min(rounds['skillsearch']):6.2f}x")
 
 
 def loads(path: Path) -> bool:
@@ -78,10 +77,10 @@ def loads(path: Path) -> bool:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--data", type=Path, default=FIXTURES, help="a skills folder, or one with catalog.jsonl.gz")
-    with tempfile.TemporaryDirectory() as work:
-        paths = [Path(path) for path, _ in Walker().walk(skills_folder(parser.parse_args().data, Path(work)))]
+    parser = argument_parser(__doc__)
+    data = parser.parse_args().data
+    with work_folder() as work:
+        paths = sorted(skills_folder(data, work).rglob("SKILL.md"))
         texts = {path: unify_newlines(decode_text(path.read_bytes())) for path in paths}
         accepted = {path: text for path, text in texts.items() if is_accepted(text)}
         if not accepted:

@@ -45,16 +45,23 @@ class OursByKeyword(Ours):
 
 class Peer:
     def __init__(self, folder, work):
-        self.folder, self.work = folder, work
+        self.folder = folder
+        self.work = work
         work.mkdir(parents=True, exist_ok=True)
 
     def folder_of(self, name):
         return name
 
+    def save(self, name, value):
+        (self.work / f"{name}.json").write_text(json.dumps(value))
+
+    def read(self, name):
+        return json.loads((self.work / f"{name}.json").read_text())
+
     def whole_texts(self):
         files = sorted(self.folder.glob("*/SKILL.md"))
         self.names = [file.parent.name for file in files]
-        (self.work / "names.json").write_text(json.dumps(self.names))
+        self.save("names", self.names)
         return [file.read_text("utf-8") for file in files]
 
     def fields_and_bodies(self):
@@ -70,9 +77,6 @@ class Peer:
 
     def descriptions_and_bodies(self):
         return [f"{fields['description']}\n{body}" for fields, body in self.fields_and_bodies()]
-
-    def read_names(self):
-        self.names = json.loads((self.work / "names.json").read_text())
 
     def best(self, scores):
         top = scores.argpartition(-min(TOP_K, len(scores)))[-TOP_K:]
@@ -116,8 +120,9 @@ class QuantisedMiniLM(Peer):
         from tokenizers import Tokenizer
 
         self.np = numpy
-        model, tokenizer = json.loads((self.work / "model.json").read_text())
-        self.session, self.tokenizer = onnxruntime.InferenceSession(model), Tokenizer.from_file(tokenizer)
+        model, tokenizer = self.read("model")
+        self.session = onnxruntime.InferenceSession(model)
+        self.tokenizer = Tokenizer.from_file(tokenizer)
         self.tokenizer.no_padding()
         self.tokenizer.enable_truncation(256)
 
@@ -130,14 +135,14 @@ class QuantisedMiniLM(Peer):
     def index(self):
         from huggingface_hub import hf_hub_download
 
-        files = [hf_hub_download("Xenova/all-MiniLM-L6-v2", n) for n in ("onnx/model_quantized.onnx", "tokenizer.json")]
-        (self.work / "model.json").write_text(json.dumps(files))
+        files = ["onnx/model_quantized.onnx", "tokenizer.json"]
+        self.save("model", [hf_hub_download("Xenova/all-MiniLM-L6-v2", file) for file in files])
         self.start()
         self.np.save(self.work / "vectors.npy", [self.embed(text) for text in self.descriptions_and_bodies()])
 
     def open(self):
         self.start()
-        self.read_names()
+        self.names = self.read("names")
         self.vectors = self.np.load(self.work / "vectors.npy", mmap_mode="r")
 
     def search(self, query):
@@ -153,7 +158,8 @@ class Bm25s(Peer):
         import bm25s
         import Stemmer
 
-        self.bm25s, self.stemmer = bm25s, Stemmer.Stemmer("english")
+        self.bm25s = bm25s
+        self.stemmer = Stemmer.Stemmer("english")
 
     def tokenize(self, texts, **options):
         return self.bm25s.tokenize(texts, stopwords="en", stemmer=self.stemmer, show_progress=False, **options)
@@ -166,7 +172,7 @@ class Bm25s(Peer):
 
     def open(self):
         self.start()
-        self.read_names()
+        self.names = self.read("names")
         self.engine = self.bm25s.BM25.load(self.work)
 
     def search(self, query):
@@ -191,7 +197,7 @@ class RankBm25(Bm25s):
         import pickle
 
         self.start()
-        self.read_names()
+        self.names = self.read("names")
         self.engine = pickle.loads((self.work / "index.pickle").read_bytes())
 
     def search(self, query):
@@ -202,17 +208,20 @@ class Ratel(Peer):
     """Its `SkillCatalog`, by BM25 on name, description and tags. It stores no index, so parsed skills are saved."""
 
     def index(self):
-        parsed, skills = list(self.fields_and_bodies()), []
+        parsed = list(self.fields_and_bodies())
+        skills = []
         for name, (fields, _) in zip(self.names, parsed, strict=True):
             tags = fields.get("tags") or fields.get("keywords") or []
-            tags = [*map(str, tags if isinstance(tags, list) else str(tags).split(","))]
+            if not isinstance(tags, list):
+                tags = str(tags).split(",")
+            tags = list(map(str, tags))
             skills.append({"id": name, "name": name, "description": fields["description"], "tags": tags})
-        (self.work / "skills.json").write_text(json.dumps(skills))
+        self.save("skills", skills)
 
     def skills(self):
         from ratel_ai import Skill
 
-        return [Skill(**fields) for fields in json.loads((self.work / "skills.json").read_text())]
+        return [Skill(**fields) for fields in self.read("skills")]
 
     def open(self, **options):
         import asyncio
@@ -239,12 +248,12 @@ class RatelHybrid(Ratel):
         super().index()
         files = ["config.json", "tokenizer.json", "model.safetensors", "1_Pooling/*"]
         model = {"local": snapshot_download("sentence-transformers/all-MiniLM-L6-v2", allow_patterns=files)}
-        (self.work / "model.json").write_text(json.dumps(model))
+        self.save("model", model)
         asyncio.run(build(output=self.work / "vectors", embedding=model, skills=self.skills()))
 
     def open(self):
-        model, vectors = json.loads((self.work / "model.json").read_text()), {"path": str(self.work / "vectors")}
-        super().open(method="hybrid", embedding=model, experimental_embedding_artifact=vectors)
+        vectors = {"path": str(self.work / "vectors")}
+        super().open(method="hybrid", embedding=self.read("model"), experimental_embedding_artifact=vectors)
 
     def search(self, query):
         return [hit.skill_id for hit in self.run(self.catalog.search_async(query, TOP_K))]
@@ -262,8 +271,8 @@ ENGINES = {
 }
 
 
-def peak_megabytes():
-    status = Path("/proc/self/status")
+def peak_megabytes(process="self"):
+    status = Path(f"/proc/{process}/status")
     if status.exists():  # getrusage would count the parent's peak too
         return int(status.read_text().split("VmHWM:")[1].split()[0]) / 1024
     return None
@@ -278,7 +287,7 @@ def measure(engine, ask, queries):
         names = ask(query)
         answers.append((time.perf_counter() - start, names))
     peak = peak_megabytes()
-    return {"peak": peak, "answers": [(seconds, [*map(engine.folder_of, names)]) for seconds, names in answers]}
+    return {"peak": peak, "answers": [(seconds, list(map(engine.folder_of, names))) for seconds, names in answers]}
 
 
 def main(name, action, folder, work, query=None):
@@ -287,10 +296,10 @@ def main(name, action, folder, work, query=None):
         engine.index()
         return
     engine.open()
-    answer = (
-        engine.search(query) if action == "answer" else measure(engine, getattr(engine, action), json.load(sys.stdin))
-    )
-    print(json.dumps(answer))
+    if action == "answer":
+        print(json.dumps(engine.search(query)))
+    else:
+        print(json.dumps(measure(engine, getattr(engine, action), json.load(sys.stdin))))
 
 
 if __name__ == "__main__":

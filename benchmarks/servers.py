@@ -1,40 +1,35 @@
-"""The MCP handshake, the prompt hook and the HTTP server, each beside its baseline in one run.
+"""The prompt hook and the MCP handshake, each beside its baseline in one run, and the HTTP server under load.
 
-Run `python -m benchmarks.servers --data DIR`. The hook has 200 skills, and the servers 500.
+The hook has 200 skills, and the servers 500.
 """
 
-import argparse
 import http.client
 import json
 import os
 import re
 import subprocess
 import sys
-import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
-from itertools import count, cycle, islice
+from itertools import count, cycle
 from pathlib import Path
 from statistics import median, quantiles
-from unittest.mock import patch
+from subprocess import DEVNULL, PIPE
 from urllib.parse import quote
 
-from benchmarks.data import FIXTURES, read_queries, read_skills, write_skills
-from benchmarks.routing import sample
-from benchmarks.timing import milliseconds
-from skillsearch import SkillsService
-from skillsearch.embedding.granite.encoder import DefaultEncoder
-from skillsearch.loading.provider import UNSETTLED_NS
+from benchmarks import harness
+from benchmarks.data import SETTLE_S, skills_with_prompts, write_skills
+from benchmarks.harness import SKILLSEARCH, milliseconds, run, take_turns
+from benchmarks.reports import print_figures
 
-SKILLS, HOOK_SKILLS = 500, 200
-ROUNDS = 9
-HOOK_ROUNDS, PEER_ROUNDS = 31, 3
+HOOK_SKILLS = 200
+HOOK_ROUNDS = 31
+SERVER_SKILLS = 500
+HANDSHAKES = 9
 CLIENTS = 32
-SKILLSEARCH = [sys.executable, "-P", "-m", "skillsearch"]
-USUAL = [sys.executable, "-m", "benchmarks.peers", "usual"]
 HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "benchmark", "version": "1"}}
 EMPTY_MCP = """
 import asyncio
@@ -45,36 +40,13 @@ async def serve(server):
         await server.run(*streams, server.create_initialization_options())
 asyncio.run(serve(Server("empty")))
 """
-EMPTY_HTTP = """
-import sys
-from fastapi import FastAPI, Request
-from benchmarks.timing import milliseconds
-from skillsearch import SkillsService
-from skillsearch.servers.listener import Listener
-app, listener = FastAPI(), Listener("127.0.0.1", 0)
-@app.get("/v1/skills")
-async def empty():
-    return {}
-service = SkillsService(scopes=("project", "user", "plugin"))
-service.warmup(None)
-@app.get("/call")
-async def only_the_call(request: Request):
-    service.skill_search(request.query_params["query"])
-    return {}
-print(listener.url, file=sys.stderr)
-listener.run(app)
-"""
-
-
-def skills_and_queries(data: Path, size: int) -> tuple[list[dict], list[str]]:
-    skills, prompts = sample(read_skills(data), read_queries(data)["prompts"], size)
-    return skills, [prompt["query"] for prompt in prompts]
 
 
 @contextmanager
 def mcp_client(command: list[str], project: Path):
     """Starts a stdio server and shakes hands. Gives `ask(method, params)`, which returns the result."""
-    numbers, pipes = count(), {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    numbers = count()
+    pipes = {"stdin": PIPE, "stdout": PIPE, "stderr": DEVNULL}
     with subprocess.Popen(command, cwd=project, encoding="utf-8", bufsize=1, **pipes) as server:
 
         def ask(method: str, params: dict) -> dict:
@@ -89,68 +61,13 @@ def mcp_client(command: list[str], project: Path):
         server.communicate()
 
 
-def answer_times(command: list[str], project: Path, *requests: tuple[str, dict]) -> list[float]:
-    """From the start of a stdio server to the handshake, and to each answer."""
-    start = time.perf_counter()
-    with mcp_client(command, project) as ask:
-        times = [(time.perf_counter() - start) * 1000]
-        for request in requests:
-            times.append(times[-1] + milliseconds(ask, *request))
-    return times
-
-
-def measure_mcp(project: Path, query: str) -> dict:
-    search = ("tools/call", {"name": "skill_search", "arguments": {"query": query}})
-    rounds = [
-        answer_times([sys.executable, "-c", EMPTY_MCP], project) + answer_times([*SKILLSEARCH, "mcp"], project, search)
-        for _ in range(ROUNDS)
-    ]
-    empty, ours, first = map(median, zip(*rounds, strict=True))
-    return {"empty_ms": empty, "handshake_ms": ours, "ratio": ours / empty, "first_result_ms": first}
-
-
-def by_path(service: SkillsService, queries: list[str]) -> dict[str, list[str]]:
-    """The queries that keywords decide, and those for which the encoder runs."""
-    paths: dict[str, list[str]] = {}
-    with patch.object(DefaultEncoder, "embed_query", autospec=True, side_effect=DefaultEncoder.embed_query) as embed:
-        for query in queries:
-            embed.reset_mock()
-            service.skill_search(query, 3)
-            paths.setdefault("encoder" if embed.called else "keywords", []).append(query)
-    return paths
-
-
-def measure_hook(data: Path, work: Path, with_peer: bool) -> dict:
-    """The whole process, with a new prompt and session each time, beside a process that only imports numpy."""
-    skills, queries = skills_and_queries(data, HOOK_SKILLS)
-    root = write_skills(skills, work / "hook-project" / ".claude" / "skills")
-    # An installed package has its bytecode.
-    env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    env["PYTHONPYCACHEPREFIX"] = str(work / "bytecode")
-
-    def run(command: list, prompt: str = "") -> float:
-        event = json.dumps({"prompt": prompt, "cwd": str(root.parents[1]), "session_id": os.urandom(8).hex()})
-        return milliseconds(subprocess.run, command, input=event, env=env, check=True, capture_output=True, text=True)
-
-    time.sleep(UNSETTLED_NS / 1e9)  # newer files are read again at each start
-    subprocess.run([*SKILLSEARCH, "index", "--for=claude-code"], cwd=root.parents[1], check=True, capture_output=True)
-    hook = [*SKILLSEARCH, "hook", "--for=claude-code"]
-    commands = {"numpy": [sys.executable, "-c", "import numpy"], "encoder": hook, "keyword": [*hook, "--keyword"]}
-    rounds = [[run(command, query) for command in commands.values()] for query in islice(cycle(queries), HOOK_ROUNDS)]
-    figures = {f"{name}_ms": median(times) for name, times in zip(commands, zip(*rounds[1:], strict=True), strict=True)}
-    figures["encoder_over_numpy"] = figures["encoder_ms"] / figures["numpy_ms"]
-    if with_peer:
-        run([*USUAL, "index", root, work / "usual"])
-        figures["usual_ms"] = median(run([*USUAL, "answer", root, work / "usual", q]) for q in queries[:PEER_ROUNDS])
-    return figures
-
-
 @contextmanager
-def serving(command: list[str], project: Path):
-    """The server's port."""
-    with subprocess.Popen(command, cwd=project, stderr=subprocess.PIPE, text=True) as server:
+def http_server(project: Path, *flags: str):
+    """Starts `skillsearch serve`, and gives its port."""
+    with subprocess.Popen([*SKILLSEARCH, "serve", "--port=0", *flags], cwd=project, stderr=PIPE, text=True) as server:
         try:
-            yield next(int(port[1]) for line in server.stderr if (port := re.search(r"http://[\d.]+:(\d+)", line)))
+            addresses = (re.search(r"http://[\d.]+:(\d+)", line) for line in server.stderr)
+            yield next(int(address[1]) for address in addresses if address)
         finally:
             server.terminate()
 
@@ -162,109 +79,122 @@ def connect(port: int):
 def get(connection: http.client.HTTPConnection, path: str) -> bytes:
     connection.request("GET", path)
     response = connection.getresponse()
-    if not (body := response.read()) or response.status != 200:
+    body = response.read()
+    if not body or response.status != 200:
         raise http.client.HTTPException(response.status)
     return body
 
 
-def search(connection: http.client.HTTPConnection, query: str, path: str = "/v1/skills") -> None:
-    get(connection, f"{path}?query={quote(query)}")
+def search(connection: http.client.HTTPConnection, query: str) -> None:
+    get(connection, f"/v1/skills?query={quote(query)}")
 
 
-def measure_http(project: Path, port: int, service: SkillsService, paths: dict[str, list[str]]) -> dict:
-    """Two baselines: an empty endpoint and the library call timed apart, and that endpoint making the call."""
-    figures = {}
-    with serving([sys.executable, "-c", EMPTY_HTTP], project) as other, connect(other) as bare, connect(port) as ours:
-        calls = {
-            "empty": partial(search, bare),
-            "library": service.skill_search,
-            "together": partial(search, bare, path="/call"),
-            "http": partial(search, ours),
-        }
-        for path, queries in paths.items():
-            rounds = [[[milliseconds(call, q) for q in queries] for call in calls.values()] for _ in range(ROUNDS)]
-            rows = [row for times in rounds[1:] for row in zip(*times, strict=True)]
-            for name, times in zip(calls, zip(*rows, strict=True), strict=True):
-                figures[f"{path}_{name}_ms"] = median(times)
-            figures[f"{path}_over_apart_ms"] = median(whole - empty - library for empty, library, _, whole in rows)
-            figures[f"{path}_over_together_ms"] = median(whole - together for _, _, together, whole in rows)
-    return figures
+def index_project(project: Path, data: Path, size: int, *flags: str) -> list[str]:
+    """Writes and indexes `size` skills. Returns queries that they answer."""
+    skills, prompts = skills_with_prompts(data, size)
+    write_skills(skills, project / ".claude" / "skills")
+    time.sleep(SETTLE_S)
+    run(*SKILLSEARCH, "index", *flags, cwd=project)
+    return [prompt["query"] for prompt in prompts]
 
 
-def measure_load(project: Path, port: int, queries: list[str], seconds: float) -> dict:
+def measure_hook(data: Path, work: Path) -> dict:
+    """The whole process, with a new prompt and session each time, beside a process that only imports numpy."""
+    project = work / "hook-project"
+    queries = index_project(project, data, HOOK_SKILLS, "--for=claude-code")
+
+    def send_next(command, prompts):
+        event = {"prompt": next(prompts), "cwd": str(project), "session_id": os.urandom(8).hex()}
+        return run(*command, input=json.dumps(event)).milliseconds
+
+    hook = [*SKILLSEARCH, "hook", "--for=claude-code"]
+    commands = {"numpy_ms": harness.IMPORT_NUMPY, "encoder_ms": hook, "keyword_ms": [*hook, "--keyword"]}
+    measures = {name: partial(send_next, command, cycle(queries)) for name, command in commands.items()}
+    figures = {name: median(times[1:]) for name, times in take_turns(measures, HOOK_ROUNDS).items()}
+    return figures | {"encoder_over_numpy": figures["encoder_ms"] / figures["numpy_ms"]}
+
+
+def measure_mcp(data: Path, work: Path) -> dict:
+    """From the start of a server to its handshake, beside one that serves nothing, and to our first result."""
+    project = work / "project"
+    queries = index_project(project, data, SERVER_SKILLS)
+    first_search = {"name": "skill_search", "arguments": {"query": queries[0]}}
+    times = {"empty_ms": [], "handshake_ms": [], "first_result_ms": []}
+
+    def note(name, start):
+        times[name].append(1000 * (time.perf_counter() - start))
+
+    for _ in range(HANDSHAKES):
+        start = time.perf_counter()
+        with mcp_client([sys.executable, "-c", EMPTY_MCP], project):
+            note("empty_ms", start)
+        start = time.perf_counter()
+        with mcp_client([*SKILLSEARCH, "mcp"], project) as ask:
+            note("handshake_ms", start)
+            ask("tools/call", first_search)
+            note("first_result_ms", start)
+    figures = {name: median(values) for name, values in times.items()}
+    return figures | {"ratio": figures["handshake_ms"] / figures["empty_ms"]}
+
+
+def measure_load(data: Path, work: Path, seconds: float) -> dict:
     """Every client searches without pause, while a skill is rewritten twice a second."""
-    end, errors = time.monotonic() + seconds, Counter()
+    project = work / "project"
+    queries = index_project(project, data, SERVER_SKILLS)
+    file = project / ".claude" / "skills" / "changing" / "SKILL.md"
+    file.parent.mkdir(exist_ok=True)
+    errors = Counter()
+    edits = 0
+    versions_served = set()
 
-    def keep_searching(number: int) -> list[float]:
+    def keep_searching(client: int) -> list[float]:
         times = []
         with connect(port) as connection:
             while time.monotonic() < end:
                 try:
-                    times.append(milliseconds(search, connection, queries[(number + len(times)) % len(queries)]))
+                    times.append(milliseconds(search, connection, queries[(client + len(times)) % len(queries)]))
                 except (OSError, http.client.HTTPException) as error:
                     errors[repr(error)] += 1
                     connection.close()
         return times
 
-    file = project / ".claude" / "skills" / "changing" / "SKILL.md"
-    file.parent.mkdir(exist_ok=True)
-    edits, versions_served = 0, set()
-    with ThreadPoolExecutor(CLIENTS) as clients, connect(port) as checker:
+    with http_server(project) as port, connect(port) as checker, ThreadPoolExecutor(CLIENTS) as clients:
+        search(checker, queries[0])  # the server's start is not part of the load
+        end = time.monotonic() + seconds
         answers = clients.map(keep_searching, range(CLIENTS))
         while time.monotonic() < end:
             edits += 1
             file.write_text(f"---\nname: changing\ndescription: Edit number {edits}.\n---\nChanges.\n")
             time.sleep(0.5)
-            versions_served.add(json.loads(get(checker, "/v1/skills?cursor=changinf&limit=1"))["items"][0]["digest"])
+            page = json.loads(get(checker, "/v1/skills?cursor=changinf&limit=1"))  # the name just before it
+            versions_served.add(page["items"][0]["digest"])
     file.unlink()
-    times = [each for client in answers for each in client]
-    figures = {"requests": len(times), "errors": errors, "edits": edits, "versions_served": len(versions_served)}
-    return figures | {
+    times = [taken for client in answers for taken in client]
+    return {
+        "requests": len(times),
+        "errors": errors,
+        "edits": edits,
+        "versions_served": len(versions_served),
         "per_second": len(times) / seconds,
         "p50_ms": median(times),
         "p99_ms": quantiles(times, n=100)[-1],
     }
 
 
-def report(part: str, figures: dict) -> None:
-    rounded = {name: round(value, 2) if isinstance(value, float) else value for name, value in figures.items()}
-    print(json.dumps({part: rounded}), flush=True)
-
-
-def measure(data: Path, work: Path, parts: list[str], seconds: float) -> None:
-    os.environ.update(SKILLSEARCH_CACHE_DIR=str(work / "cache"), SKILLSEARCH_STATE_DIR=str(work / "state"))
-    if "hook" in parts:
-        report("hook", measure_hook(data, work, with_peer="peer" in parts))
-    if not {"mcp", "http", "load"} & set(parts):
-        return
-    skills, queries = skills_and_queries(data, SKILLS)
-    project = work / "project"
-    write_skills(skills, project / ".claude" / "skills")
-    with SkillsService(cwd=project, scopes=("project", "user", "plugin")) as service:
-        assert service.warmup(None).mode == "hybrid"
-        paths = by_path(service, queries)
-        report("data", {"skills": len(service.skills), **{f"{path}_queries": len(paths[path]) for path in paths}})
-        if "mcp" in parts:
-            report("mcp", measure_mcp(project, queries[0]))
-        with serving([*SKILLSEARCH, "serve", "--port=0"], project) as port:
-            if "http" in parts:
-                report("http", measure_http(project, port, service, paths))
-            if "load" in parts:
-                report("load", measure_load(project, port, queries, seconds))
-
-
 def main() -> None:
-    parts = ["hook", "mcp", "http", "load"]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=FIXTURES)
-    parser.add_argument("--work", type=Path, help="keep the indexes here, for the next run on the same data")
-    parser.add_argument(
-        "--only", nargs="*", choices=[*parts, "peer"], default=parts, help="peer: the usual recipe, beside hook"
-    )
+    parts = ["hook", "mcp", "load"]
+    parser = harness.argument_parser(__doc__, "--work")
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--seconds", type=float, default=10, help="how long the load test runs")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        measure(options.data, (options.work or Path(scratch)).absolute(), options.only, options.seconds)
+    with harness.work_folder(options.work) as work:
+        harness.keep_bytecode(work)
+        if "hook" in options.only:
+            print_figures("hook", measure_hook(options.data, work))
+        if "mcp" in options.only:
+            print_figures("mcp", measure_mcp(options.data, work))
+        if "load" in options.only:
+            print_figures("load", measure_load(options.data, work, options.seconds))
 
 
 if __name__ == "__main__":

@@ -1,15 +1,11 @@
-"""Replays real conversations with their own projects' skills, and counts how often an offer helps or misleads.
+"""Replays real conversations with their own projects' skills, and counts how often an offer helps or misleads."""
 
-python -m benchmarks.sessions --data DIR --work SCRATCH [--keyword]
-"""
-
-import argparse
 from collections import Counter
 from itertools import groupby
-from pathlib import Path
 
-from benchmarks.data import read_rows, write_skills
-from skillsearch import SkillsService
+from benchmarks.data import read_rows, unpack_project
+from benchmarks.harness import argument_parser, loaded_service, work_folder
+from benchmarks.reports import print_row
 
 TOP_K = 3  # as in the prompt hook
 SURE = 0.9
@@ -27,7 +23,8 @@ def judge_session(service, turns):
             hits = service.offer(turn["query"], history, TOP_K)["results"]
             hints = [hit for hit in hits if hit["name"] not in offered | loaded]
             offered.update(hit["name"] for hit in hints)
-            if new_loads := set(turn["loaded_first"]) - loaded:
+            new_loads = set(turn["loaded_first"]) - loaded
+            if new_loads:
                 yield "loads found", not offered.isdisjoint(new_loads)
             if "needed" in turn:
                 yield from judge_hints(hints, {*turn["needed"], *turn["fine"], *turn["loaded"]})
@@ -47,21 +44,16 @@ def judge_hints(hints, fitting):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--work", type=Path, required=True)
-    parser.add_argument("--keyword", action="store_true")
-    options = parser.parse_args()
+    options = argument_parser(__doc__, "--work", "--keyword", runs_on_fixtures=False).parse_args()
     counts = Counter()
-    for project in sorted((options.data / "sessions").iterdir()):
-        root = write_skills(read_rows(project / "skills.jsonl.gz"), options.work / project.name)
-        with SkillsService(root, options.work / "cache", None if options.keyword else "default") as service:
-            service.load()
-            for _, turns in groupby(read_rows(project / "turns.jsonl.gz"), lambda turn: turn["session"]):
-                counts.update(judge_session(service, turns))
+    with work_folder(options.work) as work:
+        for project in sorted((options.data / "sessions").iterdir()):
+            with loaded_service(unpack_project(project, work), options.embedder) as service:
+                for _, turns in groupby(read_rows(project / "turns.jsonl.gz"), lambda turn: turn["session"]):
+                    counts.update(judge_session(service, turns))
     for figure in FIGURES:
         total = counts[figure, True] + counts[figure, False]
-        print(f"| {figure} | {100 * counts[figure, True] / total:.1f}% of {total} |")
+        print_row(figure, f"{100 * counts[figure, True] / total:.1f}% of {total}")
 
 
 if __name__ == "__main__":

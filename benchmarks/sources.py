@@ -1,21 +1,18 @@
-"""Time a git source's first keyword answer beside `git clone` plus bm25s, then the commands that tend its skills.
+"""Times a git source's first keyword answer beside `git clone` plus bm25s, then the commands that tend its skills.
 
-python -m benchmarks.sources --data DIR
+It fails if the first answer takes over twice the peer's time.
 """
 
-import argparse
 import os
 import random
-import statistics
-import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
+from statistics import median
 
-import numpy as np
-
-from benchmarks.data import FIXTURES, read_skills, write_skills
-from benchmarks.timing import milliseconds
+from benchmarks.data import REPOSITORY, commit, read_skills, write_skills
+from benchmarks.harness import argument_parser, milliseconds, run, take_turns, work_folder
 from skillsearch import SkillCatalog
 
 QUERY = "review a pull request"
@@ -42,70 +39,37 @@ assert catalog.search(query, min_score=0)["results"]
 """
 
 
-class CountingEmbedder:
-    """Stands in for the model, since only the number of texts is measured."""
-
-    fingerprint = "counting"
-    texts = 0
-
-    def embed_documents(self, texts):
-        self.texts += len(texts)
-        return np.random.default_rng(self.texts).normal(size=(len(texts), 16))
-
-    def embed_query(self, text):
-        return np.ones(16)
-
-
-def commit(repository: Path) -> None:
-    author = ["-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.com"]
-    for command in (["init", "-q"], ["add", "-A"], [*author, "commit", "-qm", "Skills"], ["repack", "-adq"]):
-        subprocess.run(["git", "-c", "core.autocrlf=false", *command], cwd=repository, check=True)
-
-
-def cold_start(script: str, url: str, work: Path) -> float:
-    """A whole process, with an empty cache."""
-    folder = Path(tempfile.mkdtemp(dir=work))
-    environment = os.environ | {"SKILLSEARCH_CACHE_DIR": str(folder / "cache"), "PYTHONPATH": str(FIXTURES.parent)}
-    command = [sys.executable, "-c", script, url, QUERY]
-    return milliseconds(subprocess.run, command, cwd=folder, env=environment, check=True)
-
-
-def measure(data: Path, rounds: int, work: Path) -> bool:
-    os.environ["SKILLSEARCH_STATE_DIR"] = str(work / "state")
-    skills, source = read_skills(data), work / "source"
+def measure_first_answer(skills: list[dict], rounds: int, work: Path) -> float:
+    """Whole processes, each with an empty cache. Returns our time over the peer's."""
+    source = work / "source"
     write_skills(skills, source / "skills")
     commit(source)
-    times = [[cold_start(script, source.as_uri(), work) for script in (PEER, OURS)] for _ in range(rounds)]
-    peer, ours = map(statistics.median, zip(*times, strict=True))
+
+    def cold_start(script):
+        folder = Path(tempfile.mkdtemp(dir=work))
+        environment = os.environ | {"SKILLSEARCH_CACHE_DIR": str(folder / "cache"), "PYTHONPATH": str(REPOSITORY)}
+        return run(sys.executable, "-c", script, source.as_uri(), QUERY, cwd=folder, env=environment).milliseconds
+
+    times = take_turns({"peer": partial(cold_start, PEER), "ours": partial(cold_start, OURS)}, rounds)
+    peer = median(times["peer"])
+    ours = median(times["ours"])
     print(f"{len(skills):,} skills, median of {rounds}")
     print(f"git clone + bm25s, to the first answer  {peer:6.0f} ms")
     print(f"add_source, to the first answer         {ours:6.0f} ms  {ours / peer:.2f}x (target: {TARGET_RATIO}x)")
-
-    embedder = CountingEmbedder()
-    (work / "project").mkdir()
-    with SkillCatalog(work / "project", work / "cache", embedder) as catalog:
-        catalog.add_source(source.as_uri())
-        catalog.index_sources()
-        changed = source / "skills" / skills[0]["dir"] / "SKILL.md"
-        changed.write_text(f"---\nname: {changed.parent.name}\ndescription: Something else.\n---\n", "utf-8")
-        commit(source)
-        before = embedder.texts
-        sync = milliseconds(catalog.sync_sources) + milliseconds(catalog.index_sources)
-        embedded = embedder.texts - before
-        print(f"sync and index, one skill changed       {sync:6.0f} ms  {embedded} embedded (target: 1)")
-    return ours <= TARGET_RATIO * peer and embedded == 1
+    return ours / peer
 
 
-def measure_team(data: Path, work: Path) -> None:
+def measure_team(skills: list[dict], work: Path) -> None:
     """In-process times for a team's skills, exported to a second host."""
-    skills, source = read_skills(data), work / "team-source"
     skills = skills[:: max(len(skills) // TEAM_SKILLS, 1)][:TEAM_SKILLS]
+    source = work / "team-source"
     write_skills(skills, source / "skills")
-    table, numbers = source / "skills" / skills[0]["dir"] / "values.csv", random.Random(0)
-    rows = [str(numbers.randrange(150)) for _ in range(58_000)]  # few distinct lines: the worst case for a diff
+    chance = random.Random(0)
+    rows = [str(chance.randrange(150)) for _ in range(58_000)]  # few distinct lines: the worst case for a diff
+    table = source / "skills" / skills[0]["dir"] / "values.csv"
     table.write_text("\n".join(rows))
     commit(source)
-    catalog = SkillCatalog(work / "team", work / "cache", embedder=None)
+    catalog = SkillCatalog(work / "team", embedder=None)
     catalog.add_source(source.as_uri(), name="team")
     catalog.export_to_disk(["codex"])
 
@@ -115,7 +79,7 @@ def measure_team(data: Path, work: Path) -> None:
     report(f"install {len(skills)} skills", catalog.install_many, ["team@*"], True)
     report("verify them and their copies", catalog.verify)
     report("update, nothing changed", catalog.update)
-    rows[::10] = [str(numbers.randrange(150)) for _ in rows[::10]]
+    rows[::10] = [str(chance.randrange(150)) for _ in rows[::10]]
     table.write_text("\n".join(rows))
     commit(source)
     report("update, a 190 KB table changed", catalog.update)
@@ -126,14 +90,14 @@ def measure_team(data: Path, work: Path) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--data", type=Path, default=FIXTURES)
+    parser = argument_parser(__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as work:
-        on_target = measure(options.data, options.rounds, Path(work))
-        measure_team(options.data, Path(work))
-    return 0 if on_target else 1
+    skills = read_skills(options.data)
+    with work_folder() as work:
+        ratio = measure_first_answer(skills, options.rounds, work)
+        measure_team(skills, work)
+    return 0 if ratio <= TARGET_RATIO else 1
 
 
 if __name__ == "__main__":

@@ -1,58 +1,47 @@
-"""How often each fact and each of check's warnings fires, and how long checking takes.
+"""How often each fact and each of check's warnings fires, and how long finding overlaps takes."""
 
-python -m benchmarks.upkeep --data FOLDER [--work FOLDER] [--keyword]
-"""
-
-import argparse
-import os
-import subprocess
-import sys
-import tempfile
-import time
-from collections import Counter
 from pathlib import Path
 
-from benchmarks.data import FIXTURES, skills_folder
+from benchmarks.data import skills_folder
+from benchmarks.harness import SKILLSEARCH, argument_parser, run, work_folder
 from skillsearch.loading.bundled import read_skill_folder
-from skillsearch.loading.discovery import Walker
 from skillsearch.loading.facts import LABELS, find_facts
 
 WARNINGS = ("too thin to route on", "still the template's")
 
 
-def run(work: Path, *arguments: str | Path) -> tuple[float, list[str]]:
-    """A whole process's seconds, and its lines."""
-    environment, start = os.environ | {"SKILLSEARCH_CACHE_DIR": str(work / "cache")}, time.perf_counter()
-    done = subprocess.run([sys.executable, "-m", "skillsearch", *arguments], capture_output=True, env=environment)
-    if not done.stdout and done.returncode:
-        sys.exit(done.stderr.decode())
-    return time.perf_counter() - start, done.stdout.decode().splitlines()
-
-
 def show_facts(root: Path) -> None:
-    skills = [{fact["kind"] for fact in find_facts(read_skill_folder(Path(path)))} for path, _ in Walker().walk(root)]
-    counts = Counter(kind for kinds in skills for kind in kinds) | Counter(none=skills.count(set()))
-    for kind in (*LABELS, "none"):
-        print(f"{kind:22}{counts[kind]:6,} of {len(skills):,} skills ({counts[kind] / len(skills):.1%})")
+    skills = [{fact["kind"] for fact in find_facts(read_skill_folder(file))} for file in root.rglob("SKILL.md")]
+    counts = {label: sum(label in kinds for kinds in skills) for label in LABELS}
+    counts["none"] = skills.count(set())
+    for label, count in counts.items():
+        print(f"{label:22}{count:6,} of {len(skills):,} skills ({count / len(skills):.1%})")
+
+
+def show_warnings(root: Path) -> None:
+    lines = run(*SKILLSEARCH, "check", "--root", root, reports_findings=True).output.splitlines()
+    print("check:", ", ".join(f"{sum(warning in line for line in lines)} {warning}" for warning in WARNINGS))
+
+
+def show_overlaps(root: Path, embedder: str | None) -> None:
+    flags = ["--root", root]
+    if not embedder:
+        flags.append("--keyword")
+    run(*SKILLSEARCH, "index", *flags, reports_findings=True)
+    check = run(*SKILLSEARCH, "check", "--overlaps", *flags, reports_findings=True)
+    pairs = check.output.splitlines()
+    copies = sum(pair.endswith("(copies)") for pair in pairs)
+    seconds = check.milliseconds / 1000
+    print(f"check --overlaps, once indexed: {seconds:.2f} s; {len(pairs):,} pairs, of which {copies} are copies")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--data", type=Path, default=FIXTURES, help="a skills folder, or one with catalog.jsonl.gz")
-    parser.add_argument("--work", type=Path, help="keeps the unpacked skills and their index between runs")
-    parser.add_argument("--keyword", action="store_true", help="find overlaps without the model")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as temporary:
-        work = options.work or Path(temporary)
+    options = argument_parser(__doc__, "--work", "--keyword").parse_args()
+    with work_folder(options.work) as work:
         root = skills_folder(options.data, work)
         show_facts(root)
-        seconds, lines = run(work, "check", "--root", root)
-        print(f"check: {seconds:.2f} s;", ", ".join(f"{sum(w in line for line in lines)} {w}" for w in WARNINGS))
-        shared = ["--root", root, *["--keyword"] * options.keyword]
-        run(work, "index", *shared)
-        seconds, lines = run(work, "check", "--overlaps", *shared)
-        copies = sum(line.endswith("(copies)") for line in lines)
-        print(f"check --overlaps, once indexed: {seconds:.2f} s; {len(lines):,} pairs, of which {copies} are copies")
+        show_warnings(root)
+        show_overlaps(root, options.embedder)
 
 
 if __name__ == "__main__":

@@ -1,24 +1,24 @@
 """Writes `skillsearch/ranking/data/vocabulary.txt` from the requests and skills that the encoder was tuned on.
 
-    python -m benchmarks.vocabulary --data DIR
-
-DIR holds `skills.jsonl.gz` and `requests.jsonl.gz`, as for `training/`. Run `benchmarks.fit` afterwards.
+The data holds `skills.jsonl.gz` and `requests.jsonl.gz`, as for `training/`. Run `benchmarks.fit` afterwards.
 """
 
-import argparse
 import math
 import textwrap
 from collections import Counter, defaultdict
 from functools import cache
-from pathlib import Path
 
 from benchmarks.data import read_rows
+from benchmarks.harness import argument_parser
 from skillsearch.index.documents import split_exclusions
 from skillsearch.ranking import analyzer, tables
 
 KINDS = ("everyday", "working", "report", "example")  # the English requests that read as a person's
-MIN_SKILLS, MIN_REQUESTS = 80, 25  # a rarer term gets the defaults
-PRIOR_REQUESTS, PRIOR_SKILLS = 6, 40
+# A term that is in fewer skills and fewer requests gets the defaults.
+MIN_SKILLS = 80
+MIN_REQUESTS = 25
+PRIOR_REQUESTS = 6
+PRIOR_SKILLS = 40
 word_terms = cache(analyzer.word_terms)
 
 
@@ -28,24 +28,29 @@ def terms(text):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--data", type=Path, required=True)
-    data = parser.parse_args().data
+    data = argument_parser(__doc__, runs_on_fixtures=False).parse_args().data
     skills = read_rows(data / "skills.jsonl.gz")
     heads = {skill["id"]: terms(f"{skill['name']} {split_exclusions(skill['head']).purpose}") for skill in skills}
-    df, asked, matched = Counter(term for head in heads.values() for term in head), Counter(), Counter()
+    described = Counter(term for head in heads.values() for term in head)
+    asked = Counter()
+    matched = Counter()
     for request in read_rows(data / "requests.jsonl.gz"):
         if request["kind"] in KINDS:
-            asked.update(found := terms(request["text"]))
+            found = terms(request["text"])
+            asked.update(found)
             matched.update(found & heads[request["skill"]])
 
     def levels(term):
+        """The term's recall, in tenths, and its IDF."""
         recall = (matched[term] + PRIOR_REQUESTS / 2) / (asked[term] + PRIOR_REQUESTS)
-        return max(round(10 * recall), 1), round(math.log(len(heads) / (df[term] + PRIOR_SKILLS)))
+        idf = math.log(len(heads) / (described[term] + PRIOR_SKILLS))
+        return max(round(10 * recall), 1), round(idf)
 
-    groups = defaultdict(list, {levels(""): ["*"]})
-    for term in sorted(df | asked):
-        if (df[term] >= MIN_SKILLS or asked[term] >= MIN_REQUESTS) and levels(term) != levels(""):
+    defaults = levels("")
+    groups = defaultdict(list, {defaults: ["*"]})
+    for term in sorted(described | asked):
+        is_common = described[term] >= MIN_SKILLS or asked[term] >= MIN_REQUESTS
+        if is_common and levels(term) != defaults:
             groups[levels(term)].append(term)
     file = tables.DATA / "vocabulary.txt"
     sections = [file.read_text().partition("\n\n")[0]]  # the comment stays

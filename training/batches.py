@@ -19,11 +19,21 @@ KINDS = ("everyday", "working", "foreign", "report", "usecase", "example", "when
 TEACHER_SHARES = dict(zip(KINDS, (0.15, 0.15, 0.15, 0.20, 0.05, 0.08, 0.12, 0.10, 0.00), strict=True))
 STUDENT_SHARES = dict(zip(KINDS, (0.12, 0.12, 0.16, 0.13, 0.05, 0.09, 0.13, 0.08, 0.12), strict=True))
 # The sizes of a full batch's parts.
-REQUESTS, HARD_NEGATIVES, NO_SKILL_TURNS, TRANSLATIONS = 448, 256, 64, 96
-SIBLINGS_IN_GROUP, NEIGHBOURS = 3, 16
+REQUESTS = 448
+HARD_NEGATIVES = 256
+NO_SKILL_TURNS = 64
+TRANSLATIONS = 96
+SIBLINGS_IN_GROUP = 3
+NEIGHBOURS = 16
 # Limits on the base model's centred cosine between two skills.
-MAX_HARD_NEGATIVE, SAME_SKILL, SAME_AS_ANOTHER_PUBLISHERS, MAX_UNRELATED = 0.5, 0.85, 0.55, 0.25
-WITHOUT_BODY, WITHOUT_MOST_OF_DESCRIPTION, WITH_PASTE = 0.15, 0.05, 0.06
+MAX_HARD_NEGATIVE = 0.5
+SAME_SKILL = 0.85
+SAME_AS_ANOTHER_PUBLISHERS = 0.55
+MAX_UNRELATED = 0.25
+# How often a text is varied.
+WITHOUT_BODY = 0.15
+WITHOUT_MOST_OF_DESCRIPTION = 0.05
+WITH_PASTE = 0.06
 SKILLS_AT_ONCE = 512
 
 
@@ -39,8 +49,10 @@ class Batch(NamedTuple):
 
 class Data:
     def __init__(self, folder: Path, base: Encoder, seed: int) -> None:
-        self._random, self._tokenizer = random.Random(seed), base.tokenizer
-        self._skills, self._translations = _read(folder / "skills.jsonl.gz"), _read(folder / "translations.jsonl.gz")
+        self._random = random.Random(seed)
+        self._tokenizer = base.tokenizer
+        self._skills = _read(folder / "skills.jsonl.gz")
+        self._translations = _read(folder / "translations.jsonl.gz")
         rows = {skill["id"]: row for row, skill in enumerate(self._skills)}
         self._requests = defaultdict(lambda: defaultdict(list))  # by kind, then by skill
         for request in _read(folder / "requests.jsonl.gz"):
@@ -53,47 +65,58 @@ class Data:
             parts = [base.documents(texts[at : at + SKILLS_AT_ONCE]) for at in range(0, len(texts), SKILLS_AT_ONCE)]
         vectors = torch.cat(parts)
         self._vectors = torch.nn.functional.normalize(vectors - vectors.mean(dim=0), dim=1)
-        self._publishers, self._names = self._numbered("publisher"), self._numbered("name")
-        self._siblings, self._neighbours = [], []
+        self._publishers = self._numbered("publisher")
+        self._names = self._numbered("name")
+        self._siblings = []  # for each skill, the nearest of its own publisher
+        self._neighbours = []  # and of the others
         for some in torch.arange(len(rows), device=vectors.device).split(SKILLS_AT_ONCE):
-            cosines, same = self._vectors[some] @ self._vectors.T, self._publishers[some, None] == self._publishers
-            self._siblings += _nearest(cosines, same & (self._names[some, None] != self._names))
-            self._neighbours += _nearest(cosines, ~same & (cosines < MAX_HARD_NEGATIVE))
+            cosines = self._vectors[some] @ self._vectors.T
+            same_publisher = self._publishers[some, None] == self._publishers
+            self._siblings += _nearest(cosines, same_publisher & (self._names[some, None] != self._names))
+            self._neighbours += _nearest(cosines, ~same_publisher & (cosines < MAX_HARD_NEGATIVE))
 
     def batch(self, shares: Mapping[str, float], size: float) -> Batch:
         """A batch, `size` times as large as the recipe's."""
-        count, draw = max(round(REQUESTS * size), 2), self._random
-        kinds = [kind for kind in shares if kind in self._rows_by_kind]
-        chosen: list[tuple[int, str]] = []
-        while len(chosen) < count:
-            [kind] = draw.choices(kinds, [shares[kind] for kind in kinds])
-            first = draw.choice(self._rows_by_kind[kind])
-            siblings = [
-                row for row in self._siblings[first] if kind not in self._requests or row in self._requests[kind]
-            ]
-            chosen += [(row, kind) for row in [first, *siblings[:SIBLINGS_IN_GROUP]]]
-        chosen = chosen[:count]
+        chosen = self._choose(shares, max(round(REQUESTS * size), 2))
         rows = [row for row, _ in chosen]
         near = [other for row in rows for other in self._siblings[row] + self._neighbours[row]]
-        negatives = draw.sample(near, min(round(HARD_NEGATIVES * size), len(near)))
+        negatives = self._random.sample(near, min(round(HARD_NEGATIVES * size), len(near)))
+        translations = self._random.choices(self._translations, k=max(round(TRANSLATIONS * size), 1))
+        requests = [self._request(row, kind) for row, kind in chosen]
+        documents = [self._varied(row, kind) for row, kind in chosen] + [self._varied(row, "") for row in negatives]
+        no_skill_turns = self._random.choices(self._requests["none"][None], k=max(round(NO_SKILL_TURNS * size), 1))
 
-        own, every = (torch.tensor(some, device=self._vectors.device) for some in (rows, rows + negatives))
+        own = torch.tensor(rows, device=self._vectors.device)
+        every = torch.tensor(rows + negatives, device=self._vectors.device)
         cosines = self._vectors[own] @ self._vectors[every].T
         masked = (self._names[own, None] == self._names[every]) | (cosines > SAME_SKILL)
         masked |= (self._publishers[own, None] != self._publishers[every]) & (cosines > SAME_AS_ANOTHER_PUBLISHERS)
-        translations = draw.choices(self._translations, k=max(round(TRANSLATIONS * size), 1))
         return Batch(
-            [self._request(row, kind) for row, kind in chosen],
-            [self._varied(row, kind) for row, kind in [*chosen, *((row, "") for row in negatives)]],
-            masked.clone().fill_diagonal_(False),
-            ~masked & (cosines < MAX_UNRELATED),
-            draw.choices(self._requests["none"][None], k=max(round(NO_SKILL_TURNS * size), 1)),
-            [pair["english"] for pair in translations],
-            [pair["text"] for pair in translations],
+            requests,
+            documents,
+            masked=masked.clone().fill_diagonal_(False),
+            unrelated=~masked & (cosines < MAX_UNRELATED),
+            no_skill_turns=no_skill_turns,
+            english=[pair["english"] for pair in translations],
+            translated=[pair["text"] for pair in translations],
         )
 
+    def _choose(self, shares: Mapping[str, float], count: int) -> list[tuple[int, str]]:
+        """Each request's skill and kind, in groups of siblings that have one kind."""
+        kinds = [kind for kind in shares if kind in self._rows_by_kind]
+        chosen: list[tuple[int, str]] = []
+        while len(chosen) < count:
+            [kind] = self._random.choices(kinds, [shares[kind] for kind in kinds])
+            first = self._random.choice(self._rows_by_kind[kind])
+            siblings = self._siblings[first]
+            if kind in self._requests:
+                siblings = [row for row in siblings if row in self._requests[kind]]
+            chosen += [(row, kind) for row in [first, *siblings[:SIBLINGS_IN_GROUP]]]
+        return chosen[:count]
+
     def _request(self, row: int, kind: str) -> str:
-        draw, skill = self._random, self._skills[row]
+        draw = self._random
+        skill = self._skills[row]
         if kind == "opening":
             text = " ".join(skill["head"].split()[: draw.randint(4, 30)])
         elif kind == "fragment":
@@ -105,13 +128,15 @@ class Data:
         return text
 
     def _fragment(self, text: str) -> str:
-        ids, length = self._tokenizer.encode(text, add_special_tokens=False), self._random.randint(3, 30)
+        ids = self._tokenizer.encode(text, add_special_tokens=False)
+        length = self._random.randint(3, 30)
         start = self._random.randint(0, max(len(ids) - length, 0))
         return self._tokenizer.decode(ids[start : start + length]).strip()
 
     def _varied(self, row: int, kind: str) -> str:
         """The skill's text, sometimes cut down to what a one-line skill would have."""
-        skill, chance = self._skills[row], self._random.random()
+        skill = self._skills[row]
+        chance = self._random.random()
         if kind == "opening":
             return _document(skill["name"], "", skill["body"])
         head = " ".join(skill["head"].split()[:8]) if chance < WITHOUT_MOST_OF_DESCRIPTION else skill["head"]

@@ -55,15 +55,8 @@ class Encoder(nn.Module):
         self.model = AutoModel.from_pretrained(source, dtype=torch.float32).requires_grad_(False)
         self.layers = list(layers or range(len(self.model.layers)))
         self.adapter: dict[str, nn.Parameter] = {}  # under the keys of adapter.npz
-        for name, module in list(self.model.named_modules()) if rank else []:
-            if name.startswith("layers.") and int(name.split(".")[1]) not in self.layers:
-                continue
-            if isinstance(module, nn.Linear):
-                parametrize.register_parametrization(module, "weight", change := LowRank(module.weight, rank))
-                self.adapter |= {f"{name}:A": change.A, f"{name}:B": change.B}
-            elif isinstance(module, nn.LayerNorm):
-                parametrize.register_parametrization(module, "weight", change := Offset(module.weight))
-                self.adapter[name] = change.offset
+        if rank:
+            self._add_adapter(rank)
         self.model.layers = nn.ModuleList(self.model.layers[number] for number in self.layers)
         self.to(DEVICE).eval()
 
@@ -80,8 +73,25 @@ class Encoder(nn.Module):
             parts = [adapter[key] for adapter in adapters]
             if key.endswith(":A"):
                 parameter.copy_(torch.cat(parts))
+            elif key.endswith(":B"):
+                parameter.copy_(torch.cat(parts, dim=1) * gain / len(parts))
             else:
-                parameter.copy_((torch.cat(parts, dim=1) if key.endswith(":B") else sum(parts)) * gain / len(parts))
+                parameter.copy_(sum(parts) * gain / len(parts))
+
+    def _add_adapter(self, rank: int) -> None:
+        for name, module in list(self.model.named_modules()):
+            if name.startswith("layers.") and int(name.split(".")[1]) not in self.layers:
+                continue
+            if isinstance(module, nn.Linear):
+                change = LowRank(module.weight, rank)
+                self.adapter[f"{name}:A"] = change.A
+                self.adapter[f"{name}:B"] = change.B
+            elif isinstance(module, nn.LayerNorm):
+                change = Offset(module.weight)
+                self.adapter[name] = change.offset
+            else:
+                continue
+            parametrize.register_parametrization(module, "weight", change)
 
     def _embed(self, texts: list[str], budget: int) -> Tensor:
         tokens = self.tokenizer(texts, padding=True, truncation=True, max_length=budget, return_tensors="pt").to(DEVICE)

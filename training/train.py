@@ -17,12 +17,20 @@ from training.batches import STUDENT_SHARES, TEACHER_SHARES, Batch, Data
 from training.model import DEVICE, Encoder
 
 TEACHERS = [(30, 1.0), (30, 2.0), (50, 1.0), (50, 2.0)]  # each one's scale, and its weight on staying near the base
-TEACHER_RANK, TEACHER_RATE, TEACHER_STEPS, TEACHER_GAIN = 16, 1e-3, 400, 1.1
-STUDENT_RANK, STUDENT_RATE, STUDENT_STEPS, STUDENT_SCALE = 48, 3e-3, 2200, 30
+TEACHER_RANK = 16
+TEACHER_RATE = 1e-3
+TEACHER_STEPS = 400
+TEACHER_GAIN = 1.1
+STUDENT_RANK = 48
+STUDENT_RATE = 3e-3
+STUDENT_STEPS = 2200
+STUDENT_SCALE = 30
 STUDENT_LAYERS = [0, 1, 2, 3, 4, 9, 10, 11]
 WARM_UP_STEPS = 20
-FIRST_THRESHOLD, THRESHOLD_WEIGHT = 0.75, 0.3
-UNRELATED_SKILLS, SKILLS_FOR_NO_SKILL_TURNS = 48, 96
+FIRST_THRESHOLD = 0.75
+THRESHOLD_WEIGHT = 0.3
+UNRELATED_SKILLS = 48
+SKILLS_FOR_NO_SKILL_TURNS = 96
 MASKED = -1e4
 
 
@@ -48,11 +56,13 @@ def task_loss(batch: Batch, ours: Embedded, threshold: Tensor, scale: float) -> 
     """Rank each request's skill first, and put one threshold between the skills that fit and those that do not."""
 
     def below(scores: Tensor, allowed: Tensor, count: int) -> Tensor:
-        drawn = (torch.rand_like(scores) + allowed).topk(min(count, scores.shape[1])).indices
+        lots = torch.rand_like(scores)
+        drawn = torch.where(allowed, lots + 1, lots).topk(min(count, scores.shape[1])).indices
         scores = scores.masked_fill(~allowed, MASKED).gather(1, drawn)
         return functional.softplus(scores.logsumexp(dim=1) - scale * threshold).mean()
 
-    scores, idle = ours.scores(batch, scale), scale * ours.no_skill_turns @ ours.documents.T
+    scores = ours.scores(batch, scale)
+    idle = scale * ours.no_skill_turns @ ours.documents.T
     ranking = functional.cross_entropy(scores, torch.arange(len(scores), device=DEVICE))
     above = functional.softplus(scale * threshold - scores.diagonal()).mean()
     unrelated = below(scores, batch.unrelated, UNRELATED_SKILLS)
@@ -110,11 +120,11 @@ def train(options: argparse.Namespace) -> dict[str, np.ndarray]:
     base = Encoder(options.model)
     data = Data(options.data, base, options.seed)
     draw = partial(data.batch, TEACHER_SHARES, options.batch)
-    losses = [partial(teacher_loss, scale, weight) for scale, weight in TEACHERS]
-    runs = [
-        fit(Encoder(options.model, TEACHER_RANK), base, draw, loss, TEACHER_RATE, options.teacher_steps)
-        for loss in losses
-    ]
+    runs = []
+    for scale, weight in TEACHERS:
+        encoder = Encoder(options.model, TEACHER_RANK)
+        loss = partial(teacher_loss, scale, weight)
+        runs.append(fit(encoder, base, draw, loss, TEACHER_RATE, options.teacher_steps))
     teacher = Encoder(options.model, TEACHER_RANK * len(runs))
     teacher.average(runs, TEACHER_GAIN)
 

@@ -1,1 +1,0 @@
-"""Each feature through each interface that offers it."""
