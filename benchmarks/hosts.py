@@ -145,7 +145,7 @@ def measure_hook(machine: Machine, turns: list[dict]) -> dict:
     figures = {"hook": 0, "needs_met": 0, "other_turns_with_an_offer": 0}
     for turn in turns:
         event = {"prompt": turn["query"], "session_id": "day", "transcript_path": str(transcript)}
-        output = machine.run(hook["command"], *hook["args"], stdin=json.dumps(event))
+        output = machine.run("sh", "-c", hook["command"], stdin=json.dumps(event))
         if output:
             context = json.loads(output)["hookSpecificOutput"]["additionalContext"]
             offered.update(line.removeprefix("- ").partition(": ")[0] for line in context.splitlines()[1:])
