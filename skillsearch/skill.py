@@ -102,7 +102,6 @@ class Reading(NamedTuple):
     """A skill as read.
 
     Attributes:
-        skill: The skill.
         content_hash: Text that changes exactly when something in `skill` or `warnings` does.
         warnings: What was repaired, or should be.
     """
@@ -119,32 +118,17 @@ class SkillProvider(Protocol):
     """
 
     def scan(self) -> Scan:
-        """List the locations. It is called at each load, and every second or two while a service is in use.
-
-        Returns:
-            Each location with its stat key.
-        """
+        """List the locations. It is called at each load, and every second or two while a service is in use."""
 
     def read(self, location: str, unless: str | None = None) -> Reading | None:
-        """Read one skill. It is also called to check each skill that a call is about to return.
+        """Read the skill at a `location` of the last scan, or give None if its content hash is still `unless`.
 
-        Args:
-            location: One from the last scan.
-            unless: The content hash that the skill had when it was last read.
-
-        Returns:
-            The skill, or None if its content hash is still `unless`.
-
-        Raises:
-            SkillFileError: The skill is gone or cannot be used.
+        It is also called to check each skill that a call is about to return. Raise `SkillFileError` if the skill is
+        gone or cannot be used.
         """
 
     def change_token(self) -> object:
-        """Tell of a change without a scan. It is asked before each call, so it should take microseconds.
-
-        Returns:
-            Any value. One that differs from the last causes a scan at once.
-        """
+        """Any value: a new one causes a scan at once. It is asked before each call, so it should take microseconds."""
 
 
 @runtime_checkable

@@ -32,6 +32,8 @@ logger = logging.getLogger(__name__)
 Array = NDArray[Any]
 Pieces = Array | Sequence[Array] | Callable[[], Iterable[Array]]
 """An array, or its pieces (at least one) along the first axis, or a function that yields them."""
+Arrays = Mapping[str, Pieces]
+Meta = Mapping[str, Any]  # JSON-ready
 
 SUFFIX = ".arrays"
 ALIGNMENT = 64
@@ -48,11 +50,15 @@ class ArrayFile(NamedTuple):
     """An opened file of arrays."""
 
     arrays: Mapping[str, Array]
-    meta: Mapping[str, Any]
+    meta: Meta
     checksum: str
     offsets: Mapping[str, int]
     stat_key: tuple[object, ...] = ()  # the file's path, size, inode and mtime; empty if it is only in memory
     descriptor: int | None = None  # open for as long as any of the arrays lives
+
+    @property
+    def path(self) -> Path | None:
+        return Path(str(self.stat_key[0])) if self.stat_key else None
 
     def read(self, name: str, start: int, end: int) -> bytes:
         """A range of an array's bytes. Reading it through the map could make megabytes around it resident."""
@@ -60,17 +66,19 @@ class ArrayFile(NamedTuple):
 
     def read_many(self, name: str, ranges: Iterable[tuple[int, int]]) -> list[bytes]:
         """As `read`, for several ranges."""
-        descriptor, offset = self.descriptor, self.offsets[name]
-        if descriptor is None:
+        if self.descriptor is None:
             data = self.arrays[name].reshape(-1).view(np.uint8).data
             return [bytes(data[start:end]) for start, end in ranges]
-        return [os.pread(descriptor, end - start, offset + start) for start, end in ranges]
+        offset = self.offsets[name]
+        return [os.pread(self.descriptor, end - start, offset + start) for start, end in ranges]
 
     def slice(self, name: str, start: int = 0, end: int | None = None) -> Array:
         """`arrays[name][start:end]`, read in the same way."""
         array = self.arrays[name]
-        size, end = array.itemsize * math.prod(array.shape[1:]), len(array) if end is None else end
-        return np.frombuffer(self.read(name, start * size, end * size), array.dtype).reshape(-1, *array.shape[1:])
+        end = len(array) if end is None else end
+        row_bytes = array.itemsize * math.prod(array.shape[1:])
+        data = self.read(name, start * row_bytes, end * row_bytes)
+        return np.frombuffer(data, array.dtype).reshape(-1, *array.shape[1:])
 
 
 class UnmappedFile:
@@ -87,25 +95,27 @@ class UnmappedFile:
     def slice(self, name: str, start: int = 0, end: int | None = None) -> Array:
         """As `ArrayFile.slice`."""
         dtype, (rows, *shape), offset = self._layout[name]
-        size, end = np.dtype(dtype).itemsize * math.prod(shape), rows if end is None else end
+        end = rows if end is None else end
+        row_bytes = np.dtype(dtype).itemsize * math.prod(shape)
         try:
             with open(self._path, "rb") as file:  # noqa: PTH123 - pathlib would double the time
-                file.seek(offset + start * size)
-                return np.frombuffer(file.read((end - start) * size), dtype).reshape(-1, *shape)
+                file.seek(offset + start * row_bytes)
+                return np.frombuffer(file.read((end - start) * row_bytes), dtype).reshape(-1, *shape)
         except FileNotFoundError as error:
             raise LostFileError(self._path) from error
 
 
-def write_arrays(path: Path, version: int, arrays: Mapping[str, Pieces], meta: Mapping[str, Any]) -> None:
+def write_arrays(path: Path, version: int, arrays: Arrays, meta: Meta) -> None:
     """Write one file, all or nothing. Raises OSError."""
     make_private(path.parent)
     write_atomically(path, _pack(version, arrays, meta), private=True, durable=False)
 
 
-def publish_arrays(folder: Path, version: int, arrays: Mapping[str, Pieces], meta: Mapping[str, Any]) -> ArrayFile:
+def publish_arrays(folder: Path, version: int, arrays: Arrays, meta: Meta) -> ArrayFile:
     """Write a new generation, remove the older ones, and return it mapped. Raises OSError."""
     older = _generations(folder)
-    path = folder / f"{max([time.time_ns(), *(int(old.stem) + 1 for old in older)]):020}{SUFFIX}"
+    number = max([time.time_ns(), *(int(old.stem) + 1 for old in older)])  # the clock may have been set back
+    path = folder / f"{number:020}{SUFFIX}"
     write_arrays(path, version, arrays, meta)
     with path.open("rb") as file:
         published = _load(file, version)
@@ -116,9 +126,7 @@ def publish_arrays(folder: Path, version: int, arrays: Mapping[str, Pieces], met
     return published
 
 
-def publish_or_keep(
-    folder: Path, version: int, arrays: Mapping[str, Pieces], meta: Mapping[str, Any], *, quiet: bool = False
-) -> ArrayFile:
+def publish_or_keep(folder: Path, version: int, arrays: Arrays, meta: Meta, *, quiet: bool = False) -> ArrayFile:
     """As `publish_arrays`, but what the disk refuses is kept in memory, with a warning unless `quiet`."""
     try:
         with suppress(FileNotFoundError):  # the cache was deleted meanwhile, so write it again
@@ -135,7 +143,7 @@ def warn_unwritable(error: OSError) -> None:
     _warn_once(error.errno, error.strerror or str(error))
 
 
-def arrays_in_memory(version: int, arrays: Mapping[str, Pieces], meta: Mapping[str, Any]) -> ArrayFile:
+def arrays_in_memory(version: int, arrays: Arrays, meta: Meta) -> ArrayFile:
     """What `publish_arrays` would return, without touching the disk."""
     return _unpack(b"".join(_pack(version, arrays, meta)), version)
 
@@ -189,14 +197,15 @@ def _load(file: BinaryIO, version: int) -> ArrayFile:
     if os.fstat(file.fileno()).st_size < MIN_MAPPED_BYTES:
         file.seek(0)
         return _unpack(file.read(), version)._replace(stat_key=_stat_key(file))
-    contents, descriptor = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), None
+    contents = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    descriptor = None
     if hasattr(os, "pread"):
         descriptor = os.dup(file.fileno())
         weakref.finalize(contents, os.close, descriptor).atexit = False
     return _unpack(contents, version)._replace(stat_key=_stat_key(file), descriptor=descriptor)
 
 
-def _pack(version: int, arrays: Mapping[str, Pieces], meta: Mapping[str, Any]) -> Iterator[bytes | memoryview]:
+def _pack(version: int, arrays: Arrays, meta: Meta) -> Iterator[bytes | memoryview]:
     checksum = xxhash.xxh3_64()
     for chunk in _chunks(version, arrays, meta):
         checksum.update(chunk)
@@ -204,18 +213,28 @@ def _pack(version: int, arrays: Mapping[str, Pieces], meta: Mapping[str, Any]) -
     yield checksum.digest()
 
 
-def _chunks(version: int, arrays: Mapping[str, Pieces], meta: Mapping[str, Any]) -> Iterator[bytes | memoryview]:
-    layout, offset = {}, 0
+def _chunks(version: int, arrays: Arrays, meta: Meta) -> Iterator[bytes | memoryview]:
+    layout = {}
+    offset = 0
     for name, value in arrays.items():
-        start, rows = offset, 0
-        for piece in [value] if isinstance(value, np.ndarray) else value() if callable(value) else value:
+        start = offset
+        rows = 0
+        for piece in _pieces(value):
             yield np.ascontiguousarray(piece).reshape(-1).view(np.uint8).data
-            offset, rows = offset + piece.nbytes, rows + len(piece)
+            offset += piece.nbytes
+            rows += len(piece)
             layout[name] = [piece.dtype.str, [rows, *piece.shape[1:]], start]
-        yield bytes(-offset % ALIGNMENT)
-        offset += -offset % ALIGNMENT
+        padding = -offset % ALIGNMENT
+        yield bytes(padding)
+        offset += padding
     header = json.dumps({"version": version, "arrays": layout, "meta": meta}).encode()
     yield header + len(header).to_bytes(8, "little")
+
+
+def _pieces(value: Pieces) -> Iterable[Array]:
+    if isinstance(value, np.ndarray):
+        return [value]
+    return value() if callable(value) else value
 
 
 def _unpack(contents: bytes | mmap.mmap, version: int) -> ArrayFile:

@@ -25,8 +25,9 @@ def write_atomically(
 ) -> None:
     """Replace `path` whole. It keeps its mode unless `private`, and is flushed to the disk if `durable`."""
     draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
+    mode = 0o600 if private else 0o666
     try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if private else 0o666)) as file:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             if not private:
                 with suppress(FileNotFoundError):
                     draft.chmod(path.stat().st_mode)
@@ -76,8 +77,11 @@ def remove_tree(folder: Path) -> None:
     import shutil
 
     shutil.rmtree(folder, ignore_errors=True)
-    for parent, folders, files in () if folder.is_symlink() else os.walk(folder):
-        for path in (Path(parent, name) for name in folders + files):
+    if folder.is_symlink():
+        return
+    for parent, folders, files in os.walk(folder):
+        for name in folders + files:
+            path = Path(parent, name)
             with suppress(OSError):
                 if not path.is_symlink():
                     path.chmod(stat.S_IRWXU)
@@ -89,5 +93,6 @@ def evict_unused(parent: Path) -> None:
     with suppress(OSError):
         by_use = sorted(((folder.stat().st_mtime, folder) for folder in parent.iterdir()), reverse=True)
         for position, (used, folder) in enumerate(by_use):
-            if used < time.time() - (KEEP_UNUSED_S if position < KEEP_FOLDERS else KEEP_SURPLUS_S):
+            keep_for = KEEP_UNUSED_S if position < KEEP_FOLDERS else KEEP_SURPLUS_S
+            if used < time.time() - keep_for:
                 remove_tree(folder)

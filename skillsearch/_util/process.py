@@ -33,7 +33,8 @@ class PerProcess(Generic[T]):
 
     def get(self) -> T:
         pid = os.getpid()
-        if (value := self._values.get(pid)) is not None:
+        value = self._values.get(pid)
+        if value is not None:
             return value
         with self._locks.setdefault(pid, threading.Lock()):
             if pid not in self._values:

@@ -42,6 +42,6 @@ def test_a_fork_waits_for_a_native_call_and_the_child_makes_its_own_values():
 
 
 def test_threads_keep_the_order_and_pass_an_error_on():
-    assert map_on_threads(str, range(100), 3) == [*map(str, range(100))]
+    assert map_on_threads(str, range(100), 3) == list(map(str, range(100)))
     with pytest.raises(ZeroDivisionError):
         map_on_threads(lambda number: 1 / number, [2, 1, 0, 3], 2)
