@@ -9,6 +9,7 @@ import numpy as np
 from skillsearch._util.paths import StrPath, cache_folder
 from skillsearch._util.protocols import Closing, awaitable
 from skillsearch.errors import EmbedderError, InputError
+from skillsearch.index.cache import IndexCache
 from skillsearch.index.live import WARMUP_TIMEOUT_S, LiveIndex
 from skillsearch.index.snapshot import SkillMap
 from skillsearch.loading.provider import FolderProvider
@@ -66,27 +67,24 @@ class SkillsService(SkillView, Closing):
     ) -> None:
         self.cache_dir = cache_folder(cache_dir)
         self.folders = FolderProvider(roots, scopes, cwd, host)
-        progress = progress or no_progress
+        cache = IndexCache([self.folders, *providers], self.cache_dir, progress or no_progress)
         vectors = None
         if embedder is not None:
             from skillsearch.index.vectors import VectorIndex
 
-            vectors = VectorIndex(embedder, store, self.cache_dir, progress, require_hybrid)
+            vectors = VectorIndex(embedder, store, cache, require_hybrid)
         elif require_hybrid:
             raise InputError("require_hybrid needs an embedder; leave out embedder=None")
-        index = LiveIndex([self.folders, *providers], self.cache_dir, vectors, progress, watch, auto_embed)
+        index = LiveIndex(cache, vectors, watch, auto_embed)
         super().__init__(index, Path(cwd or ".").absolute())
 
     def load(self, timeout: float | None = None, *, embed: bool = True) -> LoadReport:
-        """Index every change now. Calling it is optional, since the first call of any other method loads.
+        """Index every change now, and report what is wrong with any file. Without it, any first call loads.
 
         Args:
             timeout: The most seconds to wait for the model and the vectors, which go on in the background. None waits
                 until they are done.
             embed: If false, this load uses stored vectors, and neither downloads nor embeds.
-
-        Returns:
-            What was loaded, and what is wrong with any file.
 
         Raises:
             InputError: A root no longer exists.
@@ -97,39 +95,25 @@ class SkillsService(SkillView, Closing):
         return LoadReport(len(result.snapshot), result.parsed, self.status()["mode"], result.problems, result.warnings)
 
     def warmup(self, timeout: float | None = WARMUP_TIMEOUT_S) -> LoadReport:
-        """Load, and prime the encoder so that the first search is as quick as the rest.
-
-        Args:
-            timeout: As for `load`.
-
-        Returns:
-            What `load` returns.
-
-        Raises:
-            SkillSearchError: As for `load`.
-        """
+        """Load, and prime the encoder so that the first search is as quick as the rest. See `load`."""
         report = self.load(timeout)
         self._index.warm_up()
         return report
 
     def status(self) -> Status:
-        """Tell how far indexing has come, without loading or waiting.
-
-        Returns:
-            The mode, the number of skills, and how many have a vector.
-        """
+        """The mode, the number of skills, and how many have a vector. It neither loads nor waits."""
         return self._index.status()
 
     @property
     def skills(self) -> Mapping[str, Skill]:
         """Name to skill, hidden ones too."""
         snapshot = self._index.current()
-        return SkillMap(snapshot, ~snapshot.reserved if snapshot.reserved.any() else None)
+        return SkillMap(snapshot, ~snapshot.reserved)
 
     @property
     def index_folder(self) -> Path:
         """Where in the cache the index is kept."""
-        return self._index.folder
+        return self._index.cache.folder
 
     def view(
         self, filter: SkillFilter | None = None, include_hidden: bool = False, session_id: str | None = None
@@ -140,47 +124,39 @@ class SkillsService(SkillView, Closing):
             filter: Returns whether a skill is visible. It is asked once for each skill after each change.
             include_hidden: Show hidden skills and the bodies of fork-only ones. Never give such a view to a model.
             session_id: Also show the skills that belong to this session.
-
-        Returns:
-            The view.
         """
         return SkillView(self._index, self.cwd, filter, include_hidden, session_id)
 
     def add_provider(self, provider: SkillProvider) -> None:
-        """Search another source of skills from the next call on.
-
-        Args:
-            provider: The source. Adding the same object again does nothing.
-        """
+        """Search the skills of `provider` too, from the next call on. Adding the same object again does nothing."""
         self._index.add_provider(provider)
 
     def vectors(self) -> "Vectors":
-        """Load, embedding whatever has no vector yet, and return the skills' vectors.
-
-        Returns:
-            One row of unit length for each of `skills`, in that order.
+        """Load, embedding whatever has no vector yet, and return a row of unit length for each of `skills`, in order.
 
         Raises:
             EmbedderError: The service has no embedder, or it searches by keyword because something failed.
         """
         snapshot = self._index.load(None).snapshot
-        if semantic := self._index.semantic(snapshot):
+        semantic = self._index.semantic(snapshot)
+        if semantic:
             return semantic.vectors.vectors(np.flatnonzero(~snapshot.reserved))
         if len(snapshot):
             raise EmbedderError("the skills have no vectors; use an embedder, and see the log if it has failed")
         return np.empty((0, 0), np.float32)
 
     def prune_vectors(self) -> int:
-        """Load, then remove this embedder's other vectors from the store, even those of projects that share it.
+        """Load, then remove this embedder's other vectors from the store, and return how many.
 
-        Returns:
-            How many were removed.
+        That includes the vectors of other projects that share the store.
 
         Raises:
             InputError: The service has no embedder.
             StoreError: The store cannot prune, there is no skill, or some skill has no vector.
         """
-        return self._index.prune_vectors()
+        if self._index.vectors is None:
+            raise InputError("a keyword-only index has no vectors to prune; use an embedder")
+        return self._index.vectors.prune(self._index.load(None).snapshot)
 
     def close(self) -> None:
         """Stop background work and free the model. A later call loads again.

@@ -6,13 +6,14 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from skillsearch._util.paths import project_root
 from skillsearch._util.protocols import awaitable
 from skillsearch._util.text import check_history, check_offset, check_text, near_names
 from skillsearch.errors import InputError
 from skillsearch.index.live import LiveIndex
-from skillsearch.index.snapshot import SkillMap, Snapshot
+from skillsearch.index.snapshot import Origin, SkillMap, Snapshot
 from skillsearch.ranking.conversation import offer_in_conversation
 from skillsearch.ranking.matches import Match
 from skillsearch.ranking.passages import snippet
@@ -42,6 +43,7 @@ class SkillView:
 
     The first call loads the service. Every skill that a call returns has just been checked against its file.
     `askill_search`, `askill_get`, `askill_list` and `aoffer` are the async forms, which never block the event loop.
+    An argument that cannot be used raises `InputError`.
     """
 
     def __init__(
@@ -53,8 +55,11 @@ class SkillView:
         session_id: str | None = None,
         include_reserved: bool = False,
     ) -> None:
-        self._index, self.cwd = index, cwd
-        self._filter, self._include_hidden, self._session_id = filter, include_hidden, session_id
+        self._index = index
+        self.cwd = cwd
+        self._filter = filter
+        self._include_hidden = include_hidden
+        self._session_id = session_id
         self._include_reserved = include_reserved
 
     @property
@@ -63,40 +68,25 @@ class SkillView:
         return self._see(self._index.current())
 
     def find(self, name: str) -> Skill | None:
-        """Look a visible skill up for the program, so the body of a fork-only one is not withheld.
-
-        Args:
-            name: Its exact name.
-
-        Returns:
-            The skill as it is now, or None.
-
-        Raises:
-            InputError: The name is empty or not text.
-        """
+        """The visible skill with exactly this `name`, for the program: a fork-only one's body is not withheld."""
         check_text("name", name)
         # A skill that was hidden is checked too, since it may not be any longer.
         snapshot, rows = self._index.select(lambda snapshot: _rows(snapshot, [name]), int)
         return self._see(snapshot).get(name) if rows else None
 
     def near_names(self, name: str) -> list[str]:
-        """Suggest names for a mistyped one.
+        """Up to five visible names that a mistyped `name` may have been meant for, nearest first."""
 
-        Args:
-            name: What was typed.
+        def near_rows(snapshot: Snapshot) -> list[int]:
+            return _rows(snapshot, near_names(name, self._see(snapshot)))
 
-        Returns:
-            Up to five visible names, nearest first.
-        """
-        snapshot, rows = self._index.select(
-            lambda snapshot: _rows(snapshot, near_names(name, self._see(snapshot))), int
-        )
+        snapshot, rows = self._index.select(near_rows, int)
         return [snapshot.names[row] for row in rows]
 
     def skill_search(
         self, query: str, top_k: int = DEFAULT_TOP_K, min_score: float | None = None, explain: bool = False
     ) -> SearchResult:
-        """Find skills for somebody who is looking for one.
+        """Find skills for somebody who is looking for one, best first.
 
         Args:
             query: A task, some keywords or a skill's name, of up to 100,000 characters.
@@ -104,11 +94,7 @@ class SkillView:
             min_score: The lowest score to return, from 0 to 1. The default drops only what is far from the query.
             explain: Add to each hit why it scored as it did.
 
-        Returns:
-            The hits, best first.
-
         Raises:
-            InputError: An argument cannot be used.
             EmbedderError: An embedder that you named failed, or any did with `require_hybrid`.
             StoreError: The vector store refused, or was down with `require_hybrid`.
         """
@@ -124,22 +110,14 @@ class SkillView:
     ) -> SearchResult:
         """Choose the skills to offer unasked for a turn of a conversation. For most turns there are none.
 
+        See `skill_search` for `top_k`, `explain` and the errors.
+
         Args:
             message: The user's message, of any length. It may be empty.
             history: The user's earlier messages, oldest first.
-            top_k: The most skills to return.
             min_score: The lowest score to offer, from 0 to 1. By default a skill must probably fit.
-            explain: Add to each hit why it scored as it did.
-
-        Returns:
-            The hits, best first.
-
-        Raises:
-            InputError: An argument cannot be used.
-            EmbedderError: As for `skill_search`.
-            StoreError: As for `skill_search`.
         """
-        earlier = [*map(fit_query, check_history(history))]
+        earlier = [fit_query(text) for text in check_history(history)]
         message = fit_query(check_text("message", message, may_be_empty=True))
         return self._answer(partial(offer_in_conversation, history=earlier), message, top_k, min_score, explain)
 
@@ -156,8 +134,7 @@ class SkillView:
             The skill, or `found: False` with the nearest names.
 
         Raises:
-            InputError: An argument cannot be used, such as an offset past the end, or the file may not be read or
-                is not text.
+            InputError: The offset is past the end, or the file may not be read or is not text.
             NotFoundError: The skill has no such file.
         """
         from skillsearch.loading.bundled import list_files, read_bundled
@@ -173,10 +150,12 @@ class SkillView:
         if file is None:
             text = WITHHELD_BODY if withheld else skill.body
             text = fill_folders(text, skill, project_root(self.cwd) if "PROJECT_DIR" in text else None)
-        elif path:
-            text = read_bundled(path, check_text("file", file))
+        elif withheld:
+            raise InputError(WITHHELD_BODY)
+        elif path is None:
+            raise InputError(f"the skill {name!r} has no folder, so it has no files")
         else:
-            raise InputError(WITHHELD_BODY if withheld else f"the skill {name!r} has no folder, so it has no files")
+            text = read_bundled(path, check_text("file", file))
         check_offset(offset, text)
         end = len(text) if max_chars is None else offset + max_chars
         found: SkillFound = {
@@ -196,17 +175,9 @@ class SkillView:
         return found
 
     def skill_list(self, cursor: str | None = None, limit: int = PAGE_SIZE) -> ListResult:
-        """List skills in order of name, a page at a time. Pages neither skip nor repeat when skills change.
+        """List up to `limit` skills in order of name. `cursor` is the `next_cursor` of the page before.
 
-        Args:
-            cursor: The `next_cursor` of the page before.
-            limit: The most skills on the page.
-
-        Returns:
-            The page.
-
-        Raises:
-            InputError: An argument cannot be used.
+        Pages neither skip nor repeat when skills change.
         """
         _check_at_least("limit", limit, 1)
         last_name = check_text("cursor", cursor) if cursor else None
@@ -246,13 +217,17 @@ class SkillView:
         views = self._index.views
         seen = views.get(self)
         if seen is None or seen.snapshot is not snapshot:
-            visible = ~snapshot.restricted
-            left_out = np.zeros_like(visible) if self._include_reserved else snapshot.reserved
-            for row in range(len(snapshot)) if self._filter else np.flatnonzero(snapshot.restricted).tolist():
-                visible[row] = not left_out[row] and self._allows(snapshot.skill(row))
-            visible &= ~left_out
-            views[self] = seen = SkillMap(snapshot, None if visible.all() else visible)
+            seen = SkillMap(snapshot, self._visible_rows(snapshot))
+            views[self] = seen
         return seen
+
+    def _visible_rows(self, snapshot: Snapshot) -> NDArray[np.bool_]:
+        visible = np.ones(len(snapshot), np.bool_) if self._include_reserved else ~snapshot.reserved
+        # Without a filter, only the restricted skills need to be read.
+        doubtful = visible if self._filter else visible & snapshot.restricted
+        for row in np.flatnonzero(doubtful).tolist():
+            visible[row] = self._allows(snapshot.skill(row))
+        return visible
 
     def _allows(self, skill: Skill) -> bool:
         if (skill.hidden and not self._include_hidden) or skill.session_id not in (None, self._session_id):
@@ -278,8 +253,7 @@ class SkillView:
 
 def add_reserved(service: SkillView, provider: SkillProvider) -> None:
     """Index a provider's skills with a borrowed service's, for `agent_view` alone to show."""
-    service._index.reserved.append(provider)
-    service._index.add_provider(provider)
+    service._index.add_provider(provider, Origin.RESERVED)
 
 
 def agent_view(service: SkillView, filter: SkillFilter | None = None, session_id: str | None = None) -> SkillView:

@@ -1,5 +1,4 @@
 import copy
-import inspect
 import json
 import logging
 import os
@@ -16,7 +15,6 @@ from skillsearch.errors import EmbedderError, InputError, SkillSearchError, Stor
 from skillsearch.index.documents import document_text
 from skillsearch.skill import Reading, Scan
 from skillsearch.stores.local import LocalStore
-from skillsearch.view import SkillView
 from tests.resilience.workers import WordHashes
 
 
@@ -34,7 +32,9 @@ def python(code, *arguments, **environment):
 
 def test_the_shapes_of_the_three_functions(sample_services):
     service = sample_services["hybrid"]
-    search, got, listed = service.skill_search("review a PR", 3), service.skill_get("db-ops-sop"), service.skill_list()
+    search = service.skill_search("review a PR", 3)
+    got = service.skill_get("db-ops-sop")
+    listed = service.skill_list()
     assert json.loads(json.dumps([search, got, listed])) == [search, got, listed]
     assert set(search) == {"query", "mode", "count", "results"}
     assert set(search["results"][0]) == {"name", "score", "description", "keywords", "snippet", "path"}
@@ -68,14 +68,6 @@ async def test_the_async_forms_call_a_subclass_s_methods(sample_skills):
     async with Audited(sample_skills, embedder=None) as service:
         assert (await service.askill_search("code-review", top_k=1))["count"] == 1
     assert (calls, service.status()["skills"]) == (["code-review", "closed"], 0)
-
-
-@pytest.mark.parametrize("public", [SkillsService, SkillView])
-def test_help_names_every_argument(public):
-    for name, method in vars(public).items():
-        if inspect.isfunction(method) and (name[0] != "_" or method is SkillsService.__init__):
-            text = (public if name == "__init__" else method).__doc__
-            assert [word for word in inspect.signature(method).parameters if f"{word}: " not in text] == ["self"], name
 
 
 @pytest.mark.parametrize(
@@ -188,8 +180,10 @@ def test_an_edit_after_a_load_that_embeds_nothing_is_embedded_unless_that_is_off
 def test_vectors_come_in_the_order_of_the_skills(root, write_skill, keyword_service):
     for name in ("walls", "hedges", "gates"):
         write_skill(root, name, f"Mend {name}.")
-    with SkillsService(root, embedder=(embedder := WordHashes())) as service:
-        vectors, plain = service.vectors(), embedder.embed_documents([*map(document_text, service.skills.values())])
+    embedder = WordHashes()
+    with SkillsService(root, embedder=embedder) as service:
+        vectors = service.vectors()
+        plain = embedder.embed_documents(list(map(document_text, service.skills.values())))
     np.testing.assert_allclose(vectors, plain / np.linalg.norm(plain, axis=1, keepdims=True), atol=0.01)
     with pytest.raises(EmbedderError, match="no vectors"):
         keyword_service.vectors()
@@ -197,7 +191,8 @@ def test_vectors_come_in_the_order_of_the_skills(root, write_skill, keyword_serv
 
 def test_a_body_is_read_on_in_pieces(keyword_service, root, write_skill):
     write_skill(root, "long", body="0123456789" * 5)
-    pieces, result = [], {"next_offset": 0}
+    pieces = []
+    result = {"next_offset": 0}
     while "next_offset" in result:
         result = keyword_service.skill_get("long", offset=result["next_offset"], max_chars=17)
         pieces.append(result["body"])

@@ -21,24 +21,10 @@ class Embedder(Protocol):
         """Differs whenever the same text could get another vector: weights, quantisation, pooling, prompts, limits."""
 
     def embed_documents(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        """Embed skills.
-
-        Args:
-            texts: The text of each skill.
-
-        Returns:
-            One row for each text. A row must not depend on the other texts.
-        """
+        """One row for each of `texts`, which stand for skills. A row must not depend on the other texts."""
 
     def embed_query(self, text: str) -> NDArray[np.float32]:
-        """Embed a request.
-
-        Args:
-            text: The request.
-
-        Returns:
-            One vector, as wide as those of the documents.
-        """
+        """One vector for a request's `text`, as wide as those of the documents."""
 
 
 @runtime_checkable
@@ -72,10 +58,7 @@ UNDECLARED_PROMPTS = {
 
 def prompts_by_name(model: str) -> Prompts:
     """The published prompts of the model families whose files do not declare them."""
-    matches = (prompts for family, prompts in UNDECLARED_PROMPTS.items() if re.search(family, model.lower()))
-    return next(matches, Prompts())
-
-
-def cut(text: str, chars: int) -> str:
-    """The start of `text`, with any lone surrogate replaced."""
-    return text[:chars].encode(errors="replace").decode()
+    for family, prompts in UNDECLARED_PROMPTS.items():
+        if re.search(family, model.lower()):
+            return prompts
+    return Prompts()

@@ -3,11 +3,9 @@
 from pathlib import Path
 
 from skillsearch.embedding.base import Embedder
-from skillsearch.embedding.granite.encoder import DefaultEncoder, default_is_ready, preload_default
+from skillsearch.embedding.granite.encoder import DefaultEncoder
 from skillsearch.errors import InputError
 from skillsearch.skill import Progress, no_progress
-
-__all__ = ["check_spec", "default_is_ready", "open_embedder", "preload"]
 
 
 def check_spec(spec: str) -> None:
@@ -35,9 +33,3 @@ def open_embedder(spec: str, cache_dir: Path, progress: Progress = no_progress, 
 
         return OpenAIEmbedder(model.strip())
     return DefaultEncoder(cache_dir, progress, download=download)
-
-
-def preload(spec: object, cache_dir: Path) -> None:
-    """Start the default encoder in the background, if `spec` names it and it is built. Never waits or raises."""
-    if spec == "default":
-        preload_default(cache_dir)

@@ -32,7 +32,8 @@ class OpenAIEmbedder:
     """An `Embedder` that reads OPENAI_BASE_URL and OPENAI_API_KEY. It sends nothing until it is used."""
 
     def __init__(self, model: str) -> None:
-        url, key = os.environ.get("OPENAI_BASE_URL") or DEFAULT_URL, os.environ.get("OPENAI_API_KEY", "").strip()
+        url = os.environ.get("OPENAI_BASE_URL") or DEFAULT_URL
+        key = os.environ.get("OPENAI_API_KEY", "").strip()
         if url == DEFAULT_URL and not key:
             raise EmbedderError(f"openai:{model} needs OPENAI_API_KEY, or OPENAI_BASE_URL for a server of your own")
         try:
@@ -41,16 +42,18 @@ class OpenAIEmbedder:
                 raise ValueError
         except ValueError:
             raise EmbedderError("OPENAI_BASE_URL must be an address such as http://localhost:11434/v1") from None
-        self._model, self._key, self._prompts = model, key, prompts_by_name(model)
+        self._model = model
+        self._key = key
+        self._prompts = prompts_by_name(model)
         self._server = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
         self._client = PerProcess(lambda: _connect(url, key))
         identity = repr((self._server, parts.path.rstrip("/"), tuple(self._prompts), MAX_BYTES))
         self.fingerprint = f"openai:{model}:{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
 
     def embed_documents(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        return (
-            self._embed(self._prompts.document, texts, DOCUMENTS_TIMEOUT_S) if texts else np.empty((0, 0), np.float32)
-        )
+        if not texts:
+            return np.empty((0, 0), np.float32)
+        return self._embed(self._prompts.document, texts, DOCUMENTS_TIMEOUT_S)
 
     def embed_query(self, text: str) -> NDArray[np.float32]:
         return self._embed(self._prompts.query, [text], QUERY_TIMEOUT_S).reshape(-1)
@@ -63,8 +66,10 @@ class OpenAIEmbedder:
         encoded = ((prompt + text[:MAX_BYTES]).encode(errors="replace") for text in texts)
         inputs = [text[:MAX_BYTES].decode(errors="ignore") or " " for text in encoded]  # an empty input is refused
         try:
-            batches = (inputs[start : start + BATCH] for start in range(0, len(inputs), BATCH))
-            vectors = np.array([row for batch in batches for row in self._request(batch, timeout)], np.float32)
+            rows = []
+            for start in range(0, len(inputs), BATCH):
+                rows += self._request(inputs[start : start + BATCH], timeout)
+            vectors = np.array(rows, np.float32)
             if vectors.ndim != 2 or not vectors.size or not np.isfinite(vectors).all():
                 raise ValueError("they are not rows of numbers")
         except openai.OpenAIError as error:
@@ -83,7 +88,8 @@ class OpenAIEmbedder:
         except openai.APIStatusError as error:
             if error.status_code not in REFUSED_AS_TOO_LARGE:
                 raise
-            if half := len(inputs) // 2:
+            if len(inputs) > 1:
+                half = len(inputs) // 2
                 return self._request(inputs[:half], timeout) + self._request(inputs[half:], timeout)
             if len(inputs[0]) <= SHORTEST_CUT:
                 raise

@@ -13,7 +13,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from skillsearch._util.process import PerProcess, map_on_threads, native_call
-from skillsearch.embedding.base import CHARS_PER_TOKEN, Prompts, cut, prompts_by_name
+from skillsearch.embedding.base import CHARS_PER_TOKEN, Prompts, prompts_by_name
 from skillsearch.errors import EmbedderError, needs_extra
 
 MAX_TOKENS = 512
@@ -28,24 +28,26 @@ class SentenceTransformerEmbedder:
     """An `Embedder`. It downloads and loads the model at once, and raises EmbedderError if it cannot."""
 
     def __init__(self, model: str) -> None:
-        self._name, self._model = model, _open(model)
-        self._model.max_seq_length = self._max_tokens = min(self._model.max_seq_length or MAX_TOKENS, MAX_TOKENS)
-        declared = self._model.prompts
-        default = declared.get(self._model.default_prompt_name) or ""
-        document = next(filter(None, map(declared.get, ("document", "passage", "corpus"))), default)
-        prompts = Prompts(declared.get("query") or default, document)
-        self._prompts = prompts if any(prompts) else prompts_by_name(model)
+        self._name = model
+        self._model = _open(model)
+        self._max_tokens = min(self._model.max_seq_length or MAX_TOKENS, MAX_TOKENS)
+        self._model.max_seq_length = self._max_tokens
+        declared = _declared_prompts(self._model)
+        self._prompts = declared if any(declared) else prompts_by_name(model)
         with native_call():
             self.fingerprint = f"sentence-transformers:{self._digest()}"
         self._parent = os.getpid()
         self._lock = PerProcess(threading.Lock)  # the tokenizer cannot be shared between threads
 
     def embed_documents(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        if len(texts) == 0:
+            width = len(self.embed_query(""))
+            return np.empty((0, width), np.float32)
         size = CPU_BATCH if self._model.device.type == "cpu" else GPU_BATCH
         order = np.argsort([len(text) for text in texts])  # like lengths need little padding
         batches = [[texts[at] for at in order[start : start + size]] for start in range(0, len(texts), size)]
         vectors = [self._encode(self._model.encode_document, batch, self._prompts.document) for batch in batches]
-        return np.concatenate(vectors)[np.argsort(order)] if vectors else self.embed_query("")[None][:0]
+        return np.concatenate(vectors)[np.argsort(order)]
 
     def embed_query(self, text: str) -> NDArray[np.float32]:
         return self._encode(self._model.encode_query, [text], self._prompts.query).reshape(-1)
@@ -53,11 +55,11 @@ class SentenceTransformerEmbedder:
     def _encode(self, method: Any, texts: list[str], prompt: str) -> NDArray[np.float32]:
         def encode(batch: list[str]) -> NDArray[np.float32]:
             with self._lock.get(), native_call():
-                return np.asarray(
-                    method(batch, prompt=prompt, batch_size=len(batch), show_progress_bar=False), np.float32
-                )
+                vectors = method(batch, prompt=prompt, batch_size=len(batch), show_progress_bar=False)
+                return np.asarray(vectors, np.float32)
 
-        batch = [cut(text, self._max_tokens * CHARS_PER_TOKEN) for text in texts]
+        chars = self._max_tokens * CHARS_PER_TOKEN
+        batch = [text[:chars].encode(errors="replace").decode() for text in texts]  # without lone surrogates
         try:
             # After a fork, the child's main thread would wait for its parent's OpenMP threads. A new thread would not.
             return encode(batch) if os.getpid() == self._parent else map_on_threads(encode, [batch], 1)[0]
@@ -70,12 +72,18 @@ class SentenceTransformerEmbedder:
 
         vocabulary = sorted(self._model.tokenizer.get_vocab().items())
         settings = [module.get_config_dict() for module in self._model if hasattr(module, "get_config_dict")]
-        digest = xxhash.xxh3_128(
-            json.dumps([self._prompts, self._max_tokens, settings, vocabulary], default=str).encode()
-        )
+        described = json.dumps([self._prompts, self._max_tokens, settings, vocabulary], default=str)
+        digest = xxhash.xxh3_128(described.encode())
         for tensor in self._model.state_dict().values():
             digest.update(tensor.detach().cpu().reshape(-1).view(torch.uint8).numpy())
         return digest.hexdigest()
+
+
+def _declared_prompts(model: Any) -> Prompts:
+    prompts = model.prompts
+    default = prompts.get(model.default_prompt_name) or ""
+    document = prompts.get("document") or prompts.get("passage") or prompts.get("corpus")
+    return Prompts(prompts.get("query") or default, document or default)
 
 
 def _open(model: str) -> Any:

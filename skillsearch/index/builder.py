@@ -32,9 +32,10 @@ class MergeSource(NamedTuple):
 
 def build_run(readings: Sequence[Reading], counter: TermCounter) -> dict[str, Array]:
     """The arrays of a run, which is a small segment that is only ever merged."""
-    skills, texts = [reading.skill for reading in readings], [*map(_texts, readings)]
+    skills = [reading.skill for reading in readings]
+    texts = [_texts(reading) for reading in readings]
     bodies = [text["body"] for text in texts]
-    bounds = [*map(passage_bounds, bodies)]
+    bounds = [passage_bounds(body) for body in bodies]
     padded = [offsets + offsets[-1:] * (MAX_PASSAGES + 1 - len(offsets)) for offsets in bounds]
     arrays: dict[str, Array] = {
         "name_ids": np.array([term_id(squash(skill.name)) for skill in skills], np.uint64),
@@ -88,8 +89,10 @@ def _copy_ragged(name: str, sources: Sequence[MergeSource], slot: int) -> Iterat
     yield sources[0].file.slice(name, 0, 0)  # gives the type, should nothing follow
     for file, first_slot, live in sources:
         offsets = file.slice(f"{name}_offsets")
-        for first, last in np.flatnonzero(np.diff(live, prepend=False, append=False)).reshape(-1, 2).tolist():
-            renumber = np.array([(slot - first_slot - first << ID_BITS) % 2**64, 0], np.uint64)
+        edges = np.flatnonzero(np.diff(live, prepend=False, append=False))
+        for first, last in edges.reshape(-1, 2).tolist():  # each stretch of live skills
+            shift = slot - (first_slot + first)
+            renumber = np.array([(shift << ID_BITS) % 2**64, 0], np.uint64)  # a term vector's key begins with its slot
             for start in range(offsets[first], offsets[last], MERGE_STEP):
                 piece = file.slice(name, start, min(start + MERGE_STEP, offsets.item(last)))
                 yield piece + renumber if name == "term_vectors" else piece
@@ -105,24 +108,28 @@ class _PostingLists:
         self.statistics: list[Array] = []
 
     def merge(self) -> Iterator[Array]:
-        self.terms, self.statistics = [], []
+        self.terms = []
+        self.statistics = []
         total = sum(source.file.slice("term_vectors_offsets").item(-1) for source in self._sources)
         ranges = total // MERGE_STEP + 1
         limits = np.array([(number << ID_BITS) // ranges for number in range(ranges + 1)], np.uint64)
-        readers, kept = [], 0
+        readers = []
+        kept = 0
         for source in self._sources:
             readers.append(_read_ranges(source, kept, limits))
             kept += int(source.live.sum())
         for parts in zip(*readers, strict=True):
             terms, sizes, postings = map(np.concatenate, zip(*parts, strict=True))
             terms, ranks = np.unique(terms, return_inverse=True)
-            keys = np.repeat(ranks << 32, sizes) | postings
+            keys = np.repeat(ranks << 32, sizes) | postings  # the term's rank, then the posting
             keys.sort()
-            keys = keys[keys.searchsorted(0) :]
+            keys = keys[keys.searchsorted(0) :]  # without the deleted ones
             starts = run_starts(keys >> 32)
-            df, head_df = np.diff(starts, append=len(keys)), np.add.reduceat(keys & IN_HEAD, starts) // IN_HEAD
+            df = np.diff(starts, append=len(keys))
+            head_df = np.add.reduceat(keys & IN_HEAD, starts) // IN_HEAD
+            max_tf = np.maximum.reduceat(keys & FULL, starts)
             self.terms.append(terms[keys[starts] >> 32])
-            self.statistics.append(np.stack([df, head_df, np.maximum.reduceat(keys & FULL, starts)], 1, dtype=np.int32))
+            self.statistics.append(np.stack([df, head_df, max_tf], axis=1, dtype=np.int32))
             yield keys.astype(np.uint32)
 
     def starts(self) -> Iterator[Array]:
@@ -139,5 +146,5 @@ def _read_ranges(source: MergeSource, first_slot: int, limits: Array) -> Iterato
     for first, end in pairwise(source.file.slice("terms").searchsorted(limits).tolist()):
         starts = source.file.slice("starts", first, end + 1)
         postings = source.file.slice("postings", starts.item(0), starts.item(-1))
-        renumbered = slots.take(postings >> SLOT_SHIFT) | postings & (1 << SLOT_SHIFT) - 1
+        renumbered = slots.take(postings >> SLOT_SHIFT) | (postings & ((1 << SLOT_SHIFT) - 1))
         yield source.file.slice("terms", first, end), starts[1:] - starts[:-1], renumbered

@@ -89,4 +89,5 @@ def searchable_parts(skill: Skill, body: bytes, bounds: list[int]) -> list[bytes
     head = (skill.name, f"{description.purpose}\n{when_to_use.purpose}", "\n".join(skill.keywords))
     passages = [body[start:end] for start, end in pairwise(bounds)]
     excluded = split_words(encode(f"{description.exclusions} {when_to_use.exclusions}"))
-    return [*map(encode, head), *passages, b" ".join([word for word in excluded if word_terms(word)])]
+    excluded_words = b" ".join([word for word in excluded if word_terms(word)])
+    return [*map(encode, head), *passages, excluded_words]

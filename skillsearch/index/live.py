@@ -9,20 +9,22 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakKeyDictionary
 
 from skillsearch._util.process import PerProcess, native_call
-from skillsearch.errors import InputError, SkillSearchError
+from skillsearch.errors import SkillSearchError
 from skillsearch.index.cache import IndexCache, LoadResult
-from skillsearch.index.snapshot import SkillMap, Snapshot
+from skillsearch.index.providers import unguarded
+from skillsearch.index.snapshot import Origin, SkillMap, Snapshot
+from skillsearch.index.worker import Worker
 from skillsearch.ranking.matches import Match
 from skillsearch.ranking.semantic import SemanticIndex
 from skillsearch.results import Mode, Status
-from skillsearch.skill import FileProvider, Notice, Progress, SkillProvider
+from skillsearch.skill import FileProvider, Notice, SkillProvider
 
 if TYPE_CHECKING:
     from skillsearch.index.vectors import VectorIndex
@@ -35,15 +37,10 @@ T = TypeVar("T")
 WARMUP_TIMEOUT_S = 10.0
 RESCAN_AFTER_S = 1.5
 # With more skills or a slower scan, scans run in the background, for at most a share of the time.
-MAX_SKILLS_SCANNED_IN_A_CALL, SLOW_SCAN_S, MAX_SCAN_SHARE = 5000, 1.0, 0.05
+MAX_SKILLS_SCANNED_IN_A_CALL = 5000
+SLOW_SCAN_S = 1.0
+MAX_SCAN_SHARE = 0.05
 RELOAD_WAIT_S = 1.0  # calls wait this long for another thread's reload, then answer from the snapshot before
-
-
-@dataclass
-class _FailedToken:
-    """Stands for the change token of a provider that raised. All are equal, so an outage causes one scan."""
-
-    error: Exception = field(compare=False)
 
 
 @dataclass
@@ -55,79 +52,78 @@ class _State:
     failure: str | None = None  # of the last reload
 
     @property
+    def snapshot(self) -> Snapshot:
+        return self.result.snapshot
+
+    @property
     def rescan_interval(self) -> float:
-        return max(RESCAN_AFTER_S, self.result.scan_seconds / MAX_SCAN_SHARE) if self.is_costly else RESCAN_AFTER_S
+        if self.is_costly:
+            return max(RESCAN_AFTER_S, self.result.scan_seconds / MAX_SCAN_SHARE)
+        return RESCAN_AFTER_S
 
 
 class LiveIndex:
     """The newest snapshot of some providers, and its vectors. Thread-safe."""
 
-    def __init__(
-        self,
-        providers: Sequence[SkillProvider],
-        cache_dir: Path,
-        vectors: "VectorIndex | None",
-        progress: Progress,
-        watch: bool,
-        auto_embed: bool,
-    ) -> None:
-        self._vectors, self._cache_dir = vectors, cache_dir
-        self._cache = IndexCache(providers, cache_dir, progress)
-        self._state: _State | None = None
+    def __init__(self, cache: IndexCache, vectors: "VectorIndex | None", watch: bool, auto_embed: bool) -> None:
+        self.cache = cache
+        self.vectors = vectors
         self._auto_embed = auto_embed
-        self._failing: set[int] = set()  # the numbers of the providers whose failure has been logged
-        self._closings = 0
-        self._lock = PerProcess(threading.RLock)
+        self._state: _State | None = None
+        self._lock = PerProcess(threading.RLock)  # held for a reload
         self._reload_started = math.inf  # of the one in progress
+        # Only `close` stops it, so its stop signal tells any thread that the index was closed meanwhile.
+        self._scanner = Worker("skillsearch-scan", close_wait=0)
         self._watcher = PerProcess(self._start_watching) if watch else None
         self._logged: set[Notice] = set()
-        self.reserved: list[SkillProvider] = []  # the providers whose skills only an agent's views show
         # What each view sees. It is kept here so that an idle view holds no old snapshot.
         self.views: WeakKeyDictionary[object, SkillMap] = WeakKeyDictionary()
 
-    @property
-    def folder(self) -> Path:
-        return self._cache.folder
-
-    def add_provider(self, provider: SkillProvider) -> None:
+    def add_provider(self, provider: SkillProvider, origin: Origin = Origin.PRIVATE) -> None:
         with self._lock.get():
-            self._cache.add_provider(provider)
+            self.cache.add_provider(provider, origin)
 
     def load(self, timeout: float | None, embed: bool = True) -> LoadResult:
         """Scan and update now, then wait up to `timeout` seconds for the vectors."""
-        closings = self._closings
-        if self._vectors and self._state is None:
-            self._vectors.preload()
+        closed = self._scanner.stop_signal()
+        if self.vectors and self._state is None:
+            self.vectors.preload()
         with self._lock.get():
-            before, result = self._state, self._reload(embed, strict=True).result
-            if self._vectors and self._state and before and before.result.snapshot is result.snapshot:
-                self._vectors.follow(result.snapshot, result.selection, embed)  # tries again after a failure
-        if self._watcher and closings == self._closings:
+            before = self._state
+            result = self._reload(embed, strict=True).result
+            if self.vectors and self._state and before and before.snapshot is result.snapshot:
+                self.vectors.follow(result.snapshot, embed)  # tries again after a failure
+        if self._watcher and not closed.is_set():
             self._watcher.get()
-        if self._vectors:
-            self._vectors.wait(timeout)
+        if self.vectors:
+            self.vectors.wait(timeout)
         return result
 
     def warm_up(self) -> None:
-        if self._vectors and (state := self._state):
-            self._vectors.warm_up(state.result.snapshot)
+        state = self._state
+        if state and self.vectors:
+            self.vectors.warm_up(state.snapshot)
 
     def status(self) -> Status:
-        state, vectors = self._state, self._vectors
-        count = len(state.result.snapshot) if state else 0
-        if state and vectors and vectors.is_ready(state.result.snapshot):
+        state = self._state
+        if state is None:
+            return {"mode": "keyword", "skills": 0, "embedded": 0}
+        count = len(state.snapshot)
+        if self.vectors and self.vectors.is_ready(state.snapshot):
             return {"mode": "hybrid", "skills": count, "embedded": count}
-        return {"mode": "keyword", "skills": count, "embedded": min(vectors.embedded, count) if vectors else 0}
+        embedded = self.vectors.embedded if self.vectors else 0
+        return {"mode": "keyword", "skills": count, "embedded": min(embedded, count)}
 
     def current(self) -> Snapshot:
         """The snapshot to answer from."""
-        return self._current().result.snapshot
+        return self._current().snapshot
 
     def select(self, choose: Callable[[Snapshot], list[T]], row: Callable[[T], int]) -> tuple[Snapshot, list[T]]:
         """What `choose` picks from the snapshot. If a picked skill has changed, it picks again after a reload."""
         while True:
             state = self._current()
-            result, chosen = state.result, choose(state.result.snapshot)
+            result = state.result
+            chosen = choose(result.snapshot)
             stale = {row(item) for item in chosen if not result.is_current(row(item))}
             if not stale:
                 return result.snapshot, chosen
@@ -135,49 +131,48 @@ class LiveIndex:
                 if state is not self._state:
                     continue
                 if not state.failure:
-                    state = self._refresh(state, [*map(result.location, stale)])
+                    state = self._refresh(state, [result.location(stale_row) for stale_row in stale])
             if state.failure:
                 return result.snapshot, [item for item in chosen if row(item) not in stale]
-            return state.result.snapshot, choose(state.result.snapshot)
+            return state.snapshot, choose(state.snapshot)
 
     def search(
         self, rank: Callable[[Snapshot, SemanticIndex | None], list[Match]]
     ) -> tuple[Snapshot, list[Match], Mode]:
         """As `select`, for a ranker. It gets the vectors if they are ready, and is run without if they fail."""
-        vectors, is_hybrid = self._vectors, False
+        vectors = self.vectors
+        is_required = bool(vectors and vectors.required)
+        is_hybrid = False
 
         def choose(snapshot: Snapshot) -> list[Match]:
             nonlocal is_hybrid
-            if vectors and (semantic := vectors.semantic(snapshot)):
+            semantic = self.semantic(snapshot)
+            if vectors and semantic:
                 try:
-                    matches, is_hybrid = rank(snapshot, semantic), True
-                    return matches
+                    is_hybrid = True
+                    return rank(snapshot, semantic)
                 except SkillSearchError as error:
                     vectors.fail(snapshot, error)
-            is_hybrid = bool(vectors and vectors.required and not len(snapshot))
+            is_hybrid = is_required and not len(snapshot)
             return rank(snapshot, None) if len(snapshot) else []
 
-        snapshot, matches = self.select(choose, lambda match: match.row)
-        while vectors and vectors.required and not is_hybrid:  # a reload replaced the snapshot during the wait
+        while True:
             snapshot, matches = self.select(choose, lambda match: match.row)
-        return snapshot, matches, "hybrid" if is_hybrid else "keyword"
+            if is_hybrid or not is_required:  # otherwise a reload replaced the snapshot during the wait
+                return snapshot, matches, "hybrid" if is_hybrid else "keyword"
 
     def semantic(self, snapshot: Snapshot) -> SemanticIndex | None:
         """The vectors of `snapshot`, if they are ready."""
-        return self._vectors.semantic(snapshot) if self._vectors else None
-
-    def prune_vectors(self) -> int:
-        if self._vectors is None:
-            raise InputError("a keyword-only index has no vectors to prune; use an embedder")
-        return self._vectors.prune(self.load(None).snapshot)
+        return self.vectors.semantic(snapshot) if self.vectors else None
 
     def close(self) -> None:
-        self._closings += 1
-        self._state, self.views = None, WeakKeyDictionary()
+        self._scanner.close()
+        self._state = None
+        self.views = WeakKeyDictionary()
         if self._watcher and (watcher := self._watcher.take()):
             watcher.close()
-        if self._vectors:
-            self._vectors.close()
+        if self.vectors:
+            self.vectors.close()
 
     def _current(self) -> _State:
         state = self._state
@@ -190,15 +185,21 @@ class LiveIndex:
                 return state
             if is_watched or state.is_costly:
                 state.rescan_at = time.monotonic() + state.rescan_interval
-                threading.Thread(target=self._refresh_in_background, name="skillsearch-scan", daemon=True).start()
+                self._scanner.submit(self._refresh_in_background)
                 return state
+        return self._refresh_in_call(state)
+
+    def _refresh_in_call(self, state: _State) -> _State:
+        """Reload, unless another thread has just done so, or is taking long over it."""
         lock = self._lock.get()
         reloading_for = max(time.monotonic() - self._reload_started, 0)
         if not lock.acquire(timeout=max(RELOAD_WAIT_S - reloading_for, 0)):
             return state
         try:
-            latest = self._state or state
-            if latest is self._state and (time.monotonic() >= latest.rescan_at or latest.tokens != self._tokens()):
+            latest = self._state
+            if latest is None:  # closed meanwhile
+                return state
+            if time.monotonic() >= latest.rescan_at or latest.tokens != self._tokens():
                 return self._refresh(latest)
             return latest
         finally:
@@ -206,12 +207,13 @@ class LiveIndex:
 
     def _refresh_in_background(self) -> None:
         with self._lock.get(), native_call():  # a fork must not copy the locks that an update holds
-            if state := self._state:
+            state = self._state
+            if state:
                 self._refresh(state)
 
     def _refresh(self, state: _State, suspects: Collection[str] = ()) -> _State:
         """Reload for a caller who did not ask to, so a failure is logged and the last good snapshot stays."""
-        closings = self._closings
+        closed = self._scanner.stop_signal()
         try:
             return self._reload(self._auto_embed, suspects)
         except Exception as error:
@@ -220,64 +222,63 @@ class LiveIndex:
                 logger.warning("cannot reload the skills, so answering from the last good index: %s", failure)
             rescan_at = time.monotonic() + state.rescan_interval
             state = replace(state, tokens=self._tokens(), rescan_at=rescan_at, failure=failure)
-            if closings == self._closings:
+            if not closed.is_set():
                 self._state = state
             return state
 
     def _reload(self, embed: bool, suspects: Collection[str] = (), strict: bool = False) -> _State:
         """The caller holds the lock. A provider that cannot be scanned or read is logged, or raised if `strict`."""
-        self._reload_started = started = time.monotonic()
-        closings, tokens = self._closings, self._tokens()  # first, so that a change during the scan is noticed later
+        closed = self._scanner.stop_signal()
+        started = time.monotonic()
+        self._reload_started = started
         try:
-            result = self._cache.load(suspects)
+            tokens = self._tokens()  # first, so that a change during the scan is noticed later
+            result = self.cache.load(suspects)
         finally:
             self._reload_started = math.inf
         if strict and result.failures:
             raise next(iter(result.failures.values()))
-        self._log_failures(result, tokens)
-        if self.reserved:
-            result.snapshot.reserved = result.rows_of(self.reserved)
-        last_seconds = last.result.scan_seconds if (last := self._state) else 0
-        is_slow = min(result.scan_seconds, last_seconds) > SLOW_SCAN_S  # one slow scan may be a cold disk
-        state = _State(result, tokens, started, is_slow or len(result.snapshot) > MAX_SKILLS_SCANNED_IN_A_CALL)
+        self.cache.log_failures()
+        last = self._state
+        state = _State(result, tokens, started, _is_costly(result, last))
         state.rescan_at += state.rescan_interval
-        if closings != self._closings:  # closed meanwhile, so nothing may start
+        if closed.is_set():  # nothing may start
             return state
-        if last is None or last.result.snapshot is not result.snapshot:
+        if last is None or last.snapshot is not result.snapshot:
             self.views = WeakKeyDictionary()
-            if self._vectors:
-                self._vectors.follow(result.snapshot, result.selection, embed)
+            if self.vectors:
+                self.vectors.follow(result.snapshot, embed)
         self._state = state
-        # With no skill at all, the warnings say why.
-        notices = result.problems if len(result.snapshot) else [*result.problems, *result.warnings]
+        self._log_notices(result)
+        return state
+
+    def _log_notices(self, result: LoadResult) -> None:
+        notices = result.problems
+        if not len(result.snapshot):  # the warnings say why there is no skill
+            notices = notices + result.warnings
         for notice in notices:
             if notice not in self._logged:
                 logger.warning("%s: %s", notice.path, notice.message)
         self._logged = set(notices)
-        return state
-
-    def _log_failures(self, result: LoadResult, tokens: list[object]) -> None:
-        errors = {number: token.error for number, token in enumerate(tokens) if isinstance(token, _FailedToken)}
-        errors.update(result.failures)
-        for number in errors.keys() - self._failing:
-            name = type(result.providers[number]).__name__
-            logger.warning("the provider %s failed, so its skills may be out of date: %r", name, errors[number])
-        self._failing = set(errors)
 
     def _tokens(self) -> list[object]:
-        tokens = []
-        for provider in self._cache.providers:
-            try:
-                tokens.append(provider.change_token())
-            except Exception as error:
-                tokens.append(_FailedToken(error))
-        return tokens
+        return [provider.change_token() for provider in self.cache.providers]
 
     def _start_watching(self) -> "Watcher":
         from skillsearch.index.watcher import Watcher
 
-        return Watcher(self._watch_paths, self._refresh_in_background, self._cache_dir)
+        return Watcher(self._watch_paths, self._refresh_in_background, self.cache.cache_dir)
 
     def _watch_paths(self) -> list[Path]:
-        watchable = [provider for provider in self._cache.providers if isinstance(provider, FileProvider)]
-        return [path for provider in watchable for path in provider.watch_paths()]
+        paths = []
+        for provider in map(unguarded, self.cache.providers):
+            if isinstance(provider, FileProvider):
+                paths += provider.watch_paths()
+        return paths
+
+
+def _is_costly(result: LoadResult, last: _State | None) -> bool:
+    if len(result.snapshot) > MAX_SKILLS_SCANNED_IN_A_CALL:
+        return True
+    # One slow scan may be a cold disk.
+    return last is not None and min(result.scan_seconds, last.result.scan_seconds) > SLOW_SCAN_S

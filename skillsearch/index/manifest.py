@@ -2,41 +2,25 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import chain, repeat
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
 
-from skillsearch._util.arrays import ArrayFile, open_arrays
+from skillsearch._util.arrays import Array, ArrayFile, open_arrays
+from skillsearch.index.providers import Inventory
 from skillsearch.index.segment import FORMAT_VERSION, Segment
-from skillsearch.index.snapshot import Snapshot
+from skillsearch.index.snapshot import Origin, Snapshot
 from skillsearch.ranking.postings import Corrections
-from skillsearch.skill import Notice, Scan, SkillProvider
+from skillsearch.skill import Notice
 
-MANIFEST, SEGMENTS = "manifest", "segments"  # folders
-UNKNOWN = 0  # in place of a hash: it equals no other, not even itself
+# The folders of an index.
+MANIFEST = "manifest"
+SEGMENTS = "segments"
 
 StoredNotice = tuple[str, str, int]
-
-
-def hash_texts(texts: Iterable[str]) -> NDArray[np.uint64]:
-    return np.fromiter(map(xxh3_64_intdigest, map(str.encode, texts, repeat("utf-8"), repeat("surrogatepass"))), "u8")
-
-
-class Listing:
-    """The locations that the providers hold now. A position is a place in this list; the earlier wins a name clash."""
-
-    def __init__(self, providers: Sequence[SkillProvider], scans: Sequence[Scan]) -> None:
-        self.providers = providers
-        self.locations = [*chain.from_iterable(scan.stat_keys for scan in scans)]
-        self.stat_keys = [*chain.from_iterable(scan.stat_keys.values() for scan in scans)]
-        self.owners = np.repeat(np.arange(len(scans)), [len(scan.stat_keys) for scan in scans])  # provider numbers
-        self.stat_ids = hash_texts(map("\0".join, zip(self.locations, self.stat_keys, strict=True)))
-        self.stat_ids += self.owners.astype(np.uint64)
-        self.stat_ids[~np.fromiter(map(bool, self.stat_keys), np.bool_)] = UNKNOWN
 
 
 class Entry(NamedTuple):
@@ -54,21 +38,27 @@ class Manifest:
 
     Its arrays, by position: `stat_ids`, `location_ids`, `name_ids` and `slots` (-1 if not in a segment). By row:
     `positions`. Its meta: the segments' names, and the entries that have notices, clash or are not in a segment.
+    `origins` is by position too. It is never stored, since a stored manifest has skills of one origin.
     """
 
-    def __init__(self, file: ArrayFile, segments: list[Segment], before: "Manifest | None") -> None:
-        self.file, self.segments = file, segments
+    def __init__(
+        self, file: ArrayFile, segments: list[Segment], before: "Manifest | None", origins: Array | None = None
+    ) -> None:
+        self.file = file
+        self.segments = segments
         self.positions: NDArray[np.int32] = file.arrays["positions"]
         self.corrections = Corrections(file.arrays["corrected_terms"], file.arrays["corrected_statistics"])
         slots = file.arrays["slots"].take(self.positions)
+        if origins is None:
+            origins = np.full(len(file.arrays["slots"]), Origin.STORED, np.uint8)
         if before and before.segments == segments and np.array_equal(before.snapshot.slots, slots):
             self.snapshot: Snapshot = before.snapshot
         else:
-            self.snapshot = Snapshot(segments, slots, self.corrections)
+            self.snapshot = Snapshot(segments, slots, self.corrections, origins.take(self.positions))
 
-    def describes(self, listing: Listing) -> bool:
+    def describes(self, inventory: Inventory) -> bool:
         """Whether the stat keys alone show that nothing has changed."""
-        return np.array_equal(self.file.arrays["stat_ids"], listing.stat_ids) and bool(listing.stat_ids.all())
+        return np.array_equal(self.file.arrays["stat_ids"], inventory.stat_ids) and bool(inventory.stat_ids.all())
 
     @cached_property
     def entries(self) -> Mapping[int, Entry]:
@@ -76,9 +66,8 @@ class Manifest:
 
     @cached_property
     def problems(self) -> list[Notice]:
-        return _notices(
-            notice for entry in self.entries.values() if entry.content_hash is None for notice in entry.notices
-        )
+        unusable = [entry for entry in self.entries.values() if entry.content_hash is None]
+        return _notices(notice for entry in unusable for notice in entry.notices)
 
     @cached_property
     def warnings(self) -> list[Notice]:
@@ -93,13 +82,16 @@ def open_manifest(folder: Path, known: Manifest | None) -> Manifest | None:
     opened = {segment.name: segment for segment in known.segments} if known else {}
     failed = None
     # A writer removes old segments after it has published a new manifest, so a miss calls for another look.
-    while (file := open_arrays(folder / MANIFEST, FORMAT_VERSION, file)) and file is not failed:
+    while True:
+        file = open_arrays(folder / MANIFEST, FORMAT_VERSION, file)
+        if file is None or file is failed:
+            return None
         segments = [_open_segment(folder, name, opened.get(name)) for name in file.meta["segments"]]
+        if known and file is known.file and segments == known.segments:
+            return known
         if None not in segments:
-            is_known = known and file is known.file and segments == known.segments
-            return known if is_known else Manifest(file, [*filter(None, segments)], known)
+            return Manifest(file, list(filter(None, segments)), known)
         failed = file
-    return None
 
 
 def _open_segment(folder: Path, name: str, known: Segment | None) -> Segment | None:

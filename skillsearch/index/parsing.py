@@ -43,7 +43,7 @@ class Task(NamedTuple):
     unless: str | None  # its content hash when it was last read
 
 
-class Run(NamedTuple):
+class ParsedRun(NamedTuple):
     """What was new or changed among some tasks."""
 
     entries: list[tuple[int, Entry]]  # by position
@@ -59,15 +59,13 @@ class SkillReader:
         self._counter = TermCounter()
         self._held_bytes = 0
 
-    def read(self, provider: SkillProvider, tasks: Sequence[Task], report: Callable[[int], None]) -> list[Run]:
+    def read(self, provider: SkillProvider, tasks: Sequence[Task], report: Callable[[int], None]) -> list[ParsedRun]:
         """Read the tasks, and call `report` with the number done."""
         batches = [tasks[start : start + BATCH_SKILLS] for start in range(0, len(tasks), BATCH_SKILLS)]
         first_with_name: dict[str, int] = {}
-        results: dict[int, list[Run]] = {}
+        results: dict[int, list[ParsedRun]] = {}
         with ExitStack() as stack:
-            folder = self._scratch / os.urandom(4).hex() if self._scratch else None
-            if folder and not _start_workers(provider, batches, folder, stack):
-                folder = None
+            folder = self._scratch and _start_workers(provider, batches, self._scratch, stack)
             for number, batch in enumerate(batches):
                 report(number * BATCH_SKILLS)
                 if folder is None or _claim(folder / str(number)):
@@ -75,22 +73,25 @@ class SkillReader:
             deadline = time.monotonic() + WORKER_WAIT_S
             for number, batch in enumerate(batches):
                 if folder and number not in results:
-                    while not (found := _worker_result(folder / str(number))) and time.monotonic() < deadline:
-                        time.sleep(0.005)
+                    found = _worker_result(folder / str(number), deadline)
                     results[number] = found or self._read_batch(provider, batch, first_with_name)
         return [run for number in sorted(results) for run in results[number]]
 
-    def _read_batch(self, provider: SkillProvider, tasks: Sequence[Task], first_with_name: dict[str, int]) -> list[Run]:
-        return [
-            Run(entries, [*readings], self._store(build_run([*readings.values()], self._counter)) if readings else None)
-            for entries, readings in _parse(provider, tasks, first_with_name)
-        ]
+    def _read_batch(
+        self, provider: SkillProvider, tasks: Sequence[Task], first_with_name: dict[str, int]
+    ) -> list[ParsedRun]:
+        runs = []
+        for entries, readings in _parse(provider, tasks, first_with_name):
+            file = self._store(build_run(list(readings.values()), self._counter)) if readings else None
+            runs.append(ParsedRun(entries, list(readings), file))
+        return runs
 
     def _store(self, arrays: dict[str, Array]) -> ArrayFile | UnmappedFile:
         self._held_bytes += sum(array.nbytes for array in arrays.values())
         if self._scratch and self._held_bytes > MAX_HELD_BYTES:
+            path = self._scratch / os.urandom(8).hex()
             with suppress(OSError):
-                write_arrays(path := self._scratch / os.urandom(8).hex(), FORMAT_VERSION, arrays, {})
+                write_arrays(path, FORMAT_VERSION, arrays, {})
                 return UnmappedFile(path)
         return arrays_in_memory(FORMAT_VERSION, arrays, {})
 
@@ -111,26 +112,32 @@ def _parse(
             continue
         if reading is None or reading.content_hash == unless:
             continue
-        skill, notices = reading.skill, [(str(path), message, line) for path, message, line in reading.warnings]
+        skill = reading.skill
+        notices = [(str(path), message, line) for path, message, line in reading.warnings]
         entries.append((position, Entry(reading.content_hash, skill.name, skill.digest, notices)))
         if first_with_name.setdefault(skill.name, position) >= position:
             readings[position] = reading
             chars += len(skill.body) + len(skill.description)
         if chars > MAX_RUN_CHARS:
             yield entries, readings
-            entries, readings, chars = [], {}, 0
+            entries = []
+            readings = {}
+            chars = 0
     yield entries, readings
 
 
-def _start_workers(provider: SkillProvider, batches: list[Sequence[Task]], folder: Path, stack: ExitStack) -> bool:
-    """Start as many as will help, to be ended by `stack`. Returns whether there are any."""
+def _start_workers(
+    provider: SkillProvider, batches: list[Sequence[Task]], scratch: Path, stack: ExitStack
+) -> Path | None:
+    """Start as many as will help, to be ended by `stack`. Returns the folder that they work in, if there are any."""
     count = min(usable_cores() - 1, MAX_WORKERS, sum(map(len, batches)) // SKILLS_PER_WORKER)
     # In a frozen or embedded interpreter, `sys.executable` is the host program. A user's provider may be defined in it.
     is_python = Path(sys.executable or "").name.lower().startswith("python") and not hasattr(sys, "frozen")
     if count < 1 or not is_python or type(provider) is not FolderProvider:
-        return False
+        return None
     import subprocess
 
+    folder = scratch / os.urandom(4).hex()
     try:
         job = make_private(folder) / "job"
         job.write_bytes(pickle.dumps((FORMAT_VERSION, provider, batches, folder)))
@@ -147,8 +154,8 @@ def _start_workers(provider: SkillProvider, batches: list[Sequence[Task]], folde
             stack.enter_context(worker)
             stack.callback(worker.kill)
     except (OSError, pickle.PicklingError, AttributeError, TypeError):  # pickle raises the last two as well
-        return False
-    return True
+        return None
+    return folder
 
 
 def _claim(folder: Path) -> bool:
@@ -159,26 +166,32 @@ def _claim(folder: Path) -> bool:
     return True
 
 
-def _worker_result(folder: Path) -> list[Run] | None:
-    try:
-        return [
-            Run([(at, Entry(*entry)) for at, entry in entries], indexed, UnmappedFile(folder / str(number)))
-            for number, (entries, indexed) in enumerate(json.loads((folder / "result").read_bytes()))
-        ]
-    except OSError:
-        return None
+def _worker_result(folder: Path, deadline: float) -> list[ParsedRun] | None:
+    while True:
+        with suppress(OSError):
+            runs = []
+            for number, (stored, indexed) in enumerate(json.loads((folder / "result").read_bytes())):
+                entries = [(position, Entry(*entry)) for position, entry in stored]
+                runs.append(ParsedRun(entries, indexed, UnmappedFile(folder / str(number))))
+            return runs
+        if time.monotonic() >= deadline:
+            return None
+        time.sleep(0.005)
 
 
 def work() -> None:
     """The main function of a worker, which gets its job on stdin."""
     version, provider, batches, folder = pickle.load(sys.stdin.buffer)
-    counter, first_with_name, parent = TermCounter(), dict[str, int](), os.getppid()
+    counter = TermCounter()
+    first_with_name: dict[str, int] = {}
+    parent = os.getppid()
     for number, batch in enumerate(batches):
         if version != FORMAT_VERSION or os.getppid() != parent:  # the package was upgraded, or the parent killed
             return
-        if _claim(claimed := folder / str(number)):
+        claimed = folder / str(number)
+        if _claim(claimed):
             result: list[object] = []
             for entries, readings in _parse(provider, batch, first_with_name):
-                write_arrays(claimed / str(len(result)), version, build_run([*readings.values()], counter), {})
-                result.append((entries, [*readings]))
+                write_arrays(claimed / str(len(result)), version, build_run(list(readings.values()), counter), {})
+                result.append((entries, list(readings)))
             write_atomically(claimed / "result", [json.dumps(result).encode()], private=True, durable=False)

@@ -1,11 +1,6 @@
 """A segment: some skills with their texts and terms, in one file of arrays that never changes."""
 
-import json
-from functools import partial
-from pathlib import Path
-
 from skillsearch._util.arrays import ArrayFile
-from skillsearch.ranking.passages import MAX_PASSAGES
 from skillsearch.skill import Skill
 
 FORMAT_VERSION = 11  # raise it when the parser, the analyzer, the field weights or the arrays change
@@ -21,34 +16,20 @@ class Segment:
     """Reads the skills of one segment. `slot` counts from the start of this segment."""
 
     def __init__(self, name: str, file: ArrayFile) -> None:
-        self.name, self.file, self.size = name, file, len(file.arrays["name_ids"])
+        self.name = name
+        self.file = file
+        self.size = len(file.arrays["name_ids"])
         # Plain memory views index faster than numpy.
         self._texts = {name: (file.arrays[name].data, file.arrays[f"{name}_offsets"].data) for name in TEXT_COLUMNS}
-        self._skills: dict[int, Skill] = {}
+        self.skills: dict[int, Skill] = {}  # those read so far, by slot
 
     def text(self, slot: int, column: str) -> str:
         data, offsets = self._texts[column]
         return str(data[offsets[slot] : offsets[slot + 1]], "utf-8", "surrogatepass")
 
-    def card(self, slot: int) -> tuple[str, list[str], str | None]:
-        path, *keywords = self.text(slot, "card").split(CARD_SEPARATOR)
-        return self.text(slot, "description"), keywords, path or None
-
-    def skill(self, slot: int) -> Skill:
-        if slot not in self._skills:
-            self._skills[slot] = self.read_skill(slot)
-        return self._skills[slot]
-
-    def read_skill(self, slot: int) -> Skill:
-        description, keywords, path = self.card(slot)
-        details = json.loads(self.text(slot, "details"))
-        details["requires_tools"] = tuple(details["requires_tools"])
-        body = partial(read_passages, self.file, slot, 0, MAX_PASSAGES)
-        file = Path(path) if path else None
-        return Skill(self.text(slot, "name"), description, body, tuple(keywords), file, **details)
-
 
 def read_passages(file: ArrayFile, slot: int, first: int, end: int) -> str:
     """A body from the start of one passage to the start of another."""
-    base, bounds = file.arrays["body_offsets"].item(slot), file.arrays["passage_bounds"]
+    base = file.arrays["body_offsets"].item(slot)
+    bounds = file.arrays["passage_bounds"]
     return file.read("body", base + bounds.item(slot, first), base + bounds.item(slot, end)).decode()

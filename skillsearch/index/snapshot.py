@@ -1,77 +1,83 @@
 """The skills of an index at one moment. A row is a skill's position in order of name."""
 
+import json
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from enum import IntEnum
+from functools import cached_property, partial
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from skillsearch._util.arrays import Array
-from skillsearch.index.segment import Segment, read_passages
+from skillsearch.index.segment import CARD_SEPARATOR, Segment, read_passages
 from skillsearch.ranking.lexical import LexicalIndex
+from skillsearch.ranking.passages import MAX_PASSAGES
 from skillsearch.ranking.postings import Corrections, Postings
 from skillsearch.skill import Skill
 
 
-class _Locator:
-    """Finds the segment that stores a row, and the row's slot within it."""
+class Origin(IntEnum):
+    """The kind of provider that a skill comes from."""
 
-    def __init__(self, segments: Sequence[Segment], slots: NDArray[np.int32]) -> None:
-        self._base, self._delta, self._base_size, self.slots = segments[0], segments[-1], segments[0].size, slots.data
-
-    def locate(self, row: int) -> tuple[Segment, int]:
-        slot = self.slots[row]
-        return (self._base, slot) if slot < self._base_size else (self._delta, slot - self._base_size)
+    STORED = 0  # in the index that services share
+    PRIVATE = 1  # in one service's memory
+    RESERVED = 2  # private, and shown only by an agent's views
 
 
 class TextColumn:
-    """One text for each row."""
+    """One text for each row. It does not refer to its snapshot, so that an old one is freed at once."""
 
-    def __init__(self, locator: _Locator, name: str) -> None:
-        self._locator, self._name = locator, name
+    def __init__(self, segments: Sequence[Segment], slots: NDArray[np.int32], name: str) -> None:
+        self._segments = segments
+        self._slots = slots.data
+        self._name = name
 
     def __len__(self) -> int:
-        return len(self._locator.slots)
+        return len(self._slots)
 
     def __getitem__(self, row: int) -> str:
-        segment, slot = self._locator.locate(row)
+        segment, slot = _locate(self._segments, self._slots[row])
         return segment.text(slot, self._name)
 
 
 class Snapshot:
     """The skills at `slots` of a base segment and perhaps a delta segment, whose slots follow the base's."""
 
-    def __init__(self, segments: Sequence[Segment], slots: NDArray[np.int32], corrections: Corrections) -> None:
-        self.segments, self.slots = segments, slots
-        locator = _Locator(segments, slots)
-        self._locate = locator.locate
-        self.names, self.content_hashes = TextColumn(locator, "name"), TextColumn(locator, "content_hash")
+    def __init__(
+        self, segments: Sequence[Segment], slots: NDArray[np.int32], corrections: Corrections, origins: Array
+    ) -> None:
+        self.segments = segments
+        self.slots = slots
+        self.names = TextColumn(segments, slots, "name")
+        self.content_hashes = TextColumn(segments, slots, "content_hash")
         body_bytes = np.concatenate([np.diff(segment.file.arrays["body_offsets"]) for segment in segments])
         self.lexicon = LexicalIndex(
             Postings([segment.file for segment in segments], slots, corrections),
             self.names.__getitem__,
-            TextColumn(locator, "description").__getitem__,
-            self.column("name_ids"),
-            self.column("name_terms"),
+            TextColumn(segments, slots, "description").__getitem__,
+            self._column("name_ids"),
+            self._column("name_terms"),
             body_bytes.astype(np.uint32).take(slots),
-            self.column("description_lengths"),
+            self._column("description_lengths"),
         )
-        self.restricted: NDArray[np.bool_] = self.column("restricted")  # hidden, or one session's
-        self.reserved: NDArray[np.bool_] = np.zeros(len(slots), np.bool_)  # from one of `LiveIndex.reserved`
-        self.fork: NDArray[np.bool_] = self.column("fork")
+        self.restricted: NDArray[np.bool_] = self._column("restricted")  # hidden, or one session's
+        self.private: NDArray[np.bool_] = origins != Origin.STORED
+        self.reserved: NDArray[np.bool_] = origins == Origin.RESERVED
+        self.fork: NDArray[np.bool_] = self._column("fork")
 
     def __len__(self) -> int:
         return len(self.slots)
 
-    def column(self, name: str) -> Array:
+    def _column(self, name: str) -> Array:
         """A fixed column of the segments, by row."""
         values: Array = np.concatenate([segment.file.arrays[name] for segment in self.segments]).take(self.slots)
         return values
 
     @cached_property
     def vector_keys(self) -> NDArray[np.bytes_]:
-        return self.column("vector_keys")
+        return self._column("vector_keys")
 
     def row(self, name: str) -> int | None:
         row = bisect_left(self.names, name)
@@ -79,28 +85,37 @@ class Snapshot:
 
     def card(self, row: int) -> tuple[str, list[str], str | None]:
         """The description, keywords and path: all that a search result or a listing needs."""
-        segment, slot = self._locate(row)
-        return segment.card(slot)
+        segment, slot = _locate(self.segments, self.slots.item(row))
+        path, *keywords = segment.text(slot, "card").split(CARD_SEPARATOR)
+        return segment.text(slot, "description"), keywords, path or None
 
     def skill(self, row: int) -> Skill:
-        segment, slot = self._locate(row)
-        return segment.skill(slot)
+        segment, slot = _locate(self.segments, self.slots.item(row))
+        if slot not in segment.skills:
+            segment.skills[slot] = self.read_skill(row)
+        return segment.skills[slot]
 
     def read_skill(self, row: int) -> Skill:
         """As `skill`, but not kept for the next call."""
-        segment, slot = self._locate(row)
-        return segment.read_skill(slot)
+        segment, slot = _locate(self.segments, self.slots.item(row))
+        description, keywords, path = self.card(row)
+        details = json.loads(segment.text(slot, "details"))
+        details["requires_tools"] = tuple(details["requires_tools"])
+        body = partial(read_passages, segment.file, slot, 0, MAX_PASSAGES)
+        file = Path(path) if path else None
+        return Skill(self.names[row], description, body, tuple(keywords), file, **details)
 
     def passage(self, row: int, number: int) -> str:
-        segment, slot = self._locate(row)
+        segment, slot = _locate(self.segments, self.slots.item(row))
         return read_passages(segment.file, slot, number, number + 1)
 
 
 class SkillMap(Mapping[str, Skill]):
-    """Name to skill, over the rows of a snapshot that are set in `visible` (None: all)."""
+    """Name to skill, over the rows of a snapshot that are set in `visible`."""
 
-    def __init__(self, snapshot: Snapshot, visible: NDArray[np.bool_] | None = None) -> None:
-        self.snapshot, self.visible = snapshot, visible
+    def __init__(self, snapshot: Snapshot, visible: NDArray[np.bool_]) -> None:
+        self.snapshot = snapshot
+        self.visible = None if visible.all() else visible  # a search of every row needs no mask
 
     @cached_property
     def rows(self) -> NDArray[np.intp]:
@@ -110,12 +125,9 @@ class SkillMap(Mapping[str, Skill]):
     def names(self) -> list[str]:
         return [self.snapshot.names[row] for row in self.rows.tolist()]
 
-    def row(self, name: str) -> int | None:
-        row = self.snapshot.row(name) if isinstance(name, str) else None
-        return row if row is not None and (self.visible is None or self.visible[row]) else None
-
     def __getitem__(self, name: str) -> Skill:
-        if (row := self.row(name)) is None:
+        row = self.snapshot.row(name) if isinstance(name, str) else None
+        if row is None or (self.visible is not None and not self.visible[row]):
             raise KeyError(name)
         return self.snapshot.skill(row)
 
@@ -127,3 +139,9 @@ class SkillMap(Mapping[str, Skill]):
 
     def __repr__(self) -> str:
         return f"<{len(self)} skills>"
+
+
+def _locate(segments: Sequence[Segment], slot: int) -> tuple[Segment, int]:
+    """The segment that stores a slot, and the slot's number within it."""
+    base = segments[0]
+    return (base, slot) if slot < base.size else (segments[1], slot - base.size)

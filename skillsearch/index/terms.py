@@ -19,7 +19,8 @@ MAX_CACHED_WORDS = 300_000
 MIN_STOPWORD_RATIO = 0.12  # in a passage that reads as sentences; a list of keywords has next to none
 # Real text of n terms has about 10 √n distinct ones. A body counts as repeated text if it has under
 # MIN_VARIETY √n, and uses each more than MAX_REPEATS times on average.
-MIN_VARIETY, MAX_REPEATS = 4, 4
+MIN_VARIETY = 4
+MAX_REPEATS = 4
 BUCKET_BITS = 18
 
 _WORD_BYTES = bytes(bool(split_words(bytes([byte]))) for byte in range(256))
@@ -54,16 +55,25 @@ class TermCounter:
         stopwords = np.bincount(word_parts, self._is_stopword[numbers].take(places), size << PART_BITS)
         is_prose = stopwords >= MIN_STOPWORD_RATIO * np.bincount(parts, word_counts, len(stopwords))
 
+        ids, owners = self._terms_of(numbers, places)
+        term_parts = word_parts.take(owners).astype(np.uint64)
+        # In the head fields, each two neighbours are a term too.
+        in_head = (term_parts[1:] & PART_MASK) < len(HEAD_FIELDS)
+        left = np.flatnonzero((term_parts[:-1] == term_parts[1:]) & in_head)
+        entries = [np.empty((0, 2), np.uint64)]
+        if len(ids):
+            entries.append(_term_vectors(ids, term_parts, is_prose))
+        if len(left):
+            entries.append(_term_vectors(pair_id(ids[left], ids[left + 1]), term_parts[left], is_prose))
+        return _term_arrays(np.concatenate(entries), size)
+
+    def _terms_of(self, numbers: Array, places: Array) -> tuple[Ids, Array]:
+        """The terms of a text whose words are `numbers[places]`, and for each term which of the words it came from."""
         starts = self._word_starts[numbers]
         sizes = (self._word_starts[1:][numbers] - starts).take(places)
-        owners = np.arange(len(sizes)).repeat(sizes)  # for each term, its word in the text
-        ids = self._term_ids.take((starts.take(places) - sizes.cumsum() + sizes).take(owners) + np.arange(len(owners)))
-        term_parts = word_parts.take(owners).astype(np.uint64)
-        in_head = term_parts[1:] & PART_MASK < len(HEAD_FIELDS)
-        left = np.flatnonzero((term_parts[:-1] == term_parts[1:]) & in_head)
-        occurrences = ((ids, term_parts), (pair_id(ids[left], ids[left + 1]), term_parts[left]))
-        entries = [_term_vectors(*found, is_prose) for found in occurrences if len(found[0])]
-        return _term_arrays(np.concatenate([np.empty((0, 2), np.uint64), *entries]), size)
+        owners = np.arange(len(sizes)).repeat(sizes)
+        shifts = starts.take(places) - (sizes.cumsum() - sizes)  # from a word's terms in the text to those stored
+        return self._term_ids.take(shifts.take(owners) + np.arange(len(owners))), owners
 
     def _forget_words(self) -> None:
         self._numbers: dict[bytes, int] = defaultdict(count().__next__)
@@ -72,8 +82,8 @@ class TermCounter:
         self._term_ids = np.empty(0, np.uint64)
 
     def _analyse_new_words(self) -> None:
-        words = [*islice(self._numbers, len(self._is_stopword), None)]
-        analysed = [*map(word_terms, words)]
+        words = list(islice(self._numbers, len(self._is_stopword), None))
+        analysed = [word_terms(word) for word in words]
         # Only English stop words are known, so text in another script always passes for prose.
         is_stopword = [not terms or not word.isascii() for word, terms in zip(words, analysed, strict=True)]
         self._is_stopword = np.append(self._is_stopword, np.array(is_stopword, np.bool_))
@@ -97,34 +107,43 @@ def _distinct_words(texts: list[bytes]) -> tuple[list[bytes], NDArray[np.intp], 
     """
     text = b" ".join([b"", *texts, b" " * 16])
     edges = np.flatnonzero(np.diff(np.frombuffer(text.translate(_WORD_BYTES), np.bool_))) + 1
-    starts, ends = edges[::2].copy(), edges[1::2].copy()
+    starts = edges[::2].copy()
+    ends = edges[1::2].copy()
     sizes = ends - starts
     # Words hold no zero byte, so one of up to 16 bytes is known by two numbers: those bytes, padded with zeros.
     octets = np.ndarray(len(text) - 7, "<u8", text, strides=1)
-    heads, tails = octets[starts] & _FIRST_BYTES.take(sizes, mode="clip"), np.zeros(len(sizes), np.uint64)
+    heads = octets[starts] & _FIRST_BYTES.take(sizes, mode="clip")
+    tails = np.zeros(len(sizes), np.uint64)
     long = np.flatnonzero(sizes > 8)
     tails[long] = octets[starts[long] + 8] & _FIRST_BYTES.take(sizes[long] - 8, mode="clip")
     longest = long[sizes[long] > 16]
-    heads[longest], tails[longest] = 0, longest  # equal to no other
+    heads[longest] = 0
+    tails[longest] = longest  # equal to no other
     # Each bucket of a hash table keeps one occurrence, which stands for the others of the same word.
-    buckets = ((heads ^ tails * _SCRAMBLE) * _SCRAMBLE >> 64 - BUCKET_BITS).view(np.int64)
-    own, table = np.arange(len(sizes)), np.empty(1 << BUCKET_BITS, np.intp)
+    buckets = (((heads ^ (tails * _SCRAMBLE)) * _SCRAMBLE) >> (64 - BUCKET_BITS)).view(np.int64)
+    own = np.arange(len(sizes))
+    table = np.empty(1 << BUCKET_BITS, np.intp)
     table[buckets] = own
     standing = table.take(buckets)
     np.copyto(standing, own, where=(heads.take(standing) != heads) | (tails.take(standing) != tails))
     chosen = np.flatnonzero(standing == own)
     own[chosen] = np.arange(len(chosen))
     words = [text[start:end] for start, end in zip(starts[chosen].tolist(), ends[chosen].tolist(), strict=True)]
-    return words, own.take(standing), np.diff(starts.searchsorted(np.cumsum([1, *(len(part) + 1 for part in texts)])))
+    text_starts = np.cumsum([1, *(len(part) + 1 for part in texts)])
+    return words, own.take(standing), np.diff(starts.searchsorted(text_starts))
 
 
 def _term_vectors(ids: Ids, skill_parts: Ids, is_prose: NDArray[np.bool_]) -> Array:
     """From every occurrence of a term, with its `skill << PART_BITS | part`, to one entry for each skill and term."""
-    packed = (skill_parts >> PART_BITS << ID_BITS | ids & ID_MASK) << PART_BITS | skill_parts & PART_MASK
+    # Each occurrence becomes one number that sorts by skill, then term, then part.
+    packed = (skill_parts >> PART_BITS << ID_BITS) | (ids & ID_MASK)
+    packed <<= PART_BITS
+    packed |= skill_parts & PART_MASK
     occurrences = np.sort(packed).view(np.int64)
     firsts = run_starts(occurrences >> PART_BITS)
     keys = occurrences[firsts] >> PART_BITS
-    skills, parts = keys >> ID_BITS, occurrences & PART_MASK
+    skills = keys >> ID_BITS
+    parts = occurrences & PART_MASK
 
     def frequency(field: bm25.Field, counts: bm25.Floats, among: Numbers) -> bm25.Floats:
         return field.frequency(counts, np.bincount(among, counts)[among])
@@ -144,8 +163,9 @@ def _term_vectors(ids: Ids, skill_parts: Ids, is_prose: NDArray[np.bool_]) -> Ar
     evidence["tf"] = np.ceil(FULL * bm25.saturate(tf))
     evidence["head_tf"][heads] = np.ceil(FULL * bm25.saturate(head_tf))
     evidence["in_name"][heads] = counts[0] > 0
-    in_prose = is_prose[occurrences >> (ID_BITS + PART_BITS) << PART_BITS | parts]
-    distinct, total = np.bincount(skills), np.bincount(skills, body_counts)
+    in_prose = is_prose[(occurrences >> (ID_BITS + PART_BITS) << PART_BITS) | parts]
+    distinct = np.bincount(skills)
+    total = np.bincount(skills, body_counts)
     is_varied = total <= np.maximum(MAX_REPEATS * distinct, (distinct / MIN_VARIETY) ** 2)
     evidence["in_prose"] = np.logical_or.reduceat(in_prose, firsts) & is_varied[skills]
     evidence["in_prose"][heads] = True
@@ -155,15 +175,17 @@ def _term_vectors(ids: Ids, skill_parts: Ids, is_prose: NDArray[np.bool_]) -> Ar
 
 def _term_arrays(entries: Array, size: int) -> dict[str, Array]:
     entries = entries.take(entries[:, 0].argsort(kind="stable"), axis=0)
-    slots, evidence = entries[:, 0] >> ID_BITS, entries[:, 1].copy().view(EVIDENCE)
-    postings = slots << SLOT_SHIFT | (evidence["head_tf"] > 0) * np.uint64(IN_HEAD) | evidence["tf"]
+    slots = entries[:, 0] >> ID_BITS
+    evidence = entries[:, 1].copy().view(EVIDENCE)
+    head_flags = np.where(evidence["head_tf"] > 0, np.uint64(IN_HEAD), np.uint64(0))
+    postings = (slots << SLOT_SHIFT) | head_flags | evidence["tf"]
     posting_bits = 64 - ID_BITS
-    by_term = np.sort(entries[:, 0] << posting_bits | postings)
+    by_term = np.sort((entries[:, 0] << posting_bits) | postings)
     starts = run_starts(by_term >> posting_bits)
     return {
         "term_vectors": entries,
         "term_vectors_offsets": slots.searchsorted(np.arange(size + 1, dtype=np.uint64)).astype(np.int64),
         "terms": by_term[starts] >> posting_bits,
         "starts": np.append(starts, len(by_term)),
-        "postings": (by_term & (1 << posting_bits) - 1).astype(np.uint32),
+        "postings": (by_term & ((1 << posting_bits) - 1)).astype(np.uint32),
     }

@@ -8,7 +8,7 @@ term statistics are those of a clean build.
 import os
 import shutil
 from bisect import bisect_left
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -16,11 +16,20 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from skillsearch._util.arrays import Array, ArrayFile, Pieces, UnmappedFile, arrays_in_memory, publish_or_keep
+from skillsearch._util.arrays import (
+    Array,
+    ArrayFile,
+    Arrays,
+    LostFileError,
+    Meta,
+    UnmappedFile,
+    arrays_in_memory,
+    publish_or_keep,
+)
 from skillsearch.index.builder import MergeSource, build_run, merge
-from skillsearch.index.guard import GuardedProvider
-from skillsearch.index.manifest import MANIFEST, SEGMENTS, UNKNOWN, Entry, Listing, Manifest, StoredNotice, hash_texts
-from skillsearch.index.parsing import Run, SkillReader, Task
+from skillsearch.index.manifest import MANIFEST, SEGMENTS, Entry, Manifest
+from skillsearch.index.parsing import ParsedRun, SkillReader, Task
+from skillsearch.index.providers import UNKNOWN, GuardedProvider, Inventory, hash_texts
 from skillsearch.index.segment import FORMAT_VERSION, Segment
 from skillsearch.index.terms import TermCounter
 from skillsearch.loading.discovery import settle_clashes
@@ -28,66 +37,131 @@ from skillsearch.ranking.postings import NO_CORRECTIONS, Corrections, Postings
 from skillsearch.skill import Progress
 
 # The delta, and the base's deleted skills, may each be this many and this share of the base.
-MAX_DELTA_SKILLS, MAX_DELTA_SHARE = 500, 1 / 8
+MAX_DELTA_SKILLS = 500
+MAX_DELTA_SHARE = 1 / 8
 
 Positions = NDArray[np.intp]
 
 
-class IndexUpdate:
-    """One update of the index in `folder`, by the holder of its lock. Arrays are by position in `listing`.
+def update_index(
+    folder: Path | None, inventory: Inventory, previous: Manifest | None, suspects: Collection[str], progress: Progress
+) -> tuple[Manifest, int]:
+    """The next manifest, and how many skills were parsed for it. The caller holds the folder's lock.
 
-    With no folder, the new index is in memory. Unless it may `spill`, so is all that is read on the way.
+    With no folder, the new index is in memory. The locations in `suspects` are read whatever their stat keys.
     """
+    previous = previous or _empty_manifest()
+    if folder is None:
+        return IndexUpdate(_InMemory(), None, inventory, previous, progress).run(suspects)
+    storage = _OnDisk(folder)
+    if not previous.segments[0].name:
+        storage.remove_segments(keep=())  # what killed builds left
+    scratch = folder / SEGMENTS / _new_name()
+    try:
+        with suppress(LostFileError):  # the cache was deleted meanwhile, so start again with all runs in memory
+            return IndexUpdate(storage, scratch, inventory, previous, progress).run(suspects)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+    return IndexUpdate(storage, None, inventory, previous, progress).run(suspects)
+
+
+class _InMemory:
+    """Where an index with private skills is kept."""
+
+    def has(self, segment: Segment) -> bool:
+        return bool(segment.name)
+
+    def write_segment(self, arrays: Arrays) -> Segment:
+        return Segment(_new_name(), arrays_in_memory(FORMAT_VERSION, arrays, {}))
+
+    def write_manifest(self, segments: list[Segment], arrays: Arrays, meta: Meta, quiet: bool) -> ArrayFile:
+        return arrays_in_memory(FORMAT_VERSION, arrays, meta)
+
+
+class _OnDisk:
+    """Where a stored index is kept. What the disk refuses stays in memory."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def has(self, segment: Segment) -> bool:
+        return bool(segment.file.stat_key) and (self._folder / SEGMENTS / segment.name).is_dir()
+
+    def write_segment(self, arrays: Arrays) -> Segment:
+        name = _new_name()
+        return Segment(name, publish_or_keep(self._folder / SEGMENTS / name, FORMAT_VERSION, arrays, {}))
+
+    def write_manifest(self, segments: list[Segment], arrays: Arrays, meta: Meta, quiet: bool) -> ArrayFile:
+        if not all(map(self.has, segments)):
+            return arrays_in_memory(FORMAT_VERSION, arrays, meta)
+        file = publish_or_keep(self._folder / MANIFEST, FORMAT_VERSION, arrays, meta, quiet=quiet)
+        if file.stat_key:
+            self.remove_segments(keep=meta["segments"])
+        return file
+
+    def remove_segments(self, keep: Collection[str]) -> None:
+        with suppress(OSError):
+            for path in (self._folder / SEGMENTS).iterdir():
+                if path.name not in keep:
+                    shutil.rmtree(path, ignore_errors=True)
+
+
+class IndexUpdate:
+    """One update. Its arrays are by position in `inventory`. See `SkillReader` for `scratch`."""
 
     def __init__(
-        self, folder: Path | None, listing: Listing, previous: Manifest | None, progress: Progress, spill: bool = True
+        self,
+        storage: _InMemory | _OnDisk,
+        scratch: Path | None,
+        inventory: Inventory,
+        previous: Manifest,
+        progress: Progress,
     ) -> None:
-        self._folder, self._listing, self._progress = folder, listing, progress
-        self._previous = previous or _empty_manifest()
-        self._scratch = folder / SEGMENTS / _new_name() if folder and spill else None
-        self._reader = SkillReader(self._scratch)
+        self._storage = storage
+        self._reader = SkillReader(scratch)
+        self._inventory = inventory
+        self._previous = previous
+        self._progress = progress
+        self._parsed = 0
+
         # Slots run on from the old segments through the new runs.
-        self._files: list[tuple[ArrayFile | UnmappedFile, int]] = [(s.file, s.size) for s in self._previous.segments]
-        self._old_slots = self._slot_count = sum(size for _, size in self._files)
-        self.parsed = 0
+        self._files: list[tuple[ArrayFile | UnmappedFile, int]] = [(each.file, each.size) for each in previous.segments]
+        self._old_slots = sum(segment.size for segment in previous.segments)
+        self._slot_count = self._old_slots
+        self._old_rows = _invert(previous.snapshot.slots, self._old_slots)  # by slot
 
-        # `before` is each location's position in the previous manifest, or -1. Most are found by their stat key, so
-        # only the locations of the others are hashed.
-        old = self._previous.file.arrays
-        self._stat_ids = listing.stat_ids.copy()
-        before = _find(self._stat_ids, old["stat_ids"])
-        self._changed = changed = np.flatnonzero(before < 0)
-        self._location_ids = _take(old["location_ids"], before, UNKNOWN)
-        self._location_ids[changed] = hash_texts(listing.locations[at] for at in changed.tolist())
-        self._location_ids[changed] += listing.owners[changed].astype(np.uint64)
-        unmatched = np.flatnonzero(_invert(before, len(old["slots"])) < 0)
-        before[changed] = _take(unmatched, _find(self._location_ids[changed], old["location_ids"][unmatched]), -1)
-
-        self._name_ids, self._slots = _take(old["name_ids"], before, UNKNOWN), _take(old["slots"], before, -1)
+        old = previous.file.arrays
+        self._location_ids = hash_texts(inventory.locations) + inventory.owners.astype(np.uint64)
+        before = _find(self._location_ids, old["location_ids"])  # each location's previous position, or -1
+        self._stat_ids = inventory.stat_ids.copy()
+        self._is_changed = (self._stat_ids == UNKNOWN) | (self._stat_ids != _take(old["stat_ids"], before, UNKNOWN))
+        self._name_ids = _take(old["name_ids"], before, UNKNOWN)
+        self._slots = _take(old["slots"], before, -1)
         now = _invert(before, len(old["slots"]))
-        self._entries = {now.item(at): entry for at, entry in self._previous.entries.items() if now[at] >= 0}
-        self._old_rows = _invert(self._previous.snapshot.slots, self._old_slots)  # by slot
+        self._entries = {now.item(at): entry for at, entry in previous.entries.items() if now[at] >= 0}
 
-    def run(self, suspects: Collection[int] = ()) -> Manifest:
-        """Update the index. The positions in `suspects` are read even if their stat keys are unchanged."""
-        if not self._previous.segments[0].name:
-            self._remove_segments(keep=())  # what killed builds left
-        try:
-            self._read([self._task(at) for at in sorted({*self._changed.tolist(), *suspects})])
-            return self._publish(*self._settle_clashes())
-        finally:
-            if self._scratch:
-                shutil.rmtree(self._scratch, ignore_errors=True)
+    def run(self, suspects: Collection[str]) -> tuple[Manifest, int]:
+        """See `update_index`."""
+        positions = set(np.flatnonzero(self._is_changed).tolist())
+        if suspects:
+            wanted = set(suspects)  # several providers may have a location
+            positions.update(at for at, location in enumerate(self._inventory.locations) if location in wanted)
+        self._read([Task(at, self._inventory.locations[at], self._content_hash(at)) for at in sorted(positions)])
+        clashing = self._settle_clashes()
+        return self._publish(clashing), self._parsed
 
-    def _task(self, position: int) -> Task:
-        entry, slot = self._entries.get(position), self._slots.item(position)
-        known = self._previous.snapshot.content_hashes[self._old_rows[slot]] if slot >= 0 else None
-        return Task(position, self._listing.locations[position], entry.content_hash if entry else known)
+    def _content_hash(self, position: int) -> str | None:
+        """What it was when the location was last read."""
+        if position in self._entries:
+            return self._entries[position].content_hash
+        slot = self._slots.item(position)
+        return self._previous.snapshot.content_hashes[self._old_rows[slot]] if slot >= 0 else None
 
     def _read(self, tasks: list[Task]) -> None:
-        total, left = len(self._slots), len(tasks)
-        for owner, provider in enumerate(self._listing.providers):
-            own = [task for task in tasks if self._listing.owners[task.position] == owner]
+        total = len(self._slots)
+        left = len(tasks)
+        for owner, provider in enumerate(self._inventory.providers):
+            own = [task for task in tasks if self._inventory.owners[task.position] == owner]
             for run in self._reader.read(provider, own, partial(self._report, total - left)):
                 self._add(run)
             if isinstance(provider, GuardedProvider):
@@ -107,13 +181,16 @@ class IndexUpdate:
     def _report(self, done_before: int, done: int) -> None:
         self._progress("read", done_before + done, len(self._slots))
 
-    def _add(self, run: Run) -> None:
+    def _add(self, run: ParsedRun) -> None:
         name_ids = hash_texts(entry.name for _, entry in run.entries)
         for (position, entry), name_id in zip(run.entries, name_ids, strict=True):
-            is_usable = entry.content_hash is not None
-            self._entries[position], self._slots[position] = entry, -1
-            self._name_ids[position] = name_id if is_usable else UNKNOWN
-            self.parsed += is_usable
+            self._entries[position] = entry
+            self._slots[position] = -1
+            if entry.content_hash is None:
+                self._name_ids[position] = UNKNOWN
+            else:
+                self._name_ids[position] = name_id
+                self._parsed += 1
             if entry.is_transient:
                 self._stat_ids[position] = UNKNOWN  # so that it is read again
         if run.file and run.indexed:
@@ -121,67 +198,60 @@ class IndexUpdate:
             self._slot_count += len(run.indexed)
             self._files.append((run.file, len(run.indexed)))
 
-    def _settle_clashes(self) -> tuple[list[int], list[StoredNotice]]:
-        """Leave a slot to exactly the first skill of each name. Returns the positions that clash, and the warnings."""
+    def _settle_clashes(self) -> list[int]:
+        """Leave a slot to exactly the first skill of each name. Returns the positions that clash."""
         while True:
-            ordered = np.sort(self._name_ids)
-            repeated = np.unique(ordered[1:][(ordered[1:] == ordered[:-1]) & (ordered[1:] != UNKNOWN)])
-            clashing = np.flatnonzero(np.isin(self._name_ids, repeated))
-            wins = self._name_ids != UNKNOWN
-            wins[clashing] = False
-            wins[clashing[np.unique(self._name_ids[clashing], return_index=True)[1]]] = True
+            clashing, wins = _find_clashes(self._name_ids)
             unread = np.flatnonzero(wins & (self._slots < 0)).tolist()  # shadowed until now
             if not unread:
                 break
             self._name_ids[unread] = UNKNOWN  # it stays so if the provider gives nothing
-            self._read([Task(at, self._listing.locations[at], None) for at in unread])
-        for at in clashing.tolist():
+            self._read([Task(at, self._inventory.locations[at], None) for at in unread])
+        for at in clashing:
             if at not in self._entries:
                 skill = self._previous.snapshot.skill(self._old_rows[self._slots[at]])
-                self._entries[at] = Entry(self._task(at).unless, skill.name, skill.digest, [])
+                self._entries[at] = Entry(self._content_hash(at), skill.name, skill.digest, [])
         self._slots[~wins] = -1
-        locations, entries = self._listing.locations, self._entries
-        _, shadowed = settle_clashes((locations[at], entries[at].name, entries[at].digest) for at in clashing.tolist())
-        return clashing.tolist(), [(str(path), message, line) for path, message, line in shadowed]
+        return clashing
 
-    def _publish(self, clashing: list[int], shadowed: list[StoredNotice]) -> Manifest:
+    def _publish(self, clashing: list[int]) -> Manifest:
         """Put the new skills' rows in order of name among the old ones, then write the segments and the manifest."""
         previous = self._previous
+        old_slots = previous.snapshot.slots
         positions = _invert(self._slots, self._slot_count)  # by slot
         live = positions >= 0
-        removed, added = previous.snapshot.slots[~live[previous.snapshot.slots]], self._added_in_order(positions)
+        removed = old_slots[~live[old_slots]]
+        added = self._added_in_order(positions)
         places = [bisect_left(previous.snapshot.names, self._entries[at].name) for at in positions[added].tolist()]
-        row_slots = np.insert(previous.snapshot.slots, places, added)
+        row_slots = np.insert(old_slots, places, added)
         rows = positions[row_slots[live[row_slots]]].astype(np.int32)
 
-        segments, corrections, slots = previous.segments, previous.corrections, self._slots
+        segments = previous.segments
+        corrections = previous.corrections
+        slots = self._slots
         has_changed = bool(len(removed) or len(added)) or not previous.segments[0].name
         if has_changed:
             segments, renumbered = self._write_segments(live)
             slots = _take(renumbered, self._slots, -1)
             corrections = self._correct(segments, slots[rows], removed, renumbered[added])
         arrays = _manifest_arrays(self._stat_ids, self._location_ids, self._name_ids, slots, rows, corrections)
-        kept = {*clashing, *(at for at, entry in self._entries.items() if entry.notices)}
-        entries = [(at, self._entries[at]) for at in sorted(kept)]
-        names = [segment.name for segment in segments]
-        meta = {"segments": names, "entries": entries, "shadowed": shadowed}
+        meta = self._manifest_meta(segments, clashing)
         if not has_changed and arrays_in_memory(FORMAT_VERSION, arrays, meta).checksum == previous.file.checksum:
             return previous
-        if self._folder and all(map(self._is_on_disk, segments)):
-            # New stat keys alone, as after a copy into an image, are no reason to warn of a read-only cache.
-            file = publish_or_keep(self._folder / MANIFEST, FORMAT_VERSION, arrays, meta, quiet=not has_changed)
-        else:
-            file = arrays_in_memory(FORMAT_VERSION, arrays, meta)
-        if file.stat_key:
-            self._remove_segments(keep=names)
-        return Manifest(file, segments, previous)
+        # New stat keys alone, as after a copy into an image, are no reason to warn of a read-only cache.
+        file = self._storage.write_manifest(segments, arrays, meta, quiet=not has_changed)
+        return Manifest(file, segments, previous, self._inventory.origins())
 
-    def _remove_segments(self, keep: Collection[str]) -> None:
-        if self._folder:
-            with suppress(OSError):
-                for path in (self._folder / SEGMENTS).iterdir():
-                    if path.name not in keep:
-                        shutil.rmtree(path, ignore_errors=True)
+    def _manifest_meta(self, segments: list[Segment], clashing: list[int]) -> Meta:
+        entries = self._entries
+        rivals = ((self._inventory.locations[at], entries[at].name, entries[at].digest) for at in clashing)
+        _, shadowed = settle_clashes(rivals)
+        with_notices = [at for at, entry in entries.items() if entry.notices]
+        return {
+            "segments": [segment.name for segment in segments],
+            "entries": [(at, entries[at]) for at in sorted({*clashing, *with_notices})],
+            "shadowed": [(str(path), message, line) for path, message, line in shadowed],
+        }
 
     def _added_in_order(self, positions: Positions) -> Positions:
         """The live slots of the new runs, in order of name."""
@@ -192,32 +262,25 @@ class IndexUpdate:
         """The next segments, and for each slot so far its slot in them."""
         base = self._previous.segments[0]
         changes = max(np.count_nonzero(~live[: base.size]), np.count_nonzero(live[base.size :]))
-        is_usable = self._is_on_disk(base) if self._folder else bool(base.name)
-        keeps_base = is_usable and changes <= min(MAX_DELTA_SKILLS, base.size * MAX_DELTA_SHARE)
-        sources, start = [], 0
+        keeps_base = self._storage.has(base) and changes <= min(MAX_DELTA_SKILLS, base.size * MAX_DELTA_SHARE)
+        sources = []
+        start = 0
         for file, size in self._files:
-            sources.append(MergeSource(file, start if start < self._old_slots else 0, live[start : start + size]))
+            is_run = start >= self._old_slots  # a run numbers its skills from zero
+            sources.append(MergeSource(file, 0 if is_run else start, live[start : start + size]))
             start += size
-        segments, first_slot = ([base], base.size) if keeps_base else ([], 0)
+        segments = [base] if keeps_base else []
+        first_slot = base.size if keeps_base else 0
         if not keeps_base or live[first_slot:].any():
-            segments.append(self._new_segment(merge(sources[len(segments) :], first_slot)))
+            segments.append(self._storage.write_segment(merge(sources[len(segments) :], first_slot)))
         renumbered = np.concatenate([np.arange(first_slot), first_slot + live[first_slot:].cumsum() - 1])
         return segments, renumbered.astype(np.int32)
-
-    def _new_segment(self, arrays: Mapping[str, Pieces]) -> Segment:
-        name = _new_name()
-        if self._folder is None:
-            return Segment(name, arrays_in_memory(FORMAT_VERSION, arrays, {}))
-        return Segment(name, publish_or_keep(self._folder / SEGMENTS / name, FORMAT_VERSION, arrays, {}))
 
     def _correct(self, segments: list[Segment], row_slots: Array, removed: Array, added: Array) -> Corrections:
         if segments[0] is not self._previous.segments[0]:
             return NO_CORRECTIONS
         postings = Postings([segment.file for segment in segments], row_slots, NO_CORRECTIONS)
         return postings.corrections_after(self._previous.snapshot.lexicon.postings, removed.tolist(), added.tolist())
-
-    def _is_on_disk(self, segment: Segment) -> bool:
-        return bool(self._folder and segment.file.stat_key and (self._folder / SEGMENTS / segment.name).is_dir())
 
 
 def _new_name() -> str:
@@ -242,25 +305,31 @@ def _empty_manifest() -> Manifest:
     """What a first build starts from. Its segment has no name."""
     run = arrays_in_memory(FORMAT_VERSION, build_run([], TermCounter()), {})
     segment = arrays_in_memory(FORMAT_VERSION, merge([MergeSource(run, 0, np.empty(0, np.bool_))], 0), {})
-    ids, slots = np.empty(0, np.uint64), np.empty(0, np.int32)
+    ids = np.empty(0, np.uint64)
+    slots = np.empty(0, np.int32)
     arrays = _manifest_arrays(ids, ids, ids, slots, slots, NO_CORRECTIONS)
     return Manifest(arrays_in_memory(FORMAT_VERSION, arrays, {"entries": []}), [Segment("", segment)], None)
 
 
+def _find_clashes(name_ids: Array) -> tuple[list[int], NDArray[np.bool_]]:
+    """The positions that share a name, and for each position whether it is the first with its name."""
+    wins = name_ids != UNKNOWN
+    ordered = np.sort(name_ids[wins])
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    clashing = np.flatnonzero(np.isin(name_ids, repeated))
+    _, firsts = np.unique(name_ids[clashing], return_index=True)
+    wins[clashing] = False
+    wins[clashing[firsts]] = True
+    return clashing.tolist(), wins
+
+
 def _find(wanted: NDArray[np.uint64], known: NDArray[np.uint64]) -> Positions:
     """Where each wanted hash is among the known ones, or -1."""
-    places = np.full(len(wanted), -1, np.intp)
-    if size := min(len(wanted), len(known)):
-        # After one edit, nearly all are as far from the start or from the end as they were, and need no search.
-        guesses = np.arange(len(wanted)) + len(known) - len(wanted)
-        np.copyto(guesses[:size], np.arange(size), where=wanted[:size] == known[:size])
-        places = np.where(known.take(guesses, mode="clip") == wanted, guesses.clip(0), -1)
-        asked, left = np.flatnonzero(places < 0), np.flatnonzero(_invert(places, len(known)) < 0)
-        if len(left):
-            left = left[known[left].argsort()]
-            places[asked] = left[known[left[:-1]].searchsorted(wanted[asked])]
-        places[(known[places] != wanted) | (wanted == UNKNOWN)] = -1
-    return places
+    if not len(known):
+        return np.full(len(wanted), -1, np.intp)
+    order = known.argsort()
+    places = order.take(known[order].searchsorted(wanted), mode="clip")
+    return np.where(known[places] == wanted, places, -1)
 
 
 def _take(values: Array, places: Array, default: int) -> Array:

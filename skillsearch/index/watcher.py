@@ -1,57 +1,57 @@
 """Calls back when anything changes under some folders, which need not exist yet."""
 
-import atexit
 import logging
-import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 import watchfiles
 
+from skillsearch.index.worker import StopSignal, Worker
+
 logger = logging.getLogger(__name__)
 
-SETTLE_MS, LONGEST_BURST_MS, POLL_MS = 50, 400, 300
+SETTLE_MS = 50
+LONGEST_BURST_MS = 400
+POLL_MS = 300
 CLOSE_WAIT_S = 0.6
 
 
 class Watcher:
-    """A thread that calls `reload`, which must not raise, after each burst of changes outside the cache."""
+    """Calls `reload`, which must not raise, after each burst of changes outside the cache."""
 
     def __init__(self, paths: Callable[[], Iterable[Path]], reload: Callable[[], object], cache_dir: Path) -> None:
-        self._paths, self._reload, self._cache_dir = paths, reload, cache_dir.resolve()
+        self._paths = paths
+        self._reload = reload
+        self._cache_dir = cache_dir.resolve()
         self.is_watching = True
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="skillsearch-watch", daemon=True)
-        self._thread.start()
-        atexit.register(self.close)
+        self._worker = Worker("skillsearch-watch", CLOSE_WAIT_S)
+        self._worker.start(self._run)
 
     def close(self) -> None:
-        atexit.unregister(self.close)
-        self._stop.set()
-        if self._thread is not threading.current_thread():
-            self._thread.join(CLOSE_WAIT_S)
+        self._worker.close()
 
-    def _run(self) -> None:
+    def _run(self, stop: StopSignal) -> None:
         try:
-            while not self._stop.is_set():
+            while not stop.is_set():
                 try:
-                    self._watch(self._present())
+                    self._watch(stop)
                 except FileNotFoundError:  # a folder went while the watch was being set up
-                    self._stop.wait(POLL_MS / 1000)
+                    stop.wait(POLL_MS / 1000)
         except Exception as error:
             self.is_watching = False
             logger.warning("cannot follow edits as they happen, so calls will scan for them: %s", error)
 
-    def _watch(self, present: dict[Path, int]) -> None:
+    def _watch(self, stop: StopSignal) -> None:
         """Watch until a folder appears, goes or is replaced.
 
         A missing folder is polled for, since watching its parent could mean watching a whole home folder.
         """
+        present = self._present()
         if not present:
             self._reload()
             # Look before waiting: the reload may have found a folder that is gone again by the next poll.
-            while not (self._present() or self._stop.wait(POLL_MS / 1000)):
+            while not (self._present() or stop.wait(POLL_MS / 1000)):
                 pass
             return
         holds_skills = any(path.is_relative_to(self._cache_dir) for path in present)
@@ -62,7 +62,7 @@ class Watcher:
             debounce=LONGEST_BURST_MS,
             rust_timeout=POLL_MS,
             yield_on_timeout=True,
-            stop_event=self._stop,
+            stop_event=stop,
             ignore_permission_denied=True,
         )
         for number, changes in enumerate(bursts):

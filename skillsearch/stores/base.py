@@ -1,15 +1,18 @@
-"""The protocols of a vector store.
+"""The protocols of a vector store, and opening one by its name.
 
 A `space` is an embedder's fingerprint, and a key is the hash of a text as 32 hexadecimal digits. So a store holds no
 skill text, a stored vector never changes, and any number of projects can share a store. Vectors have unit length.
 """
 
 from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
+
+from skillsearch.errors import InputError
 
 T = TypeVar("T")
 Vectors = NDArray[np.float32]
@@ -20,58 +23,34 @@ class VectorSet(Protocol):
     """The vectors of one index. A row is a position in the keys that the set was selected with."""
 
     def nearest(self, query: Vectors, count: int, among: NDArray[np.bool_] | None = None) -> Rows:
-        """Find the rows that have the largest inner product with a query.
+        """Up to `count` rows, in any order, that have the largest inner product with `query`, a vector of any length.
 
-        Args:
-            query: One vector, of any length.
-            count: The most rows to return.
-            among: One flag for each row. If given, only flagged rows are returned.
-
-        Returns:
-            The rows, in any order.
+        `among` has one flag for each row. If it is given, only flagged rows are returned.
         """
 
     def vectors(self, rows: Rows) -> Vectors:
-        """Return one vector for each of `rows`."""
+        """One vector for each of `rows`."""
 
 
 class VectorStore(Protocol):
     """Keeps vectors by key. A store may also be `Prunable`.
+
+    `space` is always the embedder's fingerprint. Vectors of different spaces are kept apart.
 
     Every method may be called from any thread. Raise `StoreUnavailableError` while the store is down or slow, so that
     search falls back to keywords, and `StoreError` for a fault that the user must mend.
     """
 
     def put(self, space: str, keys: Sequence[str], vectors: Vectors) -> None:
-        """Store vectors.
-
-        Args:
-            space: The embedder's fingerprint.
-            keys: One key for each vector. A key may be stored already.
-            vectors: One row for each key.
-        """
+        """Store one row of `vectors` for each of `keys`. A key may be stored already."""
 
     def get(self, space: str, keys: Sequence[str]) -> dict[str, Vectors]:
-        """Look vectors up.
-
-        Args:
-            space: The embedder's fingerprint.
-            keys: The keys to look for.
-
-        Returns:
-            The vector of each key that is stored.
-        """
+        """The vector of each of `keys` that is stored."""
 
     def select(self, space: str, keys: Sequence[str], catalog: str) -> VectorSet | None:
-        """Make some of the stored vectors ready to search.
+        """The vectors of `keys`, ready to search, or None if any key has none. Each key is a row, and keys may repeat.
 
-        Args:
-            space: The embedder's fingerprint.
-            keys: The key of each row. Keys may repeat.
-            catalog: Names the caller's index. What the store derives for it may replace what it derived before.
-
-        Returns:
-            The set, or None if any key has no vector.
+        `catalog` names the caller's index. What the store derives for it may replace what it derived before.
         """
 
     def close(self) -> None:
@@ -83,15 +62,7 @@ class Prunable(Protocol):
     """The optional member of a `VectorStore` that `SkillsService.prune_vectors` needs."""
 
     def prune(self, space: str, keep: Collection[str]) -> int:
-        """Remove vectors, whichever project stored them.
-
-        Args:
-            space: The embedder's fingerprint. Other spaces are left alone.
-            keep: The keys to keep.
-
-        Returns:
-            How many vectors were removed.
-        """
+        """Remove the vectors of `space` whose keys are not in `keep`, whoever stored them, and return how many."""
 
 
 class Keys(Sequence[str]):
@@ -108,6 +79,27 @@ class Keys(Sequence[str]):
 
     def __iter__(self) -> Iterator[str]:
         return map(bytes.decode, self.array.tolist())
+
+
+def open_store(spec: str, cache_dir: Path) -> VectorStore:
+    """The store that `spec` names. Nothing is opened or connected until its first use."""
+    if spec == "local":
+        from skillsearch.stores.local import LocalStore
+
+        return LocalStore(cache_dir / "vectors")
+
+    from skillsearch.stores.chroma import ChromaStore
+
+    if spec == "chroma":
+        from skillsearch.stores.chroma_embedded import EmbeddedChroma
+
+        return ChromaStore(EmbeddedChroma(cache_dir / "chroma"))
+    if spec.startswith("chroma:"):
+        from skillsearch.stores.chroma_server import ChromaServer
+
+        return ChromaStore(ChromaServer(spec.removeprefix("chroma:")))
+    kind = spec.partition(":")[0]  # the rest may hold a password
+    raise InputError(f"unknown store {kind!r}: use 'local', 'chroma' or 'chroma:http://host:port'")
 
 
 def safe_name(text: str) -> str:

@@ -11,7 +11,8 @@ from skillsearch.errors import StoreUnavailableError
 from skillsearch.stores.base import Rows, Vectors, VectorSet, batches, safe_name
 
 MAX_REQUEST_BYTES = 900_000  # under the 1 MB that proxies commonly allow
-BYTES_PER_NUMBER, BYTES_PER_KEY = 25, 45  # the most that JSON takes, with separators
+BYTES_PER_NUMBER = 25  # the most that JSON takes, with separators
+BYTES_PER_KEY = 45
 KEYS_PER_CALL = MAX_REQUEST_BYTES // BYTES_PER_KEY  # also under the 32,766 at which Chroma's SQL fails
 VECTORS_PER_CALL = 100  # more could outlast the timeout
 MAX_CACHED_VECTORS = 10_000
@@ -80,8 +81,10 @@ class ChromaStore:
         self._chroma.close()
 
     def _present(self, space: str, keys: Sequence[str]) -> list[str]:
-        distinct = batches(list(set(keys)), KEYS_PER_CALL)
-        return [key for batch in distinct for key in self._call(space, "get", ids=batch, include=[])["ids"]]
+        present = []
+        for batch in batches(list(set(keys)), KEYS_PER_CALL):
+            present += self._call(space, "get", ids=batch, include=[])["ids"]
+        return present
 
     def _call(self, space: str, operation: str, **arguments: Any) -> Mapping[str, Any]:
         return self._chroma.call(f"skillsearch-{safe_name(space)}", operation, **arguments)
@@ -91,7 +94,8 @@ class ChromaSet:
     """A `VectorSet`. A search is one round trip, and a second for the vectors that it has not seen before."""
 
     def __init__(self, store: ChromaStore, space: str, keys: Sequence[str]) -> None:
-        self._store, self._space = store, space
+        self._store = store
+        self._space = space
         self._keys = np.array(list(keys), object)
         self._rows: dict[str, list[int]] = {}
         for row, key in enumerate(keys):
@@ -107,7 +111,8 @@ class ChromaSet:
     def vectors(self, rows: Rows) -> Vectors:
         if len(self._cached) > MAX_CACHED_VECTORS:
             self._cached = {}  # replaced, not cleared: another thread may be reading it
-        keys, known = self._keys[rows].tolist(), self._cached
+        keys = self._keys[rows].tolist()
+        known = self._cached
         known.update(self._store.get(self._space, [key for key in keys if key not in known]))
         with suppress(KeyError):
             return np.array([known[key] for key in keys], np.float32)

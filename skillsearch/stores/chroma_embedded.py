@@ -36,33 +36,34 @@ class EmbeddedChroma:
             import chromadb  # noqa: F401  # slow, so not while holding the lock that `close` needs
 
         with _lock.get():
-            if self._folder not in _open_folders:
-                _open_folders[self._folder] = keep_after_fork(_OpenFolder(self._folder))
-            opened = _open_folders[self._folder]
+            opened = _open_folders.get(self._folder) or self._open(users=set())
             if opened.pid != os.getpid():
                 raise StoreError(IN_USE.format(self._folder))
             if not (self._folder / "lock").exists():  # the cache was deleted, and its client can no longer write
-                users = opened.users
                 _open_folders.pop(self._folder).close()
-                opened = _open_folders[self._folder] = keep_after_fork(_OpenFolder(self._folder))
-                opened.users = users
+                opened = self._open(opened.users)
             opened.users.add(self)
             return opened.call(collection, operation, arguments)
 
     def close(self) -> None:
         with _lock.get():
-            if (opened := _open_folders.get(self._folder)) and opened.pid == os.getpid():
+            opened = _open_folders.get(self._folder)
+            if opened and opened.pid == os.getpid():
                 opened.users.discard(self)
                 if not opened.users:
                     _open_folders.pop(self._folder).close()
+
+    def _open(self, users: "set[EmbeddedChroma]") -> "_OpenFolder":
+        _open_folders[self._folder] = keep_after_fork(_OpenFolder(self._folder, users))
+        return _open_folders[self._folder]
 
 
 class _OpenFolder:
     """The one client of a folder, shared by the stores of the process that holds the folder's lock."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, users: set[EmbeddedChroma]) -> None:
         self.pid = os.getpid()
-        self.users: set[EmbeddedChroma] = set()
+        self.users = users
         self._data = folder / "data"
         self._client: Any = None
         self._collections: dict[str, Any] = {}

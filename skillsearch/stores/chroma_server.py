@@ -38,13 +38,15 @@ class ChromaServer:
 
     def call(self, collection: str, operation: str, **arguments: Any) -> Mapping[str, Any]:
         timeout = WRITE_TIMEOUT_S if operation in ("add", "delete") else READ_TIMEOUT_S
-        if known := self._ids.get(collection):
+        known = self._ids.get(collection)
+        if known:
             response = self._post(f"{COLLECTIONS}/{known}/{operation}", arguments, timeout)
             if response.status_code != httpx.codes.NOT_FOUND:  # otherwise it was deleted, or the server is a new one
                 return self._read(response)
         wanted = {"name": collection, "configuration": CONFIGURATION, "get_or_create": True}
-        self._ids[collection] = known = self._read(self._post(COLLECTIONS, wanted, READ_TIMEOUT_S), "id")["id"]
-        return self._read(self._post(f"{COLLECTIONS}/{known}/{operation}", arguments, timeout))
+        created = self._read(self._post(COLLECTIONS, wanted, READ_TIMEOUT_S), "id")["id"]
+        self._ids[collection] = created
+        return self._read(self._post(f"{COLLECTIONS}/{created}/{operation}", arguments, timeout))
 
     def close(self) -> None:
         if client := self._client.take():
@@ -75,7 +77,8 @@ class ChromaServer:
         status = response.status_code
         if response.is_success:
             with suppress(ValueError):
-                if isinstance(answer := response.json(), dict) and answer.keys() >= set(fields):
+                answer = response.json()
+                if isinstance(answer, dict) and answer.keys() >= set(fields):
                     return answer
         if status in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN):
             raise StoreError(f"Chroma at {self._url} refused access ({status}); set {TOKEN_VARIABLE} to a valid token")
@@ -85,7 +88,9 @@ class ChromaServer:
         raise StoreError(f"{message}; check that this is the address of a Chroma server, version 1.5 or newer")
 
     def _quote(self, text: str) -> str:
-        return " ".join((text.replace(self._token, "***") if self._token else text).split())[:QUOTED_CHARACTERS]
+        if self._token:
+            text = text.replace(self._token, "***")
+        return " ".join(text.split())[:QUOTED_CHARACTERS]
 
 
 def _parse(address: str) -> httpx.URL:

@@ -2,9 +2,8 @@
 
 import os
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,21 +13,13 @@ from skillsearch._util.arrays import Array, ArrayFile, open_arrays, publish_or_k
 from skillsearch._util.files import KEEP_UNUSED_S, evict_unused
 from skillsearch.errors import StoreError, StoreUnavailableError
 from skillsearch.stores.base import Keys, Vectors, VectorSet, safe_name
-from skillsearch.stores.matrix import (
-    MAX_EXACT_ROWS,
-    ExactMatrix,
-    QuantisedMatrix,
-    find_rows,
-    is_quantised,
-    matrix_arrays,
-    read_rows,
-)
+from skillsearch.stores.matrix import ExactMatrix
 
 if TYPE_CHECKING:
     from skillsearch.stores.sqlite import VectorTable
 
 VERSION = 2
-MAX_EDITED_SHARE = 0.02  # of a large matrix's rows. Until more have changed, its file is not written again.
+ROWS_PER_PIECE = 2048  # of a matrix, in memory at a time while it is written
 EVICT_EVERY_S = 24 * 3600
 
 
@@ -38,14 +29,15 @@ class LocalStore:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._unsaved: dict[tuple[str, str], Vectors] = {}
-        self._files: dict[str, ArrayFile] = {}
+        self._matrices: dict[Path, ArrayFile] = {}  # by folder
 
     def put(self, space: str, keys: Sequence[str], vectors: Vectors) -> None:
         try:
             self._table.put(safe_name(space), keys, vectors)
         except OSError as error:
             warn_unwritable(error)
-            self._unsaved.update(zip([(space, key) for key in keys], np.array(vectors, np.float32), strict=True))
+            for key, vector in zip(keys, np.array(vectors, np.float32), strict=True):
+                self._unsaved[space, key] = vector
 
     def get(self, space: str, keys: Sequence[str]) -> dict[str, Vectors]:
         found = {key: self._unsaved[space, key] for key in keys if (space, key) in self._unsaved}
@@ -57,32 +49,30 @@ class LocalStore:
         wanted = keys.array if isinstance(keys, Keys) else np.frombuffer("".join(keys).encode(), "S32")
         if not len(wanted):
             return ExactMatrix(np.empty((0, 0), np.float32))
-        name = safe_name(f"{space}\0{catalog}")
+        folder = self._folder / "catalogs" / safe_name(f"{space}\0{catalog}")
         with suppress(OSError):
-            os.utime(self._folder / "catalogs" / name)  # marks it as in use
-        file = self._files.get(name)
+            os.utime(folder)  # marks it as in use
+        file = self._matrices.get(folder)
         if file is None or file.stat_key:  # one that is only in memory is newer than the disk's
-            file = open_arrays(self._folder / "catalogs" / name, VERSION, file) or file
-        try:
-            if file is None or file.arrays["keys"].tobytes() != wanted.tobytes():
-                if file and (edited := self._with_edits(space, wanted, file)):
-                    self._files[name] = file
-                    return edited
-                file = self._write_matrix(space, wanted, name, file)
-        except KeyError:
-            return None
-        self._files[name] = file
-        return QuantisedMatrix(file) if is_quantised(file) else ExactMatrix(file.arrays["vectors"])
+            file = open_arrays(folder, VERSION, file) or file
+        if file is None or file.arrays["keys"].tobytes() != wanted.tobytes():
+            try:
+                file = self._write_matrix(space, wanted, folder, file)
+            except KeyError:
+                return None
+        self._matrices[folder] = file
+        return ExactMatrix(file.arrays["vectors"])
 
     def prune(self, space: str, keep: Collection[str]) -> int:
-        name, kept = safe_name(space), set(keep)
+        name = safe_name(space)
+        kept = set(keep)
         try:
             return self._table.remove(lambda its_space, key, _: its_space == name and key not in kept)
         except OSError as error:
             raise StoreError(f"cannot prune the vectors ({error}); make the cache writable") from error
 
     def close(self) -> None:
-        self._files.clear()
+        self._matrices.clear()
 
     @property
     def _table(self) -> "VectorTable":
@@ -90,39 +80,39 @@ class LocalStore:
 
         return VectorTable(self._folder / "vectors.sqlite")
 
-    def _with_edits(self, space: str, keys: Array, file: ArrayFile) -> QuantisedMatrix | None:
-        """A large file as it is, with the new keys' vectors beside it. None if it is time to write it again."""
-        if not is_quantised(file) or len(keys) <= MAX_EXACT_ROWS:
-            return None
-        rows = find_rows(file, keys)
-        added = keys[rows < 0]
-        removed = len(file.arrays["keys"]) - (len(keys) - len(added))
-        if max(len(added), removed) > MAX_EDITED_SHARE * len(keys):
-            return None
-        return QuantisedMatrix(file, rows, self._fetch(space, None, added))
+    def _write_matrix(self, space: str, keys: Array, folder: Path, previous: ArrayFile | None) -> ArrayFile:
+        """Vectors come from the previous matrix where it has them. Raises KeyError if one is missing."""
+        old_keys = previous.arrays["keys"].tolist() if previous else []
+        row_of = {key: row for row, key in enumerate(old_keys)}
+        old_rows = np.array([row_of.get(key, -1) for key in keys.tolist()])
+        is_new = old_rows < 0
+        self._fetch(space, keys[is_new][-ROWS_PER_PIECE:])  # if any is missing, these nearly always tell before a write
 
-    def _write_matrix(self, space: str, keys: Array, name: str, previous: ArrayFile | None) -> ArrayFile:
-        arrays = matrix_arrays(keys, partial(self._fetch, space, previous))
-        file = publish_or_keep(self._folder / "catalogs" / name, VERSION, arrays, {"space": safe_name(space)})
+        def pieces() -> Iterator[Vectors]:
+            for start in range(0, len(keys), ROWS_PER_PIECE):
+                piece = slice(start, start + ROWS_PER_PIECE)
+                new_vectors = self._fetch(space, keys[piece][is_new[piece]])
+                if previous is None:
+                    yield new_vectors
+                else:
+                    vectors = previous.arrays["vectors"].take(old_rows[piece], axis=0)
+                    vectors[is_new[piece]] = new_vectors.reshape(-1, vectors.shape[1])
+                    yield vectors
+
+        file = publish_or_keep(folder, VERSION, {"keys": keys, "vectors": pieces}, {"space": safe_name(space)})
         with suppress(OSError, StoreUnavailableError):
             self._evict()
         return file
 
-    def _fetch(self, space: str, previous: ArrayFile | None, keys: Array) -> Vectors:
-        """A vector for each key, from the previous matrix where it has one. Raises KeyError if one is missing."""
-        rows = find_rows(previous, keys) if previous else np.full(len(keys), -1)
-        new = list(Keys(keys[rows < 0]))
-        found = self.get(space, new) if new else {}
-        added = np.array([found[key] for key in new], np.float32)
-        if previous is None:
-            return added
-        vectors = read_rows(previous, rows.clip(min=0))
-        vectors[rows < 0] = added.reshape(-1, vectors.shape[1])
-        return vectors
+    def _fetch(self, space: str, keys: Array) -> Vectors:
+        wanted = list(Keys(keys))
+        found = self.get(space, wanted) if wanted else {}
+        return np.array([found[key] for key in wanted], np.float32)
 
     def _evict(self) -> None:
         """Once a day, remove the unused matrices, and then the old vectors that no remaining matrix holds."""
-        now, last_time = time.time(), self._folder / "evicted"
+        now = time.time()
+        last_time = self._folder / "evicted"
         if last_time.exists() and abs(now - last_time.stat().st_mtime) < EVICT_EVERY_S:
             return
         last_time.touch(0o600)

@@ -55,7 +55,8 @@ class VectorTable:
         self._path = path
 
     def put(self, space: str, keys: Sequence[str], vectors: Vectors) -> None:
-        now, blobs = time.time(), [vector.tobytes() for vector in np.asarray(vectors, "<f4")]
+        now = time.time()
+        blobs = [vector.tobytes() for vector in np.asarray(vectors, "<f4")]
         rows = [(space, key, now, _checksum(space, key, blob), blob) for key, blob in zip(keys, blobs, strict=True)]
 
         def write(db: sqlite3.Connection) -> None:
@@ -109,18 +110,21 @@ def _prepare(db: sqlite3.Connection) -> None:
     (version,) = db.execute("PRAGMA user_version").fetchone()
     if version == 0:
         db.executescript(SCHEMA)
-    elif version != VERSION or (f"CREATE TABLE {TABLE}",) not in db.execute("SELECT sql FROM sqlite_master").fetchall():
+        return
+    statements = [sql for (sql,) in db.execute("SELECT sql FROM sqlite_master")]
+    if version != VERSION or f"CREATE TABLE {TABLE}" not in statements:
         raise sqlite3.DatabaseError(f"not format version {VERSION}")
 
 
 def _read(db: sqlite3.Connection, space: str, keys: Sequence[str]) -> dict[str, Vectors]:
-    query = "SELECT key, checksum, vector FROM vectors WHERE space = ? AND key IN ({})"
-    return {
-        key: np.frombuffer(blob, "<f4")
-        for batch in batches(keys, KEYS_PER_QUERY)
-        for key, checksum, blob in db.execute(query.format(",".join("?" * len(batch))), [space, *batch])
-        if isinstance(blob, bytes) and checksum == _checksum(space, key, blob)
-    }
+    found = {}
+    for batch in batches(keys, KEYS_PER_QUERY):
+        marks = ",".join("?" * len(batch))
+        query = f"SELECT key, checksum, vector FROM vectors WHERE space = ? AND key IN ({marks})"
+        for key, checksum, blob in db.execute(query, [space, *batch]):
+            if isinstance(blob, bytes) and checksum == _checksum(space, key, blob):
+                found[key] = np.frombuffer(blob, "<f4")
+    return found
 
 
 def _checksum(space: str, key: str, blob: bytes) -> bytes:

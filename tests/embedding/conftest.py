@@ -68,7 +68,8 @@ def tiny_adapter(tiny_model, tmp_path_factory):
     """A random adapter for the tiny model that drops two of its layers."""
     from safetensors.torch import load_file
 
-    random, changes = np.random.default_rng(0), {"layers": np.array([0, 1, 3, 4])}
+    random = np.random.default_rng(0)
+    changes = {"layers": np.array([0, 1, 3, 4])}
     for key, values in load_file(tiny_model / "model.safetensors").items():
         name = key.removesuffix(".weight")
         if values.ndim == 1:

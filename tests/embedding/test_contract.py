@@ -32,7 +32,8 @@ def embedder(request, model_cache, endpoint):
 
 
 def test_gives_one_float32_row_for_each_text(embedder):
-    documents, query = embedder.embed_documents(TEXTS), embedder.embed_query("slow query")
+    documents = embedder.embed_documents(TEXTS)
+    query = embedder.embed_query("slow query")
     assert documents.dtype == query.dtype == np.float32
     assert documents.shape == (len(TEXTS), *query.shape)
     assert embedder.embed_documents([]).shape[0] == 0

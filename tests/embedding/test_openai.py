@@ -28,7 +28,9 @@ def test_sends_batches_and_keeps_their_order(endpoint, embedder):
 
 @pytest.mark.parametrize("status", [400, 413, 500])  # llama.cpp answers 500
 def test_fits_a_servers_limits_and_cuts_only_the_text_that_is_too_long(endpoint, embedder, status):
-    endpoint.max_texts, endpoint.max_chars, endpoint.refusal = 5, 500, status
+    endpoint.max_texts = 5
+    endpoint.max_chars = 500
+    endpoint.refusal = status
     texts = [*TEXTS[:20], "long " * 400, "fits " * 90]
     vectors = embedder.embed_documents(texts)
     assert np.array_equal(vectors, [count_words(text[:500]) for text in texts])

@@ -15,7 +15,8 @@ TEXT = "why is the database slow?"
 
 @pytest.fixture
 def hub_requests():
-    requests, hooks = [], get_session().event_hooks["request"]
+    requests = []
+    hooks = get_session().event_hooks["request"]
     hooks.append(requests.append)
     yield requests
     hooks.remove(requests.append)
@@ -30,7 +31,8 @@ def open_model(model):
     [("sentence-transformers/all-MiniLM-L6-v2", "", ""), ("intfloat/e5-small-v2", "query: ", "passage: ")],
 )
 def test_a_hub_model_gets_the_prompts_it_was_trained_with(model, query, document):
-    ours, original = open_model(model), SentenceTransformer(model)
+    ours = open_model(model)
+    original = SentenceTransformer(model)
     np.testing.assert_allclose(ours.embed_query(TEXT), original.encode(query + TEXT), atol=1e-5)
     np.testing.assert_allclose(ours.embed_documents([TEXT])[0], original.encode(document + TEXT), atol=1e-5)
 

@@ -58,7 +58,8 @@ def test_the_teacher_is_the_mean_of_its_runs(tiny_model):
     runs = [Encoder(str(tiny_model), rank=2) for _ in range(2)]
     for parameter in (parameter for run in runs for parameter in run.adapter.values()):
         torch.nn.init.normal_(parameter)
-    teacher, base = Encoder(str(tiny_model), rank=4), Encoder(str(tiny_model))
+    teacher = Encoder(str(tiny_model), rank=4)
+    base = Encoder(str(tiny_model))
     teacher.average([run.adapter for run in runs], 1.1)
     for name in ("layers.1.mlp.Wi", "final_norm"):
         *changes, averaged = (

@@ -12,7 +12,7 @@ import pytest
 from skillsearch import Skill, SkillsService
 from skillsearch.index import cache, live
 from skillsearch.skill import Reading, Scan
-from tests.resilience.workers import WordHashes, eventually
+from tests.resilience.workers import Held, WordHashes, eventually, record_scans
 
 HIDDEN = "disable-model-invocation: true"
 CALLS = {
@@ -49,12 +49,6 @@ def service(folder, clock, request, monkeypatch):
         yield service
 
 
-def count_scans(service, monkeypatch, also=lambda: None):
-    scans, scan = [], service.folders.scan
-    monkeypatch.setattr(service.folders, "scan", lambda: (scans.append(threading.current_thread()), also(), scan())[2])
-    return scans
-
-
 @pytest.mark.parametrize("call", CALLS)
 @pytest.mark.parametrize("edit", ["hidden", "deleted", "emptied"])
 def test_a_skill_that_has_just_gone_is_in_no_result(service, folder, write_skill, call, edit):
@@ -78,7 +72,8 @@ def test_a_new_skill_shows_in_the_first_call_two_seconds_later(service, folder, 
 
 
 def test_calls_in_quick_succession_share_a_scan_and_the_same_mapping(service, clock, monkeypatch):
-    scans, visible = count_scans(service, monkeypatch), service.visible
+    scans = record_scans(service, monkeypatch)
+    visible = service.visible
     for _ in range(40):
         clock.now += 0.1
         CALLS["search"](service)
@@ -90,7 +85,7 @@ def test_a_large_or_slow_index_scans_in_the_background_for_a_bounded_share_of_th
     service, folder, write_skill, clock, monkeypatch, limit
 ):
     monkeypatch.setattr(live, limit, 0.5)
-    scans = count_scans(service, monkeypatch, also=lambda: setattr(clock, "now", clock.now + 1))
+    scans = record_scans(service, monkeypatch, also=lambda: setattr(clock, "now", clock.now + 1))
     service.load()
     service.load()
     write_skill(folder, "bake")
@@ -99,6 +94,19 @@ def test_a_large_or_slow_index_scans_in_the_background_for_a_bounded_share_of_th
     clock.now += 5
     assert eventually(lambda: "bake" in service.visible)
     assert [thread is threading.current_thread() for thread in scans] == [True, True, False]
+
+
+def test_a_background_scan_does_not_wait_for_the_embedding(folder, write_skill, clock, monkeypatch):
+    monkeypatch.setattr(live, "MAX_SKILLS_SCANNED_IN_A_CALL", 0)
+    held = Held()
+    with SkillsService(folder.parent, embedder=held) as service:
+        service.load(timeout=0)
+        assert held.inside.wait(60)
+        write_skill(folder, "bake")
+        clock.now += 2
+        assert eventually(lambda: "bake" in service.visible)
+        assert not held.has_finished
+        held.go.set()
 
 
 def test_a_failed_reload_is_logged_once_offers_nothing_that_is_gone_and_recovers(service, folder, clock, caplog):
@@ -113,7 +121,7 @@ def test_a_failed_reload_is_logged_once_offers_nothing_that_is_gone_and_recovers
 
 def test_a_provider_s_edit_shows_without_a_new_token_and_its_outage_loses_nothing(service, clock, caplog):
     class Runbooks:
-        key, text = "runbooks", "Defrost the freezer."
+        text = "Defrost the freezer."
 
         def scan(self):
             return Scan({"7": str(len(self.text.split()))})
@@ -124,7 +132,8 @@ def test_a_provider_s_edit_shows_without_a_new_token_and_its_outage_loses_nothin
         def change_token(self):
             return 1
 
-    service.add_provider(runbooks := Runbooks())
+    runbooks = Runbooks()
+    service.add_provider(runbooks)
     assert service.skill_get("defrost")["description"] == "Defrost the freezer."
     runbooks.text = "Defrost the fridge."
     assert service.skill_search("defrost")["results"][0]["description"] == "Defrost the fridge."
@@ -144,7 +153,8 @@ def test_a_search_after_an_edit_waits_for_the_new_vector(folder, write_skill, mo
 
 
 def test_idle_views_hold_no_old_index(service, folder, write_skill):
-    views, files = [], []
+    views = []
+    files = []
     gc.disable()  # it must be freed at once, not at some later collection
     try:
         for number in range(5):

@@ -5,7 +5,7 @@ import pytest
 
 from skillsearch import SkillsService
 from skillsearch.index import parsing
-from tests.resilience.workers import eventually
+from tests.resilience.workers import eventually, record_processes
 
 HOST = """
 import sys
@@ -13,7 +13,9 @@ from skillsearch import SkillsService
 from skillsearch.index import parsing
 
 print("started", flush=True)
-parsing.usable_cores, parsing.SKILLS_PER_WORKER, parsing.BATCH_SKILLS = lambda: 2, 1, 1
+parsing.usable_cores = lambda: 2
+parsing.SKILLS_PER_WORKER = 1
+parsing.BATCH_SKILLS = 1
 print(SkillsService(sys.argv[1], embedder=None).load().skills)
 """
 
@@ -31,19 +33,15 @@ def root(tmp_path, write_skill):
 @pytest.fixture
 def workers(monkeypatch):
     """The processes that get started, on a machine with three cores where any number of skills is enough."""
-    started, popen = [], subprocess.Popen
-    monkeypatch.setattr(
-        subprocess, "Popen", lambda *args, **kwargs: started.append(popen(*args, **kwargs)) or started[-1]
-    )
     monkeypatch.setattr(parsing, "usable_cores", lambda: 3)
     monkeypatch.setattr(parsing, "BATCH_SKILLS", 2)
-    return started
+    return record_processes(monkeypatch)
 
 
 def outcome(root, cache, progress=None):
     with SkillsService(root, cache, None, progress=progress) as service:
         report = service.load()
-        assert len([*(service.index_folder / "segments").iterdir()]) == 1
+        assert len(list((service.index_folder / "segments").iterdir())) == 1
         return report, list(service.skills.values()), service.skill_search("herd 7 zebras", 9, min_score=0)
 
 
@@ -59,7 +57,7 @@ def test_workers_give_the_same_index_and_a_small_project_starts_none(root, tmp_p
 def test_the_batches_of_a_killed_worker_are_read_by_the_parent(root, tmp_path, workers, monkeypatch):
     def kill_once_a_batch_is_claimed(*_):
         if workers and workers[0].poll() is None:
-            assert eventually(lambda: [*tmp_path.glob("helped/indexes/*/segments/*/*/0")])
+            assert eventually(lambda: list(tmp_path.glob("helped/indexes/*/segments/*/*/0")))
             for worker in workers:
                 worker.kill()
                 worker.wait()
@@ -80,6 +78,7 @@ def test_an_embedded_interpreter_reads_alone(root, tmp_path, workers, monkeypatc
 
 
 def test_a_host_program_without_a_main_guard_runs_once(root, tmp_path):
-    (script := tmp_path / "host.py").write_text(HOST)
+    script = tmp_path / "host.py"
+    script.write_text(HOST)
     done = subprocess.run([sys.executable, script, root], capture_output=True, text=True, check=True)
     assert done.stdout.split() == ["started", "8"]

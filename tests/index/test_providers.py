@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 
 from skillsearch import Reading, Scan, Skill, SkillsService
+from skillsearch.catalog.sources.search import SourceProvider
 from skillsearch.index import live
+from skillsearch.index.providers import may_be_stored
+from skillsearch.loading.provider import FolderProvider
 from tests.resilience.scenarios import Counting
 from tests.resilience.workers import WordHashes
 
@@ -53,11 +56,6 @@ def root(tmp_path, write_skill):
     return tmp_path / "skills"
 
 
-@pytest.fixture
-def cache(tmp_path):
-    return tmp_path / "cache"
-
-
 def descriptions(service):
     return {item["name"]: item["description"] for item in service.skill_list()["items"]}
 
@@ -88,7 +86,8 @@ def test_tenants_share_vectors_and_the_folders_index_and_add_no_files(root, cach
         return sorted(cache.glob("vectors/catalogs/*/*")) + sorted(cache.glob("indexes/*/segments/*/*"))
 
     def load(text):
-        with SkillsService(root, cache, counting := Counting(WordHashes()), providers=[Runbooks(refund=text)]) as made:
+        counting = Counting(WordHashes())
+        with SkillsService(root, cache, counting, providers=[Runbooks(refund=text)]) as made:
             report = made.load()
         return report.mode, report.parsed, len(counting.texts)
 
@@ -119,11 +118,13 @@ def test_a_provider_s_skills_rank_as_they_would_in_folders(root, cache, tmp_path
 
 
 def test_only_the_library_s_providers_of_files_are_stored():
-    from skillsearch.catalog.sources.search import SourceProvider
-    from skillsearch.index.cache import STORED_PROVIDERS
-    from skillsearch.loading.provider import FolderProvider
+    class Subclass(FolderProvider):
+        pass
 
-    assert (FolderProvider.__module__, SourceProvider.__module__) == STORED_PROVIDERS
+    assert may_be_stored(FolderProvider([]))
+    assert may_be_stored(object.__new__(SourceProvider))
+    assert not may_be_stored(Subclass([]))
+    assert not may_be_stored(Runbooks())
 
 
 def test_two_providers_of_one_class_both_count_and_one_added_twice_counts_once():

@@ -31,13 +31,14 @@ EDITS = st.dictionaries(st.sampled_from("123456789"), FILE, max_size=3)
 def everything(service):
     """All that a caller or the ranker can learn from the index."""
     report = service.load()
-    lexicon, rows = service._index.current().lexicon, np.arange(report.skills)
+    lexicon = service._index.current().lexicon
+    rows = np.arange(report.skills)
     return {
         "notices": (report.problems, report.warnings),
         "skills": list(service.skills.values()),
         "statistics": [values.tolist() for values in lexicon.postings.statistics(IDS)],
         "scores": lexicon.postings.scores(TERMS, range(1, len(TERMS) + 1), len(rows)).tolist(),
-        "evidence": lexicon.postings.examine(IDS, rows).tolist(),
+        "evidence": lexicon.postings.evidence(IDS, rows).tolist(),
         "answers": [service.skill_search(word, 9, min_score=0, explain=True) for word in WORDS[:3]],
     }
 
@@ -51,7 +52,8 @@ def everything(service):
 )
 def test_any_history_of_edits_gives_the_results_of_a_clean_build(first, history, delta, tiny_steps):
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
-        (root := Path(folder, "skills")).mkdir()
+        root = Path(folder, "skills")
+        root.mkdir()
         writers = [SkillsService(root, Path(folder, "kept"), None) for _ in range(2)]
         for number, (edits, writer) in enumerate([(dict(zip("123456789", first, strict=False)), 0), *history]):
             for name, content in edits.items():
@@ -81,7 +83,8 @@ def plain_bm25f(skill):
     body = skill.body.encode()
     parts = searchable_parts(skill, body, passage_bounds(body))
     counts = [Counter(term for word in split_words(part) for term in word_terms(word)) for part in parts]
-    heads, body = [*zip((bm25.NAME, bm25.DESCRIPTION, bm25.KEYWORDS), counts, strict=False)], sum(counts[3:], Counter())
+    heads = list(zip((bm25.NAME, bm25.DESCRIPTION, bm25.KEYWORDS), counts, strict=False))
+    body = sum(counts[3:], Counter())
     frequencies = {}
     for term in sum(counts, Counter()):
         in_body = frequency(bm25.BODY, body, term)
@@ -98,12 +101,14 @@ def test_the_index_agrees_with_a_plain_bm25f_after_edits(sample_skills, tmp_path
         service.load()
         write_skill(root, "code-review", "Review a slow query.", "Read the plan, then roll the release back.")
         service.load()
-        snapshot, plain = service._index.current(), [*map(plain_bm25f, service.skills.values())]
+        snapshot = service._index.current()
+        plain = list(map(plain_bm25f, service.skills.values()))
     assert len(snapshot.segments) == 2
     vocabulary = sorted({term for frequencies in plain for term in frequencies})
     expected = np.array([[frequencies.get(term, 0) for frequencies in plain] for term in vocabulary])
-    postings, ids = snapshot.lexicon.postings, [*map(term_id, vocabulary)]
-    stored = postings.examine(ids, np.arange(len(plain)))["tf"]
+    postings = snapshot.lexicon.postings
+    ids = list(map(term_id, vocabulary))
+    stored = postings.evidence(ids, np.arange(len(plain)))["tf"]
     np.testing.assert_allclose(stored / 255, expected, atol=1 / 255)
     np.testing.assert_array_equal(postings.statistics(ids).df, np.count_nonzero(expected, axis=1))
     np.testing.assert_array_equal(postings.statistics(ids).max_tf, stored.max(axis=1))
@@ -121,7 +126,7 @@ def test_an_edit_leaves_the_base_alone_until_many_have_piled_up(tmp_path, write_
         for number in range(6):
             write_skill(tmp_path / "skills", f"skill-{number}", "Does another thing.")
             service.load()
-            sizes.append((base.exists(), len([*base.parent.iterdir()])))
+            sizes.append((base.exists(), len(list(base.parent.iterdir()))))
     assert sizes == [(True, 2)] * 5 + [(False, 1)]
 
 

@@ -1,35 +1,24 @@
 import os
 import shutil
-import zlib
 
-import numpy as np
 import pytest
 
 from skillsearch import Skill, SkillsService
 from skillsearch.errors import EmbedderError, SkillFileError
 from skillsearch.loading.provider import FolderProvider
 from skillsearch.skill import Reading, Scan
-
-
-class CountingEmbedder:
-    def __init__(self, fingerprint="counting"):
-        self.fingerprint, self.documents = fingerprint, []
-
-    def embed_documents(self, texts):
-        self.documents += texts
-        return np.array([self.embed_query(text) for text in texts])
-
-    def embed_query(self, text):
-        return np.random.default_rng(zlib.crc32(text.encode())).normal(size=16)
+from tests.resilience.scenarios import Counting
+from tests.resilience.workers import WordHashes
 
 
 def work_of_loading(root, fingerprint="counting"):
     """Skills parsed and skills embedded, by a new service."""
-    embedder = CountingEmbedder(fingerprint)
+    embedder = Counting(WordHashes())
+    embedder.fingerprint = fingerprint
     with SkillsService(root, embedder=embedder) as service:
         report = service.load()
     assert report.mode == "hybrid"
-    return report.parsed, len(embedder.documents)
+    return report.parsed, len(embedder.texts)
 
 
 @pytest.fixture
@@ -118,7 +107,7 @@ def test_indexes_that_nobody_uses_are_removed(root, tmp_path, own_home):
 
 @pytest.mark.parametrize("vectors", [[[float("nan")]], [[1.0], [2.0]], "no"])
 def test_an_embedder_that_gives_nonsense_raises(root, vectors):
-    embedder = CountingEmbedder("broken")
+    embedder = WordHashes()
     embedder.embed_documents = lambda texts: vectors
     with SkillsService(root, embedder=embedder) as service, pytest.raises(EmbedderError, match="embedder"):
         service.load()
@@ -151,7 +140,8 @@ def test_an_empty_provider_leaves_the_index_shared(root):
             return len(self.skills)
 
     with SkillsService(root, embedder=None) as plain, SkillsService(root, embedder=None) as service:
-        service.add_provider(notes := Notes())
+        notes = Notes()
+        service.add_provider(notes)
         assert (plain.load().parsed, service.load().parsed, service.index_folder) == (0, 0, plain.index_folder)
         notes.skills["note:1"] = Skill("weave", "Learn to weave.")
         assert "weave" in service.skills

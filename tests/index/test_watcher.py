@@ -8,17 +8,12 @@ import watchfiles
 
 from skillsearch import SkillsService
 from skillsearch.index import live
-from tests.resilience.workers import WordHashes, eventually
+from tests.resilience.workers import WordHashes, eventually, record_scans
 
 
 @pytest.fixture(autouse=True)
 def no_rescans(monkeypatch):
     monkeypatch.setattr(live, "RESCAN_AFTER_S", math.inf)
-
-
-@pytest.fixture
-def cache(tmp_path):
-    return tmp_path / "cache"
 
 
 @pytest.fixture(autouse=True)
@@ -139,8 +134,7 @@ def test_a_cache_inside_the_root_does_not_set_it_off(root, monkeypatch, settle):
     with SkillsService(root, root / ".cache", None, watch=True) as service:
         service.load()
         settle()
-        scans, scan = [], service.folders.scan
-        monkeypatch.setattr(service.folders, "scan", lambda: scans.append(1) or scan())
+        scans = record_scans(service, monkeypatch)
         (service.index_folder / "written").touch()
         settle()
     assert scans == []

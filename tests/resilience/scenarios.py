@@ -1,4 +1,4 @@
-"""Kills, crowds and a shared Chroma server. The tests run them briefly, and `benchmarks.resilience` at length."""
+"""Kills, crowds and a shared Chroma server."""
 
 import logging
 import multiprocessing
@@ -21,8 +21,10 @@ class Counting:
     """An embedder that notes which texts it was given."""
 
     def __init__(self, embedder):
-        self._embedder, self.texts = embedder, []
-        self.fingerprint, self.embed_query = embedder.fingerprint, embedder.embed_query
+        self._embedder = embedder
+        self.texts = []
+        self.fingerprint = embedder.fingerprint
+        self.embed_query = embedder.embed_query
 
     def embed_documents(self, texts):
         self.texts += texts
@@ -31,7 +33,8 @@ class Counting:
 
 def write_skills(skills, root):
     for skill in skills:
-        if not (file := root / skill["dir"] / "SKILL.md").exists():
+        file = root / skill["dir"] / "SKILL.md"
+        if not file.exists():
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(skill["text"].encode())
     return root
@@ -49,13 +52,16 @@ def forget_index(cache):
 
 def kill_while_indexing(skills, queries, work, embedder, kills):
     """Half the runs start from nothing. The rest start from an index that lacks, or still has, some of the skills."""
-    root, cache, chance = work / "skills", work / "cache", random.Random(0)
+    root = work / "skills"
+    cache = work / "cache"
+    chance = random.Random(0)
     optional = skills[::10]
 
     def arrange(whole):
         write_skills(skills, root)
-        for skill in [] if whole else optional:
-            shutil.rmtree(root / skill["dir"])
+        if not whole:
+            for skill in optional:
+                shutil.rmtree(root / skill["dir"])
 
     def outcome():
         with SkillsService(root, cache, embedder) as service:
@@ -72,14 +78,16 @@ def kill_while_indexing(skills, queries, work, embedder, kills):
         process.join()
         return time.monotonic() - start, process.exitcode
 
-    clean, seconds = {}, {}
+    clean = {}
+    seconds = {}
     for whole in (False, True):
         arrange(whole)
         forget_index(cache)
         clean[whole] = outcome()
     killed = wrong = 0
     while killed < kills:
-        cold, whole = killed % 2 == 0, not whole
+        cold = killed % 2 == 0
+        whole = not whole
         arrange(whole)
         if cold:
             forget_index(cache)
@@ -87,8 +95,10 @@ def kill_while_indexing(skills, queries, work, embedder, kills):
         took, code = index(known and chance.uniform(0, known))
         if code == 0:
             seconds[cold, whole] = took
-        killed += code != 0
-        wrong += code == 1 or outcome() != clean[whole]
+        else:
+            killed += 1
+        if code == 1 or outcome() != clean[whole]:
+            wrong += 1
     return {"skills": len(skills), "kills": killed, "wrong": wrong, "mode": clean[True][0]}
 
 
@@ -99,8 +109,10 @@ def _index(root, cache, embedder, started):
 
 def search_during_edits(skills, queries, work, embedder, edits, searchers=8):
     """Each edit adds a skill and deletes the one before it. An error in any process is raised here."""
-    root, cache = write_skills(skills, work / "skills"), work / "cache"
-    deleted, ready = PROCESSES.Value("i", 0), PROCESSES.Barrier(searchers + 1)
+    root = write_skills(skills, work / "skills")
+    cache = work / "cache"
+    deleted = PROCESSES.Value("i", 0)
+    ready = PROCESSES.Barrier(searchers + 1)
     with (
         SkillsService(root, cache, embedder) as editor,
         ProcessPoolExecutor(searchers, PROCESSES, _share, (deleted, ready)) as pool,
@@ -140,7 +152,8 @@ def _search(root, cache, embedder, queries, names):
                 found = [hit["name"] for hit in service.skill_search(query)["results"]]
                 passing = [int(name.removeprefix("passing-")) for name in found if name.startswith("passing-")]
                 counts["searches"] += 1
-                counts["saw_new"] += bool(passing)
+                if passing:
+                    counts["saw_new"] += 1
                 counts["never_existed"] += len(set(found) - names)
                 counts["deleted_yet_seen"] += sum(number < gone for number in passing)
     return counts
@@ -148,9 +161,12 @@ def _search(root, cache, embedder, queries, names):
 
 def share_a_server(skills, queries, work, embedder, spec):
     """Two workers with empty caches and their own copies of the skills, then the local store."""
-    figures, firsts = {"queries": len(queries)}, {}
+    figures = {"queries": len(queries)}
+    firsts = {}
     for name, store in (("first", spec), ("second", spec), ("local", "local")):
-        counting, times, firsts[name] = Counting(embedder), [], []
+        counting = Counting(embedder)
+        times = []
+        firsts[name] = []
         with SkillsService(write_skills(skills, work / name), work / f"{name}-cache", counting, store) as service:
             start = time.perf_counter()
             figures["skills"] = service.load().skills

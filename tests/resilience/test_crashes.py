@@ -29,7 +29,8 @@ def test_fifty_kills_each_end_with_the_results_of_a_clean_build(skills, queries,
 
 
 def test_an_interrupted_index_resumes(skills, root, cache):
-    stored, enough = PROCESSES.Value("i"), PROCESSES.Event()
+    stored = PROCESSES.Value("i")
+    enough = PROCESSES.Event()
     process = PROCESSES.Process(target=workers.load_until_killed, args=(root, cache, stored, enough))
     process.start()
     enough.wait(60)
@@ -79,7 +80,8 @@ def test_a_full_disk_answers_from_memory_and_warns(root, cache, queries, largest
 @pytest.mark.parametrize("warm", [False, True])
 def test_a_read_only_cache_answers_from_memory_and_warns(skills, queries, warm):
     with tempfile.TemporaryDirectory() as folder:  # pytest's own folders are closed to other users
-        root, cache = write_skills(skills, Path(folder, "skills")), Path(folder, "cache")
+        root = write_skills(skills, Path(folder, "skills"))
+        cache = Path(folder, "cache")
         cache.mkdir()
         expected = clean_answers(root, cache if warm else cache.with_name("other"), queries[::20])
         before = files_under(cache)
@@ -104,7 +106,8 @@ def test_the_cache_is_private_holds_no_pickle_and_does_not_grow_with_reloads(roo
 
 
 def test_closing_does_not_wait_for_a_stuck_batch_and_no_other_follows(root, cache):
-    counting = Counting(held := Held())
+    held = Held()
+    counting = Counting(held)
     service = SkillsService(root, cache, counting, watch=True)
     service.load(timeout=0)
     assert held.inside.wait(60)

@@ -48,7 +48,8 @@ def test_of_many_that_start_together_one_embeds_each_skill(skills, root, cache, 
 
 
 def test_a_writer_waits_for_the_lock_and_then_finds_the_work_done(root, cache):
-    reading, go = threading.Event(), threading.Event()
+    reading = threading.Event()
+    go = threading.Event()
 
     def hold(stage, done, total):
         reading.set()
@@ -76,7 +77,8 @@ def test_a_reader_takes_no_lock(root, cache, monkeypatch):
 
 
 def test_others_answer_by_keyword_while_one_embeds(root, cache):
-    held, idle = Held(), Counting(WordHashes())
+    held = Held()
+    idle = Counting(WordHashes())
     with SkillsService(root, cache, held) as first, SkillsService(root, cache, idle) as second:
         first.load(timeout=0)
         assert held.inside.wait(60)
@@ -92,8 +94,10 @@ def test_each_search_during_reloads_sees_one_catalog(tmp_path, cache, write_skil
     for side in ("left", "right"):
         for number in range(8):
             write_skill(tmp_path / side, f"{side}-{number}", f"Herds {number} zebras on the {side}.")
-    (root := tmp_path / "root").symlink_to("left")
-    done, seen = threading.Event(), set()
+    root = tmp_path / "root"
+    root.symlink_to("left")
+    done = threading.Event()
+    seen = set()
 
     def search():
         while not done.wait(0.001):

@@ -3,14 +3,13 @@
 import itertools
 import shutil
 import sqlite3
-import subprocess
 
 import pytest
 
 from skillsearch import SkillsService
 from skillsearch._util import arrays, files
 from skillsearch.index import parsing
-from tests.resilience.workers import WordHashes
+from tests.resilience.workers import WordHashes, record_processes
 
 COUNT = 6
 
@@ -74,12 +73,7 @@ def test_when_workers_have_read(skills, tmp_path, monkeypatch, done):
         if report[:2] == ("read", done):
             shutil.rmtree(tmp_path / "cache", ignore_errors=True)
 
-    def start(*arguments, popen=subprocess.Popen, **options):
-        workers.append(popen(*arguments, **options))
-        return workers[-1]
-
-    workers = []
-    monkeypatch.setattr(subprocess, "Popen", start)
+    workers = record_processes(monkeypatch)
     monkeypatch.setattr(parsing, "usable_cores", lambda: 2)
     monkeypatch.setattr(parsing, "SKILLS_PER_WORKER", 1)
     assert_loads(skills, tmp_path / "cache", progress=delete)

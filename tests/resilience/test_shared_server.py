@@ -41,9 +41,8 @@ def test_projects_commits_and_models_share_a_server(tmp_path, write_skill, serve
             write_skill(tmp_path / project, name, f"Herds zebras, {name}.")
     embedded = []
     for run, (project, model) in enumerate([("old", WordHashes()), ("new", WordHashes()), ("old", other_model)] * 2):
-        with SkillsService(
-            tmp_path / project, tmp_path / str(run), counting := Counting(model), server.spec
-        ) as service:
+        counting = Counting(model)
+        with SkillsService(tmp_path / project, tmp_path / str(run), counting, server.spec) as service:
             assert service.load().mode == "hybrid"
             found = {hit["name"] for hit in service.skill_search("herd zebras", min_score=0)["results"]}
         assert found == {path.name for path in (tmp_path / project).iterdir()}
@@ -53,12 +52,14 @@ def test_projects_commits_and_models_share_a_server(tmp_path, write_skill, serve
 
 def test_search_goes_on_by_keyword_and_recovers_by_itself(root, cache, server, tmp_path, caplog):
     server.stop()
-    with SkillsService(root, cache, counting := Counting(WordHashes()), server.spec) as service:
+    counting = Counting(WordHashes())
+    with SkillsService(root, cache, counting, server.spec) as service:
         assert service.load().mode == mode(service) == "keyword"
         assert service.skill_search("git-recovery")["results"][0]["name"] == "git-recovery"
         server.start()
         assert eventually(lambda: mode(service) == "hybrid")
-        expected, count = answers(service, [QUERY]), len(counting.texts)
+        expected = answers(service, [QUERY])
+        count = len(counting.texts)
 
         with server.frozen():
             assert {mode(service) for _ in range(20)} == {"keyword"}

@@ -1,8 +1,9 @@
-"""A quick embedder, and what the tests run in other processes."""
+"""Quick embedders, ways to observe a service, and what the tests run in other processes."""
 
 import logging.handlers
 import os
 import re
+import subprocess
 import threading
 import time
 import zlib
@@ -38,7 +39,8 @@ class Held(WordHashes):
 
     def __init__(self):
         super().__init__()
-        self.inside, self.go = threading.Event(), threading.Event()
+        self.inside = threading.Event()
+        self.go = threading.Event()
         self.has_finished = False
 
     def embed_documents(self, texts):
@@ -56,13 +58,40 @@ def eventually(condition):
     return met
 
 
+def record_scans(service, monkeypatch, also=lambda: None):
+    """The thread of each scan from now on."""
+    threads = []
+    real_scan = service.folders.scan
+
+    def scan():
+        threads.append(threading.current_thread())
+        also()
+        return real_scan()
+
+    monkeypatch.setattr(service.folders, "scan", scan)
+    return threads
+
+
+def record_processes(monkeypatch):
+    """Each process that is started from now on."""
+    started = []
+
+    def start(*arguments, popen=subprocess.Popen, **options):
+        started.append(popen(*arguments, **options))
+        return started[-1]
+
+    monkeypatch.setattr(subprocess, "Popen", start)
+    return started
+
+
 def in_another_process(function, *arguments):
     with ProcessPoolExecutor(1, PROCESSES) as pool:
         return pool.submit(function, *arguments).result()
 
 
 def load_and_count(root, cache, pause):
-    with SkillsService(root, cache, counting := Counting(WordHashes(pause))) as service:
+    counting = Counting(WordHashes(pause))
+    with SkillsService(root, cache, counting) as service:
         return service.load().mode, counting.texts
 
 
@@ -101,12 +130,13 @@ def answer_with_read_only_cache(root, cache, queries):
 
 def _answer_and_edit(root, cache, queries):
     """The answers, the mode and whether a skill outlives its deletion, and what was logged."""
-    logging.getLogger("skillsearch").addHandler(log := logging.handlers.BufferingHandler(100))
+    log = logging.handlers.BufferingHandler(100)
+    logging.getLogger("skillsearch").addHandler(log)
     edited = root / "git-recovery" / "SKILL.md"
     with SkillsService(root, cache, WordHashes()) as service:
         service.load()
         before = answers(service, queries)
-        edited.rename(aside := root.with_name("aside"))
+        aside = edited.rename(root.with_name("aside"))
         report = service.load()
         after = report.mode, "git-recovery" in service.skills
         aside.rename(edited)

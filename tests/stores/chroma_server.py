@@ -1,4 +1,4 @@
-"""A real `chroma run` on loopback. Import the `chroma_server` fixture, or use `ChromaServer` to stop and start one."""
+"""A real `chroma run` on loopback. The `chroma_server` fixture shares one; make your own to stop and start it."""
 
 import signal
 import socket
@@ -8,7 +8,6 @@ import time
 from contextlib import contextmanager, suppress
 
 import httpx
-import pytest
 
 START_TIMEOUT_S = 60
 RUN = "import sys; from chromadb_rust_bindings import cli; cli(['chroma', 'run', *sys.argv[1:]])"
@@ -59,10 +58,3 @@ class ChromaServer:
             yield
         finally:
             self._process.send_signal(signal.SIGCONT)
-
-
-@pytest.fixture(scope="session")
-def chroma_server(tmp_path_factory):
-    """One server for the whole run. Leave it running."""
-    with ChromaServer(tmp_path_factory.mktemp("chroma")) as server:
-        yield server

@@ -1,10 +1,8 @@
 import os
 import subprocess
 import sys
-import threading
 import time
 from contextlib import closing, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
@@ -12,12 +10,14 @@ import pytest
 from skillsearch.errors import InputError, MissingExtraError, StoreError, StoreUnavailableError
 from skillsearch.stores import chroma
 from skillsearch.stores import chroma_server as client
-from skillsearch.stores.factory import open_store
+from skillsearch.stores.base import open_store
+from tests.embedding.servers import Handler, serve
 from tests.resilience.workers import eventually
-from tests.stores.chroma_server import ChromaServer, chroma_server  # noqa: F401
+from tests.stores.chroma_server import ChromaServer
 from tests.stores.samples import keys_for, unit_vectors
 
-VECTORS, KEYS = unit_vectors(50), keys_for(50)
+VECTORS = unit_vectors(50)
+KEYS = keys_for(50)
 TOKEN = "s3cret-t0ken"
 
 
@@ -28,7 +28,7 @@ def impatient(monkeypatch):
 
 
 @pytest.fixture
-def shared(chroma_server, tmp_path):  # noqa: F811
+def shared(chroma_server, tmp_path):
     with closing(open_store(chroma_server.spec, tmp_path)) as store:
         yield store
 
@@ -37,7 +37,7 @@ def shared(chroma_server, tmp_path):  # noqa: F811
 def proxy():
     """Stands where an authenticating proxy would. It records each request, and answers as it is told."""
 
-    class Handler(BaseHTTPRequestHandler):
+    class Proxy(Handler):
         def do_POST(self):
             self.rfile.read(int(self.headers["Content-Length"]))
             server.requests.append((self.path, self.headers))
@@ -49,15 +49,8 @@ def proxy():
                     self.wfile.write(bytes([byte]))
                     time.sleep(server.pause)
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.status, server.body, server.pause = [], 200, f"<p>you sent {TOKEN}</p>", 0
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    with serve(Proxy, status=200, body=f"<p>you sent {TOKEN}</p>", pause=0) as server:
         yield server
-        server.shutdown()
 
 
 @pytest.mark.parametrize(
@@ -114,7 +107,8 @@ def test_this_machine_is_not_reached_through_a_proxy(shared, proxy, monkeypatch)
 
 
 def test_a_stalled_answer_times_out_and_the_next_call_fails_without_asking(proxy, impatient, tmp_path):
-    proxy.body, proxy.pause = "{}", 2
+    proxy.body = "{}"
+    proxy.pause = 2
     with closing(open_store(f"chroma:{proxy.url}", tmp_path)) as store:
         for _ in range(3):
             with pytest.raises(StoreUnavailableError, match=r"no answer in 0\.7 s"):
@@ -183,7 +177,7 @@ def test_a_vector_is_fetched_once(shared, caplog):
 
 def test_embedded_chroma_refuses_a_second_process_until_the_first_closes(tmp_path):
     code = (
-        "import sys, pathlib; from skillsearch.stores.factory import open_store\n"
+        "import sys, pathlib; from skillsearch.stores.base import open_store\n"
         "print(len(open_store('chroma', pathlib.Path(sys.argv[1])).get('model', sys.argv[2:])))"
     )
     command = [sys.executable, "-c", code, tmp_path, *KEYS]
@@ -195,7 +189,7 @@ def test_embedded_chroma_refuses_a_second_process_until_the_first_closes(tmp_pat
 
 FORKING = """
 import faulthandler, os, pathlib, sys
-from skillsearch.stores.factory import open_store
+from skillsearch.stores.base import open_store
 
 store = open_store("chroma", pathlib.Path(sys.argv[1]))
 store.get("model", ["key"])

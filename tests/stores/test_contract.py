@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skillsearch.stores.factory import open_store
-from tests.stores.chroma_server import chroma_server  # noqa: F401
+from skillsearch.stores.base import open_store
 from tests.stores.samples import keys_for, unit_vectors
 
-VECTORS, KEYS = unit_vectors(120), keys_for(120)
+VECTORS = unit_vectors(120)
+KEYS = keys_for(120)
 
 
 @pytest.fixture(scope="module", params=["local", "chroma", "server"])
@@ -61,7 +61,8 @@ def test_spaces_are_apart_and_may_differ_in_size(store, space):
     store.select(space, KEYS[:2], "catalog")
     assert store.get(space + "2", KEYS) == {}
     assert store.select(space + "2", KEYS[:2], "catalog") is None
-    store.put(space + "2", KEYS[:2], other := unit_vectors(2, size=7))
+    other = unit_vectors(2, size=7)
+    store.put(space + "2", KEYS[:2], other)
     assert np.array_equal(store.select(space + "2", KEYS[:2], "catalog").vectors(np.arange(2)), other)
     assert np.array_equal(store.select(space, KEYS[:2], "catalog").vectors(np.arange(2)), VECTORS[:2])
 
@@ -71,7 +72,8 @@ def test_select_needs_every_key(store, space):
     assert store.select(space, wanted, "catalog") is None
     store.select(space, KEYS, "catalog")
     assert store.select(space, wanted, "catalog") is None
-    store.put(space, wanted[-1:], added := unit_vectors(1, seed=1))
+    added = unit_vectors(1, seed=1)
+    store.put(space, wanted[-1:], added)
     assert store.select(space, wanted, "catalog").nearest(added[0], 1).tolist() == [len(KEYS)]
 
 
@@ -125,7 +127,8 @@ def test_prune_keeps_the_given_keys_and_other_spaces(store, space):
 
 
 def test_more_than_chroma_takes_in_one_batch(store):
-    vectors, keys = unit_vectors(5600, size=8), keys_for(5600)
+    vectors = unit_vectors(5600, size=8)
+    keys = keys_for(5600)
     store.put("large", keys, vectors)
     assert len(store.get("large", keys_for(40_000))) == len(keys)
     assert 5555 in store.select("large", keys, "large").nearest(vectors[5555], 3)
@@ -133,7 +136,8 @@ def test_more_than_chroma_takes_in_one_batch(store):
 
 def test_threads_share_a_store(store, space):
     def work(number):
-        keys, vectors = keys_for(10, start=1000 + 10 * number), unit_vectors(10, seed=number + 1)
+        keys = keys_for(10, start=1000 + 10 * number)
+        vectors = unit_vectors(10, seed=number + 1)
         store.put(space, keys, vectors)
         return store.select(space, keys, f"catalog {number % 2}").nearest(vectors[3], 1).tolist()
 

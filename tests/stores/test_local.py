@@ -11,11 +11,11 @@ import pytest
 from skillsearch._util import arrays
 from skillsearch.errors import InputError, StoreError, StoreUnavailableError
 from skillsearch.stores import sqlite as table
-from skillsearch.stores.base import Keys
-from skillsearch.stores.factory import open_store
+from skillsearch.stores.base import Keys, open_store
 from tests.stores.samples import DAMAGE, files_under, keys_for, unit_vectors
 
-VECTORS, KEYS = unit_vectors(300), keys_for(300)
+VECTORS = unit_vectors(300)
+KEYS = keys_for(300)
 ALL = np.arange(300)
 
 
@@ -55,7 +55,7 @@ def test_opening_and_closing_touch_nothing(spec, tmp_path):
 def test_a_warm_start_does_not_import_sqlite(store, tmp_path):
     store.select("model", KEYS, "catalog")
     code = (
-        "import sys, pathlib; from skillsearch.stores.factory import open_store\n"
+        "import sys, pathlib; from skillsearch.stores.base import open_store\n"
         "assert open_store('local', pathlib.Path(sys.argv[1])).select('model', sys.argv[2:], 'catalog')\n"
         "assert 'sqlite3' not in sys.modules"
     )
@@ -150,9 +150,11 @@ def test_recent_vectors_stay_though_no_index_uses_them(store, pass_days):
 
 
 @pytest.fixture
-def large(tmp_path):
-    """A store whose one index has 2,000 of its 2,100 vectors."""
-    vectors, keys = unit_vectors(2100, 256), np.array(keys_for(2100), "S32")
+def large(tmp_path, monkeypatch):
+    """A store whose one index has 2,000 of its 2,100 vectors, and is written in several pieces."""
+    monkeypatch.setattr("skillsearch.stores.local.ROWS_PER_PIECE", 300)
+    vectors = unit_vectors(2100, 256)
+    keys = np.array(keys_for(2100), "S32")
     store = open_store("local", tmp_path)
     store.put("model", Keys(keys), vectors)
     store.select("model", Keys(keys[:2000]), "catalog")
@@ -160,9 +162,9 @@ def large(tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_a_few_edits_write_no_matrix_and_show_in_every_process(large, tmp_path, seed):
-    (store, keys, vectors), random = large, np.random.default_rng(seed)
-    files = list(tmp_path.rglob("*.arrays"))
+def test_a_few_edits_show_in_every_process(large, tmp_path, seed):
+    store, keys, vectors = large
+    random = np.random.default_rng(seed)
     numbers = np.delete(np.arange(2000), random.integers(2000, size=20))
     numbers = np.insert(numbers, random.integers(len(numbers), size=30), random.integers(1980, 2100, size=30))
     for each in (store, open_store("local", tmp_path)):
@@ -170,12 +172,21 @@ def test_a_few_edits_write_no_matrix_and_show_in_every_process(large, tmp_path, 
         assert np.array_equal(chosen.vectors(np.arange(len(numbers))), vectors[numbers])
         for number in numbers[numbers >= 1970]:
             assert numbers[chosen.nearest(vectors[number], 1)].tolist() == [number]
-    assert list(tmp_path.rglob("*.arrays")) == files
     assert store.select("model", [*Keys(keys[numbers]), "f" * 32], "catalog") is None
 
 
+@pytest.mark.parametrize("visible", [1, 0.05])
+def test_a_large_matrix_finds_the_true_top_ten(large, visible):
+    store, keys, vectors = large
+    chosen = store.select("model", Keys(keys), "catalog")
+    among = np.random.default_rng(0).random(len(keys)) < visible
+    for query in unit_vectors(20, 256, seed=1):
+        scores = np.where(among, np.vecdot(vectors, query), -9)
+        assert set(chosen.nearest(query, 10, among)) == set(np.argsort(scores)[-10:])
+
+
 @pytest.mark.parametrize("kept", [slice(2100), slice(1900), slice(5)])
-def test_many_edits_write_the_matrix_again(large, tmp_path, kept):
+def test_a_new_matrix_takes_the_vectors_of_the_old_one(large, tmp_path, kept):
     store, keys, vectors = large
     [before] = tmp_path.rglob("*.arrays")
     store.prune("model", Keys(keys[2000:]))  # the rest comes from the old matrix

@@ -1,4 +1,4 @@
-"""From the published files and the adapter to the arrays that `Runtime` runs.
+"""From the published files and the adapter to the arrays that `RunningModel` runs.
 
 The adapter is an .npz file, made by training/. `layers` lists the layers to keep. `NAME:B @ NAME:A` is added to the
 matrix NAME, and the array `NAME` to the norm of that name.
@@ -15,7 +15,7 @@ import numpy as np
 from skillsearch._util.arrays import Array, Pieces
 from skillsearch._util.process import native_call
 from skillsearch.embedding.granite import pinned
-from skillsearch.embedding.granite.runtime import split_weights, start_session
+from skillsearch.embedding.granite.encoder import split_weights, start_session
 from skillsearch.embedding.granite.tokenizer import Tokenizer, compile_tokenizer
 
 with native_call():
@@ -39,7 +39,8 @@ SAMPLE_QUERIES = (
 def build_model(files: Mapping[str, Path]) -> tuple[dict[str, Pieces], dict[str, Any]]:
     """The arrays and settings of the built model, from a ModernBERT's published files."""
     tables, settings = compile_tokenizer(files["tokenizer.json"].read_bytes())
-    config, published = json.loads(files["config.json"].read_bytes()), _Safetensors(files["model.safetensors"])
+    config = json.loads(files["config.json"].read_bytes())
+    published = _Safetensors(files["model.safetensors"])
     with np.load(pinned.ADAPTER) as file:
         adapter: dict[str, Array] = dict(file)
 
@@ -60,8 +61,13 @@ def build_model(files: Mapping[str, Path]) -> tuple[dict[str, Pieces], dict[str,
     with native_call():
         builder = GraphBuilder(config, tuned, adapter["layers"].tolist(), pinned.OUTLIERS)
         probe = start_session(builder.build(probe=True), split_weights(bytes(builder.weights), builder.matrices))
-        runs = [probe.run(None, {"tokens": np.stack([token_rows(id, 1) for id in ids], axis=1)}) for ids in samples]
-        fixed = np.mean([np.array(run)[:, :, [*range(1, 1 + prompt), -1]] for run in runs], axis=0)
+        fixed_positions = [*range(1, 1 + prompt), -1]  # the prompt follows the start mark
+        observed = []
+        for ids in samples:
+            tokens = np.stack([token_rows(token, 1) for token in ids], axis=1)
+            keys_and_values = np.array(probe.run(None, {"tokens": tokens}))
+            observed.append(keys_and_values[:, :, fixed_positions])
+        fixed = np.mean(observed, axis=0)
         graphs = {"document": builder.build(), "query": builder.build(fixed)}
 
     arrays: dict[str, Pieces] = {
@@ -79,7 +85,8 @@ class _Safetensors:
     def __init__(self, path: Path) -> None:
         self._path = path
         with path.open("rb") as file:
-            self._header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+            header_size = int.from_bytes(file.read(8), "little")
+            self._header = json.loads(file.read(header_size))
             self._start = file.tell()
 
     def read(self, name: str, first: int = 0, count: int | None = None) -> Array:
@@ -87,5 +94,6 @@ class _Safetensors:
         entry = self._header[f"{name}.weight"]
         rows, *rest = entry["shape"]
         offset = self._start + entry["data_offsets"][0] + 2 * first * math.prod(rest)
-        halves = np.fromfile(self._path, "<u2", min(count or rows, rows - first) * math.prod(rest), offset=offset)
+        count = min(count or rows, rows - first)
+        halves = np.fromfile(self._path, "<u2", count * math.prod(rest), offset=offset)
         return (halves.astype(np.uint32) << 16).view(np.float32).reshape(-1, *rest)

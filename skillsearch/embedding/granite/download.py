@@ -28,8 +28,11 @@ def download_model(progress: Progress) -> dict[str, Path]:
 
 
 def _cached(name: str) -> Path | None:
-    paths = (hub.try_to_load_from_cache(MODEL, name, revision=revision) for revision in (REVISION, NEWEST))
-    return next((Path(path) for path in paths if isinstance(path, str) and _is_genuine(name, path)), None)
+    for revision in (REVISION, NEWEST):
+        path = hub.try_to_load_from_cache(MODEL, name, revision=revision)
+        if isinstance(path, str) and _is_genuine(name, path):
+            return Path(path)
+    return None
 
 
 def _download(name: str, progress: Progress) -> Path:

@@ -1,45 +1,52 @@
-"""The default `Embedder`: it finds or builds the model in the cache, and shares one running copy in a process."""
+"""The default `Embedder`: it finds or builds the model in the cache, and runs one copy of it in a process."""
 
+import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skillsearch._util.arrays import SUFFIX, ArrayFile, open_arrays, publish_or_keep
+from skillsearch._util.arrays import SUFFIX, Array, ArrayFile, open_arrays, publish_or_keep
 from skillsearch._util.files import cache_lock
-from skillsearch._util.process import PerProcess
+from skillsearch._util.process import PerProcess, keep_after_fork, map_on_threads, native_call, usable_cores
 from skillsearch.embedding.granite import pinned
-from skillsearch.embedding.granite.runtime import Runtime
+from skillsearch.embedding.granite.tokenizer import Tokenizer
 from skillsearch.errors import EmbedderError
 from skillsearch.skill import Progress, no_progress
 
-_runtimes: WeakValueDictionary[str, Runtime] = WeakValueDictionary()  # by the built file's checksum
-_runtimes_lock = PerProcess(threading.Lock)
-_preloaded: list[Runtime] = []  # keeps a runtime alive until an encoder takes it
+WEIGHTS_FILE = "0" * 20 + SUFFIX  # stands in the graphs for the built file's name, which is as long
+MAX_QUERY_THREADS = 4  # a query's matrices are too small to keep more busy
+MAX_DOCUMENT_THREADS = 16
+# Packing the weights for the processor takes as long as several queries and makes each a third quicker, so a process
+# that asks only a few, such as the prompt hook, never does it.
+QUERIES_BEFORE_PACKING = 3
+NO_TELEMETRY = "ORT_DISABLE_TELEMETRY"
+LOG_FATAL_ONLY = 4
+
+_models: WeakValueDictionary[str, "RunningModel"] = WeakValueDictionary()  # by the built file's checksum
+_models_lock = PerProcess(threading.Lock)
+_preloaded: list["RunningModel"] = []  # keeps a model alive until an encoder takes it
 
 
 class DefaultEncoder:
     """An `Embedder` that is `Warmable` and `Closeable`, and gives unit vectors.
 
-    Args:
-        cache_dir: The skillsearch cache.
-        progress: Told how far a download has come.
-        download: Whether to download and build the model if the cache lacks it.
-
-    Raises:
-        EmbedderError: The model is not in the cache, and cannot or may not be downloaded.
+    A model that the cache lacks is downloaded and built. If that fails, or without `download`, it raises EmbedderError.
     """
 
     def __init__(self, cache_dir: Path, progress: Progress = no_progress, *, download: bool = True) -> None:
         weights = f"{pinned.MODEL}@{pinned.DIGESTS['model.safetensors'][:16]}:{pinned.ADAPTER_DIGEST}"
         reading = f"{pinned.DOCUMENT_TOKENS}:{pinned.QUERY_TOKENS}:{pinned.QUERY_PROMPT}"
         self.fingerprint = f"{weights}:{pinned.VECTORS}:{reading}"
-        self._folder, self._progress, self._download = _model_folder(cache_dir), progress, download
-        self._runtime: Runtime | None = None
+        self._folder = _model_folder(cache_dir)
+        self._progress = progress
+        self._download = download
+        self._model: RunningModel | None = None
         self._open()
 
     def embed_documents(self, texts: Sequence[str]) -> NDArray[np.float32]:
@@ -52,20 +59,24 @@ class DefaultEncoder:
         self._open().embed_query("warm up", packed=True)
 
     def close(self) -> None:
-        self._runtime = None  # the last encoder to let go frees it
+        self._model = None  # the last encoder to let go frees it
 
-    def _open(self) -> Runtime:
-        if (runtime := self._runtime) is None:
+    def _open(self) -> "RunningModel":
+        model = self._model  # read once, since another thread may close the encoder
+        if model is None:
             checked = next((preloaded.file for preloaded in _preloaded), None)  # spares a second checksum
-            runtime = self._runtime = _shared_runtime(open_arrays(self._folder, pinned.BUILD, checked) or self._build())
+            file = open_arrays(self._folder, pinned.BUILD, checked) or self._build()
+            model = _shared_model(file)
+            self._model = model
             _preloaded.clear()
-        return runtime
+        return model
 
     def _build(self) -> ArrayFile:
         if not self._download:
             raise EmbedderError(f"the default model in {self._folder} is missing or damaged. Run: skillsearch index")
         with cache_lock(self._folder.with_suffix(".lock")):
-            if file := open_arrays(self._folder, pinned.BUILD):  # another process has just built it
+            file = open_arrays(self._folder, pinned.BUILD)
+            if file:  # another process has just built it
                 return file
             import shutil
 
@@ -78,6 +89,71 @@ class DefaultEncoder:
             return publish_or_keep(self._folder, pinned.BUILD, arrays, settings)
 
 
+class RunningModel:
+    """Gives unit vectors, to any thread. Each session starts on first use, and again in a forked child."""
+
+    def __init__(self, file: ArrayFile) -> None:
+        self.file = file
+        self._tokenizer = Tokenizer(file.arrays, file.meta)
+        self._width = file.arrays["tokens"].shape[1]
+        self._queries = 0
+        self._sessions = PerProcess(dict[str, tuple[Any, bool]])  # by graph, each with whether it is packed
+        self._starting = PerProcess(threading.Lock)
+
+    def embed_documents(self, texts: Sequence[str]) -> Array:
+        """Each text gets a core of its own, so that no core waits for another."""
+
+        def embed(text: str) -> Array:
+            return self._run("document", self._tokenizer.encode(text, pinned.DOCUMENT_TOKENS), packed=True)
+
+        vectors = map_on_threads(embed, texts, min(len(texts), usable_cores(), MAX_DOCUMENT_THREADS))
+        return np.array(vectors, np.float32).reshape(len(texts), self._width)
+
+    def embed_query(self, text: str, *, packed: bool = False) -> Array:
+        """The graph holds the fixed prompt and the end mark, so they are left out here."""
+        rest = pinned.QUERY_PROMPT.removeprefix(pinned.FIXED_PROMPT) + text
+        ids = self._tokenizer.encode(rest, pinned.QUERY_TOKENS - self.file.meta["fixed_tokens"])[:-1]
+        self._queries += 1
+        return self._run("query", ids, packed=packed or self._queries > QUERIES_BEFORE_PACKING)
+
+    def start(self) -> None:
+        """Start the session for queries."""
+        with native_call():
+            self._session("query", packed=False)
+
+    def _run(self, graph: str, ids: list[int], *, packed: bool) -> Array:
+        rows = b"".join([self.file.read("tokens", token * self._width, (token + 1) * self._width) for token in ids])
+        tokens = np.frombuffer(rows, np.int8).reshape(1, len(ids), self._width)
+        with native_call():
+            vector: Array = self._session(graph, packed=packed).run(None, {"tokens": tokens})[0]
+        return vector.reshape(-1)
+
+    def _session(self, graph: str, *, packed: bool) -> Any:
+        sessions = self._sessions.get()
+        with self._starting.get():
+            session, is_packed = sessions.get(graph, (None, False))
+            if session is not None and (is_packed or not packed):
+                return session
+            del session
+            sessions.pop(graph, None)  # first, so that both are never in memory
+            threads = min(usable_cores(), MAX_QUERY_THREADS) if graph == "query" else 1
+            session = self._start_session(self.file.arrays[graph].tobytes(), threads, packed)
+            sessions[graph] = (session, packed)
+            return session
+
+    def _start_session(self, graph: bytes, threads: int, packed: bool) -> Any:
+        """The weights come from the built file, unless it could not be stored or has been deleted since."""
+        path = self.file.path
+        if path and path.exists():
+            try:
+                return start_session(graph, path, threads, packed=packed)
+            except EmbedderError:
+                if path.exists():
+                    raise
+        weights = split_weights(self.file.arrays["weights"].data, self.file.meta["matrices"])
+        return start_session(graph, weights, threads, packed=packed)
+
+
 def default_is_ready(cache_dir: Path) -> bool:
     """Whether the built model is in the cache."""
     try:
@@ -87,21 +163,65 @@ def default_is_ready(cache_dir: Path) -> bool:
 
 
 def preload_default(cache_dir: Path) -> None:
-    """Start the model in the background, if it is built and not yet running."""
+    """Start the model in the background, if it is built and not yet running. Never waits or raises."""
 
-    def start(runtime: Runtime) -> None:
+    def start(model: RunningModel) -> None:
         with suppress(EmbedderError):  # the first query meets the same error, and reports it
-            runtime.start()
+            model.start()
 
-    if not _runtimes and (file := open_arrays(_model_folder(cache_dir), pinned.BUILD)):
-        _preloaded.append(runtime := _shared_runtime(file))
-        threading.Thread(target=start, args=[runtime], name="skillsearch-preload", daemon=True).start()
+    file = None if _models else open_arrays(_model_folder(cache_dir), pinned.BUILD)
+    if file:
+        model = _shared_model(file)
+        _preloaded.append(model)
+        threading.Thread(target=start, args=[model], name="skillsearch-preload", daemon=True).start()
+
+
+def split_weights(weights: bytes | memoryview, matrices: Mapping[str, Sequence[int]]) -> dict[str, Array]:
+    """Each matrix by its name in the graphs, from its offset and shape."""
+    return {name: np.ndarray(shape, np.int8, weights, offset) for name, (offset, *shape) in matrices.items()}
+
+
+def start_session(graph: bytes, weights: Path | dict[str, Array], threads: int = 1, *, packed: bool = True) -> Any:
+    """An ONNX Runtime session. It maps weights that are in a file, and copies those in memory."""
+    try:
+        onnxruntime = _import_without_telemetry()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = LOG_FATAL_ONLY
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # it is built fused
+        options.add_session_config_entry("session.disable_prepacking", "0" if packed else "1")
+        # Never spinning is a fifth slower on an idle machine, and spinning freely half again as slow on a busy one.
+        options.add_session_config_entry("session.intra_op.spin_duration_us", "20")
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        if isinstance(weights, Path):
+            graph = graph.replace(WEIGHTS_FILE.encode(), weights.name.encode())
+            folder = str(weights.parent)
+            options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
+        else:
+            values = [onnxruntime.OrtValue.ortvalue_from_numpy(matrix) for matrix in weights.values()]
+            options.add_external_initializers(list(weights), values)
+        session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"], enable_fallback=False)
+    except Exception as error:  # the runtime's errors share no other base
+        raise EmbedderError(f"ONNX Runtime cannot start ({error}). Run: pip install --upgrade onnxruntime") from error
+    return keep_after_fork(session)
+
+
+def _import_without_telemetry() -> Any:
+    """The runtime reports to its maker unless this variable is set while it is imported. No call does the same."""
+    was_set = NO_TELEMETRY in os.environ
+    os.environ.setdefault(NO_TELEMETRY, "1")
+    try:
+        import onnxruntime
+    finally:
+        if not was_set:
+            os.environ.pop(NO_TELEMETRY, None)
+    return onnxruntime
 
 
 def _model_folder(cache_dir: Path) -> Path:
     return cache_dir / "encoder" / f"v{pinned.BUILD}"
 
 
-def _shared_runtime(file: ArrayFile) -> Runtime:
-    with _runtimes_lock.get():
-        return _runtimes.setdefault(file.checksum, Runtime(file))
+def _shared_model(file: ArrayFile) -> RunningModel:
+    with _models_lock.get():
+        return _models.setdefault(file.checksum, RunningModel(file))

@@ -11,8 +11,8 @@ import xxhash
 from onnx import NodeProto, StringStringEntryProto, TensorProto, helper, numpy_helper
 
 from skillsearch._util.arrays import Array
+from skillsearch.embedding.granite.encoder import WEIGHTS_FILE
 from skillsearch.embedding.granite.pinned import DOCUMENT_TOKENS
-from skillsearch.embedding.granite.runtime import WEIGHTS_FILE
 
 CONTRIB = "com.microsoft"
 MASKED = -1e4
@@ -35,7 +35,10 @@ class GraphBuilder:
         layers: Sequence[int],
         outliers: Mapping[int, list[int]],
     ) -> None:
-        self._config, self._weight, self._layers, self._outliers = config, weight, layers, outliers
+        self._config = config
+        self._weight = weight
+        self._layers = layers
+        self._outliers = outliers
         self.weights = bytearray()
         self.matrices: dict[str, tuple[int, ...]] = {}  # each one's offset in the weights, rows and columns
         self._nodes: list[NodeProto] = []
@@ -49,8 +52,10 @@ class GraphBuilder:
         `fixed` holds those of a query's fixed prompt and end mark. The graph then takes the text without these tokens,
         which is a sixth less work for a short query. It has no local window, so it is for texts that fit within one.
         """
-        self._nodes, self._constants = [], {}
-        heads, first = self._config["num_attention_heads"], self._constant(np.array([0]))
+        self._nodes = []
+        self._constants = {}
+        heads = self._config["num_attention_heads"]
+        first = self._constant(np.array([0]))
         # The fixed prompt's keys are put before the start mark's, but keep their positions after it.
         prompt = 0 if fixed is None else fixed.shape[2] - 1
         positions = np.r_[1 : prompt + 1, 0, prompt + 1 : DOCUMENT_TOKENS]
@@ -64,12 +69,16 @@ class GraphBuilder:
             normed = self._norm(hidden, f"{layer}.attn_norm") if number else hidden
             query, key, value = self._split(self._linear(normed, self._weight(f"{layer}.attn.Wqkv")), 3)
             if number == self._layers[-1]:  # from here on only the first position matters
-                hidden, query = (self._op("Gather", part, first, axis=1) for part in (hidden, query))
-                window = window and self._op("Gather", window, first, axis=0)
+                hidden = self._op("Gather", hidden, first, axis=1)
+                query = self._op("Gather", query, first, axis=1)
+                if window:
+                    window = self._op("Gather", window, first, axis=0)
             if fixed is not None:
-                key, value = map(self._between, (key, value), fixed[len(keys_and_values) :])
+                key = self._between(key, fixed[len(keys_and_values)])
+                value = self._between(value, fixed[len(keys_and_values) + 1])
             keys_and_values += [key, value]
-            query, key = self._rotate(query, positions[prompt:], kind), self._rotate(key, positions, kind)
+            query = self._rotate(query, positions[prompt:], kind)
+            key = self._rotate(key, positions, kind)
             mask = window if kind == "local" else ""
             attended = self._op("Attention", query, key, value, mask, q_num_heads=heads, kv_num_heads=heads)
             hidden = self._op("Add", hidden, self._linear(attended, self._weight(f"{layer}.attn.Wo")))
@@ -79,10 +88,12 @@ class GraphBuilder:
 
     def _feed_forward(self, source: str, number: int) -> str:
         signal, gate = np.split(self._weight(f"layers.{number}.mlp.Wi"), 2)
-        output, outliers = self._weight(f"layers.{number}.mlp.Wo"), self._outliers.get(number, [])
+        output = self._weight(f"layers.{number}.mlp.Wo")
+        outliers = self._outliers.get(number, [])
         # An outlier would leave the other neurons a few of the 256 levels. So it is scaled down and projected apart.
         gate[outliers] /= OUTLIER_SCALE
-        outlier_output, output[:, outliers] = output[:, outliers].T * OUTLIER_SCALE, 0
+        outlier_output = output[:, outliers].T * OUTLIER_SCALE
+        output[:, outliers] = 0
         silu = self._op("QuickGelu", self._linear(source, signal), domain=CONTRIB, alpha=1.0)
         gated = self._op("Mul", silu, self._linear(source, gate))
         result = self._linear(gated, output)
@@ -129,7 +140,8 @@ class GraphBuilder:
 
     def _constant(self, value: Array) -> str:
         name = xxhash.xxh3_64_hexdigest(repr(value.shape).encode() + value.tobytes())  # equal values are stored once
-        tensor = self._constants[name] = numpy_helper.from_array(value, name)
+        tensor = numpy_helper.from_array(value, name)
+        self._constants[name] = tensor
         if value.dtype == np.int8:  # the runtime maps a constant in a file, where it would copy one in the graph
             offset = self.matrices.setdefault(name, (len(self.weights), *value.shape))[0]
             if offset == len(self.weights):
@@ -141,10 +153,10 @@ class GraphBuilder:
         return name
 
     def _serialise(self, outputs: list[str]) -> bytes:
-        describe, width = helper.make_tensor_value_info, self._config["hidden_size"]
-        inputs = [describe("tokens", TensorProto.INT8, [1, "length", width])]
-        results = [describe(name, TensorProto.FLOAT, [1, None, width]) for name in outputs]
-        graph = helper.make_graph(self._nodes, "encoder", inputs, results, [*self._constants.values()])
+        width = self._config["hidden_size"]
+        inputs = [helper.make_tensor_value_info("tokens", TensorProto.INT8, [1, "length", width])]
+        results = [helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, None, width]) for name in outputs]
+        graph = helper.make_graph(self._nodes, "encoder", inputs, results, list(self._constants.values()))
         opsets = [helper.make_opsetid("", 23), helper.make_opsetid(CONTRIB, 1)]
         serialised: bytes = helper.make_model(graph, opset_imports=opsets, ir_version=11).SerializeToString()
         return serialised

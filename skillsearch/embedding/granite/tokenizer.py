@@ -50,9 +50,9 @@ class Tokenizer:
     """Gives the same ids as the `tokenizers` library does with the model's tokenizer.json."""
 
     def __init__(self, arrays: Mapping[str, Array], settings: Mapping[str, Any]) -> None:
-        self._slots, self._offsets, self._token_bytes = (
-            arrays[name].data for name in ("slots", "offsets", "token_bytes")
-        )
+        self._slots = arrays["slots"].data
+        self._offsets = arrays["offsets"].data
+        self._token_bytes = arrays["token_bytes"].data
         self._settings = settings
 
     def encode(self, text: str, budget: int) -> list[int]:
@@ -73,9 +73,11 @@ class Tokenizer:
         yield from self._plain_ids(text[done:])
 
     def _plain_ids(self, text: str) -> Iterator[int]:
-        for match in (self._ascii_words if text.isascii() else self._words).finditer(text):
+        words = self._ascii_words if text.isascii() else self._words
+        for match in words.finditer(text):
             word = match[0].encode(errors="replace")
-            if (rank := self._rank(word)) != EMPTY:
+            rank = self._rank(word)
+            if rank != EMPTY:
                 yield rank
             else:
                 yield from self._merge(word.translate(None, self._unknown_bytes))
@@ -96,22 +98,25 @@ class Tokenizer:
         return re.compile(re.sub(r"\\p\{(\w+)\}", lambda name: ASCII_CLASSES.get(name[1], ""), pattern), re.ASCII)
 
     def _rank(self, token: bytes) -> int:
-        slots, offsets = self._slots, self._offsets
-        slot = hash_bytes(token) % len(slots)
-        while (rank := slots[slot]) != EMPTY and self._token_bytes[offsets[rank] : offsets[rank + 1]] != token:
-            slot = (slot + 1) % len(slots)
-        return rank
+        slot = hash_bytes(token) % len(self._slots)
+        while True:
+            rank = self._slots[slot]
+            if rank == EMPTY or self._token_bytes[self._offsets[rank] : self._offsets[rank + 1]] == token:
+                return rank
+            slot = (slot + 1) % len(self._slots)
 
     def _merge(self, word: bytes) -> Iterator[int]:
         """Join the neighbours of lowest rank until no pair is a token."""
         size = len(word)
-        end_of, start_before = list(range(1, size + 1)), list(range(-1, size))
+        end_of = list(range(1, size + 1))
+        start_before = list(range(-1, size))
         pairs: list[tuple[int, int, int]] = []
 
         def push_pair(start: int) -> None:
             if start >= 0 and end_of[start] < size:
                 end = end_of[end_of[start]]
-                if (rank := self._rank(word[start:end])) != EMPTY:
+                rank = self._rank(word[start:end])
+                if rank != EMPTY:
                     heapq.heappush(pairs, (rank, start, end))
 
         for start in range(size):
@@ -120,7 +125,9 @@ class Tokenizer:
             _, start, end = heapq.heappop(pairs)
             middle = end_of[start]
             if middle < size and end_of[middle] == end:  # otherwise an earlier join took one of its halves
-                end_of[start], end_of[middle], start_before[end] = end, size, start
+                end_of[start] = end
+                end_of[middle] = size
+                start_before[end] = start
                 push_pair(start_before[start])
                 push_pair(start)
         start = 0

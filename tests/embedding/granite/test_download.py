@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from huggingface_hub import constants
 
-from skillsearch.embedding.factory import default_is_ready, open_embedder
+from skillsearch.embedding.factory import open_embedder
+from skillsearch.embedding.granite.encoder import default_is_ready
 from skillsearch.errors import EmbedderError
 
 

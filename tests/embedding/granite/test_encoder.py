@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from skillsearch._util import arrays
-from skillsearch.embedding.factory import open_embedder, preload
-from skillsearch.embedding.granite import build, runtime
+from skillsearch.embedding.factory import open_embedder
+from skillsearch.embedding.granite import build
 from skillsearch.embedding.granite import encoder as encoder_module
 from skillsearch.errors import EmbedderError
 from tests.stores.samples import DAMAGE
@@ -33,7 +33,8 @@ def damage(cache, how):
 @pytest.fixture
 def sessions(monkeypatch):
     """Records the sessions that queries and documents start, as (weak reference, whether packed)."""
-    started, real = [], runtime.start_session
+    started = []
+    real = encoder_module.start_session
 
     def start(graph, weights, threads, packed):
         assert weights.is_file()  # mapped, not copied
@@ -41,8 +42,8 @@ def sessions(monkeypatch):
         started.append((weakref.ref(session), packed))
         return session
 
-    monkeypatch.setattr(runtime, "start_session", start)
-    monkeypatch.setattr(encoder_module, "_runtimes", weakref.WeakValueDictionary())
+    monkeypatch.setattr(encoder_module, "start_session", start)
+    monkeypatch.setattr(encoder_module, "_models", weakref.WeakValueDictionary())
     return started
 
 
@@ -56,7 +57,8 @@ def test_a_damaged_file_is_an_error_without_download_and_otherwise_rebuilt(hub, 
 
 
 def test_an_earlier_releases_build_is_replaced(hub, tmp_path):
-    (old := tmp_path / "encoder" / "v2").mkdir(parents=True)
+    old = tmp_path / "encoder" / "v2"
+    old.mkdir(parents=True)
     (old / f"{1:020}.arrays").write_bytes(b"the graph of another release")
     assert vectors_from(tmp_path) == vectors_from(tmp_path / "new")
     assert not old.exists()
@@ -71,21 +73,22 @@ def test_the_cache_may_be_deleted_under_an_open_encoder(hub, tmp_path):
 
 
 def test_the_cache_may_be_deleted_as_a_session_starts(hub, tmp_path, monkeypatch):
-    def delete_then_start(*arguments, start=runtime.start_session, **options):
+    def delete_then_start(*arguments, start=encoder_module.start_session, **options):
         shutil.rmtree(tmp_path / "cache", ignore_errors=True)
         return start(*arguments, **options)
 
-    monkeypatch.setattr(encoder_module, "_runtimes", weakref.WeakValueDictionary())
+    monkeypatch.setattr(encoder_module, "_models", weakref.WeakValueDictionary())
     encoder = open_embedder("default", tmp_path / "cache")
-    monkeypatch.setattr(runtime, "start_session", delete_then_start)
+    monkeypatch.setattr(encoder_module, "start_session", delete_then_start)
     assert np.linalg.norm(encoder.embed_query(TEXT)) == pytest.approx(1, abs=0.01)
 
 
 def test_many_openers_build_once(hub, tmp_path, monkeypatch):
-    builds, real = [], build.build_model
+    builds = []
+    real = build.build_model
     monkeypatch.setattr(build, "build_model", lambda files: builds.append(files) or real(files))
     with ThreadPoolExecutor(6) as pool:
-        assert len({*pool.map(vectors_from, [tmp_path] * 6)}) == 1
+        assert len(set(pool.map(vectors_from, [tmp_path] * 6))) == 1
     assert len(builds) == 1
 
 
@@ -118,7 +121,7 @@ def test_encoders_share_sessions_until_the_last_one_closes(hub, tmp_path, sessio
 
 def test_the_weights_are_packed_after_a_few_queries_and_no_vector_changes(hub, tmp_path, sessions):
     encoder = open_embedder("default", tmp_path)
-    first, *_ = [encoder.embed_query(TEXT) for _ in range(runtime.QUERIES_BEFORE_PACKING)]
+    first, *_ = [encoder.embed_query(TEXT) for _ in range(encoder_module.QUERIES_BEFORE_PACKING)]
     assert [packed for _, packed in sessions] == [False]
     assert min(encoder.embed_query(TEXT) @ first for _ in range(3)) > 0.9999
     assert [packed for _, packed in sessions] == [False, True]
@@ -127,16 +130,16 @@ def test_the_weights_are_packed_after_a_few_queries_and_no_vector_changes(hub, t
 def test_warming_up_starts_the_only_session_that_queries_need(hub, tmp_path, sessions):
     encoder = open_embedder("default", tmp_path)
     encoder.warm_up()
-    for _ in range(runtime.QUERIES_BEFORE_PACKING + 1):
+    for _ in range(encoder_module.QUERIES_BEFORE_PACKING + 1):
         encoder.embed_query(TEXT)
     assert [packed for _, packed in sessions] == [True]
 
 
 def test_a_preloaded_session_answers_the_first_query(hub, tmp_path, sessions):
-    preload("default", tmp_path)
+    encoder_module.preload_default(tmp_path)
     assert (hub.requests, sessions) == ([], [])
     open_embedder("default", tmp_path).close()
-    preload("default", tmp_path)
+    encoder_module.preload_default(tmp_path)
     for thread in threading.enumerate():
         if thread.name == "skillsearch-preload":
             thread.join()
