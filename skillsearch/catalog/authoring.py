@@ -49,20 +49,21 @@ class Draft:
         if not isinstance(fields, Mapping) or any(canonical(check_utf8("key", key)) in _OWN_FIELDS for key in fields):
             raise InputError("frontmatter must be a dict of fields other than the name and the description")
         if self.description is not None:
-            fields = {
-                "description": check_utf8("description", self.description, MAX_DESCRIPTION_CHARS).strip(),
-                **fields,
-            }
-        edited, words = edit_skill(data, fields, self.body), self._words()
+            description = check_utf8("description", self.description, MAX_DESCRIPTION_CHARS).strip()
+            fields = {"description": description, **fields}
+        edited = edit_skill(data, fields, self.body)
+        words = self._words()
         if words is None and not _metadata_keywords(edited):  # replacing `metadata` leaves the keywords as they are
             words = _metadata_keywords(data) or None
         return edited if words is None else set_keywords(edited, words)
 
     def _words(self) -> list[str] | None:
+        if self.keywords is None:
+            return None
         words = self.keywords.split(",") if isinstance(self.keywords, str) else self.keywords
-        if words is not None and not isinstance(words, Iterable):
+        if not isinstance(words, Iterable):
             raise InputError("keywords must be a list of words")
-        return None if words is None else [check_utf8("keyword", word).strip() for word in words if word != ""]
+        return [check_utf8("keyword", word).strip() for word in words if word != ""]
 
 
 def write_skills(
@@ -81,7 +82,8 @@ def write_skills(
                 results[name] = _result(name, "created", _create(change, draft, root or project.skills_folder()))
             elif update:
                 path = _file_of(project, skills, name)
-                before = read_skill_bytes(str(real := project.confine(path)))
+                real = project.confine(path)
+                before = read_skill_bytes(str(real))
                 after = draft.apply(before)
                 results[name] = _result(name, "unchanged" if after == before else "updated", path)
                 if after != before:
@@ -129,7 +131,8 @@ def _file_of(project: Project, skills: Mapping[str, Skill], name: str) -> Path:
 
 
 def _metadata_keywords(data: bytes) -> list[str]:
-    return as_items(canonical_fields(canonical_fields(read_document(data).fields).get("metadata")).get("keywords"))
+    metadata = canonical_fields(read_document(data).fields).get("metadata")
+    return as_items(canonical_fields(metadata).get("keywords"))
 
 
 def _result(name: str, status: EditStatus, path: Path) -> EditResult:

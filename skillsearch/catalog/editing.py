@@ -22,17 +22,15 @@ def new_skill(fields: Mapping[str, Any], body: str) -> bytes:
 
 
 def edit_skill(data: bytes, fields: Mapping[str, Any], body: str | None = None) -> bytes:
-    """Set these fields, and the body unless it is None. A field set to None is removed.
-
-    The result is UTF-8, with the file's own line ends.
-    """
+    """Set these fields, and the body unless it is None. A field set to None is removed."""
     original = decode_text(data)
     text = unify_newlines(original)
     if parse_frontmatter(text).fences is None:
         text = f"---\n---\n\n{text}"
     before = parse_frontmatter(text)
     assert before.fences
-    lines, closing = text.split("\n"), before.fences[1] - 1
+    lines = text.split("\n")
+    closing = before.fences[1] - 1
     if body is not None:
         lines[closing + 1 :] = ["", unify_newlines(body).strip("\n").replace("\0", "\ufffd"), ""] if body else [""]
     keys = {canonical(key): key for key in before.spans}
@@ -47,10 +45,7 @@ def edit_skill(data: bytes, fields: Mapping[str, Any], body: str | None = None) 
             lines[first - 1 : last] = [] if fields[key] is None else [_line(own_key, fields[key], margin) + comment]
     text = "\n".join(lines)
     _require_fields(text, {keys.get(canonical(key), key): value for key, value in fields.items()}, before.fields)
-    try:
-        return text.replace("\n", "\r\n" if "\r\n" in original else "\n").encode()
-    except UnicodeEncodeError:
-        raise InputError("a field holds half of a surrogate pair, which is not text; decode it properly") from None
+    return _encode(text, original)
 
 
 def set_keywords(data: bytes, words: Sequence[str]) -> bytes:
@@ -62,20 +57,25 @@ def set_keywords(data: bytes, words: Sequence[str]) -> bytes:
     joined = ", ".join(words)
     value = (joined if as_items(joined) == list(words) else list(words)) or None  # a keyword may hold a comma
     metadata = document.fields[keys["metadata"]] if "metadata" in keys else None
-    if "keywords" not in keys and (
-        not metadata or (isinstance(metadata, Mapping) and not value and [*metadata] == ["keywords"])
-    ):
+    is_emptied = not value and isinstance(metadata, Mapping) and list(metadata) == ["keywords"]
+    if "keywords" not in keys and (not metadata or is_emptied):
         return edit_skill(data, {"metadata": value and {"keywords": value}})
-    lines, (first, last) = text.split("\n"), document.spans[keys.get("keywords") or keys["metadata"]]
-    if (
-        "keywords" in keys
-        or not isinstance(metadata, Mapping)
-        or not _OPENS_A_BLOCK.match("\n".join(lines[first - 1 : last]))
-    ):
+    lines = text.split("\n")
+    first, last = document.spans[keys.get("keywords") or keys["metadata"]]
+    is_block = isinstance(metadata, Mapping) and _OPENS_A_BLOCK.match("\n".join(lines[first - 1 : last]))
+    if "keywords" in keys or not is_block:
         return edit_skill(data, {"keywords": list(words) or None})
     block = "\n".join(["---", *lines[first:last], "---"])  # the indented lines are frontmatter by themselves
     lines[first:last] = edit_skill(block.encode(), {"keywords": value}).decode().split("\n")[1:-1]
-    return "\n".join(lines).replace("\n", "\r\n" if "\r\n" in original else "\n").encode()
+    return _encode("\n".join(lines), original)
+
+
+def _encode(text: str, original: str) -> bytes:
+    """As UTF-8, with the line ends of `original`."""
+    try:
+        return text.replace("\n", "\r\n" if "\r\n" in original else "\n").encode()
+    except UnicodeEncodeError:
+        raise InputError("a field holds half of a surrogate pair, which is not text; decode it properly") from None
 
 
 def _line(key: str, value: Any, margin: str) -> str:

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 from skillsearch._util.process import PerProcess
 from skillsearch.catalog.project import Project
-from skillsearch.catalog.sources.listing import Listing
-from skillsearch.catalog.sources.mirror import Mirror
+from skillsearch.catalog.sources.mirror import Mirror, SourceListing
 from skillsearch.catalog.sources.spec import SourceSpec, without_login
 from skillsearch.catalog.validation import folder_for
 from skillsearch.errors import CatalogError
@@ -28,9 +27,9 @@ class Policy:
         """Says whether the caller may see a source's skill of this name."""
         return lambda name: True
 
-    def listing(self, mirror: Mirror) -> Listing:
+    def listing(self, mirror: Mirror) -> SourceListing:
         """The source's listing, fetched if it is not in the cache."""
-        return mirror.listing() or mirror.sync()
+        return mirror.listing_or_sync()
 
     def trust_record(self, spec: SourceSpec, known: TrustRecord) -> TrustRecord:
         """The record of a source that the caller has just named."""
@@ -60,7 +59,8 @@ class ModelPolicy(Policy):
 
     def name_filter(self) -> Callable[[str], bool]:
         """A name is hidden if the settings switch it off, or if the installed skill of that name is hidden."""
-        switches, local = switched_off(self._project.base), self._local_skills.get().view(include_hidden=True)
+        switches = switched_off(self._project.base)
+        local = self._local_skills.get().view(include_hidden=True)
 
         def is_visible(name: str) -> bool:
             installed = local.find(name)
@@ -68,13 +68,12 @@ class ModelPolicy(Policy):
 
         return is_visible
 
-    def listing(self, mirror: Mirror) -> Listing:
-        if mirror.record.named_by != "lock":
-            return super().listing(mirror)
-        if listing := mirror.listing():
-            return listing
-        sync = self._project.command("source sync")
-        raise CatalogError(f"{mirror.source.name} is untrusted and not fetched; a person can run: {sync}")
+    def listing(self, mirror: Mirror) -> SourceListing:
+        listing = mirror.listing()
+        if listing is None and mirror.record.named_by == "lock":
+            sync = self._project.command("source sync")
+            raise CatalogError(f"{mirror.source.name} is untrusted and not fetched; a person can run: {sync}")
+        return listing or mirror.sync()
 
     def trust_record(self, spec: SourceSpec, known: TrustRecord) -> TrustRecord:
         return known if known.named_by == "user" else TrustRecord("model")
@@ -88,7 +87,8 @@ class ModelPolicy(Policy):
             raise CatalogError(f"{url} is untrusted, so a model may not install from it. {self._ask_a_person(typed)}")
 
     def check_facts(self, facts: Sequence[Fact], typed: str) -> None:
-        if found := [fact for fact in facts if fact["kind"] in NEEDS_A_PERSON]:
+        found = [fact for fact in facts if fact["kind"] in NEEDS_A_PERSON]
+        if found:
             stated = "; ".join(describe_facts(found))
             raise CatalogError(
                 "a model may not install a skill that pre-approves tools or has hooks or servers. "

@@ -33,11 +33,15 @@ _NEAREST_FIRST = "length(promotions.project) DESC"
 
 
 class LearningStore:
-    """The learnings of one project and of the folders above it in its repository, whatever their session."""
+    """The learnings of one project and of the folders above it in its repository.
+
+    A session sees its own skills, and those that belong to no session.
+    """
 
     def __init__(self, project_dir: StrPath | None = None) -> None:
         keys = project_keys(project_dir)
-        self.project, self._projects = keys[0], json.dumps(keys)
+        self._project = keys[0]
+        self._projects = json.dumps(keys)
         self._database = Database("learnings", MIGRATIONS)
         self.path = str(self._database.path)
 
@@ -46,28 +50,31 @@ class LearningStore:
         with self._database.write() as connection:
             connection.execute(
                 "INSERT INTO learnings VALUES (:id, :project, :session_id, :text, :created_at)",
-                learning | {"project": self.project},
+                learning | {"project": self._project},
             )
         return learning
 
     def promote(self, learning_id: str, name: str, description: str) -> dict[str, Any]:
         with self._database.write() as connection:
-            values = (self._projects, learning_id, name)
             known = f"SELECT 1 FROM learnings WHERE project IN {_PROJECTS} AND id = ?"
-            if not connection.execute(known, values[:2]).fetchone():
+            if not connection.execute(known, (self._projects, learning_id)).fetchone():
                 raise NotFoundError(f"there is no learning with the id {learning_id!r}; record one first")
-            if rival := connection.execute(f"{_ACTIVE} AND (learning_id = ? OR name = ?)", values).fetchone():
+            rivals = f"{_ACTIVE} AND (learning_id = ? OR name = ?)"
+            rival = connection.execute(rivals, (self._projects, learning_id, name)).fetchone()
+            if rival:
                 fault = "the name is taken by" if rival["name"] == name else "this learning is already"
                 raise CatalogError(f"{fault} the learned skill {rival['name']!r}; revoke that first")
             connection.execute(
                 "INSERT INTO promotions VALUES (?, ?, ?, ?, ?, NULL)",
-                (learning_id, self.project, name, description, now()),
+                (learning_id, self._project, name, description, now()),
             )
             skill = dict(connection.execute(f"{_ACTIVE} AND name = ?", (self._projects, name)).fetchone())
         self._signal()
         return skill
 
-    def revoke(self, name: str) -> None:
+    def revoke(self, name: str, session_id: str | None) -> dict[str, Any]:
+        """With no `session_id`, any session's skill."""
+        skill = self.get(name, session_id, any_session=session_id is None)
         with self._database.write() as connection:
             connection.execute(
                 f"""UPDATE promotions SET revoked_at = ? WHERE rowid = (SELECT rowid FROM promotions
@@ -75,8 +82,19 @@ class LearningStore:
                 (now(), self._projects, name),
             )
         self._signal()
+        return skill | {"status": "revoked"}
+
+    def visible(self, session_id: str | None) -> list[dict[str, Any]]:
+        return [skill for skill in self.active() if skill["session_id"] in (None, session_id)]
+
+    def get(self, name: str, session_id: str | None, *, any_session: bool = False) -> dict[str, Any]:
+        skill = self.find(name)
+        if skill is None or not (any_session or skill["session_id"] in (None, session_id)):
+            raise NotFoundError(f"there is no active learned skill named {name!r}")
+        return skill
 
     def active(self) -> list[dict[str, Any]]:
+        """The skills of all sessions."""
         rows = self._database.read(f"{_ACTIVE} ORDER BY name, {_NEAREST_FIRST}", (self._projects,))
         return [dict(next(rivals)) for _, rivals in groupby(rows, lambda row: row["name"])]
 
@@ -93,8 +111,9 @@ class LearningStore:
 
     def _signal(self) -> None:
         """Make `change_token` differ: the file system's own clock may give two quick commits the same time."""
+        moment = time.time_ns()
         with suppress(OSError):
-            os.utime(self.path, ns=(time.time_ns(),) * 2)
+            os.utime(self.path, ns=(moment, moment))
 
 
 def now() -> str:

@@ -37,26 +37,21 @@ class _Rule(NamedTuple):
 
 
 def find_ignored(skills: Mapping[Path, Collection[str]], root: Path, *, personal: bool = True) -> dict[Path, set[str]]:
-    """The files that git ignores in each skill. A tracked file is never ignored.
+    """Which of these files, by their names in each skill's folder, git ignores. A tracked file is never ignored.
 
-    Args:
-        skills: The names of the files in each skill's folder.
-        root: Stands in for the top of a repository, for the skills in it that have none.
-        personal: Whether the user's global rules count.
-
-    Raises:
-        CatalogError: There are rules, and git cannot be asked.
+    `root` stands in for the top of a repository, for the skills in it that have none. The user's global rules count
+    if `personal`. With no rules, git need not be installed.
     """
     views = [view for skill, names in skills.items() for view in _views(skill, names, root)]
+    top_rules = {top: _top_rules(top, personal) for top in {view.top for view in views}}
     tracked = cache(_tracked)
     ignored: dict[Path, set[str]] = {skill: set() for skill in skills}
-    top_rules = {top: _top_rules(top, personal) for top in {view.top for view in views}}
     with tempfile.TemporaryDirectory() as scratch:
         for number, view in enumerate(views):
             _copy_rules(view, top_rules[view.top], Path(scratch, str(number)))
-        if any(Path(scratch).iterdir()):  # with no rules, git need not be installed
-            for view, names in zip(views, _ask(Path(scratch), views, tracked), strict=True):
-                ignored[view.skill].update(names)
+        if any(Path(scratch).iterdir()):
+            for view, name in _ask(Path(scratch), views, tracked):
+                ignored[view.skill].add(name)
     for view in views:
         ignored[view.skill] = {name for name in ignored[view.skill] if view.paths.get(name) not in tracked(view.top)}
     return ignored
@@ -64,12 +59,11 @@ def find_ignored(skills: Mapping[Path, Collection[str]], root: Path, *, personal
 
 def _views(skill: Path, names: Collection[str], root: Path) -> Iterator[_View]:
     real = skill.resolve()
-    inner = [real / folder for folder in _folders(names) if _is_repository(real / folder)]
-    places = {(_top_above(place, root), place) for place in (skill, real)}
-    for top, place in places:
+    for place in {skill, real}:
+        top = _top_above(place, root)
         prefix = place.relative_to(top)
         yield _View(skill, top, {name: (prefix / name).as_posix() for name in names})
-    for top in inner:
+    for top in filter(_is_repository, (real / folder for folder in _folders(names))):
         inside = [name for name in names if (real / name).is_relative_to(top)]
         yield _View(skill, top, {name: (real / name).relative_to(top).as_posix() for name in inside})
 
@@ -113,21 +107,19 @@ def _copy_rules(view: _View, top_rules: bytes, copy: Path) -> None:
             (copy / folder / RULE_FILE).write_bytes(rules)
 
 
-def _ask(scratch: Path, views: list[_View], tracked: Callable[[Path], set[str]]) -> list[list[str]]:
-    """The names that the rules match in each view, once no rule ignores a whole skill."""
+def _ask(scratch: Path, views: list[_View], tracked: Callable[[Path], set[str]]) -> list[tuple[_View, str]]:
+    """The files that the rules match, once no rule ignores a whole skill."""
     run_git("init", "--quiet", "--template=", scratch, env=neutral_environment())
-    asked = [{name: f"{number}/{path}" for name, path in view.paths.items()} for number, view in enumerate(views)]
+    files = {f"{number}/{path}": (view, name) for number, view in enumerate(views) for name, path in view.paths.items()}
     for _ in range(MAX_WHOLE_SKILL_RULES):
-        rules = _matching_rules(scratch, [path for paths in asked for path in paths.values()])
-        matched = [[name for name, path in paths.items() if path in rules] for paths in asked]
+        rules = _matching_rules(scratch, list(files))
         whole = [
-            rules[paths[name]]
-            for view, paths, names in zip(views, asked, matched, strict=True)
-            for name in filter(is_skill_file, names)
-            if view.paths[name] not in tracked(view.top)
+            rules[path]
+            for path, (view, name) in files.items()
+            if path in rules and is_skill_file(name) and view.paths[name] not in tracked(view.top)
         ]
         if not whole:
-            return matched
+            return [file for path, file in files.items() if path in rules]
         for rule in whole:
             lines = (scratch / rule.file).read_bytes().split(b"\n")
             lines[rule.line - 1] = b""

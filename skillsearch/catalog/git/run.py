@@ -35,16 +35,11 @@ _NETWORK_SETTINGS = ("http.proxy", "http.sslcainfo", "http.sslcapath", "http.ssl
 
 
 class GitError(CatalogError):
-    """Git ran, and failed."""
+    """Git ran, and failed. If it is missing or runs out of time, the error is a plain `CatalogError`."""
 
 
 def run_git(*arguments: str | Path, env: Mapping[str, str] | None = None, stdin: str = "", login: str = "") -> str:
-    """What git printed, without the last line end.
-
-    Raises:
-        GitError: Git failed. No part of `login` is in the message.
-        CatalogError: Git is missing, or ran out of time.
-    """
+    """What git printed, without the last line end. No part of `login` is in a `GitError`'s message."""
     status, output, errors = call_git(*arguments, env=env, stdin=os.fsencode(stdin))
     if status:
         message = redact(" ".join(errors.decode(errors="replace").split()), login)
@@ -76,7 +71,7 @@ def start_git(*arguments: str | Path, env: Mapping[str, str] | None = None) -> s
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        env=env or git_environment(),
+        env=env or _git_environment(),
         start_new_session=True,  # with no terminal, ssh cannot ask for a passphrase either
         creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
     )
@@ -85,7 +80,8 @@ def start_git(*arguments: str | Path, env: Mapping[str, str] | None = None) -> s
 def find_git() -> str:
     """Git's absolute path. Given a bare name, Windows would prefer a program in the working folder."""
     for folder in map(Path, os.get_exec_path()):
-        if folder.is_absolute() and (found := shutil.which(str(folder / GIT))):
+        found = folder.is_absolute() and shutil.which(str(folder / GIT))
+        if found:
             return found
     raise CatalogError("git was not found; install it and put it on the PATH")
 
@@ -94,8 +90,11 @@ def redact(text: str, login: str = "") -> str:
     """Remove the credentials from each URL, and both parts of `login` anywhere: either can be a token."""
     text = re.sub(r"://\S*@", "://", text)
     secrets = {spelling for part in login.split(":") if part for spelling in (part, unquote(part))}
-    for secret in sorted(secrets, key=len, reverse=True):  # a short one only as a word, or `me` would garble "name"
-        text = text.replace(secret, "***") if secret[7:] else re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) > 7:
+            text = text.replace(secret, "***")
+        else:  # only as a word, or `me` would garble "name"
+            text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
     return text
 
 
@@ -123,13 +122,13 @@ def _timeout() -> float:
     return float(given)
 
 
-def git_environment() -> dict[str, str]:
+def _git_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not _ANOTHER_REPOSITORY.fullmatch(name)} | _NO_PROMPTS
 
 
 def neutral_environment() -> dict[str, str]:
     """For local work that must give the same result for everybody: no user's settings, ignore list or attributes."""
-    environment = {name: value for name, value in git_environment().items() if not name.startswith("GIT_CONFIG")}
+    environment = {name: value for name, value in _git_environment().items() if not name.startswith("GIT_CONFIG")}
     environment |= dict.fromkeys(("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"), os.devnull)
     return environment | {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
 
@@ -140,7 +139,7 @@ def fetch_environment(url: str, record: TrustRecord, repository: Path) -> dict[s
         return _anonymous_environment(url, repository)
     if record.login:
         url = url.replace("://", f"://{record.login}@", 1)
-    return _configured(git_environment(), {f"remote.{REMOTE}.url": url, **_STALL_LIMIT})
+    return _configured(_git_environment(), {f"remote.{REMOTE}.url": url, **_STALL_LIMIT})
 
 
 def _anonymous_environment(url: str, repository: Path) -> dict[str, str]:
@@ -154,7 +153,7 @@ def _anonymous_environment(url: str, repository: Path) -> dict[str, str]:
             key, _, value = line.partition(" ")
             if key in _NETWORK_SETTINGS:
                 settings[key] = os.path.expanduser(value)  # noqa: PTH111
-    environment = {name: value for name, value in git_environment().items() if not _PERSONAL.fullmatch(name)}
+    environment = {name: value for name, value in _git_environment().items() if not _PERSONAL.fullmatch(name)}
     environment |= dict.fromkeys(("HOME", "USERPROFILE"), str(repository))
     environment |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ALLOW_PROTOCOL": "file" if on_disk else "https"}
     return _configured(environment, settings)

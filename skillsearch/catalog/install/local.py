@@ -1,31 +1,46 @@
-"""The skills on disk, compared with the lock file."""
+"""The installed skills as they are on disk: what was edited, and how an upstream change merges with that.
 
+Git compares the texts: Python's difflib takes quadratic time on files with many equal lines.
+"""
+
+import re
+import stat
+import tempfile
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from skillsearch.catalog.export import read_manifest
+from skillsearch.catalog.git.run import call_git, neutral_environment
 from skillsearch.catalog.install.package import INSTALLED, Provenance, read_provenance
 from skillsearch.catalog.lockfile import Lock, Locked, once_locked, read_lock, was_committed
-from skillsearch.catalog.project import LOCK_FILE, Project
+from skillsearch.catalog.project import LOCK_FILE, Project, copy_path
 from skillsearch.catalog.results import SkillCheck
 from skillsearch.catalog.skill_files import (
+    PROVENANCE,
     Condition,
     Digests,
+    File,
     Files,
     classify,
     compare,
+    digests_of,
     digests_on_disk,
     folder_digest,
     own_name,
     read_folder,
     skill_digest,
+    write_folder,
 )
 from skillsearch.catalog.sources.spec import is_skill_name
 from skillsearch.catalog.validation import check_utf8, same_name
 from skillsearch.errors import CatalogError, NotFoundError
 
+MAX_DIFFED_BYTES = 200_000
+_DIFF_HEADER = re.compile(r"(?m)^diff --git a/a/(\d+) .*\nindex .*\n--- .*\n\+\+\+ .*\n")
 MAX_FILES_NAMED = 5
 
 
@@ -67,6 +82,14 @@ class LocalSkill:
     def read(self) -> Files:
         """Nothing, if it is not a real folder."""
         return read_folder(self.folder)[0] if self.folder.is_dir() and "." not in self.digests else {}
+
+    def modes(self, files: Files) -> dict[str, int]:
+        """The local mode of each of these files that is here."""
+        return {path: (self.folder / path).stat().st_mode & 0o777 for path in files if self.digests.get(path)}
+
+    def differing_in_mode(self, files: Files) -> set[str]:
+        """The files whose local version differs in the executable bit."""
+        return {path for path, mode in self.modes(files).items() if (mode ^ files[path].mode) & stat.S_IXUSR}
 
     def why_left_alone(self, work: str = "") -> str:
         work = work or self._describe_work()
@@ -142,3 +165,120 @@ def _check(folder: Path, locked: Locked) -> SkillCheck:
     if local.condition == "stale" and local.digests != locked.files:
         check["outdated"] = True
     return check
+
+
+class Merge(NamedTuple):
+    """The files to write and to remove in the local folder, and the paths that both sides changed in one place."""
+
+    written: Files
+    removed: list[str]
+    conflicts: list[str]
+
+    def applied_to(self, files: Files) -> Files:
+        return {path: file for path, file in files.items() if path not in self.removed} | self.written
+
+    def write_draft(self, folder: Path, draft: Path) -> None:
+        """Everything else in the folder, links and all, stays as it is."""
+        copy_path(folder, draft)
+        for path in [*self.removed, *self.written]:
+            (draft / path).unlink(missing_ok=True)
+        write_folder(draft, self.written)
+
+
+def plan_merge(local: LocalSkill, base: Digests, read_base: Callable[[], Files], upstream: Files) -> Merge:
+    """`base` is the version that was edited. `read_base` is called only if both sides changed one file.
+
+    The modes in `upstream` are those of `merge_modes`.
+    """
+    merge = Merge({}, [], [])
+    ours = local.digests
+    theirs = digests_of(upstream)
+    our_folders = {folder for path in ours for folder in _folders_above(path)}
+    other_modes = local.differing_in_mode(upstream)
+
+    def merge_file(path: str) -> bytes | None:
+        if not all(side.get(path) for side in (ours, base, theirs)) or path not in read_base():
+            return None
+        return merge_text((local.folder / path).read_bytes(), read_base()[path].data, upstream[path].data)
+
+    for path in sorted({*base, *theirs}):
+        if theirs.get(path) in (base.get(path), ours.get(path)):
+            if path in other_modes:
+                merge.written[path] = File((local.folder / path).read_bytes(), upstream[path].mode)
+        elif path in our_folders or any(folder in ours for folder in _folders_above(path)):
+            merge.conflicts.append(path)  # a file on one side, and a folder or a link on the other
+        elif ours.get(path) == base.get(path) or (path == PROVENANCE and path not in ours):
+            if path in theirs:
+                merge.written[path] = upstream[path]
+            else:
+                merge.removed.append(path)
+        elif (merged := merge_file(path)) is not None:
+            merge.written[path] = File(merged, upstream[path].mode)
+        else:
+            merge.conflicts.append(path)
+    return merge
+
+
+def merge_modes(local: LocalSkill, read_base: Callable[[], Files], upstream: Files) -> Files:
+    """The upstream files with their local modes, apart from each executable bit that upstream has changed.
+
+    Digests leave the bit out, since Windows does not have it. With no base to ask, a bit that either side has is set.
+    """
+    modes = local.modes(upstream)
+    for path in local.differing_in_mode(upstream):
+        was_executable = path in read_base() and read_base()[path].mode & stat.S_IXUSR
+        is_executable = upstream[path].mode & stat.S_IXUSR
+        if is_executable and not was_executable:
+            modes[path] |= (modes[path] & 0o444) >> 2  # whoever may read it may run it
+        elif was_executable and not is_executable:
+            modes[path] &= ~0o111
+    return {path: File(file.data, modes.get(path, file.mode)) for path, file in upstream.items()}
+
+
+def unified_diff(versions: Mapping[str, tuple[bytes, bytes]]) -> str:
+    """The diff of each path's old and new content. Binary and very large files are left out."""
+    paths = [path for path, pair in versions.items() if all(map(_is_diffed, pair))]
+    if not paths:
+        return ""
+    with tempfile.TemporaryDirectory() as work:
+        for index, side in enumerate("ab"):
+            Path(work, side).mkdir()
+            for number, path in enumerate(paths):  # numbered, since a path may be illegal on this system
+                Path(work, side, f"{number:06}").write_bytes(_with_lf(versions[path][index]))
+        _, output, _ = call_git("-C", work, "diff", "--no-index", "--text", "a", "b", env=neutral_environment())
+
+    def header(match: re.Match[str]) -> str:
+        path = paths[int(match[1])].replace("\n", "\\n")
+        return f"--- a/{path}\n+++ b/{path}\n"
+
+    return _DIFF_HEADER.sub(header, output.decode(errors="replace"))
+
+
+def merge_text(local: bytes, base: bytes, upstream: bytes) -> bytes | None:
+    """Both sides' changes to `base`, with the local line ends; None if they overlap or the file is binary."""
+    if not all(map(_is_text, (local, base, upstream))):
+        return None
+    with tempfile.TemporaryDirectory() as work:
+        for name, data in (("local", local), ("base", base), ("upstream", upstream)):
+            Path(work, name).write_bytes(_with_lf(data))
+        command = ("-C", work, "merge-file", "--stdout", "local", "base", "upstream")
+        conflicts, merged, _ = call_git(*command, env=neutral_environment())
+    if conflicts:
+        return None
+    return merged.replace(b"\n", b"\r\n") if b"\r\n" in local else merged
+
+
+def _is_diffed(data: bytes) -> bool:
+    return _is_text(data) and len(data) <= MAX_DIFFED_BYTES
+
+
+def _is_text(data: bytes) -> bool:
+    return b"\0" not in data
+
+
+def _with_lf(data: bytes) -> bytes:
+    return data.replace(b"\r\n", b"\n")
+
+
+def _folders_above(path: str) -> list[str]:
+    return [str(folder) for folder in PurePosixPath(path).parents]

@@ -25,9 +25,8 @@ from skillsearch.catalog.skill_files import (
     skill_digest,
     too_large,
 )
-from skillsearch.catalog.sources.listing import Listing
 from skillsearch.catalog.sources.manager import Sources
-from skillsearch.catalog.sources.mirror import Mirror
+from skillsearch.catalog.sources.mirror import Mirror, SourceListing
 from skillsearch.catalog.sources.spec import BUILT_IN, is_plain_name
 from skillsearch.errors import CatalogError, NotFoundError, SkillSearchError
 from skillsearch.loading.io import is_skill_file
@@ -89,7 +88,7 @@ class PackageReader:
     def __init__(self, sources: Sources) -> None:
         self._project = sources.project
         self._open_mirror = cache(sources.mirror)
-        self._listings: dict[str, Listing | SkillSearchError] = {}  # by the source's name
+        self._listings: dict[str, SourceListing | SkillSearchError] = {}  # by the source's name
         self._objects: dict[Path, Objects] = {}
         self._trees: dict[tuple[Path, str], Tree | CatalogError] = {}
         self._ignored: dict[Path, list[str]] = {}
@@ -103,7 +102,7 @@ class PackageReader:
         self._fetch_listings(lock, skills, Mirror.listing_or_sync)
         for locked in skills:
             mirror = self._mirror(lock, locked)
-            if mirror and isinstance(self._listings[locked.source], Listing):
+            if mirror and isinstance(self._listings[locked.source], SourceListing):
                 self._fetch_tree(mirror, locked.commit)
 
     def read(self, mirror: Mirror | None, commit: str, path: str, heading: str = INSTALLED) -> Package:
@@ -172,7 +171,7 @@ class PackageReader:
     def _mirror(self, lock: Lock, locked: Locked) -> Mirror | None:
         return None if locked.source == BUILT_IN else self._open_mirror(lock.sources[locked.source])
 
-    def _fetch_listings(self, lock: Lock, skills: Sequence[Locked], fetch: Callable[[Mirror], Listing]) -> None:
+    def _fetch_listings(self, lock: Lock, skills: Sequence[Locked], fetch: Callable[[Mirror], SourceListing]) -> None:
         for name in sorted({locked.source for locked in skills} - {BUILT_IN}):
             try:
                 self._listings[name] = fetch(self._open_mirror(lock.sources[name]))

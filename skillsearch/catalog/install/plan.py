@@ -11,8 +11,16 @@ from typing import Any
 
 from skillsearch.catalog.editing import edit_skill
 from skillsearch.catalog.export import read_manifest
-from skillsearch.catalog.install.local import LocalSkill, dropped_from_lock, find_locked, name_some
-from skillsearch.catalog.install.merging import Merge, differing_in_mode, merge_modes, plan_merge, unified_diff
+from skillsearch.catalog.install.local import (
+    LocalSkill,
+    Merge,
+    dropped_from_lock,
+    find_locked,
+    merge_modes,
+    name_some,
+    plan_merge,
+    unified_diff,
+)
 from skillsearch.catalog.install.package import FORKED, Package, PackageReader, Provenance
 from skillsearch.catalog.install.resolve import ResolvedSkill
 from skillsearch.catalog.lockfile import Lock, Locked
@@ -200,7 +208,7 @@ class Planner:
 
         is_newer = package.entry.sha256 != locked.sha256
         is_reset = self._options.force and local.digests != locked.files
-        if local.digests and not (is_newer or is_behind or is_reset or differing_in_mode(local, package.files)):
+        if local.digests and not (is_newer or is_behind or is_reset or local.differing_in_mode(package.files)):
             return SkillPlan(local.folder, "unchanged", locked)
 
         old = local.read()

@@ -11,9 +11,8 @@ from skillsearch._util.protocols import Closing
 from skillsearch._util.text import near_names
 from skillsearch.catalog.install.package import built_in_names
 from skillsearch.catalog.policy import Policy
-from skillsearch.catalog.sources.listing import Listing, SourceSkill, skill_id, submodule_notice
 from skillsearch.catalog.sources.manager import Sources
-from skillsearch.catalog.sources.mirror import Mirror
+from skillsearch.catalog.sources.mirror import Mirror, SourceListing, SourceSkill, skill_id, submodule_notice
 from skillsearch.catalog.sources.spec import (
     BUILT_IN,
     MAX_SPELLING_CHARS,
@@ -59,7 +58,7 @@ class Resolver(Closing):
         self._fallback = fallback
         self._lock = current_lock(sources.project)
         self._active = [sources.mirror(source) for source in self._lock.active_sources()]
-        self._listings: dict[Path, Listing] = {}
+        self._listings: dict[Path, SourceListing] = {}
         self._may_see = policy.name_filter()
         self._new_mirrors: dict[str, Mirror] = {}  # by the source's identity
         self.warnings: list[str] = []
@@ -183,7 +182,7 @@ class Resolver(Closing):
         self.warnings += errors
         return found
 
-    def _listing(self, mirror: Mirror) -> Listing:
+    def _listing(self, mirror: Mirror) -> SourceListing:
         if mirror.repository not in self._listings:
             self._listings[mirror.repository] = self._policy.listing(mirror)
         return self._listings[mirror.repository]
@@ -199,7 +198,7 @@ class Resolver(Closing):
     def _check_trust(self, mirror: Mirror, typed: str) -> None:
         self._policy.check_trust(mirror.source.url, mirror.record, typed)
 
-    def _hint(self, wanted: str, listings: list[Listing]) -> str:
+    def _hint(self, wanted: str, listings: list[SourceListing]) -> str:
         if not listings:
             return f"Add a source first, such as: {self._sources.project.command('source add anthropic')}"
         name, _, ref = wanted.partition("#")

@@ -9,8 +9,8 @@ from skillsearch.catalog.git.run import GitError
 from skillsearch.catalog.policy import PERSON, Policy
 from skillsearch.catalog.project import Project
 from skillsearch.catalog.results import RemovedSource, SourceInfo, SourceItem, SourceList
-from skillsearch.catalog.sources.listing import Listing, skill_id, submodule_notice
-from skillsearch.catalog.sources.mirror import Mirror, delete_other_mirrors
+from skillsearch.catalog.skill_files import compare
+from skillsearch.catalog.sources.mirror import Mirror, SourceListing, delete_other_mirrors, skill_id, submodule_notice
 from skillsearch.catalog.sources.spec import Source, SourceSpec, parse_spec, without_login
 from skillsearch.catalog.transaction import current_lock, transaction
 from skillsearch.catalog.validation import folder_for
@@ -25,7 +25,8 @@ class Sources:
     """Keeps the lock file's sources, their trust records and their mirrors in step."""
 
     def __init__(self, project: Project) -> None:
-        self.project, self._trust = project, TrustStore(project.root)
+        self.project = project
+        self._trust = TrustStore(project.root)
         self.parsed: dict[str, Skill] = {}  # by blob: what syncs have read, so that the next search need not
 
     def mirror(self, source: Source, record: TrustRecord | None = None) -> Mirror:
@@ -38,15 +39,17 @@ class Sources:
         spec = parse_spec(text, self.project)
         if ref and spec.source.ref not in ("", ref):
             raise InputError(f"the address names the ref {spec.source.ref!r}, and --ref names {ref!r}; give only one")
-        source, skill = replace(spec.source, ref=ref or spec.source.ref), spec.skill
+        source = replace(spec.source, ref=ref or spec.source.ref)
+        skill = spec.skill
         if skill.startswith("./"):
-            folder, skill = skill[2:].strip("/"), ""
+            folder = skill.removeprefix("./").strip("/")
+            skill = ""
             source = replace(source, name=join(source.name, folder_for(folder)), path=join(source.path, folder))
         spec = spec._replace(source=replace(source, name=name or source.name))
         policy.check_source(spec)
         mirror = self.fetch(spec, policy)
         try:
-            if skill and not PERSON.listing(mirror).find(skill):
+            if skill and not mirror.listing_or_sync().find(skill):
                 raise NotFoundError(f"{source.url} has no skill {skill!r}. For a branch or tag, use --ref or URL#REF")
             with transaction(self.project) as change:
                 source = change.lock.add_source(mirror.source)
@@ -62,12 +65,14 @@ class Sources:
 
     def fetch(self, spec: SourceSpec, policy: Policy) -> Mirror:
         """Sync a source that has just been named. Neither the lock file nor the trust records change."""
-        locked, known = current_lock(self.project).same_source(spec.source), self._trust.get(spec.source.identity)
+        locked = current_lock(self.project).same_source(spec.source)
+        known = self._trust.get(spec.source.identity)
         mirror = self.mirror(locked or spec.source, policy.trust_record(spec, known))
         try:
-            if not (listing := mirror.sync()).skills:
+            listing = mirror.sync()
+            if not listing.skills:
                 lack = f"{spec.source.url} has no usable SKILL.md in {spec.source.path or 'any folder'}"
-                raise NotFoundError(". ".join([lack, *problems_of(listing)]))
+                raise NotFoundError(". ".join([lack, *_problems_of(listing)]))
         except SkillSearchError as error:
             try:
                 meant = _with_full_ref(mirror) if isinstance(error, GitError) else None
@@ -87,30 +92,20 @@ class Sources:
         if current_lock(self.project).same_source(mirror.source) is None:
             mirror.delete()
 
-    def find(self, text: str) -> Source | None:
-        """The project's source with this name, or with this spelling."""
-        sources = current_lock(self.project).active_sources()
-        named = next((source for source in sources if source.name == text), None)
-        identity = None if named else self._identity(text)
-        return named or next((source for source in sources if source.identity == identity), None)
-
     def require(self, text: str) -> Source:
-        if source := self.find(text):
+        if source := self._find(text):
             return source
         shown = repr(text) if re.fullmatch(r"[^:@]*", text) else "with that address"  # it may hold a password
         raise NotFoundError(f"the project has no source {shown}; see: {self.project.command('source list')}")
 
     def sync(self, source: Source) -> SourceInfo:
         mirror = self.mirror(source)
-        before, after = mirror.listing(), mirror.sync()
+        before = mirror.listing()
+        after = mirror.sync()
         old = {skill.path: skill.blob for skill in before.skills} if before else {}
         new = {skill.path: skill.blob for skill in after.skills}
-        return {
-            **describe(mirror),
-            "added": len(new.keys() - old.keys()),
-            "changed": sum(old.get(path, blob) != blob for path, blob in new.items()),
-            "removed": len(old.keys() - new.keys()),
-        }
+        changed, removed, added = compare(old, new)
+        return {**describe(mirror), "added": len(added), "changed": len(changed), "removed": len(removed)}
 
     def sync_all(self) -> list[SourceInfo]:
         self._clean_up()
@@ -125,13 +120,15 @@ class Sources:
     def remove(self, text: str) -> RemovedSource:
         """A source that has already left the lock file, as in a merge, loses its trust and its login all the same."""
         try:
-            if not self.find(text) and self._trust.get(self._identity(text) or "").named_by == "user":
+            if not self._find(text) and self._trust.get(self._identity(text) or "").named_by == "user":
                 source = parse_spec(text, self.project).source
             else:
                 source = self.require(text)
             with transaction(self.project) as change:
-                name = entry.name if (entry := change.lock.same_source(source)) else None
-                change.lock.retired.update([name] if name else [])
+                entry = change.lock.same_source(source)
+                name = entry.name if entry else None
+                if name:
+                    change.lock.retired.add(name)
                 kept = sorted(folder for folder, skill in change.lock.skills.items() if skill.source == name)
             mirror = self.mirror(source)
             if mirror.record.named_by == "user":
@@ -143,26 +140,30 @@ class Sources:
 
     def list_skills(self, text: str | None) -> SourceList:
         """The skills of one source, or of all. A source that is not the project's is fetched, and not added."""
-        source = None if text is None else self.find(text)
-        if text is not None and source is None:
+        if text is not None:
+            source = self._find(text)
+            if source:
+                return self._list(self.mirror(source), source.name)
             fetched = self.fetch(parse_spec(text, self.project), PERSON)
-            items = self._items(self.mirror(fetched.source), listing := PERSON.listing(fetched), without_login(text))
+            listed = self._list(self.mirror(fetched.source), without_login(text))
             self.discard_unless_locked(fetched)
-            return {"count": len(items), "items": items, "warnings": problems_of(listing)}
-        items, warnings = [], []
-        for mirror in [self.mirror(source)] if source else self.mirrors():
+            return listed
+        items = []
+        warnings = []
+        for mirror in self.mirrors():
             try:
-                items += self._items(mirror, listing := PERSON.listing(mirror), mirror.source.name)
-                warnings += problems_of(listing)
+                listed = self._list(mirror, mirror.source.name)
+                items += listed["items"]
+                warnings += listed["warnings"]
             except SkillSearchError as error:
-                if source:
-                    raise
                 warnings.append(str(error))
         return {"count": len(items), "items": items, "warnings": warnings}
 
-    def _items(self, mirror: Mirror, listing: Listing, spelling: str) -> list[SourceItem]:
-        installed, shared = installed_paths(self.project), listing.shared_names()
-        return [
+    def _list(self, mirror: Mirror, spelling: str) -> SourceList:
+        listing = mirror.listing_or_sync()
+        installed = installed_paths(self.project)
+        shared = listing.shared_names()
+        items: list[SourceItem] = [
             {
                 "id": skill_id(spelling, skill, by_path=folder_for(skill.name) in shared),
                 "name": skill.name,
@@ -175,6 +176,16 @@ class Sources:
             }
             for skill in sorted(listing.find("*"), key=lambda skill: skill.name)
         ]
+        return {"count": len(items), "items": items, "warnings": _problems_of(listing)}
+
+    def _find(self, text: str) -> Source | None:
+        """The project's source with this name, or with this spelling."""
+        sources = current_lock(self.project).active_sources()
+        for source in sources:
+            if source.name == text:
+                return source
+        identity = self._identity(text)
+        return next((source for source in sources if source.identity == identity), None)
 
     def _identity(self, text: str) -> str | None:
         with suppress(InputError):
@@ -192,7 +203,8 @@ class Sources:
 
 
 def describe(mirror: Mirror) -> SourceInfo:
-    source, listing = mirror.source, mirror.listing()
+    source = mirror.source
+    listing = mirror.listing()
     return {
         "name": source.name,
         "url": source.url,
@@ -202,18 +214,19 @@ def describe(mirror: Mirror) -> SourceInfo:
         "commit": listing.commit if listing else None,
         "skill_count": len(listing.skills) if listing else 0,
         "last_sync": listing.synced_at if listing else None,
-        "problems": problems_of(listing) if listing else [],
+        "problems": _problems_of(listing) if listing else [],
     }
 
 
-def problems_of(listing: Listing) -> list[str]:
+def _problems_of(listing: SourceListing) -> list[str]:
     return [*map(submodule_notice, listing.submodules), *listing.problems][:MAX_PROBLEMS_SHOWN]
 
 
 def installed_paths(project: Project) -> set[tuple[str, str]]:
     """The source and path of each skill that is installed and takes updates."""
-    folder, lock = project.host_folder(), current_lock(project)
-    return {(s.source, s.path) for name, s in lock.skills.items() if not s.fork and (folder / name).is_dir()}
+    folder = project.host_folder()
+    skills = current_lock(project).skills
+    return {(skill.source, skill.path) for name, skill in skills.items() if not skill.fork and (folder / name).is_dir()}
 
 
 def _with_full_ref(mirror: Mirror) -> Source | None:
@@ -225,8 +238,9 @@ def _with_full_ref(mirror: Mirror) -> Source | None:
         return None
     # A page's URL does not show where a branch such as `release/v2` ends and the folder begins.
     whole = f"{source.ref}/{source.path}/"
-    if ref := next((ref for ref in refs if whole.startswith(f"{ref}/") and len(ref) > len(source.ref)), None):
-        return replace(source, ref=ref, path=whole.removeprefix(ref).strip("/"))
+    for ref in refs:
+        if whole.startswith(f"{ref}/") and len(ref) > len(source.ref):
+            return replace(source, ref=ref, path=whole.removeprefix(ref).strip("/"))
     if re.fullmatch("[0-9a-fA-F]{4,39}", source.ref) and (commit := mirror.full_commit(source.ref)):
         return replace(source, ref=commit)
     if refs and source.ref not in refs:

@@ -1,26 +1,31 @@
-"""The cached copy of one source: a shallow bare repository, and the listing of its last good sync."""
+"""The cached copy of one source: a shallow bare repository, and the listing of the skills in its last good sync."""
 
 import hashlib
 import json
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from skillsearch._util.files import evict_unused, file_lock, remove_tree, write_atomically
 from skillsearch._util.records import RecordError, read_record
 from skillsearch.catalog.git.ignored import find_ignored
-from skillsearch.catalog.git.objects import Objects, Tree
+from skillsearch.catalog.git.objects import Node, Objects, TooLargeError, Tree, join
 from skillsearch.catalog.git.run import REMOTE, GitError, fetch_environment, neutral_environment, run_git
 from skillsearch.catalog.lockfile import read_lock
 from skillsearch.catalog.project import Project
 from skillsearch.catalog.skill_files import SAMPLE_FILES, SECRET_FILES
-from skillsearch.catalog.sources.listing import Listing, SourceSkill, list_skills
-from skillsearch.catalog.sources.spec import Source
-from skillsearch.errors import CatalogError, InputError
-from skillsearch.loading.io import is_skill_file
+from skillsearch.catalog.sources.spec import Source, is_plain_name
+from skillsearch.catalog.validation import folder_for, same_name
+from skillsearch.errors import CatalogError, InputError, NotFoundError, SkillFileError
+from skillsearch.loading.discovery import MAX_FOLDER_DEPTH, is_dependency_folder, why_not_searched
+from skillsearch.loading.hosts import PROJECT_FOLDERS
+from skillsearch.loading.io import MAX_FILE_BYTES, SKILL_FILE, is_skill_file
+from skillsearch.loading.skill_file import parse_skill
+from skillsearch.render import MAX_DESCRIPTION_CHARS
 from skillsearch.skill import Skill
 from skillsearch.state.learnings import now
 from skillsearch.state.trust import TrustRecord
@@ -34,20 +39,66 @@ _FIXED_AUTHOR = {  # so that the same files make the same commit
     for role in ("AUTHOR", "COMMITTER")
     for part, value in (("NAME", "skillsearch"), ("EMAIL", ""), ("DATE", "2000-01-01T00:00:00Z"))
 }
+# A source is searched like a skills folder. It is also a repository, so these hidden folders are searched too.
+_HOST_FOLDERS = frozenset(folder.partition("/")[0] for folder in PROJECT_FOLDERS) | {".github"}
+
+
+class SourceSkill(NamedTuple):
+    path: str  # of its folder
+    blob: str  # of its SKILL.md
+    name: str
+    description: str
+    content_hash: str  # equal for copies of one skill
+    hidden: bool
+
+
+class SourceListing(NamedTuple):
+    """What a source held at its last good sync."""
+
+    commit: str
+    synced_at: str
+    skills: list[SourceSkill]  # shallowest first
+    problems: list[str]
+    submodules: list[str]
+    ignored: list[str]  # the paths of a plain folder that were left out
+
+    def find(self, wanted: str) -> list[SourceSkill]:
+        """The skills that `wanted` means: a name, a folder's name, a path, or all of them. Copies count once."""
+        if wanted in ("", "*"):
+            found = self.skills
+        elif "/" in wanted:
+            path = wanted.removeprefix("./").removesuffix("*").strip("/")
+            found = [skill for skill in self.skills if skill.path == path and not wanted.endswith("*")]
+            found = found or [skill for skill in self.skills if skill.path.startswith(join(path, ""))]
+        else:
+            found = [skill for skill in self.skills if same_name(wanted, skill.name)]
+            found = found or [skill for skill in self.skills if skill.path.rpartition("/")[2] == wanted]
+        distinct: dict[str, SourceSkill] = {}
+        for skill in found:
+            distinct.setdefault(skill.content_hash, skill)
+        return list(distinct.values())
+
+    def shared_names(self) -> set[str]:
+        """The folder names that several different skills would be installed under."""
+        first: dict[str, str] = {}
+        named = ((folder_for(skill.name), skill.content_hash) for skill in self.skills)
+        return {name for name, content in named if first.setdefault(name, content) != content}
 
 
 class Mirror:
     """`record` decides which credentials fetch the source. A sync adds the skills that it reads to `parsed`."""
 
     def __init__(self, project: Project, source: Source, record: TrustRecord, parsed: dict[str, Skill]) -> None:
-        self.source, self.record = source, record
+        self.source = source
+        self.record = record
         self.repository = project.mirrors / hashlib.sha256(source.identity.encode(errors="replace")).hexdigest()[:24]
-        self._project, self._parsed = project, parsed
+        self._project = project
+        self._parsed = parsed
         self._listing_path = self.repository / LISTING_FILE
         self._folder = project.root / source.url if source.is_local and "://" not in source.url else None
         self._url = self._folder.resolve().as_uri() if self._folder else source.url
 
-    def listing(self) -> Listing | None:
+    def listing(self) -> SourceListing | None:
         """The last good sync, or None."""
         try:
             listing = read_record(self._listing_path, None, _parse_listing)
@@ -58,7 +109,7 @@ class Mirror:
                 os.utime(self.repository.parent)  # marks the project's mirrors as used
         return listing
 
-    def listing_or_sync(self) -> Listing:
+    def listing_or_sync(self) -> SourceListing:
         return self.listing() or self.sync()
 
     def change_token(self) -> tuple[int, int] | None:
@@ -68,7 +119,7 @@ class Mirror:
             return status.st_ino, status.st_mtime_ns
         return None
 
-    def sync(self) -> Listing:
+    def sync(self) -> SourceListing:
         """Fetch the newest commit. Other processes see nothing of it until the listing is replaced."""
         with file_lock(_lock_path(self.repository)):
             before = self.listing()
@@ -78,11 +129,7 @@ class Mirror:
             if before and before.commit == commit:
                 listing = before._replace(synced_at=now(), ignored=ignored)
             else:
-                with closing(Objects(self.repository)) as objects:
-                    found = list_skills(
-                        Tree(objects, commit), self.source, before.skills if before else (), self._parsed
-                    )
-                listing = Listing(commit, now(), *found, ignored)
+                listing = self._list(commit, ignored, known=before.skills if before else [])
             self._git("update-ref", "refs/listed", commit)
             write_atomically(self._listing_path, [json.dumps(listing).encode()], private=True, durable=False)
             if not before or before.commit != commit:
@@ -113,11 +160,34 @@ class Mirror:
     def delete(self) -> None:
         _delete(self.repository)
 
+    def _list(self, commit: str, ignored: list[str], known: list[SourceSkill]) -> SourceListing:
+        """Only the skills that are not `known` are read."""
+        listing = SourceListing(commit, now(), skills=[], problems=[], submodules=[], ignored=ignored)
+        before = {(skill.path, skill.blob): skill for skill in known}
+        with closing(Objects(self.repository)) as objects:
+            for path, node in _find_skills(Tree(objects, commit), self.source):
+                try:
+                    if node.is_submodule:
+                        listing.submodules.append(path)
+                    else:
+                        listing.skills.append(before.get((path, node.id)) or self._read(objects, path, node.id))
+                except (SkillFileError, TooLargeError) as error:
+                    listing.problems.append(f"{join(path, SKILL_FILE)}: {error}")
+        return listing
+
+    def _read(self, objects: Objects, path: str, blob: str) -> SourceSkill:
+        skill = parse_skill(objects.read(blob, MAX_FILE_BYTES), Path(path or self.source.name, SKILL_FILE)).skill
+        self._parsed[blob] = skill
+        content = json.dumps([skill.name, skill.description.split(), skill.hidden, skill.fork]) + skill.body
+        content_hash = hashlib.sha256(content.encode(errors="replace")).hexdigest()[:32]
+        description = skill.description[:MAX_DESCRIPTION_CHARS]
+        return SourceSkill(path, blob, skill.name, description, content_hash, skill.hidden)
+
     def _fetch_newest(self) -> tuple[str, list[str]]:
         """The commit, and the paths that were left out of it."""
-        folder, ref = self._folder, self.source.ref
-        if folder and self._is_plain_folder():
-            return self._commit_folder(folder)
+        if self._folder and self._is_plain_folder():
+            return self._commit_folder(self._folder)
+        ref = self.source.ref
         if re.fullmatch("[0-9a-fA-F]{40}", ref):
             if not self._has(ref):
                 self._fetch_commit(ref)
@@ -139,12 +209,13 @@ class Mirror:
         (self.repository / "info").mkdir(exist_ok=True)
         (self.repository / "info" / "exclude").write_text(_LEFT_OUT)
         (self.repository / "index").unlink(missing_ok=True)  # or a file would stay in it once it is ignored
-        git, environment = ("-C", folder, "--work-tree=."), neutral_environment() | _FIXED_AUTHOR
-        self._git(*git, "add", "--all", env=environment)
-        added = self._git(*git, "ls-files", "-z", env=environment).split("\0")[:-1]
+        environment = neutral_environment() | _FIXED_AUTHOR
+        git = partial(self._git, "-C", folder, "--work-tree=.", env=environment)
+        git("add", "--all")
+        added = git("ls-files", "-z").split("\0")[:-1]
         unwanted = "".join(f"{path}\0" for path in _ignored_from_above(folder, added, self._project.root))
-        self._git(*git, "update-index", "--force-remove", "-z", "--stdin", env=environment, stdin=unwanted)
-        ignored = self._git(*git, "ls-files", "-z", "--others", "--directory", "--no-empty-directory", env=environment)
+        git("update-index", "--force-remove", "-z", "--stdin", stdin=unwanted)
+        ignored = git("ls-files", "-z", "--others", "--directory", "--no-empty-directory")
         commit = self._git("commit-tree", "-m", "Files", self._git("write-tree"), env=environment)
         return commit, ignored.split("\0")[:-1]
 
@@ -174,7 +245,8 @@ class Mirror:
 
     def _compact(self, in_use: list[str]) -> None:
         """Each time the objects double in size, keep only the newest commit, the locked ones and those `in_use`."""
-        size_file, size = self.repository / SIZE_FILE, self._size()
+        size_file = self.repository / SIZE_FILE
+        size = self._size()
         try:
             if size <= 2 * int(size_file.read_text()):
                 return
@@ -209,14 +281,13 @@ class Mirror:
 
 
 def delete_other_mirrors(project: Project, keep: Collection[Path]) -> None:
-    """Delete the project's mirrors, apart from those at `keep`."""
     for repository in project.mirrors.glob("*/"):
         if repository not in keep:
             _delete(repository)
 
 
-def _parse_listing(content: Any) -> Listing:
-    listing = Listing(*content)
+def _parse_listing(content: Any) -> SourceListing:
+    listing = SourceListing(*content)
     return listing._replace(skills=[SourceSkill(*skill) for skill in listing.skills])
 
 
@@ -226,8 +297,9 @@ def _ignored_from_above(folder: Path, paths: list[str], root: Path) -> list[str]
     files = [folder / path for path in paths]
     skills: dict[Path, list[str]] = {file.parent: [] for file in files if is_skill_file(file.name)}
     for file in files:
-        for skill in filter(skills.__contains__, file.parents):
-            skills[skill].append(file.relative_to(skill).as_posix())
+        for parent in file.parents:
+            if parent in skills:
+                skills[parent].append(file.relative_to(parent).as_posix())
     ignored = find_ignored(skills, root, personal=False)
     return [(skill / name).relative_to(folder).as_posix() for skill, names in ignored.items() for name in names]
 
@@ -240,3 +312,55 @@ def _delete(repository: Path) -> None:
 
 def _lock_path(repository: Path) -> Path:
     return repository.with_suffix(".lock")
+
+
+def skill_id(source: str, skill: SourceSkill, by_path: bool) -> str:
+    """What to type to install this skill."""
+    return f"{source}@./{skill.path}" if by_path else f"{source}@{folder_for(skill.name)}"
+
+
+def submodule_notice(path: str) -> str:
+    return f"{path}: it is a submodule, so its skills are not fetched; add its own repository as a source"
+
+
+def _find_skills(tree: Tree, source: Source) -> Iterator[tuple[str, Node]]:
+    """Each skill's folder with its SKILL.md, and each submodule where a skill could be."""
+    top = tree.resolve(source.path)
+    if top and top.node.is_submodule:
+        raise NotFoundError(submodule_notice(source.path))
+    if top is None or not top.node.is_folder:
+        raise NotFoundError(f"the repository has no folder {source.path!r}")
+    level = [(source.path, top.node)]
+    seen = set()
+    for depth in range(MAX_FOLDER_DEPTH + 1):
+        below = []
+        for path, folder in level:
+            entries = tree.entries(folder)
+            own_name = path.rpartition("/")[2]
+            file = next((_follow(tree, path, name, entries[name]) for name in entries if is_skill_file(name)), None)
+            if file and file.is_file:
+                yield path, file
+            elif depth and is_dependency_folder(own_name, entries):
+                continue
+            if folder.id in seen:  # a link back up, or one folder under a million names
+                continue
+            seen.add(folder.id)
+            for name, node in entries.items():
+                if node.is_file or not is_plain_name(name):
+                    continue
+                is_skipped = why_not_searched(name, own_name, in_root=not depth, in_skill=bool(file))
+                if is_skipped and name not in _HOST_FOLDERS:
+                    continue
+                child = _follow(tree, path, name, node)
+                if child and child.is_folder:
+                    below.append((join(path, name), child))
+                elif child and child.is_submodule:
+                    yield join(path, name), child
+        level = below
+
+
+def _follow(tree: Tree, folder: str, name: str, node: Node) -> Node | None:
+    if not node.is_link:
+        return node
+    found = tree.resolve(join(folder, name))
+    return found.node if found else None

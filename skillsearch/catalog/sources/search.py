@@ -12,9 +12,8 @@ from skillsearch._util.process import PerProcess
 from skillsearch.catalog.git.objects import Objects
 from skillsearch.catalog.policy import PERSON, Policy
 from skillsearch.catalog.results import SourceHit, SourceSearchResult
-from skillsearch.catalog.sources.listing import Listing, SourceSkill, skill_id
 from skillsearch.catalog.sources.manager import Sources, installed_paths
-from skillsearch.catalog.sources.mirror import Mirror
+from skillsearch.catalog.sources.mirror import Mirror, SourceListing, SourceSkill, skill_id
 from skillsearch.catalog.validation import folder_for
 from skillsearch.errors import SkillFileError, SkillSearchError
 from skillsearch.loading.io import MAX_FILE_BYTES, SKILL_FILE
@@ -24,7 +23,8 @@ from skillsearch.results import SearchHit, Status
 from skillsearch.service import SkillsService
 from skillsearch.skill import Reading, Scan
 
-MAX_COPIES_SHOWN = MAX_KEYWORDS_SHOWN = 20
+MAX_COPIES_SHOWN = 20
+MAX_KEYWORDS_SHOWN = 20
 
 
 class _Copy(NamedTuple):
@@ -35,20 +35,30 @@ class _Copy(NamedTuple):
     shares_name: bool  # with a different skill of its source
 
 
-class SourceProvider:
-    """Supplies one skill for each set of copies.
+class _Entry(NamedTuple):
+    """One skill of the index: the copies of one text, and how many different skills of its name came before it."""
 
-    An index holds each name once, so different skills of one name get trailing hyphens, which ranking ignores.
-    """
+    name: str
+    namesakes: int
+    copies: list[_Copy]
+
+    @property
+    def key(self) -> str:
+        """Its name in the index, which holds each name once. Ranking ignores the padding, and nothing reads it back."""
+        return self.name + "-" * self.namesakes
+
+
+class SourceProvider:
+    """Supplies one skill for each set of copies."""
 
     def __init__(self, sources: Sources) -> None:
         self.key = json.dumps(["corpus", str(sources.project.mirrors)])
         self._parsed = sources.parsed
-        self._copies: dict[str, list[_Copy]] = {}  # by the name in the index, which is also the location
+        self.entries: dict[str, _Entry] = {}  # by key, which is also the location
         self._version = 0
         self._readers: dict[Path, Objects] = {}
 
-    def set_listings(self, listings: Mapping[Mirror, Listing]) -> None:
+    def set_listings(self, listings: Mapping[Mirror, SourceListing]) -> None:
         groups: dict[str, list[_Copy]] = {}
         for mirror, listing in listings.items():
             shared = listing.shared_names()
@@ -56,26 +66,29 @@ class SourceProvider:
                 shares_name = bool(shared) and folder_for(skill.name) in shared
                 copy = _Copy(mirror.source.name, mirror.repository, listing.commit, skill, shares_name)
                 groups.setdefault(skill.content_hash, []).append(copy)
-        copies, taken = {}, Counter[str]()
-        for group in groups.values():
-            name = group[0].skill.name.rstrip("- ").strip() or "skill"
-            copies[name + "-" * taken[name]] = group
-            taken[name] += 1
-        self._copies, self._version = copies, self._version + 1
-
-    def copies(self, name: str) -> list[_Copy]:
-        return self._copies[name]
+        entries = {}
+        namesakes = Counter[str]()
+        for copies in groups.values():
+            name = copies[0].skill.name.rstrip("- ").strip() or "skill"
+            entry = _Entry(name, namesakes[name], copies)
+            entries[entry.key] = entry
+            namesakes[name] += 1
+        self.entries = entries
+        self._version += 1
 
     def scan(self) -> Scan:
-        return Scan({name: group[0].skill.blob for name, group in self._copies.items()})
+        return Scan({key: entry.copies[0].skill.blob for key, entry in self.entries.items()})
 
     def read(self, location: str, unless: str | None = None) -> Reading | None:
-        if not (group := self._copies.get(location)):
+        entry = self.entries.get(location)
+        if entry is None:
             raise SkillFileError("it is no longer in a source")
-        repository, blob = group[0].repository, group[0].skill.blob
+        repository = entry.copies[0].repository
+        blob = entry.copies[0].skill.blob
         if blob == unless:
             return None
-        if (skill := self._parsed.get(blob)) is None:
+        skill = self._parsed.get(blob)
+        if skill is None:
             reader = self._readers.setdefault(repository, Objects(repository))
             skill = parse_skill(reader.read(blob, MAX_FILE_BYTES), Path(SKILL_FILE)).skill
         return Reading(replace(skill, name=location, path=None, scope="corpus"), blob)
@@ -94,7 +107,8 @@ class SourceSearch:
     """With `background`, a search starts making the vectors that are missing. `settings` go to `SkillsService`."""
 
     def __init__(self, sources: Sources, background: bool, **settings: Any) -> None:
-        self._sources, self._background = sources, background
+        self._sources = sources
+        self._background = background
         self._provider = SourceProvider(sources)
         self._service = SkillsService([], sources.project.cache_dir, providers=[self._provider], **settings)
         self._views = {hidden: self._service.view(include_hidden=hidden) for hidden in (False, True)}
@@ -108,8 +122,8 @@ class SourceSearch:
             mirrors, warnings = self._refresh(policy)
             may_see = policy.name_filter()
 
-            def is_visible(name: str) -> bool:
-                return may_see(self._provider.copies(name)[0].skill.name)
+            def is_visible(key: str) -> bool:
+                return may_see(self._provider.entries[key].copies[0].skill.name)
 
             found = self._views[policy.sees_hidden].skill_search(query, top_k, min_score, explain)
             if not all(is_visible(hit["name"]) for hit in found["results"]):  # rare, so only now ask about every skill
@@ -133,12 +147,15 @@ class SourceSearch:
 
     def _refresh(self, policy: Policy) -> tuple[dict[str, Mirror], list[str]]:
         """Fetch the sources that are not in the cache, and index what has changed. Returns mirrors and warnings."""
-        mirrors, warnings = self._sources.mirrors(), []
+        mirrors = self._sources.mirrors()
+        warnings = []
         if self._indexed != {mirror.source: mirror.change_token() for mirror in mirrors}:
-            listings, tokens = {}, {}
+            listings = {}
+            tokens = {}
             for mirror in mirrors:  # one that fails gets no token, so the next call tries it again
                 try:
-                    token, listings[mirror] = mirror.change_token(), policy.listing(mirror)
+                    token = mirror.change_token()
+                    listings[mirror] = policy.listing(mirror)
                     tokens[mirror.source] = token or mirror.change_token()
                 except SkillSearchError as error:
                     warnings.append(str(error))
@@ -147,7 +164,7 @@ class SourceSearch:
                 self._indexed = tokens
         return {mirror.source.name: mirror for mirror in mirrors}, warnings
 
-    def _load(self, listings: Mapping[Mirror, Listing]) -> None:
+    def _load(self, listings: Mapping[Mirror, SourceListing]) -> None:
         self._indexed = None
         self._provider.set_listings(listings)
         try:
@@ -161,8 +178,11 @@ class SourceSearch:
         def is_installed(copy: _Copy) -> bool:
             return (copy.source, copy.skill.path) in installed
 
-        copies = self._provider.copies(hit["name"])
-        best, *others = sorted(copies, key=lambda c: (mirrors[c.source].record.trust != "trusted", not is_installed(c)))
+        def rank(copy: _Copy) -> tuple[bool, bool]:
+            return mirrors[copy.source].record.trust != "trusted", not is_installed(copy)
+
+        copies = self._provider.entries[hit["name"]].copies
+        best, *others = sorted(copies, key=rank)
         return {
             **hit,
             "name": best.skill.name,

@@ -107,24 +107,31 @@ def without_login(text: str) -> str:
 def parse_spec(text: str, project: Project) -> SourceSpec:
     """Parse any spelling of a source. Raises `InputError`, whose message holds no credentials."""
     text = check_utf8("source", text, MAX_SPELLING_CHARS).strip()
-    login = match[2] if (match := _LOGIN.match(text)) else ""
-    text, skill, ref = without_login(text), "", ""
-    if not _is_dir(text, project) and (parts := _WITH_SKILL.fullmatch(text)):
-        text, skill = parts["source"], parts["skill"]
-    if not _is_dir(text, project) and "#" in text and not _is_dir(unquote(text).removeprefix("file://"), project):
-        is_anchor, (text, _, ref) = _ANCHOR.match(text), text.rpartition("#")
+    with_login = _LOGIN.match(text)
+    login = with_login[2] if with_login else ""
+    text = without_login(text)
+    skill = ""
+    ref = ""
+    with_skill = _WITH_SKILL.fullmatch(text)
+    if with_skill and not _is_dir(text, project):
+        text, skill = with_skill.group("source", "skill")
+    if "#" in text and not _is_dir(text, project) and not _is_dir(unquote(text).removeprefix("file://"), project):
+        is_anchor = _ANCHOR.match(text)
+        text, _, ref = text.rpartition("#")
         if "@" in ref:
             raise _stray_at_sign()
         ref = "" if is_anchor else unquote(ref)
     source = _parse_source(text, project)
     if source.url.startswith("ssh://") and login:  # its user is part of the address, and it takes no password
-        source, login = replace(source, url=source.url.replace("://", f"://{login.partition(':')[0]}@", 1)), ""
+        source = replace(source, url=source.url.replace("://", f"://{login.partition(':')[0]}@", 1))
+        login = ""
     return SourceSpec(replace(source, ref=ref or source.ref), skill, "" if source.is_local else quote(login, safe=":%"))
 
 
 def _parse_source(text: str, project: Project) -> Source:
-    if named := NAMED_SOURCES.get(text.lower()):
-        return Source(text.lower(), f"https://github.com/{named[0]}.git", "", named[1])
+    if text.lower() in NAMED_SOURCES:
+        repo, path = NAMED_SOURCES[text.lower()]
+        return Source(text.lower(), f"https://github.com/{repo}.git", "", path)
     if shorthand := _SHORTHAND.fullmatch(text):  # even if such a folder exists: a cloned project could bring one
         text = f"https://github.com/{shorthand[1]}"
     elif re.match(r"(?i)(www\.)?git(hub|lab)\.com/", text):
@@ -146,11 +153,17 @@ def _parse_source(text: str, project: Project) -> Source:
 
 
 def _remote(match: re.Match[str]) -> Source:
-    scheme, host, query = match["scheme"].lower(), match["host"].lower(), match["query"] or ""
-    repo, ref, path = match["path"].strip("/"), parse_qs(query).get("ref", [""])[0], ""
+    scheme = match["scheme"].lower()
+    host = match["host"].lower()
+    query = match["query"] or ""
+    repo = match["path"].strip("/")
+    ref = parse_qs(query).get("ref", [""])[0]
+    path = ""
     on_github = scheme.startswith("http") and host in ("github.com", "www.github.com")
     if page := _PAGE.fullmatch(repo):
-        repo, ref, path = page["repo"], unquote(page["ref"]), unquote(page["path"] or "")
+        repo = page["repo"]
+        ref = unquote(page["ref"])
+        path = unquote(page["path"] or "")
     elif on_github and repo.count("/") > 1:
         owner, name, path = unquote(repo).split("/", 2)
         repo = f"{owner}/{name}"
@@ -158,9 +171,9 @@ def _remote(match: re.Match[str]) -> Source:
         raise _stray_at_sign()
     if is_skill_file(path.rpartition("/")[2]):
         path = path.rpartition("/")[0]
-    if on_github:
-        scheme, host, repo = "https", "github.com", f"{repo.removesuffix('.git')}.git"
-    return Source(_name(f"{repo.removesuffix('.git')}/{path}"), f"{scheme}://{host}/{repo}", ref, path)
+    bare_repo = repo.removesuffix(".git")
+    url = f"https://github.com/{bare_repo}.git" if on_github else f"{scheme}://{host}/{repo}"
+    return Source(_name(f"{bare_repo}/{path}"), url, ref, path)
 
 
 def _stray_at_sign() -> InputError:

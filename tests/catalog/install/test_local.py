@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from skillsearch.catalog.install.merging import merge_text, unified_diff
+from skillsearch.catalog.install.local import merge_text, unified_diff
 from tests.catalog.repositories import append, files_in
 
 
