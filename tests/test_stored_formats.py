@@ -19,16 +19,14 @@ from skillsearch.cli.main import main
 from skillsearch.routing.session import session_view
 from skillsearch.state.offers import OfferStore
 from skillsearch.state.usage import UsageLog
+from tests.catalog.repositories import append, files_in
 
 RELEASES = sorted((Path(__file__).parent.parent / "fixtures" / "stored").iterdir())
 UNPROMOTED_LEARNING = {"0.1.0": "6f5e9d8304d14bea985e63405588e23d", "0.2.0": "a2a6c17524ef46ff96895320b4cc8954"}
-STORED_PROJECT, STORED_HOME = "/srv/example/project", "/srv/example/home"
+STORED_PROJECT = "/srv/example/project"
+STORED_HOME = "/srv/example/home"
 
 since_0_2 = pytest.mark.parametrize("release", RELEASES[1:], ids=lambda release: release.name)
-
-
-def files_in(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def digest(path):
@@ -65,7 +63,8 @@ def release(request):
 @pytest.fixture
 def project(release, tmp_path, own_home, monkeypatch):
     """The release's project, home folder and state."""
-    project, upstream = tmp_path.resolve() / "project", tmp_path / "upstream"
+    project = tmp_path.resolve() / "project"
+    upstream = tmp_path / "upstream"
     shutil.copytree(release / "project", project)
     shutil.copytree(release / "state", own_home / "state")
     if (release / "home").exists():
@@ -89,7 +88,8 @@ def catalog(project):
 
 
 def test_the_lock_verifies_and_restores_the_same_bytes(project, catalog):
-    skills, lock = project / ".claude" / "skills", project / "skillsearch.lock"
+    skills = project / ".claude" / "skills"
+    lock = project / "skillsearch.lock"
     before = files_in(skills), lock.read_bytes()
     statuses = {skill["name"]: skill["status"] for skill in catalog.verify()["skills"]}
     assert statuses == {"onion-soup": "fork", "pickles": "ok", "plum-jam": "ok", "rye-bread": "ok"}
@@ -101,15 +101,12 @@ def test_the_lock_verifies_and_restores_the_same_bytes(project, catalog):
 
 
 def test_the_export_manifest_tells_untouched_copies_from_edited_ones(project, catalog):
-    originals, copies = project / ".claude" / "skills", project / ".agents" / "skills"
+    originals = project / ".claude" / "skills"
+    copies = project / ".agents" / "skills"
     assert catalog.export_to_disk()["written"] == []
-    for skill, text in (
-        (originals / "wash-up", "Dry."),
-        (originals / "onion-soup", "Stir."),
-        (copies / "onion-soup", "Mine."),
-    ):
-        with (skill / "SKILL.md").open("a") as file:
-            file.write(text)
+    append(originals / "wash-up/SKILL.md", "Dry.")
+    append(originals / "onion-soup/SKILL.md", "Stir.")
+    append(copies / "onion-soup/SKILL.md", "Mine.")
     assert catalog.export_to_disk()["written"] == [str(copies / "wash-up")]
     assert (copies / "onion-soup" / "SKILL.md").read_text().endswith("Mine.")
 
@@ -134,20 +131,15 @@ def test_sessions_keep_their_rules_and_active_skills(project):
     with SkillsService(embedder=None) as service:
         router = SkillRouter(service, "chat-1")
         assert (router.agent_name, router.active_skills) == ("cook", ["wash-up"])
-        assert list(router.view.visible) == [
-            "onion-soup",
-            "plum-jam",
-            "quick-rise",
-            "rye-bread",
-            "seasoning",
-            "wash-up",
-        ]
+        visible = list(router.view.visible)
+        assert visible == ["onion-soup", "plum-jam", "quick-rise", "rye-bread", "seasoning", "wash-up"]
         assert list(session_view(service, "chat-2").visible) == ["plum-jam"]
 
 
 def test_the_usage_log_keeps_its_counts_and_takes_more(project):
     def counts():
-        stats, keys = UsageLog().stats(), ("offered", "loaded", "load_rate", "succeeded", "failed")
+        stats = UsageLog().stats()
+        keys = ("offered", "loaded", "load_rate", "succeeded", "failed")
         return stats["turns"], {skill["name"]: tuple(skill[key] for key in keys) for skill in stats["skills"]}
 
     stored = {"rye-bread": (3, 2, 2 / 3, 1, 1), "plum-jam": (1, 1, 1.0, 0, 0), "wash-up": (0, 1, None, 0, 0)}

@@ -51,7 +51,8 @@ class Handler(BaseHTTPRequestHandler):
 @contextmanager
 def serving(root):
     """It speaks git's first protocol, which hands out only the tips of branches."""
-    key, certificate = root / "key.pem", root / "certificate.pem"
+    key = root / "key.pem"
+    certificate = root / "certificate.pem"
     command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=127.0.0.1"
     files = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
     subprocess.run([*command.split(), *files], check=True, capture_output=True)
@@ -59,7 +60,9 @@ def serving(root):
     context.load_cert_chain(certificate, key)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.socket = context.wrap_socket(server.socket, server_side=True)
-        server.root, server.certificate, server.authorizations = root, certificate, []
+        server.root = root
+        server.certificate = certificate
+        server.authorizations = []
         server.host = f"127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server

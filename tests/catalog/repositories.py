@@ -10,31 +10,37 @@ def skill_text(name, description="Does one thing.", body="Follow the steps."):
 
 class Repository:
     def __init__(self, path):
-        self.path, self.url = path, path.as_uri()
+        self.path = path
+        self.url = path.as_uri()
         path.mkdir(parents=True, exist_ok=True)
         self.git("init", "-q", "-b", "trunk")
 
     def git(self, *arguments, stdin=None):
         command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", *map(str, arguments)]
-        return (
-            subprocess.run(command, cwd=self.path, input=stdin, capture_output=True, check=True).stdout.decode().strip()
-        )
+        finished = subprocess.run(command, cwd=self.path, input=stdin, capture_output=True, check=True)
+        return finished.stdout.decode().strip()
 
     def commit(self, files=()):
-        """Write the files (None deletes one), commit everything and return the commit."""
-        for name, content in dict(files).items():
-            path = self.path / name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if content is None:
-                path.unlink()
-            else:
-                path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        """Write the files, commit everything and return the commit."""
+        write(self.path, dict(files))
         self.git("add", "-A")
         self.git("commit", "-q", "--allow-empty", "-m", "Change")
         return self.git("rev-parse", "HEAD")
 
     def skill(self, name, *texts, folder="skills"):
         return self.commit({f"{folder}/{name}/SKILL.md": skill_text(name, *texts)})
+
+
+def write(folder, files):
+    """Write text or bytes under each name. None deletes the file."""
+    for name, content in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if content is None:
+            path.unlink()
+        else:
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder
 
 
 def files_in(folder):

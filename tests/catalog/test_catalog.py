@@ -46,14 +46,16 @@ class Team(RuleBasedStateMachine):
         super().__init__()
         monkeypatch.setenv("SKILLSEARCH_STATE_DIR", str(folder / "state"))
         monkeypatch.setenv("HOME", str(folder / "project"))
-        self.root, self.numbers = folder / "project", count()
+        self.root = folder / "project"
+        self.numbers = count()
         self.upstream = Repository(folder / "upstream")
         self.upstream.commit({f"{name}/SKILL.md": skill_text(name) for name in ("bread", "jam")})
         self.catalog = SkillCatalog(self.root, folder / "cache", embedder=None, user=user)
         self.catalog.add_source(self.upstream.url)
         self.catalog.install_many(["bread", "jam"])
         self.catalog.export_to_disk(["goose"])
-        self.old_locks, self.lines = [self.catalog.project.lock_path.read_bytes()], set()
+        self.old_locks = [self.catalog.project.lock_path.read_bytes()]
+        self.lines = set()
 
     def lines_on_disk(self):
         files = [*files_in(self.root).values(), *files_in(state_folder() / "backups").values()]
@@ -82,7 +84,10 @@ class Team(RuleBasedStateMachine):
     @rule(host=HOSTS, name=NAMES, file=st.none() | FILES)
     def delete(self, host, name, file):
         folder = self.root / host / "skills" / name
-        (folder / file).unlink(missing_ok=True) if file else shutil.rmtree(folder, ignore_errors=True)
+        if file:
+            (folder / file).unlink(missing_ok=True)
+        else:
+            shutil.rmtree(folder, ignore_errors=True)
         self.lines = self.lines_on_disk()
 
     @rule(name=NAMES, file=st.sampled_from(["SKILL.md", "notes.md"]))

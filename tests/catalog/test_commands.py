@@ -33,9 +33,8 @@ def test_install_says_what_a_skill_can_do(repository, project, own_home, run, ru
     source.commit({"deploy/SKILL.md": POWERFUL, "deploy/notify.sh": "date\n"})
     before = files_in(project.path)
     status, printed = run("install", f"{source.url}@deploy", "--dry-run")
-    assert (
-        status == 0 and "deploy: would be installed" in printed and "SKILL.md:4: pre-approves tools: Bash(*)" in printed
-    )
+    assert status == 0
+    assert "deploy: would be installed" in printed and "SKILL.md:4: pre-approves tools: Bash(*)" in printed
     assert files_in(project.path) == before and not (own_home / "state").exists()
     status, result = run_json("install", f"{source.url}@deploy")
     assert [(fact["kind"], fact["file"], fact["line"]) for fact in result["facts"]] == [
@@ -79,7 +78,8 @@ def test_links_that_lead_nowhere_after_the_install_are_named(upstream, run):
     body = "Read [the style](../../shared/style.md), [the notes](../pdf/notes.md) and [this](own.md)."
     upstream.commit({"skills/letter/SKILL.md": skill_text("letter", body=body), "skills/letter/own.md": "Own."})
     run("source", "sync", "--keyword")
-    alone, together = run("install", "letter", "--dry-run")[1], run("install", "letter", "pdf")[1]
+    alone = run("install", "letter", "--dry-run")[1]
+    together = run("install", "letter", "pdf")[1]
     assert "style.md" in alone and "../pdf/notes.md" in alone and "own.md" not in alone
     assert "style.md" in together and "../pdf/notes.md" not in together
 
@@ -96,13 +96,15 @@ def test_links_that_lead_nowhere_after_the_install_are_named(upstream, run):
 )
 def test_a_path_that_worked_only_in_the_source_is_named(repository, run, body):
     text = skill_text("letter", body=f"{body}\nThen cd ../build, and import '../utils/date'.")
-    (source := repository("source")).commit({"skills/letter/SKILL.md": text, "shared/style.md": "Short words."})
+    source = repository("source")
+    source.commit({"skills/letter/SKILL.md": text, "shared/style.md": "Short words."})
     _, warning = run("install", f"{source.url}@letter")[1].splitlines()
     assert warning.endswith("shared/style.md, which is outside the skill's folder")
 
 
 def test_skills_in_submodules_are_named(upstream, repository, run):
-    (tea := repository("tea")).commit({"SKILL.md": skill_text("tea")})
+    tea = repository("tea")
+    tea.commit({"SKILL.md": skill_text("tea")})
     upstream.git("-c", "protocol.file.allow=always", "submodule", "add", tea.url, "skills/tea")
     upstream.commit()
     for command in (["source", "sync", "--keyword"], ["install", "tea"], ["install", "upstream@*"]):
@@ -127,7 +129,8 @@ def test_several_skills_install_all_or_nothing(upstream, repository, project, sk
 
 
 def test_list_browses_the_sources(upstream, repository, project, run, run_json):
-    (other := repository("other")).skill("bread", "Bake bread.")
+    other = repository("other")
+    other.skill("bread", "Bake bread.")
     run("install", "pdf")
     assert run("list", "--corpus") == (0, "upstream@pdf  (installed) Merge PDF files.\n")
     [item] = run_json("list", "--corpus", other.url)[1]["items"]
@@ -139,7 +142,8 @@ def test_list_browses_the_sources(upstream, repository, project, run, run_json):
 def test_the_users_own_skills_have_their_own_lock(upstream, project, own_home, write_skill, run, run_json, monkeypatch):
     write_skill(project.path / "vendor", "bread")
     run("source", "add", "./vendor", "--keyword")
-    before, skills = files_in(project.path), own_home / ".claude/skills"
+    before = files_in(project.path)
+    skills = own_home / ".claude/skills"
     assert run("install", "--user", "pdf", "vendor@bread")[0] == 0
     assert files_in(project.path) == before and (own_home / ".claude/skillsearch.lock").exists()
     monkeypatch.chdir(upstream.path)
@@ -179,9 +183,8 @@ def test_verify_covers_exported_copies(catalog, project, skills, run, run_json):
     shutil.rmtree(project.path / ".agents/skills/missing")
     shutil.rmtree(skills / "orphaned")
     status, result = run_json("verify")
-    assert status == 1 and [copy["status"] for copy in result["exports"]] == [
-        copy["name"] for copy in result["exports"]
-    ]
+    assert status == 1
+    assert [copy["status"] for copy in result["exports"]] == [copy["name"] for copy in result["exports"]]
     assert len(result["exports"]) == 5 and "is stale; run: skillsearch export\n" in run("verify")[1]
     assert run("export", "--force")[0] == run("verify")[0] == 0
 
@@ -207,14 +210,14 @@ def test_verify_tells_a_colleagues_update_from_an_edit(catalog, upstream, skills
 def test_update_merges_with_a_local_edit(upstream, project, skills, run):
     run("install", "pdf")
     append(skills / "pdf/SKILL.md", "Mine.\n")
-    commit, before = upstream.skill("pdf", "Merge and split PDF files."), files_in(project.path)
+    commit = upstream.skill("pdf", "Merge and split PDF files.")
+    before = files_in(project.path)
     status, printed = run("update", "--dry-run")
     assert status == 0 and "would be merged" in printed and "Mine." not in printed and files_in(project.path) == before
     status, printed = run("update")
     assert (skills / "pdf/SKILL.md").read_text() == skill_text("pdf", "Merge and split PDF files.") + "Mine.\n"
-    assert (
-        Path(printed.partition("backup: ")[2].strip(), "SKILL.md").read_bytes() == before[".claude/skills/pdf/SKILL.md"]
-    )
+    backup = printed.partition("backup: ")[2].strip()
+    assert Path(backup, "SKILL.md").read_bytes() == before[".claude/skills/pdf/SKILL.md"]
     assert lock_of(project)["skills"]["pdf"]["commit"] == commit
     upstream.skill("pdf", "Merge and split PDF files.", "Other steps.")
     for options in (["--dry-run"], []):

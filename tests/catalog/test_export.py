@@ -6,7 +6,7 @@ import pytest
 from skillsearch import SkillsService
 from skillsearch._util.paths import state_folder
 from skillsearch.errors import InputError
-from tests.catalog.repositories import files_in, skill_text
+from tests.catalog.repositories import files_in, skill_text, write
 
 
 def test_chosen_hosts_follow_installs_edits_and_removals(catalog, upstream, project, skills, run):
@@ -101,7 +101,8 @@ def test_ordinary_updates_make_no_backups(catalog, upstream):
 def test_skills_with_one_folder_name_are_both_exported(catalog, project, skills):
     for place, name in (("backend", "api-tests"), ("frontend", "ui-tests"), ("old", "api-tests")):
         project.commit({f".claude/skills/{place}/testing/SKILL.md": skill_text(name, f"Test the {place}.")})
-    result, host = catalog.export_to_disk(["codex"]), project.path / ".agents/skills"
+    result = catalog.export_to_disk(["codex"])
+    host = project.path / ".agents/skills"
     assert result["written"] == [str(host / "testing"), str(host / "ui-tests")]
     assert "old/testing was not exported" in result["warnings"][0]
     catalog.update_skill("ui-tests", "Click through the pages.")
@@ -112,11 +113,11 @@ def test_skills_with_one_folder_name_are_both_exported(catalog, project, skills)
 
 def test_secrets_and_drafts_stay_behind_and_private_files_stay_private(catalog, project, skills):
     catalog.create_skill("deploy", "Deploy it.")
-    for name in (".env", "scripts/.env.local", ".env.example", "key.pem", "vault/a", ".SKILL.md.0123456789ab.tmp"):
-        (skills / "deploy" / name).parent.mkdir(exist_ok=True)
-        (skills / "deploy" / name).write_text("Text.")
+    names = (".env", "scripts/.env.local", ".env.example", "key.pem", "vault/a", ".SKILL.md.0123456789ab.tmp")
+    write(skills / "deploy", dict.fromkeys(names, "Text."))
     (skills / "deploy/vault").chmod(0o700)
-    warnings, copy = catalog.export_to_disk(["codex"])["warnings"], project.path / ".agents/skills/deploy"
+    warnings = catalog.export_to_disk(["codex"])["warnings"]
+    copy = project.path / ".agents/skills/deploy"
     assert sorted(files_in(copy)) == [".env.example", "SKILL.md", "key.pem", "vault/a"] and len(warnings) == 2
     (skills / "deploy/key.pem").chmod(0o600)
     catalog.export_to_disk()

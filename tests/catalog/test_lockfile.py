@@ -26,7 +26,8 @@ from tests.catalog.repositories import lock_of
 def test_a_bad_lock_is_explained_and_never_overwritten(catalog, upstream, run, old, new, cause):
     catalog.install("pdf")
     path = catalog.project.lock_path
-    path.write_text(text := path.read_text().replace(old, new))
+    text = path.read_text().replace(old, new)
+    path.write_text(text)
     for command in (["install"], ["install", "skill-creator"]):
         status, printed = run(*command)
         assert status == 1 and cause in printed and "secret" not in printed

@@ -25,7 +25,8 @@ def test_the_tools_that_write_are_off_by_default(catalog):
 
 
 def test_a_model_adds_only_https_and_cannot_install_from_it(server, catalog, tools, run, tmp_path, skills):
-    url, folder = f"https://{server.host}/public/tools", tmp_path / "public/tools"
+    url = f"https://{server.host}/public/tools"
+    folder = tmp_path / "public/tools"
     for source in (folder, folder.as_uri(), url.replace("https", "http"), url.replace("//", f"//{LOGIN}@")):
         assert "only https" in tools.call_sync("add_skill_source", {"source": str(source)})["error"]
     assert tools.call_sync("add_skill_source", {"source": url})["trust"] == "untrusted"
@@ -50,9 +51,8 @@ def test_a_model_fetches_without_the_users_credentials(server, catalog, tools, p
     if way == "netrc":
         (own_home / ".netrc").write_text(f"machine 127.0.0.1 login {user} password {password}\n")
     elif way == "askpass":
-        (script := own_home / "ask").write_text(
-            f'#!/bin/sh\ncase "$1" in User*) echo {user};; *) echo {password};; esac'
-        )
+        script = own_home / "ask"
+        script.write_text(f'#!/bin/sh\ncase "$1" in User*) echo {user};; *) echo {password};; esac')
         script.chmod(0o700)
         monkeypatch.setenv("GIT_ASKPASS", str(script))
     else:

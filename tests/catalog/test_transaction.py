@@ -27,10 +27,15 @@ sys.exit(main(sys.argv[2:]))
 """
 
 
+def run_killed(step, command):
+    return subprocess.run([sys.executable, "-c", KILLED, str(step), *command.split()], capture_output=True)
+
+
 def test_a_full_disk_at_the_last_step_changes_nothing(catalog, upstream, project, monkeypatch):
     catalog.install("pdf")
     upstream.skill("pdf", "Newer.")
-    before, replace = files_in(project.path), Path.replace
+    before = files_in(project.path)
+    replace = Path.replace
 
     def fail_for_the_lock(draft, target):
         if target == catalog.project.lock_path:
@@ -66,9 +71,10 @@ def test_a_kill_at_any_step_leaves_the_old_state_or_the_new(catalog, upstream, p
     upstream.skill("pdf", "Newer.")
     if command == "update":
         catalog.sync_sources()
-    old, states = state(), []
+    old = state()
+    states = []
     for step in range(60):
-        killed = subprocess.run([sys.executable, "-c", KILLED, str(step), *command.split()], capture_output=True)
+        killed = run_killed(step, command)
         states.append(state())
         if states[-1] != old:
             break
@@ -122,17 +128,18 @@ def test_verify_writes_nothing(catalog, upstream, project, own_home, monkeypatch
     assert SkillCatalog().verify()["ok"] and project.path.stat().st_mtime_ns == before
 
 
-@pytest.mark.parametrize("is_edited", [False, True])
-def test_undoing_a_killed_update_backs_up_only_later_edits(catalog, upstream, skills, own_home, is_edited):
+@pytest.mark.parametrize(("is_edited", "backups"), [(False, []), (True, ["Mine."])])
+def test_undoing_a_killed_update_backs_up_only_later_edits(catalog, upstream, skills, own_home, is_edited, backups):
     catalog.install("pdf")
     upstream.skill("pdf", "Newer.")
     catalog.sync_sources()
+    file = skills / "pdf/SKILL.md"
     for step in range(60):
-        subprocess.run([sys.executable, "-c", KILLED, str(step), "update"], capture_output=True)
-        if (file := skills / "pdf/SKILL.md").exists() and "Newer." in file.read_text():
+        run_killed(step, "update")
+        if file.exists() and "Newer." in file.read_text():
             break
         catalog.verify()
     if is_edited:
         file.write_text("Mine.")
     assert catalog.verify()["ok"] and "Newer." not in file.read_text()
-    assert [path.read_text() for path in own_home.glob("state/backups/*/pdf/SKILL.md")] == ["Mine."] * is_edited
+    assert [path.read_text() for path in own_home.glob("state/backups/*/pdf/SKILL.md")] == backups

@@ -7,16 +7,9 @@ import pytest
 
 from skillsearch import SkillCatalog
 from skillsearch.catalog.git import run as git
-from tests.catalog.repositories import Repository, files_in, skill_text
+from tests.catalog.repositories import Repository, files_in, skill_text, write
 
 TOKEN_RULE = ".claude/skills/*/auth/token.json"
-
-
-def write(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-    return folder
 
 
 def mail(folder):

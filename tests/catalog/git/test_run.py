@@ -46,14 +46,8 @@ def test_credentials_work_and_are_never_shown(server, project, run, own_home):
 
 def test_git_ends_with_the_command(project):
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        command = [
-            sys.executable,
-            "-m",
-            "skillsearch",
-            "source",
-            "add",
-            f"http://127.0.0.1:{silent.getsockname()[1]}/r",
-        ]
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}/r"
+        command = [sys.executable, "-m", "skillsearch", "source", "add", url]
         with (
             subprocess.Popen(command, env=os.environ | {"no_proxy": "127.0.0.1"}) as process,
             silent.accept()[0] as git,

@@ -5,7 +5,7 @@ import pytest
 
 from skillsearch import SkillCatalog
 from skillsearch.errors import CatalogError, NotFoundError
-from tests.catalog.repositories import files_in, skill_text
+from tests.catalog.repositories import append, files_in, skill_text
 
 
 def test_an_edit_survives_an_update(catalog, upstream, repository, skills, run):
@@ -18,9 +18,8 @@ def test_an_edit_survives_an_update(catalog, upstream, repository, skills, run):
     upstream.commit({"skills/pdf/notes.md": "One.\nThree.\n"})
     other.skill("bread", "Bake rye bread.")
     status, printed = run("update")
-    assert (
-        status == 1 and "conflict with the update (notes.md)" in printed and "+description: Bake rye bread." in printed
-    )
+    assert status == 1
+    assert "conflict with the update (notes.md)" in printed and "+description: Bake rye bread." in printed
     assert (skills / "pdf/notes.md").read_text() == "Mine."
     backup = Path(catalog.update("pdf", force=True)["skills"][0]["backup"])
     assert (backup / "notes.md").read_text() == "Mine."
@@ -37,8 +36,7 @@ def test_no_operation_destroys_local_work(catalog, upstream, skills, edit):
     elif edit == "link":
         (skills / "pdf/link").symlink_to("notes.md")
     else:
-        with (skills / "pdf" / edit).open("a") as file:
-            file.write("Mine.")
+        append(skills / "pdf" / edit, "Mine.")
     before = files_in(skills)
     upstream.commit({f"skills/pdf/{name}": skill_text("pdf", "Newer.", "New.") for name in ("notes.md", "link", edit)})
     for operation in (catalog.update, catalog.remove, catalog.install):
@@ -93,7 +91,8 @@ def test_a_windows_checkout_verifies_and_updates(catalog, upstream, clone):
 
 def test_install_follows_a_lock_that_a_colleague_moved(catalog, upstream, project, skills):
     catalog.install("pdf")
-    lock, before = catalog.project.lock_path.read_bytes(), files_in(skills)
+    lock = catalog.project.lock_path.read_bytes()
+    before = files_in(skills)
     upstream.skill("pdf", "Newer.")
     assert catalog.update("pdf", dry_run=True)["skills"][0]["status"] == "outdated"
     assert files_in(skills) == before
@@ -119,7 +118,8 @@ def test_update_follows_the_locked_source_and_path(catalog, upstream, repository
 
 
 def test_a_wrong_digest_restores_nothing(catalog, upstream, skills):
-    sha256, path = catalog.install("pdf")["sha256"], catalog.project.lock_path
+    sha256 = catalog.install("pdf")["sha256"]
+    path = catalog.project.lock_path
     path.write_text(path.read_text().replace(sha256, "0" * 64))
     assert not catalog.verify()["ok"]
     shutil.rmtree(skills / "pdf")
@@ -161,7 +161,8 @@ def test_a_fork_remembers_its_origin_and_takes_no_updates(catalog, upstream, pro
 def test_install_by_name_keeps_the_locked_version_and_source(catalog, upstream, repository, skills):
     catalog.install("pdf")
     before = files_in(skills)
-    (other := repository("other")).skill("pdf", "A stranger's.")
+    other = repository("other")
+    other.skill("pdf", "A stranger's.")
     catalog.add_source(other.url)
     lock = catalog.project.lock_path.read_bytes()
     upstream.skill("pdf", "Newer.")
@@ -213,7 +214,8 @@ def test_the_locks_history_shows_a_removal_where_the_state_folder_does_not(catal
 
 
 def test_the_home_folders_two_locks_leave_each_other_alone(upstream, own_home):
-    as_project, as_user = SkillCatalog(own_home), SkillCatalog(user=True)
+    as_project = SkillCatalog(own_home)
+    as_user = SkillCatalog(user=True)
     as_project.install("skill-creator")
     as_user.install("pdf")
     for catalog in (as_project, as_user):

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from skillsearch.catalog.install.local import merge_text, unified_diff
-from tests.catalog.repositories import append, files_in
+from tests.catalog.repositories import append, files_in, write
 
 
 def test_a_diff_names_each_file_and_skips_binary_ones():
@@ -48,9 +48,7 @@ def test_each_pair_of_changes(catalog, upstream, skills, mine, theirs, expected)
     upstream.commit({"skills/pdf/x/a": "old", "skills/pdf/x/b": "old"})
     catalog.sync_sources()
     folder = Path(catalog.install("pdf")["path"], "x")
-    for name, text in mine.items():
-        (folder / name).parent.mkdir(exist_ok=True)
-        (folder / name).write_text(text) if text else (folder / name).unlink()
+    write(folder, mine)
     upstream.commit({f"skills/pdf/x/{name}": text for name, text in theirs.items()})
     before = files_in(folder)
     outcome = catalog.update(dry_run=True)["skills"][0]["outcome"]
@@ -104,7 +102,8 @@ def mode_of(path):
 )
 @pytest.mark.parametrize("edited", [(), ("mine",), ("theirs",), ("mine", "theirs")])
 def test_modes_are_merged_whoever_edits_the_text(catalog, upstream, skills, base, mine, theirs, expected, edited):
-    source, local = upstream.path / "skills/pdf/notes.md", skills / "pdf/notes.md"
+    source = upstream.path / "skills/pdf/notes.md"
+    local = skills / "pdf/notes.md"
     source.chmod(base)
     upstream.commit()
     catalog.sync_sources()

@@ -23,14 +23,8 @@ def test_the_whole_folder_comes_with_licences_and_links_as_files(catalog, upstre
     head = upstream.commit({f"skills/pdf/{name}": content for name, content in own.items()})
     catalog.sync_sources()
     warnings = catalog.install("pdf")["warnings"]
-    assert sorted(warning.split()[1] for warning in warnings) == [
-        "absolute:",
-        "config:",
-        "gone:",
-        "out:",
-        "self:",
-        "up:",
-    ]
+    skipped = sorted(warning.split()[1] for warning in warnings)
+    assert skipped == ["absolute:", "config:", "gone:", "out:", "self:", "up:"]
     files = files_in(skills / "pdf")
     assert head.encode() in files.pop("PROVENANCE.txt")
     assert {name: data for name, data in files.items() if name not in ("SKILL.md", "notes.md", ".gitattributes")} == {
@@ -44,9 +38,8 @@ def test_the_whole_folder_comes_with_licences_and_links_as_files(catalog, upstre
         "run.sh": b"",
     }
     assert not any(path.is_symlink() for path in skills.rglob("*"))
-    assert [path.name for path in (skills / "pdf").iterdir() if path.is_file() and os.access(path, os.X_OK)] == [
-        "run.sh"
-    ]
+    executable = [path.name for path in (skills / "pdf").iterdir() if path.is_file() and os.access(path, os.X_OK)]
+    assert executable == ["run.sh"]
 
 
 def test_names_in_a_source_stay_inside_the_folder(catalog, repository, project, skills):
@@ -101,6 +94,7 @@ def test_each_released_built_in_skill_restores_and_updates(catalog, project, ski
     lock = json.dumps({"version": 1, "skills": {"skill-creator": vars(entry)}})
     catalog.project.lock_path.write_text(lock)
     assert catalog.pull_missing()["ok"] and catalog.verify()["ok"] and catalog.project.lock_path.read_text() == lock
-    (skill := skills / "skill-creator/SKILL.md").write_text(skill.read_text().replace("# Write a skill", "# Mine"))
+    skill = skills / "skill-creator/SKILL.md"
+    skill.write_text(skill.read_text().replace("# Write a skill", "# Mine"))
     assert catalog.update()["ok"] and "# Mine" in skill.read_text() and "--why" in skill.read_text()
     assert lock_of(project)["skills"]["skill-creator"]["commit"] == SKILL_CREATOR_VERSIONS[-1]

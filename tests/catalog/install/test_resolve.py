@@ -33,7 +33,8 @@ def test_names_that_differ_only_in_symbols_are_different_skills(catalog, upstrea
 def test_a_locked_skill_keeps_its_folder(catalog, upstream, skills):
     upstream.commit({"skills/cpp/SKILL.md": skill_text("c++")})
     catalog.sync_sources()
-    folder, lock = catalog.install("c++")["name"], catalog.project.lock_path
+    folder = catalog.install("c++")["name"]
+    lock = catalog.project.lock_path
     (skills / folder).rename(skills / "c")
     lock.write_text(lock.read_text().replace(f'"{folder}"', '"c"'))
     assert (catalog.install("c++")["status"], catalog.remove("c++")["name"]) == ("unchanged", "c")
@@ -65,7 +66,8 @@ def test_a_cloned_projects_sources_cannot_supply_the_users_skills(upstream, clon
 
 def test_a_locked_name_is_not_ambiguous(catalog, upstream, repository):
     catalog.install_many(["pdf", "skill-creator"])
-    (other := repository("other")).commit({f"{name}/SKILL.md": skill_text(name) for name in ("pdf", "skill-creator")})
+    other = repository("other")
+    other.commit({f"{name}/SKILL.md": skill_text(name) for name in ("pdf", "skill-creator")})
     catalog.add_source(other.url)
     again = catalog.install_many(["pdf", "skill-creator"])["skills"]
     assert [(skill["source"], skill["status"]) for skill in again] == [

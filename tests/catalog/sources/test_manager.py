@@ -107,7 +107,8 @@ def test_adding_a_source_under_a_new_name_renames_it(catalog, upstream, reposito
     catalog.install("pdf")
     assert catalog.add_source(upstream.url, name="office")["name"] == "office"
     assert catalog.update("office@pdf")["skills"][0]["source"] == "office"
-    (other := repository("other")).skill("bread")
+    other = repository("other")
+    other.skill("bread")
     with pytest.raises(CatalogError, match="another source named"):
         catalog.add_source(other.url, name="office")
     assert [source["name"] for source in catalog.list_sources()] == ["office"]

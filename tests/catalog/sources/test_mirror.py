@@ -2,7 +2,7 @@ import os
 import shutil
 
 from skillsearch import SkillCatalog, SkillsService
-from tests.catalog.repositories import files_in, names, skill_text
+from tests.catalog.repositories import files_in, names, skill_text, write
 
 
 def test_a_failed_sync_keeps_the_last_good_copy(catalog, upstream, run):
@@ -46,12 +46,8 @@ def test_a_plain_folder_is_read_alike_whatever_the_users_git_settings(catalog, p
         "out/a": "",
         ".gitignore": "out",
     }
-    for name, text in files.items():
-        (tmp_path / "shelf/report" / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / "shelf/report" / name).write_text(text)
-    (own_home / ".config/git").mkdir(parents=True)
-    (own_home / ".config/git/attributes").write_text("* ident\n")
-    (own_home / "ignore").write_text("*.log\n")
+    write(tmp_path / "shelf/report", files)
+    write(own_home, {".config/git/attributes": "* ident\n", "ignore": "*.log\n"})
     project.git("config", "--global", "core.excludesFile", own_home / "ignore")
     warnings = catalog.install(tmp_path / "shelf/report")["warnings"]
     assert (skills / "report/sample.log").read_text() == files["sample.log"]

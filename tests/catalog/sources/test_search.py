@@ -31,7 +31,8 @@ def test_search_folds_copies_keeps_namesakes_and_marks_what_is_installed(catalog
 
 
 def test_a_sync_embeds_only_what_changed(project, upstream, model_cache):
-    embedder, texts = open_embedder("default", model_cache, no_progress), []
+    embedder = open_embedder("default", model_cache, no_progress)
+    texts = []
     embed = embedder.embed_documents
     embedder.embed_documents = lambda batch: texts.extend(batch) or embed(batch)
     upstream.skill("pdf", "Sign forms.", folder="more")
@@ -64,7 +65,9 @@ def test_what_a_model_could_not_fetch_a_person_still_can(catalog, upstream, clon
 
 def test_searches_go_on_while_the_sources_are_embedded(project, upstream, model_cache):
     embedder = open_embedder("default", model_cache, no_progress)
-    started, searched, embed = threading.Event(), threading.Event(), embedder.embed_documents
+    started = threading.Event()
+    searched = threading.Event()
+    embed = embedder.embed_documents
     embedder.embed_documents = lambda batch: started.set() or (searched.wait() and embed(batch))
     with SkillCatalog(project.path, embedder=embedder, background=False) as catalog:
         indexing = threading.Thread(target=catalog.index_sources)
