@@ -60,7 +60,9 @@ class Embeddings(Handler):
         texts = request["input"]
         if server.script:
             answer = server.script.pop(0)
-            return server.stopping.wait() if answer == "silence" else self.answer(*answer)
+            if answer == "silence":
+                return server.stopping.wait()
+            return self.answer(*answer)
         if len(texts) > server.max_texts or not all(0 < len(text) <= server.max_chars for text in texts):
             return self.answer(server.refusal, {"error": {"message": "input is too large to process"}})
         data = [{"index": index, "embedding": count_words(text).tolist()} for index, text in enumerate(texts)]

@@ -69,10 +69,12 @@ def test_a_forked_child_embeds_and_exits_while_the_parent_is_busy(run_python, sp
         embedder = open_embedder({spec!r}, cache)
         texts = ["hello " * 50] * 8
         expected = embedder.embed_query(texts[0]), embedder.embed_documents(texts)
-        (busy := threading.Thread(target=embedder.embed_documents, args=[texts], daemon=True)).start()
+        busy = threading.Thread(target=embedder.embed_documents, args=[texts], daemon=True)
+        busy.start()
         while busy.is_alive() and not process._active_threads:
             time.sleep(0.001)
-        if not (child := os.fork()):
+        child = os.fork()
+        if not child:
             signal.alarm(120)
             assert abs(embedder.embed_query(texts[0]) - expected[0]).max() < 1e-5
             assert abs(embedder.embed_documents(texts) - expected[1]).max() < 1e-5

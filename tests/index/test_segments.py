@@ -88,9 +88,8 @@ def plain_bm25f(skill):
     frequencies = {}
     for term in sum(counts, Counter()):
         in_body = frequency(bm25.BODY, body, term)
-        total = sum(frequency(*head, term) for head in heads) + bm25.BODY_CEILING / (
-            1 + bm25.BODY_CEILING / (in_body or 1e-99)
-        )
+        in_heads = sum(frequency(*head, term) for head in heads)
+        total = in_heads + bm25.BODY_CEILING / (1 + bm25.BODY_CEILING / (in_body or 1e-99))
         frequencies[term] = total / (total + bm25.K1)
     return frequencies
 

@@ -45,7 +45,6 @@ def answers(service, queries):
 
 
 def forget_index(cache):
-    """Leaves the model."""
     for name in ("indexes", "vectors"):
         shutil.rmtree(cache / name, ignore_errors=True)
 
@@ -99,7 +98,7 @@ def kill_while_indexing(skills, queries, work, embedder, kills):
             killed += 1
         if code == 1 or outcome() != clean[whole]:
             wrong += 1
-    return {"skills": len(skills), "kills": killed, "wrong": wrong, "mode": clean[True][0]}
+    return {"kills": killed, "wrong": wrong, "mode": clean[True][0]}
 
 
 def _index(root, cache, embedder, started):
@@ -130,7 +129,7 @@ def search_during_edits(skills, queries, work, embedder, edits, searchers=8):
         finally:
             deleted.value = -1
         counts = [run.result() for run in runs]
-    return {"skills": len(skills), "edits": edits} | {key: sum(run[key] for run in counts) for key in counts[0]}
+    return {key: sum(run[key] for run in counts) for key in counts[0]}
 
 
 _shared = []
@@ -143,7 +142,7 @@ def _share(*values):
 def _search(root, cache, embedder, queries, names):
     logging.disable(logging.WARNING)  # a skill that is deleted while it is read is reported
     deleted, ready = _shared
-    counts = dict.fromkeys(["searches", "saw_new", "never_existed", "deleted_yet_seen"], 0)
+    counts = dict.fromkeys(["saw_new", "never_existed", "deleted_yet_seen"], 0)
     ready.wait(120)
     with SkillsService(root, cache, embedder) as service:
         while (gone := deleted.value) >= 0:
@@ -151,7 +150,6 @@ def _search(root, cache, embedder, queries, names):
             for query in ("herd zebras across the savanna", random.choice(queries)):
                 found = [hit["name"] for hit in service.skill_search(query)["results"]]
                 passing = [int(name.removeprefix("passing-")) for name in found if name.startswith("passing-")]
-                counts["searches"] += 1
                 if passing:
                     counts["saw_new"] += 1
                 counts["never_existed"] += len(set(found) - names)
@@ -165,18 +163,11 @@ def share_a_server(skills, queries, work, embedder, spec):
     firsts = {}
     for name, store in (("first", spec), ("second", spec), ("local", "local")):
         counting = Counting(embedder)
-        times = []
-        firsts[name] = []
         with SkillsService(write_skills(skills, work / name), work / f"{name}-cache", counting, store) as service:
-            start = time.perf_counter()
-            figures["skills"] = service.load().skills
-            figures[name] = {"load_s": round(time.perf_counter() - start, 2), "embedded": len(counting.texts)}
-            for query in queries:
-                start = time.perf_counter()
-                result = service.skill_search(query, min_score=0)
-                times.append(time.perf_counter() - start)
-                firsts[name].append((result["mode"], [hit["name"] for hit in result["results"][:1]]))
-        figures[name]["p50_ms"] = round(1000 * statistics.median(times), 2)
+            service.load()
+            figures[name] = {"embedded": len(counting.texts)}
+            results = answers(service, queries)
+        firsts[name] = [(result["mode"], [hit["name"] for hit in result["results"][:1]]) for result in results]
     same = [
         ours == theirs and ours[0] == "hybrid" for ours, theirs in zip(firsts["local"], firsts["second"], strict=True)
     ]

@@ -11,7 +11,10 @@ import os, threading, time, types
 from skillsearch._util import process
 from skillsearch._util.process import PerProcess, native_call
 
-entered, fork_waits, steps, pid = threading.Event(), threading.Event(), [], PerProcess(os.getpid)
+entered = threading.Event()
+fork_waits = threading.Event()
+steps = []
+pid = PerProcess(os.getpid)
 process.time = types.SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: fork_waits.set())
 
 def call():
