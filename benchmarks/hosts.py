@@ -35,10 +35,11 @@ SKILL_FOLDERS = {"claude-code": ".claude/skills", "codex": ".agents/skills"}
 HOOK_WRAPPER = "\n\nUserPromptSubmit hook additional context: "  # what Claude Code puts before the hook's text
 ESTIMATE = """
 import json
-from skillsearch.hosts.listing import SERVER_CHARS, plan_trim
+from skillsearch.hosts.listing import plan_trim
+from skillsearch.loading.hosts import HOSTS
 from skillsearch.loading.provider import FolderProvider
 trim = plan_trim("claude-code", FolderProvider(host="claude-code"), {}, False)
-print(json.dumps({"own_listing": trim.before, "listing_and_server": trim.after + SERVER_CHARS["claude-code"]}))
+print(json.dumps({"own_listing": trim.before, "listing_and_server": trim.after + HOSTS["claude-code"].server_chars}))
 """
 
 

@@ -11,7 +11,7 @@ from skillsearch.catalog.sources.spec import SourceSpec, without_login
 from skillsearch.catalog.validation import folder_for
 from skillsearch.errors import CatalogError
 from skillsearch.loading.facts import NEEDS_A_PERSON, Fact, describe_facts
-from skillsearch.loading.host_settings import switched_off
+from skillsearch.loading.hosts import switched_off
 from skillsearch.state.trust import TrustRecord
 
 if TYPE_CHECKING:

@@ -10,11 +10,10 @@ from pathlib import Path
 
 from skillsearch._util.paths import StrPath, cache_folder, make_private, project_root, state_folder
 from skillsearch.errors import CatalogError
-from skillsearch.loading.hosts import CLAUDE_CODE, HOSTS, PROJECT_FOLDERS, in_home
+from skillsearch.loading.hosts import DEFAULT_HOST, HOSTS, PROJECT_FOLDERS, in_home
 from skillsearch.skill import Skill
 
 LOCK_FILE = "skillsearch.lock"
-DEFAULT_HOST = CLAUDE_CODE  # skills are installed and created in its folder
 
 
 class Project:

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from skillsearch.catalog.catalog import SkillCatalog
-from skillsearch.catalog.install.installer import RefusedError
+from skillsearch.catalog.install.installer import InstallRefusedError
 from skillsearch.catalog.results import BatchResult, EditResult, SkillChange, VerifyResult
 from skillsearch.catalog.sources.spec import is_wildcard
 from skillsearch.catalog.validation import check_new_name
@@ -155,7 +155,7 @@ def _change_one(args: argparse.Namespace, action: Callable[[SkillCatalog], Skill
     refused = False
     try:
         skill = action(SkillCatalog(user=args.user))
-    except RefusedError as refusal:
+    except InstallRefusedError as refusal:
         skill = refusal.result["skills"][0]
         refused = True
     errors = _errors([skill])
@@ -168,7 +168,7 @@ def _change_many(
     refused = False
     try:
         batch = action(SkillCatalog(user=args.user))
-    except RefusedError as refusal:
+    except InstallRefusedError as refusal:
         batch = refusal.result
         refused = True
     skills = batch["skills"]

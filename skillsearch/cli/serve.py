@@ -5,7 +5,6 @@ import asyncio
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -83,7 +82,7 @@ def _mcp(args: argparse.Namespace) -> None:
     options = ServiceOptions.from_args(args).in_project(args.project)
     FolderProvider(options.roots, cwd=args.project)  # a mistyped root stops the server before it starts
     host = HOSTS.get(args.for_host, ANY_HOST)
-    with closing(Startup(partial(_open_for_mcp, options, args), args.allow_install)) as startup:
+    with Startup(partial(_open_for_mcp, options, args), args.allow_install) as startup:
         server = create_server(startup, host_runs_skills=host.invokes_by_name and not options.roots)
         if args.http or args.host or args.port is not None:
             listener = _listen(args, MCP_PORT)

@@ -12,8 +12,6 @@ from skillsearch.loading.provider import FolderProvider
 from skillsearch.skill import Skill
 from skillsearch.state.usage import UsageLog
 
-SERVER_CHARS = {name: host.server_chars for name, host in HOSTS.items()}
-
 
 def plan_trim(host: str, searched: FolderProvider, ours: AddedSettings, for_project: bool) -> Trim:
     """See `Host.plan_trim`. `searched` holds the skills that the hook and the server will search."""

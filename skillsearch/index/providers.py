@@ -10,19 +10,20 @@ from xxhash import xxh3_64_intdigest
 
 from skillsearch.errors import SkillFileError
 from skillsearch.index.snapshot import Origin
+from skillsearch.loading.provider import FolderProvider
 from skillsearch.skill import Reading, Scan, SkillProvider
 
 logger = logging.getLogger(__name__)
 
-# The library's own providers of files, each with a `key` that names them. By module, so that no subclass counts.
-STORED_PROVIDERS = ("skillsearch.loading.provider", "skillsearch.catalog.sources.search")
+# The library's own providers of files, each with a `key` that names them. No subclass counts.
+STORED_CLASSES: set[type] = {FolderProvider}  # the catalog, a layer above, adds its own
 UNKNOWN = 0  # in place of a hash: it equals no other, not even itself
 NO_TOKEN = object()  # in place of a change token that cannot be had. It stays the same, so an outage causes one scan.
 
 
 def may_be_stored(provider: SkillProvider) -> bool:
     """Nothing tells whose a program's provider is: two tenants may use one class with the same stat keys."""
-    return type(provider).__module__ in STORED_PROVIDERS
+    return type(provider) in STORED_CLASSES
 
 
 class GuardedProvider:

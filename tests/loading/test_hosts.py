@@ -11,8 +11,7 @@ from skillsearch.cli.main import main
 from skillsearch.errors import InputError
 from skillsearch.loading import provider
 from skillsearch.loading.discovery import settle_clashes
-from skillsearch.loading.host_settings import switched_off
-from skillsearch.loading.hosts import SCOPES, claude_code, codex
+from skillsearch.loading.hosts import SCOPES, claude_code, codex, switched_off
 from skillsearch.loading.hosts.settings import blank_comments
 from skillsearch.loading.provider import FolderProvider
 from tests.hosts.files import put

@@ -26,7 +26,7 @@ from skillsearch.loading.links import dead_links
 MAX_LINKS_NAMED = 10
 
 
-class RefusedError(CatalogError):
+class InstallRefusedError(CatalogError):
     """Nothing was written, because of what `result` says under each `error`."""
 
     result: BatchResult
@@ -119,7 +119,7 @@ class Installer:
                 plans = make_plans(Planner(self._project, change.lock, self._packages, self._options))
                 if all_or_nothing and _errors(plans):
                     self._warn_of_dead_links(change.lock, plans)
-                    refusal = RefusedError("\n".join(_errors(plans)))
+                    refusal = InstallRefusedError("\n".join(_errors(plans)))
                     refusal.result = _batch(plans, warnings, is_refused=True)
                     raise refusal
                 plans = [_apply(change, plan, may_fail=not all_or_nothing) for plan in plans]
@@ -173,7 +173,7 @@ def _errors(plans: list[SkillPlan]) -> list[str]:
 def _batch(
     plans: list[SkillPlan], warnings: Sequence[str], *, is_refused: bool = False, dry_run: bool = False
 ) -> BatchResult:
-    """The command's `warnings` go to its skill if there is only one, except in a `RefusedError`."""
+    """The command's `warnings` go to its skill if there is only one, except in a `InstallRefusedError`."""
     results = [_result(plan, is_refused, dry_run) for plan in plans]
     if len(results) == 1 and (dry_run or not is_refused):
         results[0]["warnings"] += warnings

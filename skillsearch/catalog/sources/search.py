@@ -16,6 +16,7 @@ from skillsearch.catalog.sources.manager import Sources, installed_paths
 from skillsearch.catalog.sources.mirror import Mirror, SourceListing, SourceSkill, skill_id
 from skillsearch.catalog.validation import folder_for
 from skillsearch.errors import SkillFileError, SkillSearchError
+from skillsearch.index.providers import STORED_CLASSES
 from skillsearch.loading.io import MAX_FILE_BYTES, SKILL_FILE
 from skillsearch.loading.skill_file import parse_skill
 from skillsearch.render import MAX_DESCRIPTION_CHARS
@@ -101,6 +102,9 @@ class SourceProvider:
         self._parsed.clear()
         while self._readers:
             self._readers.popitem()[1].close()
+
+
+STORED_CLASSES.add(SourceProvider)
 
 
 class SourceSearch:
