@@ -3,22 +3,18 @@
 import re
 from collections.abc import Iterable
 from html import escape
+from pathlib import Path
+from string import Template
 from typing import Any
 
 HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
-STYLE = (
-    ":root{color-scheme:light dark}body{font:16px/1.5 system-ui,sans-serif;max-width:55rem;margin:2rem auto;"
-    "padding:0 1rem}h3{margin:2rem 0 0}td{padding:0 1rem .2rem 0;vertical-align:top}"
-)
 
 Schema = dict[str, Any]
 
 
 def render_docs(api: Schema, openapi_url: str) -> str:
     """Each route with its parameters, body and answer, then each type with its fields."""
-    title = escape(f"{api['info']['title']} {api['info']['version']}")
-    parts = [f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title><style>{STYLE}</style>']
-    parts.append(f'<h1>{title}</h1><p>For tools: <a href="{escape(openapi_url)}">openapi.json</a></p><h2>Routes</h2>')
+    routes = ""
     for path, methods in api["paths"].items():
         for method, route in methods.items():
             rows = [(each["name"], each["schema"], each.get("required", False)) for each in route.get("parameters", ())]
@@ -26,12 +22,14 @@ def render_docs(api: Schema, openapi_url: str) -> str:
             for key, message in messages.items():
                 if "content" in message:
                     rows.append((f"({key})", message["content"]["application/json"]["schema"], False))
-            parts.append(f"<h3><code>{method.upper()} {escape(path)}</code></h3>{_table(route, rows)}")
-    parts.append("<h2>Types</h2>")
+            routes += f"<h3><code>{method.upper()} {escape(path)}</code></h3>{_table(route, rows)}"
+    types = ""
     for name, schema in api["components"]["schemas"].items():
         rows = [(key, field, key in schema.get("required", ())) for key, field in schema["properties"].items()]
-        parts.append(f'<h3 id="{escape(name)}">{escape(name)}</h3>{_table(schema, rows)}')
-    return "\n".join(parts)
+        types += f'<h3 id="{escape(name)}">{escape(name)}</h3>{_table(schema, rows)}'
+    page = Template(Path(__file__).with_suffix(".html").read_text("utf-8"))
+    title = escape(f"{api['info']['title']} {api['info']['version']}")
+    return page.substitute(title=title, openapi_url=escape(openapi_url), routes=routes, types=types)
 
 
 def _table(owner: Schema, rows: Iterable[tuple[str, Schema, bool]]) -> str:
