@@ -38,8 +38,7 @@ class Json(JSONResponse):
     """An answer that skips FastAPI's checking and encoding, which take longer than a search."""
 
     def render(self, content: Any) -> bytes:
-        # As ASCII, since a path or a request may hold surrogates.
-        return json.dumps(content).encode()
+        return json.dumps(content).encode()  # as ASCII, since a path or a request may hold surrogates
 
 
 def create_app(
@@ -98,7 +97,6 @@ def create_app(
 
 
 def _add_skill_routes(app: FastAPI, service: SkillsService, project_dir: StrPath | None) -> None:
-    """Searching, listing and reading skills, for the project or for one session."""
     project_view = agent_view(service)
 
     def view_of(session_id: str) -> SkillView:
@@ -130,16 +128,12 @@ def _add_skill_routes(app: FastAPI, service: SkillsService, project_dir: StrPath
 
 
 def _add_learning_routes(app: FastAPI, catalog: SkillCatalog) -> None:
-    """Recording, promoting, listing and revoking learned procedures."""
-
     @app.post("/v1/learnings", response_model=model_of(Learning), status_code=201, dependencies=BEARER)
     def record_learning(learning: models.NewLearning) -> Json:
         """Store a procedure, for the project or for one session."""
         return Json(catalog.record_learning(learning.text, learning.session_id), 201)
 
-    @app.post(
-        "/v1/learnings/{id}/promote-skill", response_model=models.LearnedSkill, status_code=201, dependencies=BEARER
-    )
+    @app.post("/v1/learnings/{id}/promote-skill", response_model=models.Learned, status_code=201, dependencies=BEARER)
     def promote_skill(id: str, promotion: models.Promotion) -> Json:
         """Make a learning a skill, which runs only in a child agent."""
         return Json(catalog.promote_skill(id, promotion.name, promotion.description), 201)
@@ -150,12 +144,12 @@ def _add_learning_routes(app: FastAPI, catalog: SkillCatalog) -> None:
         skills = [_without_body_unless_token(request, skill) for skill in catalog.list_learning_skills(session_id)]
         return Json({"count": len(skills), "items": skills})
 
-    @app.get("/v1/learning-skills/{name}", response_model=models.LearnedSkill, dependencies=BEARER)
+    @app.get("/v1/learning-skills/{name}", response_model=models.Learned, dependencies=BEARER)
     def get_learning_skill(request: Request, name: str, session_id: str | None = None) -> Json:
         """One active learned skill. A session's needs its `session_id`."""
         return Json(_without_body_unless_token(request, catalog.get_learning_skill(name, session_id)))
 
-    @app.post("/v1/learning-skills/{name}/revoke", response_model=models.LearnedSkill, dependencies=BEARER)
+    @app.post("/v1/learning-skills/{name}/revoke", response_model=models.Learned, dependencies=BEARER)
     def revoke(name: str, session_id: str | None = None) -> Json:
         """Withdraw a learned skill: with `session_id`, only one that the session sees."""
         return Json(catalog.revoke(name, session_id))

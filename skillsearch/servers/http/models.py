@@ -3,7 +3,7 @@
 import os
 from typing import Any, TypedDict
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field, create_model
 
 from skillsearch import results
 from skillsearch.catalog import results as catalog_results
@@ -16,10 +16,9 @@ MAX_LIMIT = 1000
 PASSED_ON = ("agent", "model", "allowed-tools", "argument-hint", "user-invocable", "hooks", "paths", "compatibility")
 
 
-class Runtime(BaseModel):
+class Runtime(BaseModel, extra="allow"):
     """How a host would run the skill. It also has the frontmatter's `agent`, `allowed_tools` and the like."""
 
-    model_config = ConfigDict(extra="allow")
     context: str = Field(description="`inline`, or `fork` for a child agent")
     requires_tools: list[str]
 
@@ -65,17 +64,19 @@ class Health(results.Status):
     status: str
 
 
-class LearnedSkill(model_of(catalog_results.LearnedSkill)):  # type: ignore[misc]
-    """A learning that was promoted to a skill."""
-
-    body: str | None = Field(description="Null without the bearer token")
+Learned = create_model(
+    "LearnedSkill",  # its name in the OpenAPI document
+    __base__=model_of(catalog_results.LearnedSkill),
+    __doc__=catalog_results.LearnedSkill.__doc__,
+    body=(str | None, Field(description="Null without the bearer token")),
+)
 
 
 class LearnedSkills(BaseModel):
     """The active learned skills."""
 
     count: int
-    items: list[LearnedSkill]
+    items: list[Learned]  # type: ignore[valid-type]
 
 
 class Failure(Error):
@@ -94,18 +95,16 @@ class SearchParams(BaseModel):
     cursor: str | None = Field(None, description="The `next_cursor` of the page before")
 
 
-class NewLearning(BaseModel):
+class NewLearning(BaseModel, extra="forbid"):  # a misspelt session_id would publish it to every session
     """A procedure to store. With `session_id`, only that session sees it."""
 
-    model_config = ConfigDict(extra="forbid")  # a misspelt session_id would publish it to every session
     text: str
     session_id: str | None = None
 
 
-class Promotion(BaseModel):
+class Promotion(BaseModel, extra="forbid"):
     """The name and description of the new skill."""
 
-    model_config = ConfigDict(extra="forbid")
     name: str
     description: str
 

@@ -29,9 +29,6 @@ if TYPE_CHECKING:
 
 SCHEME = "skill://"
 UNUSABLE = (SkillSearchError, OSError)
-TEMPLATE = types.ResourceTemplate(
-    name="skill", uri_template="skill://{name}/{+file}", description="A skill's SKILL.md, or a file that it bundles"
-)
 
 
 class ServedSkill:
@@ -53,8 +50,11 @@ class ServedSkill:
         name, _, file = map(unquote, uri.removeprefix(SCHEME).partition("/"))
         return cls(name, view.find(name)), file or SKILL_FILE
 
-    def uri(self, file: str = SKILL_FILE) -> str:
+    def uri(self, file: str) -> str:
         return f"{SCHEME}{quote(self.skill.name, safe='')}/{quote(file)}"
+
+    def resource(self, file: str, name: str, description: str | None = None) -> types.Resource:
+        return types.Resource(uri=self.uri(file), name=name, description=description, mime_type=_mime_type(file))
 
     def files(self) -> list[str]:
         """The bundled files whose names can be part of a URI."""
@@ -100,7 +100,7 @@ def add_resources(server: Server[Any], startup: Startup) -> None:
     for method, params, answer in (
         ("resources/list", types.PaginatedRequestParams, _list_resources),
         ("resources/templates/list", types.PaginatedRequestParams, _list_templates),
-        ("resources/read", types.ReadResourceRequestParams, partial(_read_resource, startup)),
+        ("resources/read", types.ReadResourceRequestParams, partial(_read, startup)),
     ):
         server.add_request_handler(method, params, partial(handle, answer))
     apply_extensions(server, [Skills(list_skills=partial(handle, _list_skills), get_skill=partial(handle, _get_skill))])
@@ -125,24 +125,18 @@ def _list_resources(view: "SkillView", params: types.PaginatedRequestParams) -> 
     resources = []
     for served in page:
         name = escape(served.skill.name)
-        description = summary(served.skill.description)
-        resources.append(
-            types.Resource(uri=served.uri(), name=name, description=description, mime_type=_mime_type(SKILL_FILE))
-        )
-        resources += [
-            types.Resource(uri=served.uri(file), name=f"{name}/{escape(file)}", mime_type=_mime_type(file))
-            for file in served.files()
-        ]
+        resources.append(served.resource(SKILL_FILE, name, summary(served.skill.description)))
+        resources += [served.resource(file, f"{name}/{escape(file)}") for file in served.files()]
     return types.ListResourcesResult(resources=resources, next_cursor=cursor)
 
 
 def _list_templates(view: "SkillView", params: object) -> types.ListResourceTemplatesResult:
-    return types.ListResourceTemplatesResult(resource_templates=[TEMPLATE])
+    description = "A skill's SKILL.md, or a file that it bundles"
+    template = types.ResourceTemplate(name="skill", uri_template="skill://{name}/{+file}", description=description)
+    return types.ListResourceTemplatesResult(resource_templates=[template])
 
 
-def _read_resource(
-    startup: Startup, view: "SkillView", params: types.ReadResourceRequestParams
-) -> types.ReadResourceResult:
+def _read(startup: Startup, view: "SkillView", params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
     served, file = ServedSkill.at(view, params.uri)
     data = served.read(file)
     mime_type = _mime_type(file)

@@ -47,7 +47,8 @@ def create_server(startup: Startup, host_runs_skills: bool = False) -> Server[An
 
     If the `host_runs_skills`, it can invoke them by name, so its model seldom needs `skill_get`.
     """
-    changes = ListChanges(startup)
+    bus = InMemorySubscriptionBus()  # clients of protocol 2026-07-28 and later subscribe to changes
+    sessions: list[ServerSession] = []  # earlier ones are told unasked
 
     async def list_tools(context: Context, params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[_describe(spec, host_runs_skills) for spec in await startup.tools()])
@@ -56,13 +57,10 @@ def create_server(startup: Startup, host_runs_skills: bool = False) -> Server[An
         agent = await startup.loaded()
         arguments = params.arguments or {}
         result = await agent.tools.call(params.name, arguments)
+        is_part = arguments.get("file") or arguments.get("offset")
         if params.name == "skill_search" and "results" in result:
             startup.usage.log_search([hit["name"] for hit in result["results"]])
-        elif (
-            params.name == "skill_get"
-            and result.get("found")
-            and not (arguments.get("file") or arguments.get("offset"))
-        ):
+        if params.name == "skill_get" and result.get("found") and not is_part:
             await asyncio.to_thread(startup.usage.log_load, result["name"])
         content: list[types.ContentBlock] = [types.TextContent(type="text", text=to_json(result))]
         return types.CallToolResult(content=content, structured_content=result, is_error="error" in result)
@@ -71,8 +69,16 @@ def create_server(startup: Startup, host_runs_skills: bool = False) -> Server[An
         result = await call_next(ctx)
         startup.begin()
         if ctx.method == "initialize" and ctx.request is None:  # over HTTP, such a client has no stream to tell it on
-            changes.tell(ctx.session)
+            sessions.append(ctx.session)
         return result
+
+    @asynccontextmanager
+    async def lifespan(server: object) -> AsyncIterator[None]:
+        task = asyncio.create_task(_announce_changes(startup, bus, sessions))
+        try:
+            yield
+        finally:
+            task.cancel()
 
     server: Server[Any] = Server(
         "skillsearch",
@@ -80,8 +86,8 @@ def create_server(startup: Startup, host_runs_skills: bool = False) -> Server[An
         instructions=None if host_runs_skills else INSTRUCTIONS,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
-        on_subscriptions_listen=changes.listen,
-        lifespan=changes.watching,
+        on_subscriptions_listen=ListenHandler(bus),
+        lifespan=lifespan,
     )
     server.middleware.append(begin_after_handshake)
     add_resources(server, startup)
@@ -102,49 +108,25 @@ def create_http_app(server: Server[Any], token: str | None = None, require_token
     return Guard(app, token, require_token, posts_write=False)
 
 
-class ListChanges:
-    """Tells clients when the list of tools or of resources has changed.
-
-    Clients of protocol 2026-07-28 and later subscribe through `listen`. Earlier ones are passed to `tell`.
-    """
-
-    def __init__(self, startup: Startup) -> None:
-        self._startup = startup
-        self._bus = InMemorySubscriptionBus()
-        self._sessions: list[ServerSession] = []
-        self.listen = ListenHandler(self._bus)
-
-    def tell(self, session: ServerSession) -> None:
-        """Notify this client from now on."""
-        self._sessions.append(session)
-
-    @asynccontextmanager
-    async def watching(self, server: object) -> AsyncIterator[None]:
-        """The server's lifespan."""
-        task = asyncio.create_task(self._watch())
-        try:
-            yield
-        finally:
-            task.cancel()
-
-    async def _watch(self) -> None:
-        tools: list[str] = []
-        skills = None
-        await self._startup.wait_until_loaded()
-        while True:
-            with suppress(SkillSearchError, MCPError):  # a request reports it
-                agent = await self._startup.loaded()
-                known_skills = skills
-                skills = await asyncio.to_thread(getattr, agent.service, "visible")  # the same object until one changes
-                known_tools = tools or agent.tools.names()
-                tools = (await self._startup.tools()).names()
-                if tools != known_tools:
-                    await self._bus.publish(ToolsListChanged())
-                    await asyncio.gather(*(session.send_tool_list_changed() for session in self._sessions))
-                if known_skills is not None and skills is not known_skills:
-                    await self._bus.publish(ResourcesListChanged())
-                    await asyncio.gather(*(session.send_resource_list_changed() for session in self._sessions))
-            await asyncio.sleep(POLL_S)
+async def _announce_changes(startup: Startup, bus: InMemorySubscriptionBus, sessions: list[ServerSession]) -> None:
+    """Tell clients whenever the list of tools or of resources has changed."""
+    tools: list[str] = []
+    skills = None
+    await startup.wait_until_loaded()
+    while True:
+        with suppress(SkillSearchError, MCPError):  # a request reports it
+            agent = await startup.loaded()
+            known_skills = skills
+            skills = await asyncio.to_thread(getattr, agent.service, "visible")  # the same object until one changes
+            known_tools = tools or agent.tools.names()
+            tools = (await startup.tools()).names()
+            if tools != known_tools:
+                await bus.publish(ToolsListChanged())
+                await asyncio.gather(*(session.send_tool_list_changed() for session in sessions))
+            if known_skills is not None and skills is not known_skills:
+                await bus.publish(ResourcesListChanged())
+                await asyncio.gather(*(session.send_resource_list_changed() for session in sessions))
+        await asyncio.sleep(POLL_S)
 
 
 def _describe(spec: ToolSpec, host_runs_skills: bool) -> types.Tool:

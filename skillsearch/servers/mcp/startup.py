@@ -18,11 +18,12 @@ from skillsearch.errors import SkillSearchError, StateError
 from skillsearch.servers import STORED_VECTORS_WAIT_S
 from skillsearch.state.offers import OfferStore
 from skillsearch.state.usage import UsageRecorder, new_routing_id
+from skillsearch.tools.corpus import corpus_tools
+from skillsearch.tools.registry import ToolRegistry
 
 if TYPE_CHECKING:
     from skillsearch.agent import SkillAgent
     from skillsearch.catalog.catalog import SkillCatalog
-    from skillsearch.tools.registry import ToolRegistry
 
 logger = logging.getLogger(__name__)
 
@@ -67,7 +68,7 @@ class Startup(Closing):
             future.set_running_or_notify_cancel()  # one cancelled request must not cancel it for the others
         self.begin = cache(threading.Thread(target=self._run, name="skillsearch-start", daemon=True).start)
 
-    async def tools(self) -> "ToolRegistry":
+    async def tools(self) -> ToolRegistry:
         """The tools as they are now. It does not wait for the skills to be read."""
         self.begin()
         agent, catalog = await asyncio.wrap_future(self._opened)
@@ -109,15 +110,9 @@ class Startup(Closing):
             agent.warmup(0)
 
     def _add_corpus_tools(self, agent: "SkillAgent", catalog: "SkillCatalog") -> None:
-        from skillsearch.tools.corpus import corpus_tools
-
-        if "search_skills" in agent.tools:
-            return
         try:
-            wanted = self._allow_install or catalog.list_sources()
+            if "search_skills" not in agent.tools and (self._allow_install or catalog.list_sources()):
+                for spec in corpus_tools(catalog, self._allow_install):
+                    agent.tools.register(spec, replace=True)
         except SkillSearchError as error:
             logger.warning("the project's sources are left out: %s", error)
-            return
-        if wanted:
-            for spec in corpus_tools(catalog, self._allow_install):
-                agent.tools.register(spec, replace=True)

@@ -104,7 +104,7 @@ async def test_a_session_that_only_a_learning_names_sees_its_own(api):
 
 async def test_a_learning_from_record_to_revoke(api):
     promoted = await learn(api, "teapot")
-    assert (promoted.status_code, models.LearnedSkill(**promoted.json()).status) == (201, "active")
+    assert (promoted.status_code, models.Learned(**promoted.json()).status) == (201, "active")
     assert (await learn(api, "teapot")).status_code == 409
     assert "teapot" in await listed(api, "/v1/skills", query="glaze a teapot")
     for path in ("/v1/skills/teapot", "/v1/learning-skills", "/v1/learning-skills/teapot"):
