@@ -14,6 +14,7 @@ from skillsearch.routing.session import bind_project
 from skillsearch.sdk.runtime import get_registry
 from skillsearch.service import SkillsService
 from skillsearch.tools.code_skills import CODE_SKILLS
+from skillsearch.tools.corpus import corpus_tools
 from skillsearch.tools.registry import ToolRegistry
 from skillsearch.tools.skill_tools import knowledge_tools
 from skillsearch.view import agent_view
@@ -76,8 +77,6 @@ class SkillAgent(Closing):
         if code_skills:
             specs += [spec for spec in CODE_SKILLS if spec.name not in decorated]
         if catalog is not None:
-            from skillsearch.tools.corpus import corpus_tools
-
             specs += corpus_tools(catalog, allow_install)
         self.tools = ToolRegistry(specs, inherits=decorated)
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 from skillsearch.errors import InputError
 from skillsearch.sdk.runtime import PythonSkill, PythonSkillDefinition, as_list, get_registry
-from skillsearch.tools.calling import Event
+from skillsearch.tools.calling import Event, hooks
 from skillsearch.tools.registry import ToolSpec
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -18,15 +18,9 @@ C = TypeVar("C", bound=type[Any])
 def tool(name: str | None = None, description: str | None = None) -> Callable[[F], F]:
     """Make a function a tool. A method of an `@agent` class is a tool for that skill alone.
 
-    The schema comes from its signature. Parameters may have any type that pydantic can read from JSON, and arrive as
-    that type. `Annotated[int, "text"]` describes one.
-
-    Args:
-        name: The default is the function's name.
-        description: The default is its docstring.
-
-    Raises:
-        InputError: The name cannot be used, or a model could not send one of the parameters.
+    `name` and `description` default to the function's name and docstring. The schema comes from its signature.
+    Parameters may have any type that pydantic can read from JSON, and arrive as that type; any other is an
+    `InputError`, as is a name that cannot be used. `Annotated[int, "text"]` describes a parameter.
     """
     if callable(name):
         raise InputError("write @tool(), with brackets")
@@ -56,17 +50,10 @@ def agent(
 ) -> Callable[[C], C]:
     """Make a class with `async def on_message(self, message: str) -> str` a skill. Each use makes a new instance.
 
-    Args:
-        name: The skill's name. A folder's skill wins a clash.
-        description: What it does and when to use it.
-        tools: The tools that `self.call_tool` may call: names, or `@tool` functions.
-        system_prompt: The skill's body, which is searched and can be loaded.
-        trigger_keywords: Words or phrases that always offer the skill.
-        version: The skill's version.
-        max_iterations: The most tool calls in one use.
-
-    Raises:
-        InputError: An argument cannot be used, or the class has no `on_message`.
+    `description` says what it does and when to use it. `system_prompt` is its body, which is searched and can be
+    loaded. `trigger_keywords` are words or phrases that always offer it. A folder's skill wins a clash of `name`.
+    `self.call_tool` may call `tools`, which are names or `@tool` functions, at most `max_iterations` times in one use.
+    An argument that cannot be used, or a class with no `on_message`, is an `InputError`.
     """
     if not all(isinstance(text, str) and text.strip() for text in (name, description)) or not name.isprintable():
         raise InputError("@agent needs a name on one line, and a description")
@@ -94,7 +81,6 @@ def hook(event: Event) -> Callable[[F], F]:
 
     One that raises stops nothing.
     """
-    hooks = get_registry().hooks
     if event not in hooks:
         raise InputError(f"there is no event {event!r}; choose among {', '.join(hooks)}")
 

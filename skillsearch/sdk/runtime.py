@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -70,10 +70,7 @@ class PythonSkillDefinition:
 class Registry:
     """What the decorators have defined. A definition replaces one of the same name, as when a notebook's cell reruns.
 
-    Attributes:
-        agents: The `@agent` skills, by name.
-        tools: The `@tool` functions.
-        hooks: The `@hook` functions, by event.
+    `agents` are the `@agent` skills by name, `tools` the `@tool` functions, and `hooks` the `@hook` ones by event.
     """
 
     def __init__(self) -> None:
@@ -134,8 +131,7 @@ class PythonSkill:
     async def call_tool(self, name: str, arguments: dict[str, Any] | None = None, /, **more: Any) -> dict[str, Any]:
         """Call the tool `name`, one of the skill's `tools`, with a dict or by keyword. See `ToolRegistry.call`.
 
-        Raises:
-            InputError: The skill does not list the tool, or has made `max_iterations` calls.
+        A tool that the skill does not list, or a call past `max_iterations`, is an `InputError`.
         """
         skill = self.definition
         if name not in skill.tools:
@@ -143,17 +139,13 @@ class PythonSkill:
         self._tool_calls: int = getattr(self, "_tool_calls", 0) + 1
         if self._tool_calls > skill.max_iterations:
             raise InputError(f"the skill {skill.name!r} reached its limit of {skill.max_iterations} tool calls")
-        known = (*CODE_SKILLS, *get_registry().tools, *_host_tools.get(), *_method_tools(self))
-        tools = {spec.name: spec for spec in known}
+        tools = {spec.name: spec for spec in (*CODE_SKILLS, *_registry.tools, *_host_tools.get())}
+        for _, method in inspect.getmembers(type(self), inspect.isfunction):
+            spec = vars(method).get("tool_spec")
+            if spec:
+                tools[spec.name] = replace(spec, handler=partial(spec.handler, self))
         allowed = ToolRegistry(spec for spec in tools.values() if spec.name in skill.tools)
         return await allowed.call(name, {**(arguments or {}), **more})
-
-
-def _method_tools(instance: object) -> Iterator[ToolSpec]:
-    for _, method in inspect.getmembers(type(instance), inspect.isfunction):
-        spec = vars(method).get("tool_spec")
-        if spec:
-            yield replace(spec, handler=partial(spec.handler, instance))
 
 
 async def run_python_skill(

@@ -37,8 +37,7 @@ class OfferStore:
 
     def of_session(self, session: str) -> dict[str, Offer]:
         """Each skill's latest offer."""
-        query = "SELECT skill, routing_id, position, in_context FROM offers WHERE session = ?"
-        rows = self._database.read(query, [session])
+        rows = self._database.read("SELECT * FROM offers WHERE session = ?", [session])
         return {row["skill"]: Offer(row["routing_id"], row["position"], bool(row["in_context"])) for row in rows}
 
     def claim(self, session: str, names: Iterable[str], routing_id: str, position: int) -> list[str]:

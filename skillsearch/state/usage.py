@@ -107,13 +107,9 @@ class UsageLog:
         skill: str = "",
         **details: object,
     ) -> None:
-        """Log one event. A later one of the same turn, kind and skill replaces it.
+        """Log one event of the turn `routing_id`. A later one of the same turn, `kind` and `skill` replaces it.
 
-        Args:
-            routing_id: The turn.
-            kind: What happened.
-            skill: The skill that was offered or loaded.
-            **details: Stored as JSON. An outcome has `success`.
+        `details` are stored as JSON. An outcome has `success`.
         """
         _writer.get().add(self._database.path, (self._project, routing_id, kind, skill, time.time(), details))
 
@@ -133,11 +129,7 @@ class UsageLog:
         _writer.get().flush()
 
     def stats(self, known_skills: Iterable[str] = ()) -> UsageStats:
-        """Add up the log. Those of `known_skills` that no turn loaded are `never_used`.
-
-        Raises:
-            StateError: The log cannot be read.
-        """
+        """Add up the log, or raise `StateError`. Those of `known_skills` that no turn loaded are `never_used`."""
         self.flush()
         rows = self._database.read(_STATS, {"project": self._project})
         skills = [_usage(row) for row in rows if row["skill"]]
@@ -166,7 +158,6 @@ class UsageRecorder:
             self._log.record(routing_id, "outcome", success=success)
 
     def flush(self) -> None:
-        """See `UsageLog.flush`."""
         if self._log:
             self._log.flush()
 
@@ -189,16 +180,12 @@ def _write(file: Path, events: list[tuple[object, ...]]) -> None:
         pages = connection.execute("PRAGMA page_count").fetchone()[0]
         size = pages * connection.execute("PRAGMA page_size").fetchone()[0]
         if size > MAX_BYTES:
-            _fold(connection, 1 - MAX_BYTES / 2 / size)
-
-
-def _fold(connection: sqlite3.Connection, share: float) -> None:
-    """Move the oldest `share` of the turns into the totals, whole and in one transaction. Then shrink the file."""
-    connection.execute(_OLDEST_TURNS, [share])
-    connection.execute(f"REPLACE INTO totals {_TOTALS.format('(event.project, event.routing_id) IN oldest')}")
-    connection.execute("DELETE FROM events WHERE (project, routing_id) IN oldest")
-    connection.commit()
-    connection.execute("VACUUM")
+            # Move the oldest turns into the totals, whole and in one transaction. Then shrink the file.
+            connection.execute(_OLDEST_TURNS, [1 - MAX_BYTES / 2 / size])
+            connection.execute(f"REPLACE INTO totals {_TOTALS.format('(event.project, event.routing_id) IN oldest')}")
+            connection.execute("DELETE FROM events WHERE (project, routing_id) IN oldest")
+            connection.commit()
+            connection.execute("VACUUM")
 
 
 class _Writer:

@@ -12,14 +12,12 @@ from skillsearch.errors import InputError
 
 MAX_CHARS = 2000
 MAX_BITS = 10_000  # about 3,000 digits; Python refuses to print a whole number of 4,300
-TOO_LARGE = "the result is too large"
 
 
-def _power(base: float, exponent: float) -> float:
+def _power(base: float, exponent: float) -> Any:
     if abs(base) > 1 and exponent > MAX_BITS / math.log2(abs(base)):
         raise OverflowError
-    result: float = base**exponent
-    return result
+    return base**exponent
 
 
 def _round(number: float, digits: int | None = None) -> float:
@@ -80,7 +78,7 @@ def calculator(expression: str) -> float:
     except ZeroDivisionError:
         reason = "division by zero"
     except OverflowError:
-        reason = TOO_LARGE
+        reason = "the result is too large"
     except (RecursionError, MemoryError):
         reason = "it is nested too deeply. Use sum(...) for a long sum"
     except (TypeError, ValueError) as error:

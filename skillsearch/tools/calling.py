@@ -3,9 +3,8 @@
 import asyncio
 import inspect
 import logging
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from contextvars import copy_context
 from typing import Any, Literal, get_args
 
@@ -30,30 +29,22 @@ def run_sync(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     result = function(*args, **kwargs)
     if not inspect.isawaitable(result):
         return result
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(copy_context().run, asyncio.run, _finish(result)).result()
-
-
-async def _finish(result: Awaitable[Any]) -> Any:
-    return await result
+    with ThreadPoolExecutor(1) as thread:  # wait_for makes any awaitable the coroutine that asyncio.run needs
+        return thread.submit(copy_context().run, asyncio.run, asyncio.wait_for(result, None)).result()
 
 
 def emit(event: Event, **details: object) -> None:
+    """A hook that raises is logged, and stops nothing."""
     for hook in hooks[event]:
-        with _contained(event):
+        try:
             run_sync(hook, {"event": event, **details})
+        except Exception:
+            logger.exception("a hook for %r failed", event)
 
 
 async def aemit(event: Event, **details: object) -> None:
     for hook in hooks[event]:
-        with _contained(event):
+        try:
             await run_async(hook, {"event": event, **details})
-
-
-@contextmanager
-def _contained(event: Event) -> Iterator[None]:
-    """A hook that raises is logged, and stops nothing."""
-    try:
-        yield
-    except Exception:
-        logger.exception("a hook for %r failed", event)
+        except Exception:
+            logger.exception("a hook for %r failed", event)

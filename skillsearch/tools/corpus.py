@@ -58,5 +58,4 @@ def corpus_tools(catalog: "SkillCatalog", allow_install: bool = False) -> list[T
             WRITES,
         ),
     ]
-    specs = reading + writing if allow_install else reading
-    return [limited(spec) for spec in specs]
+    return [limited(spec) for spec in (reading + writing if allow_install else reading)]

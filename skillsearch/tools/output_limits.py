@@ -22,12 +22,8 @@ SHORTENED = {
     "sources": "More sources were left out to fit the output limit.",
 }
 
-_encode = json.JSONEncoder(ensure_ascii=False, default=str).encode  # json.dumps would build an encoder each time
-
-
-def to_json(result: object) -> str:
-    """A tool's result as the text that a model gets."""
-    return _encode(result)
+# A tool's result as the text that a model gets. json.dumps would build an encoder each time.
+to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 def limited(spec: ToolSpec) -> ToolSpec:
@@ -42,14 +38,13 @@ def limit_result(result: Mapping[str, Any]) -> dict[str, Any]:
     shown: dict[str, Any] = _clip({**result, field: []} if field else result, notes)
     room = ROOM_BYTES - _size(shown)
     if field:
-        rows = result[field]
-        for row in rows:
+        for row in result[field]:
             clipped = _clip(row, notes)
             room -= _size(clipped) + 2
             if room < 0 and shown[field]:
                 break
             shown[field].append(clipped)
-        if len(shown[field]) < len(rows):
+        if len(shown[field]) < len(result[field]):
             notes[SHORTENED[field]] = None
             if field == "items":
                 shown["next_cursor"] = shown[field][-1]["name"]
@@ -102,4 +97,4 @@ def _clip(value: Any, notes: dict[str, None], field: str = "") -> Any:
 
 
 def _size(value: object) -> int:
-    return len(_encode(value).encode())
+    return len(to_json(value).encode())

@@ -8,6 +8,7 @@ from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from skillsearch.errors import InputError, NotFoundError, SkillSearchError
@@ -53,11 +54,9 @@ def object_schema(required: Mapping[str, Any], optional: Mapping[str, Any] | Non
 
 
 class ToolRegistry:
-    """Tools by name. It checks a model's calls and runs them. Iterating gives the specs.
+    """Tools by name, starting with `specs`. It checks a model's calls and runs them. Iterating gives the specs.
 
-    Args:
-        specs: The first tools.
-        inherits: A registry whose tools, present and future, show here unless one here has the same name.
+    The tools of the registry that it `inherits`, present and future, show here unless one here has the same name.
     """
 
     def __init__(self, specs: Iterable[ToolSpec] = (), inherits: "ToolRegistry | None" = None) -> None:
@@ -68,8 +67,7 @@ class ToolRegistry:
     def register(self, spec: ToolSpec, *, replace: bool = False) -> None:
         """Add the tool `spec`. With `replace`, it may take the place of one with the same name.
 
-        Raises:
-            InputError: The name is taken, or the tool may not be given together with another here.
+        A taken name, or a tool that may not be given together with another here, is an `InputError`.
         """
         if spec.name in self._specs.maps[0] and not replace:
             raise InputError(f"there is already a tool named {spec.name!r}; rename yours, or pass replace=True")
@@ -106,8 +104,8 @@ class ToolRegistry:
         `arguments` are a dict, or its JSON text. Any failure comes back as `{"error": message}`, worded for the model.
         """
         try:
-            handler, checked = await run_async(self._check, name, arguments)
-            result = _as_result(await run_async(handler, **checked))
+            handler = await run_async(self._bind, name, arguments)
+            result = _as_result(await run_async(handler))
         except Exception as error:
             result = error_result(name, error)
         await aemit("tool_called", tool=name, arguments=arguments, result=result)
@@ -116,8 +114,7 @@ class ToolRegistry:
     def call_sync(self, name: str, arguments: Arguments = None) -> dict[str, Any]:
         """`call`, for code that is not async."""
         try:
-            handler, checked = self._check(name, arguments)
-            result = _as_result(run_sync(handler, **checked))
+            result = _as_result(run_sync(self._bind(name, arguments)))
         except Exception as error:
             result = error_result(name, error)
         emit("tool_called", tool=name, arguments=arguments, result=result)
@@ -134,21 +131,17 @@ class ToolRegistry:
             return [{"type": "function", **function, "strict": False} for function in functions]
         return [{"type": "function", "function": function} for function in functions]
 
-    def _check(self, name: str, arguments: Arguments) -> tuple[Callable[..., Any], dict[str, Any]]:
+    def _bind(self, name: str, arguments: Arguments) -> Callable[[], Any]:
         spec = self.get(name)
         if spec is None:
             raise NotFoundError(f"there is no tool {reprlib.repr(name)}; the tools are: {', '.join(self.names())}")
-        return spec.handler, _check_arguments(name, _parse_arguments(name, arguments), dict(spec.input_schema))
-
-
-def _parse_arguments(name: str, arguments: Arguments) -> dict[str, Any]:
-    try:
-        given = json.loads(arguments.strip() or "{}") if isinstance(arguments, str) else arguments
-    except ValueError as error:
-        raise InputError(f"the arguments of {name} are not valid JSON: {error}") from error
-    if not isinstance(given, Mapping | None):
-        raise InputError(f"the arguments of {name} must be a JSON object, not {reprlib.repr(given)}")
-    return dict(given or {})
+        try:
+            given = json.loads(arguments.strip() or "{}") if isinstance(arguments, str) else arguments
+        except ValueError as error:
+            raise InputError(f"the arguments of {name} are not valid JSON: {error}") from error
+        if not isinstance(given, Mapping | None):
+            raise InputError(f"the arguments of {name} must be a JSON object, not {reprlib.repr(given)}")
+        return partial(spec.handler, **_check_arguments(name, dict(given or {}), dict(spec.input_schema)))
 
 
 def _check_arguments(name: str, arguments: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
