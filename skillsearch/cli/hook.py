@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
-from skillsearch.cli.options import Command, ServiceOptions, add_service_options, open_service
+from skillsearch.cli.options import CommandParser, ServiceOptions, open_service
 from skillsearch.hosts.prompt_hook import DEFAULT_TOP_K, HookEvent, HookSession, read_event
 
 logger = logging.getLogger(__name__)
@@ -20,14 +20,32 @@ STORED_VECTORS_WAIT_S = 2  # it ends as soon as they are read, or found missing
 DEADLINE_S = 10  # reached only by a first reading of very many skills, or a service that hangs
 
 
-def hook_command(parser: argparse.ArgumentParser) -> Command:
-    add_service_options(parser)
+def hook_command(parser: CommandParser) -> None:
+    parser.add_service_options()
     add_offer_options(parser)
     parser.exit = _exit_with_zero  # type: ignore[method-assign]
-    return _hook
+    args = parser.parse()
+    if sys.argv[1:2] == ["hook"]:  # we own the process. The prompt would wait for the interpreter's teardown too
+        atexit.register(os._exit, 0)
+    gc.disable()  # collecting garbage during the imports only slows a process that is about to exit
+    with _never_failing():
+        event = read_event(sys.stdin.buffer.read(), args.for_host)
+        options = ServiceOptions.from_args(args).in_project(event.project)
+        options = options._replace(for_host=event.host.name or None)
+        if not event.prompt:  # counting the skills that were used needs no model
+            options = options._replace(keyword=True)
+        worker = threading.Thread(target=_answer, args=(event, options, args.top_k, args.min_score), daemon=True)
+        worker.start()
+        worker.join(DEADLINE_S)
+        if worker.is_alive():
+            from skillsearch.cli.index import index_in_background
+
+            logger.warning("no answer in %d s; the index is being built for a later prompt", DEADLINE_S)
+            index_in_background(options, event.project)
+    gc.enable()
 
 
-def add_offer_options(parser: argparse.ArgumentParser) -> None:
+def add_offer_options(parser: CommandParser) -> None:
     """The options that only the hook takes. `setup` passes them on."""
 
     def count(text: str) -> int:
@@ -58,25 +76,6 @@ def _exit_with_zero(status: int = 0, message: str | None = None) -> NoReturn:
     sys.exit(0)
 
 
-def _hook(args: argparse.Namespace) -> None:
-    if sys.argv[1:2] == ["hook"]:  # we own the process. The prompt would wait for the interpreter's teardown too
-        atexit.register(os._exit, 0)
-    with _never_failing(), _without_gc():
-        event = read_event(sys.stdin.buffer.read(), args.for_host)
-        options = ServiceOptions.from_args(args).in_project(event.project)
-        options = options._replace(for_host=event.host.name or None)
-        if not event.prompt:  # counting the skills that were used needs no model
-            options = options._replace(keyword=True)
-        worker = threading.Thread(target=_answer, args=(event, options, args.top_k, args.min_score), daemon=True)
-        worker.start()
-        worker.join(DEADLINE_S)
-        if worker.is_alive():
-            from skillsearch.cli.index import index_in_background
-
-            logger.warning("no answer in %d s; the index is being built for a later prompt", DEADLINE_S)
-            index_in_background(options, event.project)
-
-
 def _answer(event: HookEvent, options: ServiceOptions, top_k: int, min_score: float | None) -> None:
     with _never_failing():
         session = HookSession(event)
@@ -91,16 +90,6 @@ def _answer(event: HookEvent, options: ServiceOptions, top_k: int, min_score: fl
             print(output, flush=True)
         session.finish()
         finish_in_background(service, options, event.project)
-
-
-@contextmanager
-def _without_gc() -> Iterator[None]:
-    """Collecting garbage during the imports only slows a process that is about to exit."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
 
 
 @contextmanager

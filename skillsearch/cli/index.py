@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from skillsearch._util.files import file_lock
 from skillsearch._util.paths import StrPath, cache_folder
-from skillsearch.cli.options import PROJECT, Command, ServiceOptions, add_json_option, add_service_options, open_service
+from skillsearch.cli.options import PROJECT, CommandParser, ServiceOptions, open_service
 from skillsearch.cli.output import CommandResult, say, warn
 from skillsearch.errors import InputError, StoreError
 
@@ -18,53 +18,15 @@ if TYPE_CHECKING:
     from skillsearch.service import SkillsService
 
 
-def index_command(parser: argparse.ArgumentParser) -> Command:
-    parser.add_argument(
-        "--prune",
-        action="store_true",
-        help="then remove this model's other vectors from the store; projects that share it embed theirs again",
-    )
-    parser.add_argument(
-        "--shared",
-        action="store_true",
-        help="then let every user read this index and the model, as an image needs; the default scope is project",
-    )
-    parser.add_argument("--detached", action="store_true", help=argparse.SUPPRESS)
-    add_service_options(parser)
-    add_json_option(parser)
-    return _index
-
-
-def finish_in_background(service: "SkillsService", options: ServiceOptions, cwd: StrPath | None = None) -> None:
-    """Call this last in a short-lived process, so that the next one finds the vectors that this one lacked."""
-    status = service.status()
-    if not options.keyword and status["mode"] != "hybrid" and status["skills"]:
-        index_in_background(options, cwd)
-
-
-def index_in_background(options: ServiceOptions, cwd: StrPath | None = None) -> None:
-    run_detached(["index", "--detached", *options.to_argv()], cwd)
-
-
-def run_detached(arguments: list[str], cwd: StrPath | None = None) -> None:
-    """Start a skillsearch command with no terminal, in a process that outlives this one."""
-    import subprocess
-
-    process = subprocess.Popen(
-        # -P: a folder named skillsearch in the user's project must not be imported in our place.
-        [sys.executable, "-P", "-m", "skillsearch", *arguments],
-        cwd=cwd,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-        # Windows. With DETACHED_PROCESS, the interpreter that a virtual environment's launcher starts opens a window.
-        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-    )
-    process.returncode = 0  # nobody will wait for it
-
-
-def _index(args: argparse.Namespace) -> CommandResult | None:
+def index_command(parser: CommandParser) -> CommandResult | None:
+    prune = "then remove this model's other vectors from the store; projects that share it embed theirs again"
+    parser.add_flag("--prune", prune)
+    shared = "then let every user read this index and the model, as an image needs; the default scope is project"
+    parser.add_flag("--shared", shared)
+    parser.add_flag("--detached", argparse.SUPPRESS)
+    parser.add_service_options()
+    parser.add_json_option()
+    args = parser.parse()
     options = ServiceOptions.from_args(args)
     if args.shared:
         if options.store == "chroma" and not options.keyword:
@@ -106,3 +68,32 @@ def _share(options: ServiceOptions) -> None:
     private = [folder for folder in cache.parents if not folder.stat().st_mode & stat.S_IXOTH]
     if private:
         warn(f"other users cannot enter {private[-1]}; set SKILLSEARCH_CACHE_DIR to a folder outside it")
+
+
+def finish_in_background(service: "SkillsService", options: ServiceOptions, cwd: StrPath | None = None) -> None:
+    """Call this last in a short-lived process, so that the next one finds the vectors that this one lacked."""
+    status = service.status()
+    if not options.keyword and status["mode"] != "hybrid" and status["skills"]:
+        index_in_background(options, cwd)
+
+
+def index_in_background(options: ServiceOptions, cwd: StrPath | None = None) -> None:
+    run_detached(["index", "--detached", *options.to_argv()], cwd)
+
+
+def run_detached(arguments: list[str], cwd: StrPath | None = None) -> None:
+    """Start a skillsearch command with no terminal, in a process that outlives this one."""
+    import subprocess
+
+    process = subprocess.Popen(
+        # -P: a folder named skillsearch in the user's project must not be imported in our place.
+        [sys.executable, "-P", "-m", "skillsearch", *arguments],
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+        # Windows. With DETACHED_PROCESS, the interpreter that a virtual environment's launcher starts opens a window.
+        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+    )
+    process.returncode = 0  # nobody will wait for it

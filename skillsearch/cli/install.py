@@ -1,36 +1,20 @@
-"""The commands that change or check the project's skills: `new`, `install`, `update`, `remove` and the like."""
+"""The commands that work on the skills of the sources and the lock file: `install`, `update` and the like."""
 
 import argparse
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 from skillsearch.catalog.catalog import SkillCatalog
 from skillsearch.catalog.install.installer import InstallRefusedError
-from skillsearch.catalog.results import BatchResult, EditResult, SkillChange, VerifyResult
+from skillsearch.catalog.results import BatchResult, SkillChange
 from skillsearch.catalog.sources.spec import is_wildcard
-from skillsearch.catalog.validation import check_new_name
-from skillsearch.cli.options import Command, add_catalog_options
+from skillsearch.cli.options import CommandParser
 from skillsearch.cli.output import SHORT_COMMIT, CommandResult, say, say_text, warn
-from skillsearch.errors import CatalogError, InputError
+from skillsearch.errors import InputError
 from skillsearch.loading.facts import describe_facts
 from skillsearch.loading.hosts import HOSTS
 
-DESCRIPTION = "Say what {name} does, and when an agent should use it, in the words that people would type."
-BODY = """# {name}
-
-## Steps
-
-1. Give the first step, and how to tell that it worked.
-2. Give the next.
-
-## Example
-
-Show one request, and a good result.
-"""
-
 _FORCE_HELP = "go on despite local edits, and keep a backup of them"
-_FORCE_INSTALL_HELP = "accept hidden text, and replace local edits after a backup"
 _EMPTY_LOCK = "the lock file holds no skills"
 _OUTCOMES = {"failed": "would fail", "fork": "fork", "unchanged": "unchanged"}  # any other reads "would be ..."
 _TO_INSTALL = {
@@ -47,95 +31,12 @@ _EXPORT_FINDINGS = {
 }
 
 
-def new_command(parser: argparse.ArgumentParser) -> Command:
-    parser.add_argument("name", metavar="NAME", help="lowercase letters, digits and hyphens")
-    parser.add_argument("-d", "--description", help="what it does, and when to use it")
-    parser.add_argument("--keywords", default="", metavar="A,B", help="words that should lead to it")
-    parser.add_argument("--python", action="store_true", help="write a Python skill, ./NAME.py, instead")
-    parser.add_argument("--root", metavar="DIR", help="the folder to create it in (default: .claude/skills)")
-    add_catalog_options(parser)
-    return _new
-
-
-def install_command(parser: argparse.ArgumentParser) -> Command:
-    parser.add_argument(
-        "names", nargs="*", metavar="NAME", help="NAME, SOURCE@NAME or 'SOURCE@*' (default: restore the lock file)"
-    )
+def install_command(parser: CommandParser) -> CommandResult:
+    forms = "NAME, SOURCE@NAME or 'SOURCE@*' (default: restore the lock file)"
+    parser.add_argument("names", nargs="*", metavar="NAME", help=forms)
     parser.add_argument("--fork", nargs="?", const="", metavar="NEW_NAME", help="make it your own: it takes no updates")
     _add_install_options(parser)
-    return _install
-
-
-def update_command(parser: argparse.ArgumentParser) -> Command:
-    parser.add_argument("name", nargs="?", metavar="NAME", help="default: every installed skill")
-    _add_install_options(parser)
-    return lambda args: _change_many(args, lambda catalog: catalog.update(args.name, args.force, args.dry_run))
-
-
-def remove_command(parser: argparse.ArgumentParser) -> Command:
-    parser.add_argument("name", metavar="NAME")
-    parser.add_argument("--force", action="store_true", help=_FORCE_HELP)
-    add_catalog_options(parser)
-    return lambda args: _change_one(args, lambda catalog: catalog.remove(args.name, args.force))
-
-
-def pull_command(parser: argparse.ArgumentParser) -> Command:
-    parser.add_argument("name", metavar="NAME", help="NAME, or SOURCE@NAME")
-    parser.add_argument("--stdout", action="store_true", help="print its SKILL.md instead of writing ./NAME/")
-    add_catalog_options(parser)
-    return lambda args: _change_one(args, lambda catalog: catalog.pull(args.name, args.stdout))
-
-
-def export_command(parser: argparse.ArgumentParser) -> Command:
-    parser.add_argument("hosts", nargs="*", metavar="HOST", help=f"{', '.join(HOSTS)} (default: those chosen before)")
-    parser.add_argument("--force", action="store_true", help=_FORCE_HELP)
-    add_catalog_options(parser)
-    return _export
-
-
-def verify_command(parser: argparse.ArgumentParser) -> Command:
-    add_catalog_options(parser)
-    return _verify
-
-
-def _add_install_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--dry-run", action="store_true", help="show what would be done, and write nothing")
-    parser.add_argument("--force", action="store_true", help=_FORCE_INSTALL_HELP)
-    add_catalog_options(parser)
-
-
-def _new(args: argparse.Namespace) -> CommandResult:
-    name = check_new_name(args.name)
-    description = args.description or DESCRIPTION.format(name=name)
-    keywords = [word.strip() for word in args.keywords.split(",") if word.strip()]
-    if args.python:
-        result = _new_python_skill(name, description, keywords, Path(args.root or ".").expanduser().resolve())
-    else:
-        catalog = SkillCatalog(user=args.user)
-        result = catalog.create_skill(name, description, BODY.format(name=name), keywords, root=args.root)
-
-    def show() -> None:
-        say(f"{name}: created  {result['path']}")
-        warn(*result["warnings"])
-
-    return CommandResult(result, show)
-
-
-def _new_python_skill(name: str, description: str, keywords: list[str], folder: Path) -> EditResult:
-    from skillsearch.sdk import scaffold_agent
-
-    text = scaffold_agent(name, description, keywords)
-    path = folder / f"{name.replace('-', '_')}.py"
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text)
-    except FileExistsError:
-        raise CatalogError(f"{path} exists; choose another name") from None
-    return {"name": name, "status": "created", "path": str(path), "backup": None, "warnings": []}
-
-
-def _install(args: argparse.Namespace) -> CommandResult:
+    args = parser.parse()
     names = args.names
     flags = {"force": args.force, "dry_run": args.dry_run}
     if args.fork is not None:
@@ -149,6 +50,35 @@ def _install(args: argparse.Namespace) -> CommandResult:
     if len(names) == 1 and not is_wildcard(names[0]):
         return _change_one(args, lambda catalog: catalog.install(names[0], **flags))
     return _change_many(args, lambda catalog: catalog.install_many(names, **flags), all_or_none=True)
+
+
+def update_command(parser: CommandParser) -> CommandResult:
+    parser.add_argument("name", nargs="?", metavar="NAME", help="default: every installed skill")
+    _add_install_options(parser)
+    args = parser.parse()
+    return _change_many(args, lambda catalog: catalog.update(args.name, args.force, args.dry_run))
+
+
+def remove_command(parser: CommandParser) -> CommandResult:
+    parser.add_argument("name", metavar="NAME")
+    parser.add_flag("--force", _FORCE_HELP)
+    parser.add_catalog_options()
+    args = parser.parse()
+    return _change_one(args, lambda catalog: catalog.remove(args.name, args.force))
+
+
+def pull_command(parser: CommandParser) -> CommandResult:
+    parser.add_argument("name", metavar="NAME", help="NAME, or SOURCE@NAME")
+    parser.add_flag("--stdout", "print its SKILL.md instead of writing ./NAME/")
+    parser.add_catalog_options()
+    args = parser.parse()
+    return _change_one(args, lambda catalog: catalog.pull(args.name, args.stdout))
+
+
+def _add_install_options(parser: CommandParser) -> None:
+    parser.add_flag("--dry-run", "show what would be done, and write nothing")
+    parser.add_flag("--force", "accept hidden text, and replace local edits after a backup")
+    parser.add_catalog_options()
 
 
 def _change_one(args: argparse.Namespace, action: Callable[[SkillCatalog], SkillChange]) -> CommandResult:
@@ -227,46 +157,51 @@ def _show_paths(**kinds: list[str]) -> None:
             say(f"  {kind}: {path}")
 
 
-def _export(args: argparse.Namespace) -> CommandResult:
+def export_command(parser: CommandParser) -> CommandResult:
+    parser.add_argument("hosts", nargs="*", metavar="HOST", help=f"{', '.join(HOSTS)} (default: those chosen before)")
+    parser.add_flag("--force", _FORCE_HELP)
+    parser.add_catalog_options()
+    args = parser.parse()
     hosts = [host for given in args.hosts for host in given.split(",") if host]
     result = SkillCatalog(user=args.user).export_to_disk(hosts, args.force)
 
     def show() -> None:
         kinds = {"written": result["written"], "removed": result["removed"], "backup": result["backups"]}
         lines = [f"{kind}: {path}" for kind, paths in kinds.items() for path in paths]
-        say(*lines)
-        if not lines:
-            say(f"nothing to write for {', '.join(result['agents'])}")
+        say(*lines or [f"nothing to write for {', '.join(result['agents'])}"])
         warn(*result["warnings"], *result["conflicts"])
 
     return CommandResult(result, show, failed=not result["ok"])
 
 
-def _verify(args: argparse.Namespace) -> CommandResult:
+def verify_command(parser: CommandParser) -> CommandResult:
+    parser.add_catalog_options()
+    args = parser.parse()
     catalog = SkillCatalog(user=args.user)
     result = catalog.verify()
-    return CommandResult(result, partial(_show_verified, result, catalog.project.command), failed=not result["ok"])
+    command = catalog.project.command
 
+    def show() -> None:
+        to_install = set()
+        for skill in result["skills"]:
+            if skill["status"] in ("missing", "not-in-lock") or skill.get("outdated"):
+                to_install.add(skill["name"])
+                say(f"{skill['name']}: {_TO_INSTALL[skill['status']]}; run: {command('install')}")
+            else:
+                say(f"{skill['name']}: {skill['status']}")
+            _show_paths(changed=skill["changed"], missing=skill["missing"], added=skill["added"])
+        for copy in result["exports"]:
+            if "error" in copy:
+                say(f"an exported copy cannot be checked: {copy['error']}")
+            elif copy["status"] != "ok":
+                finding, remedy = _EXPORT_FINDINGS[copy["status"]]
+                if copy["name"] in to_install and remedy == "export":  # which would spread the wrong version
+                    remedy = "install"
+                say(f"{copy['name']}: the exported copy {copy['path']} {finding}; run: {command(remedy)}")
+        good = [copy for copy in result["exports"] if copy["status"] == "ok"]
+        if good:
+            say(f"exported copies: {len(good)} ok")
+        if not result["skills"]:
+            warn(_EMPTY_LOCK)
 
-def _show_verified(result: VerifyResult, command: Callable[[str], str]) -> None:
-    to_install = set()
-    for skill in result["skills"]:
-        if skill["status"] in ("missing", "not-in-lock") or skill.get("outdated"):
-            to_install.add(skill["name"])
-            say(f"{skill['name']}: {_TO_INSTALL[skill['status']]}; run: {command('install')}")
-        else:
-            say(f"{skill['name']}: {skill['status']}")
-        _show_paths(changed=skill["changed"], missing=skill["missing"], added=skill["added"])
-    for copy in result["exports"]:
-        if "error" in copy:
-            say(f"an exported copy cannot be checked: {copy['error']}")
-        elif copy["status"] != "ok":
-            finding, remedy = _EXPORT_FINDINGS[copy["status"]]
-            if copy["name"] in to_install and remedy == "export":  # which would spread the wrong version
-                remedy = "install"
-            say(f"{copy['name']}: the exported copy {copy['path']} {finding}; run: {command(remedy)}")
-    good = [copy for copy in result["exports"] if copy["status"] == "ok"]
-    if good:
-        say(f"exported copies: {len(good)} ok")
-    if not result["skills"]:
-        warn(_EMPTY_LOCK)
+    return CommandResult(result, show, failed=not result["ok"])

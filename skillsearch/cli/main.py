@@ -13,19 +13,20 @@ from importlib import import_module
 from typing import NoReturn
 
 from skillsearch import __version__
-from skillsearch.cli.options import Command
+from skillsearch.cli.options import CommandParser
 from skillsearch.cli.output import emit, warn
 from skillsearch.errors import SkillSearchError
 
-# Each command's module and summary. The module's `NAME_command(parser)` adds the arguments and returns a `Command`.
+# Each command's module and summary. The module's `NAME_command(parser)` runs it, and returns a `CommandResult`.
+# One that takes no --json prints as it goes, and returns None.
 COMMANDS = {
     "search": ("search", "find the skills that fit a request"),
     "get": ("search", "print one skill, or a file that it bundles"),
     "list": ("search", "list the skills"),
     "index": ("index", "bring the index and its vectors up to date"),
     "check": ("check", "report skills that are broken, unfinished, shadowed or overlapping"),
-    "eval": ("check", "measure how well your skills get found"),
-    "new": ("install", "start a new skill"),
+    "eval": ("evaluate", "measure how well your skills get found"),
+    "new": ("new", "start a new skill"),
     "source": ("source", "add, list, sync or remove git sources"),
     "install": ("install", "install skills from sources, or restore the lock file"),
     "update": ("install", "update installed skills from their sources"),
@@ -33,7 +34,7 @@ COMMANDS = {
     "pull": ("install", "copy or print a skill without installing it"),
     "verify": ("install", "compare installed skills with the lock file, and exported copies with their originals"),
     "export": ("install", "mirror skills into other hosts' folders"),
-    "stats": ("check", "show how often skills are offered, loaded and successful"),
+    "stats": ("stats", "show how often skills are offered, loaded and successful"),
     "mcp": ("serve", "run the MCP server"),
     "serve": ("serve", "run the HTTP server"),
     "hook": ("hook", "offer skills for a prompt in Claude Code or Codex"),
@@ -53,9 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     handler = _Warner()
     logging.getLogger("skillsearch").addHandler(handler)
     try:
-        command, args = _parse(arguments)
-        result = command(args)
-        return emit(result, args.json) if result else 0
+        return _run(arguments)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush fails again
         return 1
@@ -68,19 +67,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         logging.getLogger("skillsearch").removeHandler(handler)
 
 
-def _parse(arguments: list[str]) -> tuple[Command, argparse.Namespace]:
+def _run(arguments: list[str]) -> int:
     if not arguments or arguments[0] not in COMMANDS:
         _explain_usage(arguments)
     name = arguments[0]
     module, summary = COMMANDS[name]
-    parser = argparse.ArgumentParser(prog=f"skillsearch {name}", description=f"{summary[0].upper()}{summary[1:]}.")
-    add_arguments = getattr(import_module(f"skillsearch.cli.{module}"), f"{name}_command")
-    command = add_arguments(parser)
-    args, others = parser.parse_known_args(arguments[1:])
-    if others:  # as in `install a --force b`. Subcommands cannot be intermixed
-        parse = parser.parse_args if name == "source" else parser.parse_intermixed_args
-        args = parse(arguments[1:])
-    return command, args
+    parser = CommandParser(prog=f"skillsearch {name}", description=f"{summary[0].upper()}{summary[1:]}.")
+    parser.words = arguments[1:]
+    result = getattr(import_module(f"skillsearch.cli.{module}"), f"{name}_command")(parser)
+    return emit(result, parser.args.json) if result else 0
 
 
 def _explain_usage(arguments: list[str]) -> NoReturn:

@@ -1,19 +1,16 @@
-"""The options that several commands share, and the service that they describe."""
+"""A command's parser, the options that several commands share, and the service that they describe."""
 
 import argparse
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from skillsearch._util.paths import StrPath, project_levels
-from skillsearch.cli.output import CommandResult, ProgressBars
+from skillsearch.cli.output import ProgressBars
 from skillsearch.loading.hosts import HOSTS, SCOPES
 
 if TYPE_CHECKING:
     from skillsearch.service import SkillsService
-
-Command = Callable[[argparse.Namespace], CommandResult | None]
-"""It takes the parsed arguments. One that takes no --json prints as it goes, and returns None."""
 
 PROJECT = ("project",)
 # The flag of each field of `ServiceOptions`.
@@ -81,38 +78,48 @@ def open_service(options: ServiceOptions, **overrides: Any) -> "SkillsService":
     return SkillsService(**arguments)
 
 
-def add_service_options(parser: argparse.ArgumentParser, scopes: Sequence[str] = SCOPES) -> None:
-    """`scopes` is the command's default."""
-    parser.set_defaults(default_scopes=scopes)
-    _add(parser, "roots", "use this folder, not the defaults; repeatable", action="append", metavar="DIR")
-    _add(parser, "scopes", f"where to look; repeatable (default: {', '.join(scopes)})", action="append", choices=SCOPES)
-    as_host = "see the skills as this host does: its folders, settings and precedence"
-    _add(parser, "for_host", as_host, choices=HOSTS, metavar="HOST")
-    add_model_options(parser)
+class CommandParser(argparse.ArgumentParser):
+    """A command adds its arguments to this, then calls `parse`."""
 
+    words: Sequence[str] = ()  # of the command line, after the command's name
 
-def add_model_options(parser: argparse.ArgumentParser) -> None:
-    _add(parser, "keyword", "search by words alone, without a model", action="store_true")
-    embedders = "default, sentence-transformers:MODEL or openai:MODEL (or $SKILLSEARCH_EMBEDDER)"
-    _add(parser, "embedder", embedders, default=os.environ.get("SKILLSEARCH_EMBEDDER") or "default")
-    stores = "local, chroma or chroma:URL (or $SKILLSEARCH_STORE)"
-    _add(parser, "store", stores, default=os.environ.get("SKILLSEARCH_STORE") or "local")
+    def parse(self) -> argparse.Namespace:
+        self.args, others = self.parse_known_args(self.words)
+        if others:  # as in `install a --force b`. Subcommands cannot be intermixed
+            self.args = self.parse_args(self.words) if self._subparsers else self.parse_intermixed_args(self.words)
+        return self.args
 
+    def add_flag(self, flag: str, help: str) -> None:
+        self.add_argument(flag, action="store_true", help=help)
 
-def add_catalog_options(parser: argparse.ArgumentParser) -> None:
-    """For a command that works on a lock file and uses no model. A script can still pass it --keyword."""
-    add_user_option(parser)
-    add_json_option(parser)
-    _add(parser, "keyword", argparse.SUPPRESS, action="store_true")
+    def add_service_options(self, scopes: Sequence[str] = SCOPES) -> None:
+        """`scopes` is the command's default."""
+        self.set_defaults(default_scopes=scopes)
+        self._add("roots", "use this folder, not the defaults; repeatable", action="append", metavar="DIR")
+        where = f"where to look; repeatable (default: {', '.join(scopes)})"
+        self._add("scopes", where, action="append", choices=SCOPES)
+        as_host = "see the skills as this host does: its folders, settings and precedence"
+        self._add("for_host", as_host, choices=HOSTS, metavar="HOST")
+        self.add_model_options()
 
+    def add_model_options(self) -> None:
+        self._add("keyword", "search by words alone, without a model", action="store_true")
+        embedders = "default, sentence-transformers:MODEL or openai:MODEL (or $SKILLSEARCH_EMBEDDER)"
+        self._add("embedder", embedders, default=os.environ.get("SKILLSEARCH_EMBEDDER") or "default")
+        stores = "local, chroma or chroma:URL (or $SKILLSEARCH_STORE)"
+        self._add("store", stores, default=os.environ.get("SKILLSEARCH_STORE") or "local")
 
-def add_json_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print JSON, for scripts")
+    def add_catalog_options(self) -> None:
+        """For a command that works on a lock file and uses no model. A script can still pass it --keyword."""
+        self.add_user_option()
+        self.add_json_option()
+        self.add_flag("--keyword", argparse.SUPPRESS)
 
+    def add_json_option(self) -> None:
+        self.add_flag("--json", "print JSON, for scripts")
 
-def add_user_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--user", action="store_true", help="your own skills, sources and lock file, not the project's")
+    def add_user_option(self) -> None:
+        self.add_flag("--user", "your own skills, sources and lock file, not the project's")
 
-
-def _add(parser: argparse.ArgumentParser, field: str, help: str, **settings: Any) -> None:
-    parser.add_argument(SERVICE_FLAGS[field], dest=field, help=help, **settings)
+    def _add(self, field: str, help: str, **settings: Any) -> None:
+        self.add_argument(SERVICE_FLAGS[field], dest=field, help=help, **settings)

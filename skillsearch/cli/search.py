@@ -8,14 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from skillsearch.cli.index import finish_in_background
-from skillsearch.cli.options import (
-    Command,
-    ServiceOptions,
-    add_json_option,
-    add_service_options,
-    add_user_option,
-    open_service,
-)
+from skillsearch.cli.options import CommandParser, ServiceOptions, open_service
 from skillsearch.cli.output import NO_SKILLS, NO_SOURCES, CommandResult, one_line, say, say_text, warn
 
 if TYPE_CHECKING:
@@ -25,42 +18,18 @@ MAX_NAME_COLUMN = 40
 MAX_ID_COLUMN = 50
 
 
-def search_command(parser: argparse.ArgumentParser) -> Command:
+def search_command(parser: CommandParser) -> CommandResult:
     parser.add_argument("query", nargs="+", metavar="QUERY", help="what you want done")
     parser.add_argument("-k", "--top-k", type=int, default=5, metavar="N", help="how many at most (default: 5)")
     parser.add_argument("--min-score", type=float, metavar="S", help="drop matches under this score, from 0 to 1")
-    parser.add_argument("--explain", action="store_true", help="show why each skill scored as it did")
+    parser.add_flag("--explain", "show why each skill scored as it did")
     target = parser.add_mutually_exclusive_group()
     target.add_argument("--why", metavar="NAME", help="say how this skill fared, and what it lacks")
     target.add_argument("--corpus", action="store_true", help="search the git sources, not the installed skills")
-    add_user_option(parser)
-    add_service_options(parser)
-    add_json_option(parser)
-    return _search
-
-
-def get_command(parser: argparse.ArgumentParser) -> Command:
-    parser.add_argument("name", metavar="NAME")
-    parser.add_argument("--file", help="print this bundled file, such as references/guide.md")
-    parser.add_argument("--offset", type=int, default=0, metavar="N", help="start at this character")
-    parser.add_argument("--max-chars", type=int, metavar="N", help="print this many characters at most")
-    add_service_options(parser)
-    add_json_option(parser)
-    return _get
-
-
-def list_command(parser: argparse.ArgumentParser) -> Command:
-    parser.add_argument("--all", action="store_true", help="include the skills that are hidden from the model")
-    parser.add_argument(
-        "--corpus", nargs="?", const="", metavar="SOURCE", help="list the skills of the git sources, or of one"
-    )
-    add_user_option(parser)
-    add_service_options(parser)
-    add_json_option(parser)
-    return _list
-
-
-def _search(args: argparse.Namespace) -> CommandResult:
+    parser.add_user_option()
+    parser.add_service_options()
+    parser.add_json_option()
+    args = parser.parse()
     query = " ".join(args.query)
     if args.corpus:
         return _search_corpus(query, args)
@@ -101,9 +70,7 @@ def _search_corpus(query: str, args: argparse.Namespace) -> CommandResult:
 
     def show() -> None:
         for hit in result["results"]:
-            marks: list[str] = [hit["trust"]]
-            if hit["installed"]:
-                marks.append("installed")
+            marks = [hit["trust"], "installed"] if hit["installed"] else [hit["trust"]]
             marks += [f"also {copy}" for copy in hit["copies"][:2]]
             _show_hit(hit, hit["id"], ", ".join(marks))
             for name, value in hit.get("explain", {}).items():
@@ -125,10 +92,17 @@ def _flat(value: Any) -> str:
     return ", ".join(value) if isinstance(value, list) else str(value)
 
 
-def _get(args: argparse.Namespace) -> CommandResult:
+def get_command(parser: CommandParser) -> CommandResult:
     from skillsearch.loading.bundled import read_skill_folder
     from skillsearch.loading.facts import describe_facts, find_facts
 
+    parser.add_argument("name", metavar="NAME")
+    parser.add_argument("--file", help="print this bundled file, such as references/guide.md")
+    parser.add_argument("--offset", type=int, default=0, metavar="N", help="start at this character")
+    parser.add_argument("--max-chars", type=int, metavar="N", help="print this many characters at most")
+    parser.add_service_options()
+    parser.add_json_option()
+    args = parser.parse()
     with open_service(ServiceOptions.from_args(args), embedder=None) as service:
         result = service.view(include_hidden=True).skill_get(args.name, args.file, args.offset, args.max_chars)
         has_skills = bool(service.skills)
@@ -140,14 +114,11 @@ def _get(args: argparse.Namespace) -> CommandResult:
 
     def show(skill: "SkillFound") -> None:
         if not args.file:
-            say(f"name: {skill['name']}")
-            say(f"description: {' '.join(skill['description'].split())}")
-            say(f"path: {skill['path']}")
+            description = " ".join(skill["description"].split())
+            say(f"name: {skill['name']}", f"description: {description}", f"path: {skill['path']}")
             if skill["files"]:
                 say(f"files: {', '.join(skill['files'])}")
-            for line in describe_facts(facts):
-                say(f"fact: {line}")
-            say("")
+            say(*(f"fact: {line}" for line in describe_facts(facts)), "")
         say_text(skill["body"].strip("\n"))
         if "next_offset" in skill:
             warn(f"to read on, add --offset {skill['next_offset']}")
@@ -155,7 +126,14 @@ def _get(args: argparse.Namespace) -> CommandResult:
     return CommandResult({**result, "facts": facts} if facts else result, partial(show, result))
 
 
-def _list(args: argparse.Namespace) -> CommandResult:
+def list_command(parser: CommandParser) -> CommandResult:
+    parser.add_flag("--all", "include the skills that are hidden from the model")
+    of_sources = "list the skills of the git sources, or of one"
+    parser.add_argument("--corpus", nargs="?", const="", metavar="SOURCE", help=of_sources)
+    parser.add_user_option()
+    parser.add_service_options()
+    parser.add_json_option()
+    args = parser.parse()
     if args.corpus is not None:
         return _list_corpus(args)
     with open_service(ServiceOptions.from_args(args), embedder=None) as service:

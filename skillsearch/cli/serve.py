@@ -5,48 +5,76 @@ import asyncio
 import signal
 import sys
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from skillsearch._util.paths import project_root
-from skillsearch.cli.options import PROJECT, Command, ServiceOptions, add_service_options, open_service
+from skillsearch.cli.options import PROJECT, CommandParser, ServiceOptions, open_service
 from skillsearch.errors import needs_extra
 from skillsearch.loading.hosts import ANY_HOST, HOSTS, SCOPES
 from skillsearch.loading.provider import FolderProvider
 
 if TYPE_CHECKING:
     from skillsearch.servers.listener import Listener
-    from skillsearch.servers.mcp.startup import Opened
 
 LOOPBACK = "127.0.0.1"
 HTTP_PORT = 8750
 MCP_PORT = 8751
 
 
-def serve_command(parser: argparse.ArgumentParser) -> Command:
+def serve_command(parser: CommandParser) -> None:
     _add_server_options(parser, HTTP_PORT, PROJECT)
-    return _serve
+    args = parser.parse()
+    with needs_extra("http"):
+        from skillsearch.servers.http.app import create_app
+
+        listener = _listen(args, HTTP_PORT)
+    with open_service(ServiceOptions.from_args(args), watch=True, cwd=args.project) as service:
+        app = create_app(service, require_token=args.require_token or listener.is_public)
+        print(f"Serving {service.status()['skills']} skills at {listener.url}; the API is at /docs", file=sys.stderr)
+        listener.run(app)
 
 
-def mcp_command(parser: argparse.ArgumentParser) -> Command:
-    parser.add_argument("--allow-install", action="store_true", help="let the model add sources and install skills")
-    parser.add_argument("--code-skills", action="store_true", help="add the calculator and the other code skills")
-    parser.add_argument("--http", action="store_true", help="serve streamable HTTP at /mcp, not stdio")
+def mcp_command(parser: CommandParser) -> None:
+    parser.add_flag("--allow-install", "let the model add sources and install skills")
+    parser.add_flag("--code-skills", "add the calculator and the other code skills")
+    parser.add_flag("--http", "serve streamable HTTP at /mcp, not stdio")
     _add_server_options(parser, MCP_PORT, SCOPES)
-    return _mcp
+    args = parser.parse()
+    from skillsearch.servers.mcp.server import create_http_app, create_server, serve_stdio
+    from skillsearch.servers.mcp.startup import Opened, Startup
+
+    options = ServiceOptions.from_args(args).in_project(args.project)
+    FolderProvider(options.roots, cwd=args.project)  # a mistyped root stops the server before it starts
+    host = HOSTS.get(args.for_host, ANY_HOST)
+
+    def open_agent() -> Opened:
+        from skillsearch.agent import SkillAgent
+        from skillsearch.catalog.catalog import SkillCatalog
+
+        agent = SkillAgent(open_service(options, watch=True, cwd=args.project), code_skills=args.code_skills)
+        return agent, SkillCatalog(project_root(args.project), **options.model_arguments())
+
+    with Startup(open_agent, args.allow_install) as startup:
+        server = create_server(startup, host_runs_skills=host.invokes_by_name and not options.roots)
+        if args.http or args.host or args.port is not None:
+            listener = _listen(args, MCP_PORT)
+            app = create_http_app(server, None, args.require_token or args.allow_install or listener.is_public)
+            startup.begin()
+            print(f"Serving MCP at {listener.url}/mcp", file=sys.stderr)
+            listener.run(app)
+        else:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)  # or Ctrl-C would wait for the thread that reads stdin
+            asyncio.run(serve_stdio(server))
 
 
-def _add_server_options(parser: argparse.ArgumentParser, port: int, scopes: Sequence[str]) -> None:
+def _add_server_options(parser: CommandParser, port: int, scopes: Sequence[str]) -> None:
     parser.add_argument("--host", help=f"the address (default: {LOOPBACK}); any but loopback needs $SKILLSEARCH_TOKEN")
     parser.add_argument("--port", type=int, help=f"0 takes a free one (default: {port})")
-    parser.add_argument(
-        "--require-token",
-        action="store_true",
-        help="ask every request for $SKILLSEARCH_TOKEN, and accept any Host: for use behind a proxy",
-    )
+    token_help = "ask every request for $SKILLSEARCH_TOKEN, and accept any Host: for use behind a proxy"
+    parser.add_flag("--require-token", token_help)
     parser.add_argument("--project", type=_folder, metavar="DIR", help="the project (default: the working folder)")
-    add_service_options(parser, scopes)
+    parser.add_service_options(scopes)
 
 
 def _folder(text: str) -> Path | None:
@@ -62,43 +90,3 @@ def _listen(args: argparse.Namespace, default_port: int) -> "Listener":
     from skillsearch.servers.listener import Listener
 
     return Listener(args.host or LOOPBACK, default_port if args.port is None else args.port)
-
-
-def _serve(args: argparse.Namespace) -> None:
-    with needs_extra("http"):
-        from skillsearch.servers.http.app import create_app
-
-        listener = _listen(args, HTTP_PORT)
-    with open_service(ServiceOptions.from_args(args), watch=True, cwd=args.project) as service:
-        app = create_app(service, require_token=args.require_token or listener.is_public)
-        print(f"Serving {service.status()['skills']} skills at {listener.url}; the API is at /docs", file=sys.stderr)
-        listener.run(app)
-
-
-def _mcp(args: argparse.Namespace) -> None:
-    from skillsearch.servers.mcp.server import create_http_app, create_server, serve_stdio
-    from skillsearch.servers.mcp.startup import Startup
-
-    options = ServiceOptions.from_args(args).in_project(args.project)
-    FolderProvider(options.roots, cwd=args.project)  # a mistyped root stops the server before it starts
-    host = HOSTS.get(args.for_host, ANY_HOST)
-    with Startup(partial(_open_for_mcp, options, args), args.allow_install) as startup:
-        server = create_server(startup, host_runs_skills=host.invokes_by_name and not options.roots)
-        if args.http or args.host or args.port is not None:
-            listener = _listen(args, MCP_PORT)
-            app = create_http_app(server, None, args.require_token or args.allow_install or listener.is_public)
-            startup.begin()
-            print(f"Serving MCP at {listener.url}/mcp", file=sys.stderr)
-            listener.run(app)
-        else:
-            signal.signal(signal.SIGINT, signal.SIG_DFL)  # or Ctrl-C would wait for the thread that reads stdin
-            asyncio.run(serve_stdio(server))
-
-
-def _open_for_mcp(options: ServiceOptions, args: argparse.Namespace) -> "Opened":
-    from skillsearch.agent import SkillAgent
-    from skillsearch.catalog.catalog import SkillCatalog
-
-    service = open_service(options, watch=True, cwd=args.project)
-    agent = SkillAgent(service, code_skills=args.code_skills)
-    return agent, SkillCatalog(project_root(args.project), **options.model_arguments())

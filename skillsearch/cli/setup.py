@@ -6,40 +6,47 @@ from pathlib import Path
 
 from skillsearch._util.paths import project_root
 from skillsearch.cli.hook import add_offer_options, offer_flags
-from skillsearch.cli.options import SERVICE_FLAGS, Command, ServiceOptions, add_service_options, open_service
+from skillsearch.cli.options import SERVICE_FLAGS, CommandParser, ServiceOptions, open_service
 from skillsearch.cli.output import say, say_text, warn
 from skillsearch.errors import InputError, needs_extra
 from skillsearch.hosts.listing import plan_trim
-from skillsearch.hosts.setup import Setup, TypedFlags
+from skillsearch.hosts.setup import Setup
 from skillsearch.loading.hosts import HOSTS
 from skillsearch.loading.hosts.base import SHORT_LISTING_CHARS, Trim
 from skillsearch.loading.provider import FolderProvider
 
 
-def setup_command(parser: argparse.ArgumentParser) -> Command:
+def setup_command(parser: CommandParser) -> None:
     parser.add_argument("host", choices=[name for name, host in HOSTS.items() if host.servers_file])
-    parser.add_argument("--project", action="store_true", help="use this project's settings, not the user's")
-    parser.add_argument("--keep-listing", action="store_true", help="leave the host's own listing of skills whole")
+    parser.add_flag("--project", "use this project's settings, not the user's")
+    parser.add_flag("--keep-listing", "leave the host's own listing of skills whole")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--print", action="store_true", help="show what would be added, and change nothing")
     mode.add_argument("--undo", action="store_true", help="remove what setup added")
-    add_service_options(parser)
+    parser.add_service_options()
     add_offer_options(parser)
     next(action for action in parser._actions if action.dest == "for_host").help = argparse.SUPPRESS  # that is `host`
     parser.set_defaults(default_scopes=(), embedder=None, store=None, top_k=None)  # only what is typed goes into a file
-    return _setup
-
-
-def _setup(args: argparse.Namespace) -> None:
+    args = parser.parse()
     host = HOSTS[args.host]
     project = project_root() if args.project else None
     if project and project == Path.home().resolve():
         raise InputError("the home folder is not a project; leave out --project, or run this in one")
-    setup = Setup(host, project, _typed_flags(args))
+    roots = [str(Path(root).expanduser().absolute()) for root in args.roots or ()]
+    typed = ServiceOptions.from_args(args)._replace(roots=roots, for_host=None)
+    setup = Setup(host, project, typed.to_argv(), offer_flags(args), SERVICE_FLAGS.values())
     if args.undo:
         _undo(setup, args)
-        return
-    options = _as_the_hook_reads(setup.flags(blank=args.print))
+    else:
+        _connect(setup, args)
+
+
+def _connect(setup: Setup, args: argparse.Namespace) -> None:
+    host = setup.host
+    as_the_hook = CommandParser(prog="skillsearch hook")
+    as_the_hook.add_service_options()
+    hooks_args, _ = as_the_hook.parse_known_args(setup.flags(blank=args.print))
+    options = ServiceOptions.from_args(hooks_args).in_project(None)
     searched = FolderProvider(options.roots, options.scopes, host=host.name)
     ours = {} if args.print else setup.added_listing()
     if args.keep_listing:
@@ -65,11 +72,11 @@ def _setup(args: argparse.Namespace) -> None:
         elif ours_there:
             say(f"Already set up: {path} ({ours_there})")
     _show_trim(trim, host.server_chars)
-    if project and not shutil.which("skillsearch"):
+    if args.project and not shutil.which("skillsearch"):
         warn("the project's entries start `skillsearch` from the PATH, which does not have it; install it as a tool")
     if changed:
         say(f"Restart {host.name}, and {host.after_restart}." if host.after_restart else f"Restart {host.name}.")
-        say(f"To undo: skillsearch setup {host.name} {'--project --undo' if project else '--undo'}")
+        say(f"To undo: skillsearch setup {host.name} {'--project --undo' if args.project else '--undo'}")
 
 
 def _undo(setup: Setup, args: argparse.Namespace) -> None:
@@ -98,16 +105,3 @@ def _show_trim(trim: Trim, server_chars: int) -> None:
             f"The listing of skills takes about {trim.before:,} characters. Up to {SHORT_LISTING_CHARS:,} it is left "
             f"alone, so nothing is saved; the server adds {server_chars:,} to each request."
         )
-
-
-def _typed_flags(args: argparse.Namespace) -> TypedFlags:
-    roots = [str(Path(root).expanduser().absolute()) for root in args.roots or ()]
-    options = ServiceOptions.from_args(args)._replace(roots=roots, for_host=None)
-    return TypedFlags(options.to_argv(), offer_flags(args), SERVICE_FLAGS.values())
-
-
-def _as_the_hook_reads(flags: list[str]) -> ServiceOptions:
-    parser = argparse.ArgumentParser(prog="skillsearch hook")
-    add_service_options(parser)
-    args, _ = parser.parse_known_args(flags)
-    return ServiceOptions.from_args(args).in_project(None)

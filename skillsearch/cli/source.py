@@ -10,12 +10,12 @@ from skillsearch.catalog.catalog import SkillCatalog
 from skillsearch.catalog.results import SourceInfo
 from skillsearch.catalog.sources.spec import NAMED_SOURCES
 from skillsearch.cli.index import run_detached
-from skillsearch.cli.options import Command, ServiceOptions, add_json_option, add_model_options, add_user_option
+from skillsearch.cli.options import CommandParser, ServiceOptions
 from skillsearch.cli.output import NO_SOURCES, SHORT_COMMIT, CommandResult, ProgressBars, say, warn
 from skillsearch.errors import EmbedderError
 
 
-def source_command(parser: argparse.ArgumentParser) -> Command:
+def source_command(parser: CommandParser) -> CommandResult | None:
     actions = parser.add_subparsers(metavar="ACTION", required=True)
     add = actions.add_parser("add", help="fetch a source, trust it and put it in the lock file")
     add.add_argument("source", help=f"owner/repo, a git URL, a local path, or one of {', '.join(NAMED_SOURCES)}")
@@ -27,13 +27,15 @@ def source_command(parser: argparse.ArgumentParser) -> Command:
     remove = actions.add_parser("remove", help="forget a source; its installed skills stay")
     remove.add_argument("name")
     index = actions.add_parser("index", help="wait until every skill of the sources has its vector")
-    index.add_argument("--detached", action="store_true", help=argparse.SUPPRESS)
+    index.add_flag("--detached", argparse.SUPPRESS)
     for action, run in ((add, _add), (listing, _list), (sync, _sync), (remove, _remove), (index, _index)):
-        add_model_options(action)
-        add_json_option(action)
-        add_user_option(action)
+        action.add_model_options()
+        action.add_json_option()
+        action.add_user_option()
         action.set_defaults(action=run)
-    return lambda args: args.action(args)
+    args = parser.parse()
+    result: CommandResult | None = args.action(args)
+    return result
 
 
 def open_catalog(args: argparse.Namespace) -> SkillCatalog:
@@ -89,12 +91,9 @@ def _remove(args: argparse.Namespace) -> CommandResult:
 
 
 def _index(args: argparse.Namespace) -> CommandResult | None:
+    catalog = open_catalog(args)
     timeout = 0 if args.detached else -1
-    with (
-        open_catalog(args) as catalog,
-        suppress(TimeoutError),
-        file_lock(catalog.project.mirrors / "embed.lock", timeout),
-    ):
+    with catalog, suppress(TimeoutError), file_lock(catalog.project.mirrors / "embed.lock", timeout):
         status = catalog.index_sources()
         if status["mode"] == "keyword" and status["skills"] and not args.keyword:
             raise EmbedderError("the sources could not be embedded; to index them by keyword alone, add --keyword")

@@ -3,9 +3,9 @@
 import hashlib
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from skillsearch._util.paths import state_folder
 from skillsearch._util.records import NewerRecordError, RecordError, read_record, write_record
@@ -19,35 +19,31 @@ RECORD_VERSION = 1
 SAVE_TRIES = 50
 
 
-class TypedFlags(NamedTuple):
-    """The flags that `setup` was given, as `--name=value`. An entry keeps its others."""
-
-    service: Sequence[str]  # for the server and the hook
-    hook: Sequence[str]  # for the hook alone
-    service_names: Collection[str]  # of all that the service has, since typing one replaces them all
-
-
+@dataclass
 class Setup:
-    """Our part of one host's settings: in a project's files, or with None in the user's.
+    """Our part of one host's settings.
 
     A `trim` holds the settings that shorten the listing. Where it may be None, that removes all our entries.
     """
 
-    def __init__(self, host: Host, project: Path | None, typed: TypedFlags) -> None:
-        self._host = host
-        self._project = project
-        self._typed = typed
-        self._servers = host.servers_path(project)
+    host: Host
+    project: Path | None  # None for the user's files
+    service_flags: Sequence[str]  # typed, as `--name=value`, for the server and the hook. An entry keeps its others
+    hook_flags: Sequence[str]  # the same, for the hook alone
+    service_names: Collection[str]  # of all the flags that the service has, since typing one replaces them all
+
+    def __post_init__(self) -> None:
+        self._servers = self.host.servers_path(self.project)
         self._hooks = None
-        if host.hooks_file:
-            self._hooks = project / host.hooks_file if project else in_home(host.hooks_file)
-        self._listing = host.trim_path(project)
+        if self.host.hooks_file:
+            self._hooks = self.project / self.host.hooks_file if self.project else in_home(self.host.hooks_file)
+        self._listing = self.host.trim_path(self.project)
         self.paths = list(dict.fromkeys(filter(None, [self._servers, self._hooks, self._listing])))
 
     def flags(self, blank: bool = False) -> list[str]:
         """The flags that the hook, or for a host without one the server, will have. `blank` ignores the file's."""
         entries = self._open(self._hooks or self._servers, blank)
-        return self._merge(entries.hook_flags() if self._hooks else entries.server_flags(), self._typed.hook)
+        return self._merge(entries.hook_flags() if self._hooks else entries.server_flags(), self.hook_flags)
 
     def added_listing(self) -> AddedSettings:
         """The settings that earlier runs added to trim the listing."""
@@ -67,7 +63,7 @@ class Setup:
     def describe(self, path: Path, trim: AddedSettings) -> str:
         """What we keep in one of `paths`, in words. Empty if nothing."""
         sections = ", ".join(section or ", ".join(values) for section, values in trim.items() if values)
-        if sections and self._project:
+        if sections and self.project:
             sections += "; it is yours alone, so do not commit it"
         parts = [(self._servers, "MCP server"), (self._hooks, "hooks"), (self._listing, sections)]
         return ", ".join(part for place, part in parts if place == path and part)
@@ -96,12 +92,11 @@ class Setup:
                 if trim is None:
                     _record_path(path).unlink(missing_ok=True)
                 return file.changed
-        raise InputError(f"another program keeps changing {path}; close {self._host.name} and try again")
+        raise InputError(f"another program keeps changing {path}; close {self.host.name} and try again")
 
     def _open(self, path: Path, blank: bool = False, allow_comments: bool = False) -> Entries:
         file = SettingsFile(path, blank, allow_comments)
-        record = SetupRecord() if blank else _read_record(path)
-        return Entries(file, record, self._host, portable=bool(self._project))
+        return Entries(file, SetupRecord() if blank else _read_record(path), self.host, portable=bool(self.project))
 
     def _edit(self, path: Path, trim: AddedSettings | None, blank: bool = False) -> Entries:
         """A fresh reading of one file, with our changes not yet saved."""
@@ -111,12 +106,12 @@ class Setup:
             return entries
         if path == self._servers:
             flags = self._merge(entries.server_flags())
-            needed = self._host.server_args
+            needed = self.host.server_args
             if needed and needed[0] not in map(_flag_name, flags):
                 flags += needed
             entries.add_server(flags)
         if path == self._hooks:
-            entries.add_hooks(self._merge(entries.hook_flags(), self._typed.hook))
+            entries.add_hooks(self._merge(entries.hook_flags(), self.hook_flags))
         if path == self._listing:
             entries.set_listing(trim)
         return entries
@@ -124,8 +119,8 @@ class Setup:
     def _merge(self, old: Sequence[str], own: Sequence[str] = ()) -> list[str]:
         """An entry's flags, with the service's typed ones and its `own` in place of those of their kind."""
         replaced = {"--for", *map(_flag_name, own)}
-        if self._typed.service:
-            replaced.update(self._typed.service_names)
+        if self.service_flags:
+            replaced.update(self.service_names)
         kept = []
         name = ""
         for word in old:
@@ -133,8 +128,8 @@ class Setup:
                 name = _flag_name(word)
             if name not in replaced:
                 kept.append(word)
-        flags = [f"--for={self._host.name}", *kept, *self._typed.service, *own]
-        return [_for_team(word, self._project) for word in flags] if self._project else flags
+        flags = [f"--for={self.host.name}", *kept, *self.service_flags, *own]
+        return [_for_team(word, self.project) for word in flags] if self.project else flags
 
 
 def _flag_name(word: str) -> str:
