@@ -88,7 +88,7 @@ def _answer(event: HookEvent, options: ServiceOptions, top_k: int, min_score: fl
         output = session.answer(service, top_k, min_score)
         if output:
             print(output, flush=True)
-        session.finish()
+        session.usage.flush()
         finish_in_background(service, options, event.project)
 
 

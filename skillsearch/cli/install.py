@@ -1,4 +1,4 @@
-"""The commands that work on the skills of the sources and the lock file: `install`, `update` and the like."""
+"""The commands that put skills in place and check them: `install`, `update`, `remove`, `pull`, `export`, `verify`."""
 
 import argparse
 from collections.abc import Callable
@@ -168,7 +168,9 @@ def export_command(parser: CommandParser) -> CommandResult:
     def show() -> None:
         kinds = {"written": result["written"], "removed": result["removed"], "backup": result["backups"]}
         lines = [f"{kind}: {path}" for kind, paths in kinds.items() for path in paths]
-        say(*lines or [f"nothing to write for {', '.join(result['agents'])}"])
+        say(*lines)
+        if not lines:
+            say(f"nothing to write for {', '.join(result['agents'])}")
         warn(*result["warnings"], *result["conflicts"])
 
     return CommandResult(result, show, failed=not result["ok"])

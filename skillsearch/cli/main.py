@@ -91,15 +91,11 @@ def _explain_usage(arguments: list[str]) -> NoReturn:
         overview.parse_args(arguments)
         overview.error("put the command first")
     except SystemExit as stop:
-        sys.exit(stop.code and _usage_status(arguments))
-
-
-def _usage_status(arguments: list[str]) -> int:
-    """Status 2 blocks the user's prompt, so a line that a host may be running as our hook never gets it."""
-    command = next((word for word in arguments if word in COMMANDS), None)
-    if command == "hook":
-        return 0
-    return 1 if command is None and arguments[0].startswith("-") else 2
+        # Status 2 blocks the user's prompt, so a line that a host may be running as our hook never gets it.
+        command = next((word for word in arguments if word in COMMANDS), None)
+        if not stop.code or command == "hook":
+            sys.exit(0)
+        sys.exit(1 if command is None and arguments[0].startswith("-") else 2)
 
 
 class _Warner(logging.Handler):

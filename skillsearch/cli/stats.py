@@ -11,12 +11,12 @@ from skillsearch.state.usage import UsageLog, UsageStats
 
 
 def stats_command(parser: CommandParser) -> CommandResult:
-    """Those of the project that holds a named root. If nothing was logged there, those of the working folder's."""
     parser.add_service_options(PROJECT)
     parser.add_json_option()
     args = parser.parse()
     with open_service(ServiceOptions.from_args(args), embedder=None) as service:
         skills = service.visible
+        # The project that holds a named root. If nothing was logged there, the working folder's.
         for project in [*map(_project_of, args.roots or ()), None]:
             stats = UsageLog(project).stats(skills)
             if stats["turns"] or stats["skills"]:

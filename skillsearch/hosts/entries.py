@@ -1,7 +1,6 @@
 """Our entries in a host's settings: the MCP server, the hooks and the trim of the listing. Adds and removes them."""
 
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field
@@ -32,32 +31,29 @@ class SetupRecord:
     listing: AddedSettings = field(default_factory=dict)
 
 
+@dataclass
 class Entries:
-    """Edits one settings file for one host, and keeps the record of that file up to date.
+    """Edits one settings file for one host, and keeps the record of that file up to date."""
 
-    `portable` entries start `skillsearch` from the PATH, as a team's file must, and not by this Python's full path.
-    """
-
-    def __init__(self, file: SettingsFile, record: SetupRecord, host: Host, portable: bool) -> None:
-        self.file = file
-        self.record = record
-        self._host = host
-        self._program = [NAME] if portable else [sys.executable, *MODULE]
+    file: SettingsFile
+    record: SetupRecord
+    host: Host
+    program: Sequence[str]  # what starts skillsearch
 
     def server_flags(self) -> list[str]:
         """What our server is started with now."""
-        words = self._find(self._host.servers_key, NAME, "args")
+        words = self._find(self.host.servers_key, NAME, "args")
         if not isinstance(words, list) or "mcp" not in words:
             return []
         return list(map(str, words[words.index("mcp") + 1 :]))
 
     def hook_flags(self) -> list[str]:
         """What our prompt hook is started with now."""
-        return next((_hook_flags(hook) or [] for _, hook in self._hooks(self._host.prompt_event)), [])
+        return next((_hook_flags(hook) or [] for _, hook in self._hooks(self.host.prompt_event)), [])
 
     def has_wrapped_hook(self) -> bool:
         """Whether the user has made our prompt hook part of another command, which is then theirs."""
-        return any(_hook_flags(hook) is None for _, hook in self._hooks(self._host.prompt_event))
+        return any(_hook_flags(hook) is None for _, hook in self._hooks(self.host.prompt_event))
 
     def listing(self) -> AddedSettings:
         """The settings that we added for the listing, and that the user has not changed since."""
@@ -68,22 +64,22 @@ class Entries:
 
     def add_server(self, flags: Sequence[str]) -> None:
         """Add the server, or mend its command. One that the user runs over HTTP is left."""
-        servers = self._container({}, self._host.servers_key)
+        servers = self._container({}, self.host.servers_key)
         entry = servers.setdefault(NAME, {})
         if not isinstance(entry, dict) or not isinstance(entry.get("args", []), list):
             raise self.file.refusal(f"{NAME!r} must be an object, and its 'args' must be a list")
         if "url" not in entry:
-            fields: JsonObject = {"command": self._program[0], "args": [*self._program[1:], "mcp", *flags]}
+            fields: JsonObject = {"command": self.program[0], "args": [*self.program[1:], "mcp", *flags]}
             if not entry and self.file.path.suffix == ".json":
                 fields = {"type": "stdio"} | fields
-            self._rewrite("server", entry, fields | self._host.server_fields(entry))
+            self._rewrite("server", entry, fields | self.host.server_fields(entry))
 
     def add_hooks(self, flags: Sequence[str]) -> None:
         """Add the hook for each event, or mend its command. If the user has wrapped it in a command, it is left."""
         if self.has_wrapped_hook():
             return
-        words = [*self._program, "hook", *flags]
-        for event, timeout in self._host.hook_timeouts.items():
+        words = [*self.program, "hook", *flags]
+        for event, timeout in self.host.hook_timeouts.items():
             groups = self._container([], "hooks", event)
             if not all(isinstance(group, dict) and isinstance(group.get("hooks", []), list) for group in groups):
                 raise self.file.refusal(f"each entry of {event!r} must be an object with a list of 'hooks'")
@@ -113,11 +109,11 @@ class Entries:
     def remove(self) -> None:
         """Remove all that `setup` added, and put back what it replaced."""
         self.set_listing({})
-        entry = self._find(self._host.servers_key, NAME)
+        entry = self._find(self.host.servers_key, NAME)
         if isinstance(entry, dict) and _is_ours(entry) and not self._restore("server", entry):
-            del self.file.content[self._host.servers_key][NAME]
-            self._drop_if_empty(self._host.servers_key)
-        for event in self._host.hook_timeouts:
+            del self.file.content[self.host.servers_key][NAME]
+            self._drop_if_empty(self.host.servers_key)
+        for event in self.host.hook_timeouts:
             for group, hook in list(self._hooks(event)):
                 if _hook_flags(hook) is not None and _is_ours(hook) and not self._restore(event, hook):
                     group["hooks"].remove(hook)
@@ -140,7 +136,7 @@ class Entries:
         """What makes `hook` run `words`. It is one string, since some hosts that import the hook drop `args`."""
         fields: JsonObject = {"command": join_posix(words), "args": None}
         generated = (None, join_powershell(_words(hook) or ()))  # any other line is the user's
-        if self._host.hooks_use_powershell and hook.get("commandWindows") in generated:
+        if self.host.hooks_use_powershell and hook.get("commandWindows") in generated:
             line = join_powershell(words)
             fields["commandWindows"] = None if line == fields["command"] else line
         return fields

@@ -2,12 +2,11 @@
 
 from collections import Counter
 from contextlib import suppress
-from functools import partial
 
 from skillsearch.errors import SkillFileError, StateError
 from skillsearch.loading.discovery import settle_clashes
 from skillsearch.loading.hosts import HOSTS, SCOPES
-from skillsearch.loading.hosts.base import AddedSettings, ListedSkills, Trim
+from skillsearch.loading.hosts.base import AddedSettings, Listing, Trim
 from skillsearch.loading.provider import FolderProvider
 from skillsearch.skill import Skill
 from skillsearch.state.usage import UsageLog
@@ -15,15 +14,13 @@ from skillsearch.state.usage import UsageLog
 
 def plan_trim(host: str, searched: FolderProvider, ours: AddedSettings, for_project: bool) -> Trim:
     """See `Host.plan_trim`. `searched` holds the skills that the hook and the server will search."""
-    return HOSTS[host].plan_trim(partial(_read_listing, host, searched), ours, for_project)
-
-
-def _read_listing(host: str, searched: FolderProvider) -> ListedSkills:
+    if not HOSTS[host].trim_path(None):
+        return Trim(0, 0, {}, [f"{host} has no setting that shortens its listing of skills, so that stays as it is."])
     everything = FolderProvider(scopes=SCOPES, host=host)
     skills = [skill for skill in _usable(everything) if everything.is_seen_by_host(skill)]
     locations = searched.scan().stat_keys
     searchable = [skill for skill in skills if str(skill.path) in locations]
-    return ListedSkills(skills, searchable, _count_loads)
+    return HOSTS[host].plan_trim(Listing(skills, searchable, _count_loads, ours, for_project))
 
 
 def _usable(folders: FolderProvider) -> list[Skill]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from skillsearch._util.paths import project_levels
 from skillsearch.errors import InputError, StateError
-from skillsearch.hosts.transcript import Use, read_transcript
+from skillsearch.hosts.transcript import Transcript
 from skillsearch.loading.hosts import ANY_HOST, DEFAULT_HOST, HOSTS, Host
 from skillsearch.render import skill_line
 from skillsearch.skill import Skill
@@ -86,22 +86,18 @@ class HookSession:
 
     def __init__(self, event: HookEvent) -> None:
         self._event = event
-        self._transcript = read_transcript(event.transcript)
+        self._transcript = Transcript(event.transcript)
+        self.needs_skills = bool(event.prompt or self._transcript.uses)  # otherwise `answer` has nothing to do
         self._store = OfferStore(event.project)
-        self._usage = UsageRecorder(event.project)
+        self.usage = UsageRecorder(event.project)
         self._offers: dict[str, Offer] = {}
         with _unless_state_fails():
             if event.session:
                 self._offers = self._store.of_session(event.session)
                 self._follow_compaction(event.session)
 
-    @property
-    def needs_skills(self) -> bool:
-        """Whether `answer` has anything to do."""
-        return bool(self._event.prompt or self._transcript.uses)
-
     def answer(self, service: "SkillsService", top_k: int, min_score: float | None) -> str:
-        """The hook's output: JSON, or nothing if no new skill fits. Call `finish` after printing it."""
+        """The hook's output: JSON, or nothing if no new skill fits. Flush `usage` after printing it."""
         event = self._event
         visible = service.visible
         in_context = self._log_uses(visible) | {name for name, offer in self._offers.items() if offer.in_context}
@@ -119,15 +115,11 @@ class HookSession:
         with _unless_state_fails():
             if names and event.session:
                 names = self._store.claim(event.session, names, routing_id, self._transcript.size)
-        self._usage.record_turn(routing_id, names, session_id=event.session)
+        self.usage.record_turn(routing_id, names, session_id=event.session)
         if not names:
             return ""
         context = "\n".join([HEADING, *(lines[name] for name in names)])
         return json.dumps(event.host.hook_output(context))
-
-    def finish(self) -> None:
-        """Write the usage log."""
-        self._usage.flush()
 
     def _follow_compaction(self, session: str) -> None:
         gone = {
@@ -143,15 +135,17 @@ class HookSession:
         """Count the skills that the host loaded lately, and return those that are still in its context."""
         in_context = set()
         for use in self._transcript.uses:
-            name = _used_skill(use, visible)
+            candidates = visible.values() if use.by_folder else ()
+            in_folder = (skill.name for skill in candidates if skill.path and skill.path.parent.name == use.name)
+            name = use.name if use.name in visible else next(in_folder, None)
             if not name:
                 continue
             # Later calls see the same use again. Under the same id, it counts once.
             offer = self._offers.get(name)
             if not offer:
-                self._usage.record_load(f"session:{self._event.session}", name)
+                self.usage.record_load(f"session:{self._event.session}", name)
             elif offer.position <= use.position:
-                self._usage.record_load(offer.routing_id, name)
+                self.usage.record_load(offer.routing_id, name)
             if use.position > self._transcript.compacted_at:
                 in_context.add(name)
         return in_context
@@ -188,13 +182,6 @@ def _whole_sentences(text: str, max_chars: int) -> str:
     """`text` up to its last sentence that fits, if that says enough."""
     end = text.rfind(". ", max_chars // 2, max_chars + 1) if len(text) > max_chars else -1
     return text[: end + 1] or text
-
-
-def _used_skill(use: Use, visible: Mapping[str, Skill]) -> str | None:
-    if use.name in visible:
-        return use.name
-    in_folders = visible.values() if use.by_folder else ()
-    return next((skill.name for skill in in_folders if skill.path and skill.path.parent.name == use.name), None)
 
 
 @contextmanager

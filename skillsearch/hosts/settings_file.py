@@ -4,8 +4,8 @@ import os
 import shutil
 import time
 import tomllib
-from collections.abc import Iterator, MutableMapping
-from contextlib import contextmanager, suppress
+from collections.abc import MutableMapping
+from contextlib import ExitStack, suppress
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -35,7 +35,7 @@ class SettingsFile:
         self._data = None if blank else self._read()
         self.exists = self._data is not None
         try:
-            text = _decode(self._data or b"")
+            text = _decode(self._data) if self._data else ""
             self._text = unify_newlines(text)
             self._newline = "\r\n" if "\r\n" in text else "\n"
             self.content = tomllib.loads(self._text) if self._is_toml else parse_json(self._text, allow_comments)
@@ -71,22 +71,21 @@ class SettingsFile:
         delete = delete_if_empty and text.strip() in ("", "{}") and not self.path.is_symlink()
         draft = self._real.with_name(f".{self._real.name}.{os.urandom(6).hex()}.tmp")
         self._real.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with ExitStack() as cleanup:
+            cleanup.callback(draft.unlink, missing_ok=True)
             # Private, since hosts add secrets to these files. The slow part comes before the last look at the file.
             write_atomically(draft, [text.replace("\n", self._newline).encode(errors="backslashreplace")], private=True)
             if self.exists:
                 with suppress(FileNotFoundError):
                     shutil.copymode(self._real, draft)
-            with _hosts_lock(self.path):
-                if self._read() != self._data:
-                    return False
-                if delete:
-                    self._real.unlink()
-                else:
-                    draft.replace(self._real)
+            _take_hosts_lock(self.path, cleanup)
+            if self._read() != self._data:
+                return False
+            if delete:
+                self._real.unlink()
+            else:
+                draft.replace(self._real)
             return True
-        finally:
-            draft.unlink(missing_ok=True)
 
     def _read(self) -> bytes | None:
         try:
@@ -95,27 +94,19 @@ class SettingsFile:
             return None
 
 
-@contextmanager
-def _hosts_lock(path: Path) -> Iterator[None]:
+def _take_hosts_lock(path: Path, cleanup: ExitStack) -> None:
     """Claude Code holds the folder `FILE.lock` while it saves. One that stays was left by a killed process."""
     lock = path.with_name(f"{path.name}.lock")
-    is_ours = False
     for _ in range(LOCK_TRIES):
-        try:
+        with suppress(FileExistsError):
             lock.mkdir()
-            is_ours = True
-            break
-        except FileExistsError:
-            time.sleep(LOCK_PAUSE_S)
-    try:
-        yield
-    finally:
-        if is_ours:
-            lock.rmdir()
+            cleanup.callback(lock.rmdir)
+            return
+        time.sleep(LOCK_PAUSE_S)
 
 
 def _decode(data: bytes) -> str:
-    encoding = decode_with_encoding(data)[1] if data else "ascii"
+    encoding = decode_with_encoding(data)[1]
     if encoding not in UNICODE:  # a wrong guess would be written back for good
         raise ValueError(f"it is not Unicode, perhaps {encoding}; save it as UTF-8")
     return data.decode(encoding).removeprefix("\ufeff")
@@ -131,16 +122,12 @@ def _edit_toml(text: str, before: Table, after: Table) -> str:
     for in_place in (False, True):
         with suppress(ValueError, tomlkit.exceptions.TOMLKitError):
             edited = tomlkit.dumps(_apply(before, after, tomlkit.parse(text))) if in_place else appended
-            lost = _comment_lines(text, without=edited)  # tomlkit drops the comments below a table with the table
+            kept = set(edited.split("\n"))  # tomlkit drops the comments below a table with the table
+            lost = [line for line in text.split("\n") if line.lstrip().startswith("#") and line not in kept]
             edited = "\n\n".join(filter(None, [edited.strip("\n"), "\n".join(lost)])) + "\n"
             if tomllib.loads(edited) == after:
                 return edited
     raise ValueError("it cannot be edited without moving other settings")
-
-
-def _comment_lines(text: str, without: str) -> list[str]:
-    kept = set(without.split("\n"))
-    return [line for line in text.split("\n") if line.lstrip().startswith("#") and line not in kept]
 
 
 def _additions(before: Table, after: Table) -> Table:

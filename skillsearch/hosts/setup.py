@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import sys
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 from skillsearch._util.paths import state_folder
 from skillsearch._util.records import NewerRecordError, RecordError, read_record, write_record
 from skillsearch.errors import InputError, StateError
-from skillsearch.hosts.entries import Entries, SetupRecord
+from skillsearch.hosts.entries import MODULE, NAME, Entries, SetupRecord
 from skillsearch.hosts.settings_file import SettingsFile
 from skillsearch.loading.hosts import Host, in_home
 from skillsearch.loading.hosts.base import AddedSettings
@@ -96,7 +97,8 @@ class Setup:
 
     def _open(self, path: Path, blank: bool = False, allow_comments: bool = False) -> Entries:
         file = SettingsFile(path, blank, allow_comments)
-        return Entries(file, SetupRecord() if blank else _read_record(path), self.host, portable=bool(self.project))
+        program = [NAME] if self.project else [sys.executable, *MODULE]  # a team's file must not name this Python
+        return Entries(file, SetupRecord() if blank else _read_record(path), self.host, program)
 
     def _edit(self, path: Path, trim: AddedSettings | None, blank: bool = False) -> Entries:
         """A fresh reading of one file, with our changes not yet saved."""

@@ -9,7 +9,6 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +23,7 @@ MAX_READ_BYTES = 4 << 20
 _MARKS = tuple(dict.fromkeys(mark for host in HOSTS.values() for mark in host.row_marks))
 _HOSTS_OWN_TEXT = tuple(start for host in HOSTS.values() for start in host.own_text)
 _INVOCATIONS = [host.invocation for host in HOSTS.values() if host.invocation]
-_SKILL_FOLDER = re.compile(r"""(?<![^/\\\s"'])([^/\\\s"']++)[/\\]++SKILL\.md""")
+_SKILL_FOLDER = r"""(?<![^/\\\s"'])([^/\\\s"']++)[/\\]++SKILL\.md"""
 
 
 class Use(NamedTuple):
@@ -35,31 +34,36 @@ class Use(NamedTuple):
     position: int
 
 
-@dataclass
 class Transcript:
-    """Positions are offsets in the file."""
+    """The last few turns. A file that is missing or cannot be read gives none. Positions are offsets in the file."""
 
-    size: int = 0
-    compacted_at: int = -1
-    messages: list[str] = field(default_factory=list)  # oldest first
-    uses: list[Use] = field(default_factory=list)
+    def __init__(self, path: str | None) -> None:
+        self.size = 0
+        self.compacted_at = -1
+        self.messages: list[str] = []  # oldest first
+        self.uses: list[Use] = []
+        with suppress(OSError, ValueError):
+            if path and Path(path).is_file():
+                with Path(path).open("rb") as file:
+                    size = file.seek(0, os.SEEK_END)
+                    start = file.seek(max(0, size - MAX_READ_BYTES))
+                    data = file.read(MAX_READ_BYTES)
+                self.size = start + len(data)
+                for offset, row in _rows_from_the_end(data):
+                    self._add_row(row, start + offset)
+                    if len(self.messages) == MAX_MESSAGES:
+                        break
 
-
-def read_transcript(path: str | None) -> Transcript:
-    """The last few turns. A file that is missing or cannot be read gives none."""
-    transcript = Transcript()
-    with suppress(OSError, ValueError):
-        if path and Path(path).is_file():
-            with Path(path).open("rb") as file:
-                size = file.seek(0, os.SEEK_END)
-                start = file.seek(max(0, size - MAX_READ_BYTES))
-                data = file.read(MAX_READ_BYTES)
-            transcript.size = start + len(data)
-            for offset, row in _rows_from_the_end(data):
-                _add_row(transcript, row, start + offset)
-                if len(transcript.messages) == MAX_MESSAGES:
-                    break
-    return transcript
+    def _add_row(self, row: TranscriptRow, position: int) -> None:
+        if row.compacts:
+            self.compacted_at = max(self.compacted_at, position)
+        by_user = [name for text in row.texts for pattern in _INVOCATIONS for name in re.findall(pattern, text)]
+        self.uses += [Use(name, False, position) for name in [*row.invoked, *by_user]]
+        self.uses += [Use(folder, True, position) for folder in re.findall(_SKILL_FOLDER, row.read)]
+        typed = "\n".join(filter(_is_typed, row.texts)).strip()
+        is_repeat = self.messages[:1] == [typed]  # a host may write each message twice
+        if typed and not row.is_generated and not is_repeat:
+            self.messages.insert(0, typed)
 
 
 def _rows_from_the_end(data: bytes) -> Iterator[tuple[int, TranscriptRow]]:
@@ -75,18 +79,6 @@ def _rows_from_the_end(data: bytes) -> Iterator[tuple[int, TranscriptRow]]:
                     row = host.read_row(fields)
                     if row:
                         yield begin, row
-
-
-def _add_row(transcript: Transcript, row: TranscriptRow, position: int) -> None:
-    if row.compacts:
-        transcript.compacted_at = max(transcript.compacted_at, position)
-    by_user = [name for text in row.texts for pattern in _INVOCATIONS for name in re.findall(pattern, text)]
-    transcript.uses += [Use(name, False, position) for name in [*row.invoked, *by_user]]
-    transcript.uses += [Use(folder, True, position) for folder in _SKILL_FOLDER.findall(row.read)]
-    typed = "\n".join(filter(_is_typed, row.texts)).strip()
-    is_repeat = transcript.messages[:1] == [typed]  # a host may write each message twice
-    if typed and not row.is_generated and not is_repeat:
-        transcript.messages.insert(0, typed)
 
 
 def _is_typed(text: str) -> bool:

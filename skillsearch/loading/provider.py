@@ -5,7 +5,7 @@ import json
 import os
 import stat
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -15,7 +15,7 @@ from skillsearch._util.paths import StrPath, project_levels
 from skillsearch.errors import InputError, SkillFileError
 from skillsearch.loading.discovery import Found, Walker
 from skillsearch.loading.hosts import ANY_HOST, DEFAULT_HOST, HOSTS, SCOPES, in_home
-from skillsearch.loading.hosts.settings import HostSettings, Namespace, SkillRoot, combine, is_explicit_only
+from skillsearch.loading.hosts.settings import HostSettings, SkillRoot, combine, is_explicit_only
 from skillsearch.loading.io import folder_name, read_skill_bytes
 from skillsearch.skill import Notice, Reading, Scan, Skill
 
@@ -58,7 +58,8 @@ class FolderProvider:
         else:
             folders = _named_folders(roots, cwd)
             self._roots = [SkillRoot(str(folder), "project", is_foreign=True) for folder in folders]
-            self._levels += [folder.parents[1] for folder in folders if _is_beside_settings(folder)]
+            with_settings = {each.settings.folder for each in HOSTS.values() if each.settings.folder}
+            self._levels += [folder.parents[1] for folder in folders if folder.parent.name in with_settings]
 
         # The settings of these hosts hold in every folder. Those of the default host also hold in its own.
         self._honoured = [host] if host else list(HOSTS)
@@ -72,13 +73,9 @@ class FolderProvider:
         self._watched += [str(file) for files in self._settings_files.values() for file in files]
         if self._with_plugins:
             self._watched += self._registries
-        self._key = json.dumps([host, *map(os.path.realpath, self._watched), *(root.scope for root in self._roots)])
+        self.key = json.dumps([host, *map(os.path.realpath, self._watched), *(root.scope for root in self._roots)])
         self._root_of: dict[str, SkillRoot] = {}
         self._followed: list[str] = []
-
-    @property
-    def key(self) -> str:
-        return self._key
 
     def scan(self) -> Scan:
         settings = {name: HOSTS[name].settings(files) for name, files in self._settings_files.items()}
@@ -91,7 +88,12 @@ class FolderProvider:
         for root in roots:
             found = _find_commands(root.path) if root.holds_commands else walker.walk(root.path)
             for location, status in found:
-                root_of[location] = _with_namespace(root, location, namespace_of)
+                root_of[location] = root
+                end = location.find(os.sep, len(root.path) + 1)  # of the root's subfolder that holds the skill
+                apart = namespace_of(location[:end]) if root.is_default_hosts and end > 0 else None
+                if apart:
+                    namespace, is_off = apart
+                    root_of[location] = _with_key(root._replace(namespace=namespace, is_off=is_off))
                 stat_keys[location] = self._stat_key(location, status, root_of[location], now)
         self._root_of = root_of
         self._followed = [root.path for root in roots] + walker.link_targets
@@ -128,12 +130,12 @@ class FolderProvider:
             skill = replace(skill, name=names[0])
             warnings = ()
         names.append(skill.name)
-        if root.namespace.name:
-            names += [f"{root.namespace.name}:{name}" for name in names]
+        if root.namespace:
+            names += [f"{root.namespace}:{name}" for name in names]
         name = self._host.skill_name(skill, root)
         if name != skill.name:
             skill = replace(skill, name=name)
-        if only_for_user or root.namespace.is_off or root.switches.hides(names, location):
+        if only_for_user or root.is_off or root.switches.hides(names, location):
             skill = replace(skill, hidden=True)
         return Reading(skill, content_hash, warnings)
 
@@ -214,19 +216,8 @@ def _require_folder(root: str) -> None:
         raise InputError(f"the root {root} {fault}; name a folder that holds skills")
 
 
-def _is_beside_settings(root: Path) -> bool:
-    return root.parent.name in {host.settings.folder for host in HOSTS.values() if host.settings.folder}
-
-
 def _with_key(root: SkillRoot) -> SkillRoot:
     return root._replace(settings_key=hashlib.sha256(ascii(root[1:]).encode()).hexdigest()[:12])
-
-
-def _with_namespace(root: SkillRoot, location: str, namespace_of: Callable[[str], Namespace | None]) -> SkillRoot:
-    """`root` as it holds for one of its skills."""
-    end = location.find(os.sep, len(root.path) + 1)
-    namespace = namespace_of(location[:end]) if root.is_default_hosts and end > 0 else None
-    return _with_key(root._replace(namespace=namespace)) if namespace else root
 
 
 def _find_commands(root: str) -> Iterator[Found]:

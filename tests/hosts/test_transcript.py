@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from skillsearch.hosts.transcript import read_transcript
+from skillsearch.hosts.transcript import Transcript
 
 
 @pytest.mark.parametrize(
@@ -17,4 +17,4 @@ from skillsearch.hosts.transcript import read_transcript
 )
 def test_only_a_hosts_own_text_is_left_out_of_the_history(tmp_path, text, is_typed):
     (tmp_path / "log").write_text(json.dumps({"type": "user", "message": {"content": text}}))
-    assert read_transcript(str(tmp_path / "log")).messages == ([text] if is_typed else [])
+    assert Transcript(str(tmp_path / "log")).messages == ([text] if is_typed else [])

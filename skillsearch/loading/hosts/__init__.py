@@ -1,7 +1,7 @@
 """The table of hosts. One that is only folders is a row here; any other has a module, with a subclass of `Host`."""
 
 from skillsearch._util.paths import StrPath, project_levels
-from skillsearch.loading.hosts.base import SCOPES, SHARED_SKILLS, FolderHost, Host
+from skillsearch.loading.hosts.base import SCOPES, SHARED_SKILLS, Host
 from skillsearch.loading.hosts.claude_code import ClaudeCode
 from skillsearch.loading.hosts.codex import Codex
 from skillsearch.loading.hosts.cursor import Cursor
@@ -12,28 +12,28 @@ __all__ = ["ANY_HOST", "DEFAULT_HOST", "HOSTS", "PROJECT_FOLDERS", "SCOPES", "Ho
 _OPENCODE_SKILLS = (".opencode/skills", ".opencode/skill", SHARED_SKILLS, ClaudeCode.project)
 _TABLE = (  # where no host is named, the earlier one's folder wins a name clash
     ClaudeCode(),
-    FolderHost("goose"),
+    Host(name="goose"),
     Codex(),
     Cursor(),
-    FolderHost(
-        "gemini-cli",
+    Host(
+        name="gemini-cli",
         user=".gemini/skills",
         reads_in_project=(SHARED_SKILLS, ".gemini/skills"),
         reads_in_home=(SHARED_SKILLS, ".gemini/skills"),
     ),
-    FolderHost(
-        "github-copilot",
+    Host(
+        name="github-copilot",
         user=".copilot/skills",
         reads_in_project=(".github/skills", SHARED_SKILLS, ClaudeCode.project),
         reads_in_home=(".copilot/skills", SHARED_SKILLS, ClaudeCode.user),
     ),
-    FolderHost(
-        "opencode",
+    Host(
+        name="opencode",
         user=".config/opencode/skills",
         reads_in_project=_OPENCODE_SKILLS,
         reads_in_home=(".config/opencode/skills", ".config/opencode/skill", *_OPENCODE_SKILLS),
     ),
-    FolderHost("cline", project=".cline/skills", user=".cline/skills", user_wins=True),
+    Host(name="cline", project=".cline/skills", user=".cline/skills", user_wins=True),
 )
 HOSTS: dict[str, Host] = {host.name: host for host in _TABLE}
 
@@ -44,7 +44,7 @@ DEFAULT_HOST = ClaudeCode.name
 _IN_PROJECT = [host.project for host in _TABLE] + [folder for host in _TABLE for folder in host.reads_in_project]
 _IN_HOME = [host.user for host in _TABLE] + [folder for host in _TABLE for folder in host.reads_in_home]
 PROJECT_FOLDERS = tuple(dict.fromkeys(_IN_PROJECT))
-ANY_HOST = FolderHost("", reads_in_project=PROJECT_FOLDERS, reads_in_home=tuple(dict.fromkeys(_IN_HOME)))
+ANY_HOST = Host(name="", reads_in_project=PROJECT_FOLDERS, reads_in_home=tuple(dict.fromkeys(_IN_HOME)))
 """The view where no host is named."""
 
 

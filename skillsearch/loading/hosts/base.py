@@ -25,13 +25,21 @@ class TranscriptRow(NamedTuple):
     read: str = ""  # the paths that the model read, or the command that it ran
     compacts: bool = False
 
+    @classmethod
+    def of_message(cls, content: str | list[dict[str, Any]], is_generated: bool = False) -> "TranscriptRow":
+        """Its `content` is a string or a list of blocks."""
+        texts = [content] if isinstance(content, str) else [block["text"] for block in content if "text" in block]
+        return cls([text.strip() for text in texts], is_generated)
 
-class ListedSkills(NamedTuple):
+
+class Listing(NamedTuple):
     """What a host lists in each request."""
 
     skills: list[Skill]
     searchable: list[Skill]  # those that the hook and the server will find; the others must keep their place
     count_loads: Callable[[], Counter[str]]  # by name, from our usage log
+    ours: AddedSettings  # what earlier runs of `setup` added to trim it
+    for_project: bool  # this run writes the project's files
 
 
 class Trim(NamedTuple):
@@ -81,6 +89,10 @@ class Host:
     own_text: tuple[str, ...] = ()  # how the texts begin that it puts into the user's messages
     invocation = ""  # the pattern in those texts whose group is a skill that the user invoked
 
+    def __init__(self, **attributes: object) -> None:
+        """A host of which only the folders are known needs no subclass: it gives its `attributes` here."""
+        vars(self).update(attributes)
+
     def folders(self, scopes: Collection[str], levels: Sequence[Path]) -> dict[Path, str]:
         """The folders of skills that it reads, each with its scope. The earlier one wins a name clash."""
         by_scope = {
@@ -121,10 +133,9 @@ class Host:
         """Where the trim is written. It depends on this user's skills and habits, so it is never a team's file."""
         return None
 
-    def plan_trim(self, read_listing: Callable[[], ListedSkills], ours: AddedSettings, for_project: bool) -> Trim:
-        """Measure its listing, and choose the settings that shorten it. `ours` are those that earlier runs added."""
-        note = f"{self.name} has no setting that shortens its listing of skills, so that stays as it is."
-        return Trim(0, 0, {}, [note])
+    def plan_trim(self, listing: Listing) -> Trim:
+        """Measure its listing, and choose the settings that shorten it. Only a host with a `trim_path` is asked."""
+        return Trim(0, 0, {}, [])
 
     def has_sent(self, event: Mapping[str, Any]) -> bool:
         """Whether a hook's input can only be this host's."""
@@ -145,30 +156,3 @@ class Host:
     def read_row(self, row: dict[str, Any]) -> TranscriptRow | None:
         """A transcript's line, or None if it is not this host's. A line of an unknown shape may raise."""
         return None
-
-
-class FolderHost(Host):
-    """A host of which only the folders are known. See `Host` for the arguments."""
-
-    def __init__(
-        self,
-        name: str,
-        project: str = SHARED_SKILLS,
-        user: str = SHARED_SKILLS,
-        reads_in_project: Sequence[str] = (),
-        reads_in_home: Sequence[str] = (),
-        user_wins: bool = False,
-    ) -> None:
-        self.name = name
-        self.project = project
-        self.user = user
-        self.reads_in_project = reads_in_project
-        self.reads_in_home = reads_in_home
-        self.user_wins = user_wins
-
-
-def message_texts(content: str | list[dict[str, Any]]) -> list[str]:
-    """The texts of a transcript's message, whose content is a string or a list of blocks."""
-    if isinstance(content, str):
-        return [content.strip()]
-    return [block["text"].strip() for block in content if "text" in block]

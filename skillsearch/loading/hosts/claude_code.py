@@ -5,32 +5,14 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from skillsearch._util.paths import project_levels
-from skillsearch.loading.hosts.base import (
-    SHORT_LISTING_CHARS,
-    AddedSettings,
-    Host,
-    ListedSkills,
-    TranscriptRow,
-    Trim,
-    message_texts,
-)
-from skillsearch.loading.hosts.settings import (
-    OFF,
-    HostSettings,
-    Namespace,
-    SkillRoot,
-    Switches,
-    as_list,
-    as_table,
-    in_home,
-    roots_in_plugin,
-)
+from skillsearch.loading.hosts.base import SHORT_LISTING_CHARS, Host, Listing, TranscriptRow, Trim
+from skillsearch.loading.hosts.settings import OFF, HostSettings, SkillRoot, Switches, as_list, as_table, in_home
 from skillsearch.loading.io import SKILL_FILE, folder_name
 from skillsearch.skill import Skill
 
@@ -75,18 +57,17 @@ class ClaudeSettings(HostSettings):
         names = (name for name, state in self.merged("skillOverrides").items() if state in HIDING_OVERRIDES)
         return Switches(tuple(sorted(names)), tuple(sorted(patterns)))
 
-    def namespace(self, folder: str) -> Namespace | None:
+    def namespace(self, folder: str) -> tuple[str, bool] | None:
         """The synced skills are one, and so is each plugin in `.claude/skills`."""
         if folder.endswith(f"{os.sep}{SYNCED_FOLDER}"):
-            is_off = any(layer.get("syncClaudeAiSkills") in OFF for layer in self._layers.values())
-            return Namespace(SYNCED_NAMESPACE, is_off)
+            return SYNCED_NAMESPACE, any(layer.get("syncClaudeAiSkills") in OFF for layer in self._layers.values())
         if not os.access(f"{folder}/{PLUGIN_MANIFEST}", os.F_OK):
             return None
         manifest = self._read(Path(folder, PLUGIN_MANIFEST))
         name = _plugin_name(manifest, os.path.basename(folder))
         enabled = self.merged("enabledPlugins")
         by_folder = enabled.get(f"{os.path.basename(folder)}@skills-dir", manifest.get("defaultEnabled"))
-        return Namespace(name, enabled.get(f"{name}@skills-dir", by_folder) in OFF)
+        return name, enabled.get(f"{name}@skills-dir", by_folder) in OFF
 
     def plugin_roots(self, levels: Sequence[Path], for_any_host: bool) -> Iterator[SkillRoot]:
         enabled = self.merged("enabledPlugins")
@@ -108,10 +89,10 @@ class ClaudeSettings(HostSettings):
             skills = as_list(entry.get("skills") or "skills") + as_list(manifest.get("skills"))
             if skills == ["skills"] and not (home / "skills").is_dir() and (home / SKILL_FILE).is_file():
                 skills = ["."]
-            yield from roots_in_plugin(plugin, home, skills)
+            yield from self._roots_in(plugin, home, skills)
             if not for_any_host:
                 commands = as_list(entry.get("commands") or manifest.get("commands") or "commands")
-                yield from roots_in_plugin(plugin, home, commands, holds_commands=True)
+                yield from self._roots_in(plugin, home, commands, holds_commands=True)
 
     def _marketplace(self, market: str, install: Path) -> dict[str, Any]:
         """Its entries, by plugin name."""
@@ -158,9 +139,9 @@ class ClaudeCode(Host):
 
         def rank(location: str) -> int:
             root = root_of[location]
-            if not root.namespace.name or root.holds_directly(location):
+            if not root.namespace or root.holds_directly(location):
                 return 0
-            return 2 if root.namespace.is_off else 1
+            return 2 if root.is_off else 1
 
         return {location: stat_keys[location] for location in sorted(stat_keys, key=rank)}
 
@@ -182,34 +163,33 @@ class ClaudeCode(Host):
     def trim_path(self, project: Path | None) -> Path | None:
         return project / ".claude/settings.local.json" if project else in_home(".claude/settings.json")
 
-    def plan_trim(self, read_listing: Callable[[], ListedSkills], ours: AddedSettings, for_project: bool) -> Trim:
+    def plan_trim(self, listing: Listing) -> Trim:
         """`name-only` drops a skill's description, and the model can still invoke it."""
-        listed = read_listing()
-        added = ours.get("skillOverrides", {})
+        added = listing.ours.get("skillOverrides", {})
         overrides = ClaudeSettings(ClaudeSettings.files(project_levels(), with_user=True)).merged("skillOverrides")
         own = {name: state for name, state in overrides.items() if added.get(name) != state}
-        unsearched = {skill.name for skill in listed.skills} - {skill.name for skill in listed.searchable}
+        unsearched = {skill.name for skill in listing.skills} - {skill.name for skill in listing.searchable}
         added = {name: state for name, state in added.items() if name not in unsearched}
-        full = _listing_size(listed.skills, own)
+        full = _listing_size(listing.skills, own)
         notes = []
         if full > SHORT_LISTING_CHARS:
             free = [
                 skill.name
-                for skill in listed.searchable
+                for skill in listing.searchable
                 if skill.scope != "plugin" and skill.name not in own and str(skill.frontmatter.get("name")) not in own
             ]
-            most_used = self._most_used(free, listed.count_loads())
+            most_used = self._most_used(free, listing.count_loads())
             added = {name: NAME_ONLY for name in [*added, *free] if name not in most_used}
             notes.append(f"{len(free) - len(most_used):,} skills are listed by name only, and can be used as before.")
             if most_used:
                 notes.append(f"The most used keep their descriptions: {', '.join(most_used)}.")
-            plugins = [skill for skill in listed.skills if skill.scope == "plugin"]
+            plugins = [skill for skill in listing.skills if skill.scope == "plugin"]
             if plugins:
                 size = _listing_size(plugins, {})
                 notes.append(f"No setting trims the skills of plugins, which take up to {size:,} characters.")
-        names_alone = sum(len(f"- {skill.name}\n") for skill in listed.skills)
+        names_alone = sum(len(f"- {skill.name}\n") for skill in listing.skills)
         before = max(names_alone, min(full, LISTING_CHARS))
-        after = max(names_alone, min(_listing_size(listed.skills, added | own), LISTING_CHARS))
+        after = max(names_alone, min(_listing_size(listing.skills, added | own), LISTING_CHARS))
         return Trim(before, after, {"skillOverrides": added}, notes)
 
     def _most_used(self, names: list[str], logged: Counter[str]) -> list[str]:
@@ -243,8 +223,9 @@ class ClaudeCode(Host):
             return None
         content = row["message"]["content"]
         if row["type"] == "user":
-            is_generated = bool(row.get("isMeta") or row.get("isCompactSummary"))
-            return TranscriptRow(message_texts(content), is_generated)
+            return TranscriptRow.of_message(
+                content, is_generated=bool(row.get("isMeta") or row.get("isCompactSummary"))
+            )
         calls = [block for block in content if block.get("type") == "tool_use"]
         invoked = [call["input"]["skill"].removeprefix("/") for call in calls if call["name"] == "Skill"]
         paths = [str(call["input"]["file_path"]) for call in calls if call["name"] == "Read"]

@@ -1,31 +1,13 @@
 """Codex."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from skillsearch._util.paths import project_levels
-from skillsearch.loading.hosts.base import (
-    SHARED_SKILLS,
-    SHORT_LISTING_CHARS,
-    AddedSettings,
-    Host,
-    ListedSkills,
-    TranscriptRow,
-    Trim,
-    message_texts,
-)
-from skillsearch.loading.hosts.settings import (
-    OFF,
-    HostSettings,
-    SkillRoot,
-    Switches,
-    as_list,
-    as_table,
-    in_home,
-    roots_in_plugin,
-)
+from skillsearch.loading.hosts.base import SHARED_SKILLS, SHORT_LISTING_CHARS, Host, Listing, TranscriptRow, Trim
+from skillsearch.loading.hosts.settings import OFF, HostSettings, SkillRoot, Switches, as_list, as_table, in_home
 
 MANAGED = Path("/etc/codex")  # where an administrator puts settings and skills
 LISTING_CHARS = 21_000  # what it sends at most with its default model, apart from its built-in skills
@@ -74,7 +56,7 @@ class CodexSettings(HostSettings):
             if versions and f"{plugin.name}@{plugin.parent.name}" not in disabled:
                 home = max(versions, key=os.path.getmtime)
                 declared = self._read(home / ".codex-plugin/plugin.json").get("skills")
-                yield from roots_in_plugin(plugin.name, home, as_list(declared or "skills"))
+                yield from self._roots_in(plugin.name, home, as_list(declared or "skills"))
 
     def _of_user(self, key: str) -> dict[str, Any]:
         """One section of the user's own file."""
@@ -114,30 +96,29 @@ class Codex(Host):
     def trim_path(self, project: Path | None) -> Path | None:
         return None if project else self.servers_path(None)
 
-    def plan_trim(self, read_listing: Callable[[], ListedSkills], ours: AddedSettings, for_project: bool) -> Trim:
+    def plan_trim(self, listing: Listing) -> Trim:
         """It has no setting for one skill's line. Without its listing, `$name`, the hook and the server still work."""
-        listed = read_listing()
         settings = CodexSettings(CodexSettings.files(project_levels(), with_user=True))
         with_text = settings.merged("features").get("omit_skill_descriptions") is False
         lines = [
             f"- {skill.name}: {skill.description if with_text else ''}(file: r1/{skill.name}/SKILL.md)\n"
-            for skill in listed.skills
+            for skill in listing.skills
         ]
         size = min(sum(map(len, lines)), LISTING_CHARS)
-        chosen = None if ours.get("skills") else settings.merged("skills").get("include_instructions")
+        chosen = None if listing.ours.get("skills") else settings.merged("skills").get("include_instructions")
         if chosen is False:
             return Trim(0, 0, {}, ["Codex's listing is already off in your settings."])
-        if size <= SHORT_LISTING_CHARS and not ours.get("skills"):
+        if size <= SHORT_LISTING_CHARS and not listing.ours.get("skills"):
             return Trim(size, size, {}, [])
         if chosen:
             reason = "you have set skills.include_instructions"
-        elif for_project:
+        elif listing.for_project:
             reason = "the project's config.toml is the whole team's; run setup without --project"
-        elif len(listed.searchable) < len(listed.skills):
+        elif len(listing.searchable) < len(listing.skills):
             reason = "--root or --scope leaves out skills that the model would then not find"
         else:
             note = "Codex cannot trim one skill's line, so its listing is off. Every skill stays on: the model searches"
-            dropped: AddedSettings = {"skills": {"include_instructions": False}, "": dict(STARTUP_WAIT)}
+            dropped: dict[str, Any] = {"skills": {"include_instructions": False}, "": dict(STARTUP_WAIT)}
             return Trim(size, 0, dropped, [f"{note}, and $name works as before."])
         return Trim(size, size, {}, [f"Codex can only drop its listing whole, and that was not done: {reason}."])
 
@@ -156,4 +137,4 @@ class Codex(Host):
             return None if "*** Begin Patch" in call else TranscriptRow(read=call)
         if item.get("type") == "user_message":
             return TranscriptRow([item["message"].strip()])
-        return TranscriptRow(message_texts(item["content"])) if item.get("role") == "user" else None
+        return TranscriptRow.of_message(item["content"]) if item.get("role") == "user" else None

@@ -46,13 +46,6 @@ class Switches(NamedTuple):
         return any(os.path.realpath(each) in self.paths for each in (path, os.path.dirname(path)))
 
 
-class Namespace(NamedTuple):
-    """A root's subfolder whose skills also answer to `name:skill`, and that is switched off as a whole."""
-
-    name: str = ""
-    is_off: bool = False
-
-
 class SkillRoot(NamedTuple):
     """A folder to search, and everything apart from a skill's own files that shapes the skills in it."""
 
@@ -63,7 +56,8 @@ class SkillRoot(NamedTuple):
     is_foreign: bool = False  # the host does not read this folder itself
     switches: Switches = Switches()
     is_default_hosts: bool = False  # it is a folder of `DEFAULT_HOST`
-    namespace: Namespace = Namespace()  # of the subfolder that holds the skill
+    namespace: str = ""  # of the subfolder that holds the skill, which then also answers to `namespace:skill`
+    is_off: bool = False  # that namespace is switched off as a whole
     settings_key: str = ""  # changes with the fields above
 
     def holds_directly(self, location: str) -> bool:
@@ -92,8 +86,8 @@ class HostSettings:
     def switches(self) -> Switches:
         return Switches()
 
-    def namespace(self, folder: str) -> Namespace | None:
-        """What a folder directly in one of the host's roots is, if it holds skills that are kept apart."""
+    def namespace(self, folder: str) -> tuple[str, bool] | None:
+        """If a root's subfolder holds skills that are kept apart: their namespace, and whether that is off."""
         return None
 
     def plugin_roots(self, levels: Sequence[Path], for_any_host: bool) -> Iterator[SkillRoot]:
@@ -103,6 +97,16 @@ class HostSettings:
     def merged(self, key: str) -> dict[str, Any]:
         """One section, with each of its keys from the strongest file that has it."""
         return {name: value for layer in self._layers.values() for name, value in as_table(layer.get(key)).items()}
+
+    @staticmethod
+    def _roots_in(plugin: str, home: Path, names: list[Any], holds_commands: bool = False) -> Iterator[SkillRoot]:
+        """A root for each of a manifest's `names` that stays inside the plugin's folder, `home`."""
+        for name in names:
+            if isinstance(name, str) and "\0" not in name:
+                path = Path(os.path.normpath(home / name))
+                if path.is_relative_to(home):
+                    folder = path.parent if path.name == SKILL_FILE else path
+                    yield SkillRoot(str(folder), "plugin", plugin, holds_commands)
 
     def _read(self, file: Path) -> dict[str, Any]:
         is_toml = file.suffix == ".toml"
@@ -117,8 +121,14 @@ class HostSettings:
             fix = f"make it a valid {'TOML' if is_toml else 'JSON'} file"
             message = f"its settings for skills and plugins may be missed: {error}; {fix}"
             self.warnings.append(Notice(file, message, getattr(error, "lineno", 1)))
+        # A comment, a missing comma or another encoding must not bring back the skills that were switched off.
+        from skillsearch.frontmatter.repair import guess_value
+
         with suppress(ValueError, RecursionError, InputError, SkillFileError):
-            return as_table(_parse_leniently(unify_newlines(decode_text(data)), is_toml))
+            text = unify_newlines(decode_text(data))
+            if is_toml:
+                return _parse_toml(text)
+            return as_table(guess_value(blank_comments(text), [], is_prose=False, depth=0)[0])
         return {}
 
 
@@ -132,16 +142,6 @@ def in_home(relative: str) -> Path:
 def combine(switches: Iterable[Switches]) -> Switches:
     """Hides what any of them hides."""
     return Switches(*(sum(parts, ()) for parts in zip(*switches, strict=True)))
-
-
-def roots_in_plugin(plugin: str, home: Path, names: list[Any], holds_commands: bool = False) -> Iterator[SkillRoot]:
-    """A root for each of a manifest's `names` that stays inside the plugin's folder, `home`."""
-    for name in names:
-        if isinstance(name, str) and "\0" not in name:
-            path = Path(os.path.normpath(home / name))
-            if path.is_relative_to(home):
-                folder = path.parent if path.name == SKILL_FILE else path
-                yield SkillRoot(str(folder), "plugin", plugin, holds_commands)
 
 
 def is_explicit_only(policy_file: str) -> bool:
@@ -175,10 +175,3 @@ def _parse_toml(text: str) -> dict[str, Any]:
     import tomllib
 
     return tomllib.loads(text)
-
-
-def _parse_leniently(text: str, is_toml: bool) -> object:
-    """A comment, a missing comma or another encoding must not bring back the skills that were switched off."""
-    from skillsearch.frontmatter.repair import guess_value
-
-    return _parse_toml(text) if is_toml else guess_value(blank_comments(text), [], is_prose=False, depth=0)[0]
