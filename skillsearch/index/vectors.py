@@ -19,7 +19,7 @@ from skillsearch.errors import EmbedderError, SkillSearchError, StoreError, Stor
 from skillsearch.index.cache import IndexCache
 from skillsearch.index.documents import document_text, vector_key
 from skillsearch.index.snapshot import Snapshot
-from skillsearch.index.worker import StopSignal, Worker
+from skillsearch.index.worker import Worker
 from skillsearch.ranking.semantic import SAMPLE_TEXTS, SemanticIndex
 from skillsearch.skill import Progress
 from skillsearch.stores.base import Keys, Prunable, Vectors, VectorSet, VectorStore, batches, open_store
@@ -64,7 +64,7 @@ class VectorBuilder:
         embed_query = partial(_embed_query, self.embedder)
         return SemanticIndex(embed_query, vectors, samples.vectors(np.arange(len(SAMPLE_KEYS))), self.space)
 
-    def build(self, snapshot: Snapshot, stop: StopSignal) -> SemanticIndex | None:
+    def build(self, snapshot: Snapshot, stop: threading.Event) -> SemanticIndex | None:
         """Embed what is missing, then select. Each batch is stored as it is made, so an interrupted build resumes."""
         every_row = list(range(len(snapshot)))
         in_delta = np.flatnonzero(snapshot.slots >= snapshot.segments[0].size).tolist()
@@ -89,11 +89,16 @@ class VectorBuilder:
         keys = snapshot.vector_keys
         if not snapshot.private.any():
             return self._select_stored(Keys(keys), self._catalog, held)
-        own = self._select_private(list(Keys(keys[snapshot.private])), held)
-        if own is None or snapshot.private.all():
-            return own
+        own_keys = list(Keys(keys[snapshot.private]))
+        known = {**self._private, **held}
+        if self._missing([key for key in own_keys if key not in known], known.update):
+            return None
+        matrix = np.array([known[key] for key in own_keys], np.float32)
+        self._private = dict(zip(own_keys, matrix, strict=True))  # views, so that each vector is in memory once
+        if snapshot.private.all():
+            return ExactMatrix(matrix)
         shared = self._select_stored(Keys(keys[~snapshot.private]), self._catalog, held)
-        return None if shared is None else JoinedSet(shared, own, snapshot.private)
+        return None if shared is None else JoinedSet(shared, ExactMatrix(matrix), snapshot.private)
 
     def _select_stored(self, keys: Sequence[str], catalog: str, held: ByKey) -> VectorSet | None:
         selected = self._store.select(self.space, keys, catalog)
@@ -101,22 +106,14 @@ class VectorBuilder:
             return ExactMatrix(np.array([held[key] for key in keys], np.float32))
         return selected
 
-    def _select_private(self, keys: list[str], held: ByKey) -> VectorSet | None:
-        known = {**self._private, **held}
-        if self._missing([key for key in keys if key not in known], known.update):
-            return None
-        matrix = np.array([known[key] for key in keys], np.float32)
-        self._private = dict(zip(keys, matrix, strict=True))  # views, so that each vector is in memory once
-        return ExactMatrix(matrix)
-
-    def _embed_samples(self, stop: StopSignal, keep: Keep) -> None:
+    def _embed_samples(self, stop: threading.Event, keep: Keep) -> None:
         missing = self._missing(SAMPLE_KEYS, keep)
         texts = dict(zip(SAMPLE_KEYS, SAMPLE_TEXTS, strict=True))
         vectors = [_embed_query(self.embedder, texts[key]) for key in missing if not stop.is_set()]
         if missing and not stop.is_set():
             self._put(missing, np.array(vectors), keep)
 
-    def _embed_skills(self, snapshot: Snapshot, rows: list[int], stop: StopSignal, keep: Keep) -> None:
+    def _embed_skills(self, snapshot: Snapshot, rows: list[int], stop: threading.Event, keep: Keep) -> None:
         row_of = dict(zip(Keys(snapshot.vector_keys[rows]), rows, strict=True))
         missing = self._missing(list(row_of), keep)
         done = 0
@@ -292,16 +289,21 @@ class VectorIndex:
         if self._owns_store:
             self._store.close()
 
-    def _run(self, attempt: _Attempt, stop: StopSignal) -> None:
+    def _run(self, attempt: _Attempt, stop: threading.Event) -> None:
+        snapshot = attempt.snapshot
         try:
             builder = self._open(download=attempt.embed)
-            if builder and len(attempt.snapshot):
-                attempt.semantic = _select_or_build(builder, attempt, stop)
+            if builder and len(snapshot):
+                is_edited = attempt.catch_up_until and len(snapshot.segments) > 1  # so some vectors are missing
+                semantic = None if attempt.embed and is_edited else builder.select(snapshot, {})
+                if attempt.embed and not semantic:
+                    semantic = builder.build(snapshot, stop)
+                attempt.semantic = semantic
             if not stop.is_set():
                 attempt.retry_at = math.inf
             if attempt.semantic:
                 self._logged = None  # so that the next failure is logged again
-            elif self.required and len(attempt.snapshot) and not attempt.embed:
+            elif self.required and len(snapshot) and not attempt.embed:
                 raise EmbedderError("some skills have no stored vector; run `skillsearch index`, or call load()")
         except Exception as error:
             self._record(attempt, error)
@@ -339,18 +341,8 @@ class VectorIndex:
             raise error.with_traceback(None)
 
 
-def _select_or_build(builder: VectorBuilder, attempt: _Attempt, stop: StopSignal) -> SemanticIndex | None:
-    snapshot = attempt.snapshot
-    if not attempt.embed:
-        return builder.select(snapshot, {})
-    if attempt.catch_up_until and len(snapshot.segments) > 1:  # just edited, so some vectors are missing
-        return builder.build(snapshot, stop)
-    return builder.select(snapshot, {}) or builder.build(snapshot, stop)
-
-
 def _embed_query(embedder: Embedder, text: str) -> Vectors:
-    vector: Vectors = _unit_vectors(partial(embedder.embed_query, text), 1)[0]
-    return vector
+    return _unit_vectors(partial(embedder.embed_query, text), 1).ravel()
 
 
 def _unit_vectors(embed: Callable[[], Vectors], count: int) -> Vectors:

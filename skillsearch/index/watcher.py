@@ -4,10 +4,11 @@ import logging
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from threading import Event
 
 import watchfiles
 
-from skillsearch.index.worker import StopSignal, Worker
+from skillsearch.index.worker import Worker
 
 logger = logging.getLogger(__name__)
 
@@ -17,21 +18,18 @@ POLL_MS = 300
 CLOSE_WAIT_S = 0.6
 
 
-class Watcher:
+class Watcher(Worker):
     """Calls `reload`, which must not raise, after each burst of changes outside the cache."""
 
     def __init__(self, paths: Callable[[], Iterable[Path]], reload: Callable[[], object], cache_dir: Path) -> None:
+        super().__init__("skillsearch-watch", CLOSE_WAIT_S)
         self._paths = paths
         self._reload = reload
         self._cache_dir = cache_dir.resolve()
         self.is_watching = True
-        self._worker = Worker("skillsearch-watch", CLOSE_WAIT_S)
-        self._worker.start(self._run)
+        self.start(self._run)
 
-    def close(self) -> None:
-        self._worker.close()
-
-    def _run(self, stop: StopSignal) -> None:
+    def _run(self, stop: Event) -> None:
         try:
             while not stop.is_set():
                 try:
@@ -42,7 +40,7 @@ class Watcher:
             self.is_watching = False
             logger.warning("cannot follow edits as they happen, so calls will scan for them: %s", error)
 
-    def _watch(self, stop: StopSignal) -> None:
+    def _watch(self, stop: Event) -> None:
         """Watch until a folder appears, goes or is replaced.
 
         A missing folder is polled for, since watching its parent could mean watching a whole home folder.

@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from weakref import WeakSet
 
 from skillsearch._util.process import PerProcess
@@ -13,11 +14,11 @@ Work = Callable[[], object]
 
 
 class _Queue:
-    """A worker's state in one process. `changed` guards it, and is notified of each new generation."""
+    """A worker's state in one process, guarded by `lock`."""
 
     def __init__(self) -> None:
-        self.changed = threading.Condition()
-        self.generation = 0
+        self.lock = threading.RLock()
+        self.stop = threading.Event()  # replaced when it is set, so that later tasks do not see that
         self.waiting: Work | None = None
         self.is_busy = False
         self.thread: threading.Thread | None = None  # the last one started
@@ -30,35 +31,18 @@ class _Queue:
                 threading.excepthook(threading.ExceptHookArgs((*sys.exc_info(), self.thread)))
 
     def _take(self) -> Work | None:
-        with self.changed:
+        with self.lock:
             work = self.waiting
             self.waiting = None
             self.is_busy = work is not None
             return work
 
 
-class StopSignal:
-    """Is set once its worker has moved on to a later generation. It is read as a `threading.Event` is."""
-
-    def __init__(self, queue: _Queue) -> None:
-        self._queue = queue
-        self._generation = queue.generation
-
-    def is_set(self) -> bool:
-        return self._queue.generation != self._generation
-
-    def wait(self, timeout: float) -> bool:
-        with self._queue.changed:
-            return self._queue.changed.wait_for(self.is_set, timeout)
-
-
 class Worker:
     """Runs tasks in turn on a daemon thread, which lives only while there is work. A forked child starts idle.
 
-    Args:
-        name: The thread's name.
-        close_wait: The most seconds that closing, or the interpreter's exit, waits for a running task.
-        release: Frees what the tasks use. It is called after closing, as soon as none is running.
+    Closing, or the interpreter's exit, waits up to `close_wait` seconds for a running task. `release` frees what the
+    tasks use: it is called after closing, as soon as none is running.
     """
 
     def __init__(self, name: str, close_wait: float, release: Work = lambda: None) -> None:
@@ -72,14 +56,14 @@ class Worker:
     def is_busy(self) -> bool:
         return self._queue.get().is_busy
 
-    def stop_signal(self) -> StopSignal:
-        """Tells whether `start`, `stop` or `close` has been called since now."""
-        return StopSignal(self._queue.get())
+    def stop_signal(self) -> threading.Event:
+        """Is set by the next `start`, `stop` or `close`."""
+        return self._queue.get().stop
 
     def submit(self, work: Work) -> None:
         """Run `work` after the running task, in place of any that is waiting."""
         queue = self._queue.get()
-        with queue.changed:
+        with queue.lock:
             queue.waiting = work
             if not queue.is_busy:
                 thread = threading.Thread(target=queue.serve, name=self._name, daemon=True)
@@ -87,20 +71,19 @@ class Worker:
                 queue.thread = thread
                 queue.is_busy = True
 
-    def start(self, work: Callable[[StopSignal], object]) -> None:
+    def start(self, work: Callable[[threading.Event], object]) -> None:
         """Tell the running task to stop, and run `work` after it."""
-        with self._queue.get().changed:  # so that no waiter finds the worker idle between the two
+        with self._queue.get().lock:  # so that no waiter finds the worker idle between the two
             self.stop()
-            signal = self.stop_signal()
-            self.submit(lambda: work(signal))
+            self.submit(partial(work, self.stop_signal()))
 
     def stop(self) -> None:
         """Tell the running task to stop, and drop any that is waiting."""
         queue = self._queue.get()
-        with queue.changed:
-            queue.generation += 1
+        with queue.lock:
+            queue.stop.set()
+            queue.stop = threading.Event()
             queue.waiting = None
-            queue.changed.notify_all()
 
     def wait(self, timeout: float | None) -> None:
         """Wait until no task is running or waiting."""
@@ -114,7 +97,7 @@ class Worker:
 
     def _begin_closing(self) -> None:
         queue = self._queue.get()
-        with queue.changed:
+        with queue.lock:
             self.stop()
             if queue.is_busy:
                 queue.waiting = self._release
