@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -54,20 +54,19 @@ def build_run(readings: Sequence[Reading], counter: TermCounter) -> dict[str, Ar
 
 def merge(sources: Sequence[MergeSource], first_slot: int) -> dict[str, Pieces]:
     """The arrays of a segment with the sources' live skills. The large ones are made as they are written."""
-    arrays: dict[str, Pieces] = {}
-    for name in FIXED_COLUMNS:
-        arrays[name] = [source.file.slice(name)[source.live] for source in sources]
+    arrays: dict[str, Pieces] = {name: [file.slice(name)[live] for file, _, live in sources] for name in FIXED_COLUMNS}
     for name in RAGGED_COLUMNS:
-        sizes = [np.diff(source.file.slice(f"{name}_offsets"))[source.live] for source in sources]
+        sizes = [np.diff(file.slice(f"{name}_offsets"))[live] for file, _, live in sources]
         arrays[f"{name}_offsets"] = np.concatenate([[0], *sizes]).cumsum(dtype=np.int64)
     for name in RAGGED_COLUMNS:
         arrays[name] = partial(_copy_ragged, name, sources, first_slot)
-    lists = _PostingLists(sources)
+    terms: list[Array] = []
+    statistics: list[Array] = []
     return arrays | {
-        "postings": lists.merge,  # first, since it also finds the three below
-        "terms": lambda: lists.terms,
-        "statistics": lambda: lists.statistics,
-        "starts": lists.starts,
+        "postings": partial(_merge_postings, sources, terms, statistics),  # first, since it fills the two lists
+        "terms": terms,
+        "statistics": statistics,
+        "starts": partial(_posting_starts, statistics),
     }
 
 
@@ -99,45 +98,36 @@ def _copy_ragged(name: str, sources: Sequence[MergeSource], slot: int) -> Iterat
             slot += last - first
 
 
-class _PostingLists:
-    """Merges posting lists one range of terms at a time. Term ids are hashes, so equal ranges hold about as many."""
+def _merge_postings(sources: Sequence[MergeSource], terms: list[Array], statistics: list[Array]) -> Iterator[Array]:
+    """Merge posting lists one range of terms at a time. Term ids are hashes, so equal ranges hold about as many."""
+    terms.clear()  # a write that failed is made again
+    statistics.clear()
+    total = sum(source.file.slice("term_vectors_offsets").item(-1) for source in sources)
+    ranges = total // MERGE_STEP + 1
+    limits = np.array([(number << ID_BITS) // ranges for number in range(ranges + 1)], np.uint64)
+    first_slots = accumulate((int(source.live.sum()) for source in sources), initial=0)
+    readers = [_read_ranges(source, slot, limits) for source, slot in zip(sources, first_slots, strict=False)]
+    for parts in zip(*readers, strict=True):
+        ids, sizes, postings = map(np.concatenate, zip(*parts, strict=True))
+        ids, ranks = np.unique(ids, return_inverse=True)
+        keys = np.repeat(ranks << 32, sizes) | postings  # the term's rank, then the posting
+        keys.sort()
+        keys = keys[keys.searchsorted(0) :]  # without the deleted ones
+        starts = run_starts(keys >> 32)
+        df = np.diff(starts, append=len(keys))
+        head_df = np.add.reduceat(keys & IN_HEAD, starts) // IN_HEAD
+        max_tf = np.maximum.reduceat(keys & FULL, starts)
+        terms.append(ids[keys[starts] >> 32])
+        statistics.append(np.stack([df, head_df, max_tf], axis=1, dtype=np.int32))
+        yield keys.astype(np.uint32)
 
-    def __init__(self, sources: Sequence[MergeSource]) -> None:
-        self._sources = sources
-        self.terms: list[Array] = []
-        self.statistics: list[Array] = []
 
-    def merge(self) -> Iterator[Array]:
-        self.terms = []
-        self.statistics = []
-        total = sum(source.file.slice("term_vectors_offsets").item(-1) for source in self._sources)
-        ranges = total // MERGE_STEP + 1
-        limits = np.array([(number << ID_BITS) // ranges for number in range(ranges + 1)], np.uint64)
-        readers = []
-        kept = 0
-        for source in self._sources:
-            readers.append(_read_ranges(source, kept, limits))
-            kept += int(source.live.sum())
-        for parts in zip(*readers, strict=True):
-            terms, sizes, postings = map(np.concatenate, zip(*parts, strict=True))
-            terms, ranks = np.unique(terms, return_inverse=True)
-            keys = np.repeat(ranks << 32, sizes) | postings  # the term's rank, then the posting
-            keys.sort()
-            keys = keys[keys.searchsorted(0) :]  # without the deleted ones
-            starts = run_starts(keys >> 32)
-            df = np.diff(starts, append=len(keys))
-            head_df = np.add.reduceat(keys & IN_HEAD, starts) // IN_HEAD
-            max_tf = np.maximum.reduceat(keys & FULL, starts)
-            self.terms.append(terms[keys[starts] >> 32])
-            self.statistics.append(np.stack([df, head_df, max_tf], axis=1, dtype=np.int32))
-            yield keys.astype(np.uint32)
-
-    def starts(self) -> Iterator[Array]:
-        ends = np.zeros(1, np.int64)
+def _posting_starts(statistics: list[Array]) -> Iterator[Array]:
+    ends = np.zeros(1, np.int64)
+    yield ends
+    for piece in filter(len, statistics):
+        ends = ends[-1] + piece[:, 0].cumsum(dtype=np.int64)
         yield ends
-        for statistics in filter(len, self.statistics):
-            ends = ends[-1] + statistics[:, 0].cumsum(dtype=np.int64)
-            yield ends
 
 
 def _read_ranges(source: MergeSource, first_slot: int, limits: Array) -> Iterator[tuple[Array, Array, Array]]:

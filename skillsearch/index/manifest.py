@@ -1,8 +1,7 @@
 """The manifest: which segments make up an index, and what is known of each location, so that only changes are read."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,8 +19,6 @@ from skillsearch.skill import Notice
 MANIFEST = "manifest"
 SEGMENTS = "segments"
 
-StoredNotice = tuple[str, str, int]
-
 
 class Entry(NamedTuple):
     """What reading a location gave."""
@@ -29,7 +26,7 @@ class Entry(NamedTuple):
     content_hash: str | None  # None: it cannot be used, and `notices` says why
     name: str
     digest: str
-    notices: Sequence[StoredNotice]
+    notices: Sequence[tuple[str, str, int]]  # each a `Notice`, JSON-ready
     is_transient: bool = False  # the fault may go with no change to the file
 
 
@@ -67,13 +64,13 @@ class Manifest:
     @cached_property
     def problems(self) -> list[Notice]:
         unusable = [entry for entry in self.entries.values() if entry.content_hash is None]
-        return _notices(notice for entry in unusable for notice in entry.notices)
+        return [Notice(Path(path), message, line) for entry in unusable for path, message, line in entry.notices]
 
     @cached_property
     def warnings(self) -> list[Notice]:
         slots = self.file.arrays["slots"]
-        own = (notice for at, entry in self.entries.items() if slots[at] >= 0 for notice in entry.notices)
-        return _notices(chain(own, self.file.meta["shadowed"]))
+        own = [notice for at, entry in self.entries.items() if slots[at] >= 0 for notice in entry.notices]
+        return [Notice(Path(path), message, line) for path, message, line in own + self.file.meta["shadowed"]]
 
 
 def open_manifest(folder: Path, known: Manifest | None) -> Manifest | None:
@@ -99,7 +96,3 @@ def _open_segment(folder: Path, name: str, known: Segment | None) -> Segment | N
     if file is None:
         return None
     return known if known and file is known.file else Segment(name, file)
-
-
-def _notices(stored: Iterable[StoredNotice]) -> list[Notice]:
-    return [Notice(Path(path), message, line) for path, message, line in stored]

@@ -15,7 +15,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from skillsearch._util.arrays import Array, ArrayFile, UnmappedFile, arrays_in_memory, write_arrays
+from skillsearch._util.arrays import ArrayFile, UnmappedFile, arrays_in_memory, write_arrays
 from skillsearch._util.files import write_atomically
 from skillsearch._util.paths import make_private
 from skillsearch._util.process import usable_cores
@@ -63,30 +63,28 @@ class SkillReader:
         """Read the tasks, and call `report` with the number done."""
         batches = [tasks[start : start + BATCH_SKILLS] for start in range(0, len(tasks), BATCH_SKILLS)]
         first_with_name: dict[str, int] = {}
+
+        def read_here(batch: Sequence[Task]) -> list[ParsedRun]:
+            parsed = _parse(provider, batch, first_with_name)
+            return [ParsedRun(entries, list(readings), self._store(readings)) for entries, readings in parsed]
+
         results: dict[int, list[ParsedRun]] = {}
         with ExitStack() as stack:
             folder = self._scratch and _start_workers(provider, batches, self._scratch, stack)
             for number, batch in enumerate(batches):
                 report(number * BATCH_SKILLS)
                 if folder is None or _claim(folder / str(number)):
-                    results[number] = self._read_batch(provider, batch, first_with_name)
+                    results[number] = read_here(batch)
             deadline = time.monotonic() + WORKER_WAIT_S
             for number, batch in enumerate(batches):
                 if folder and number not in results:
-                    found = _worker_result(folder / str(number), deadline)
-                    results[number] = found or self._read_batch(provider, batch, first_with_name)
+                    results[number] = _worker_result(folder / str(number), deadline) or read_here(batch)
         return [run for number in sorted(results) for run in results[number]]
 
-    def _read_batch(
-        self, provider: SkillProvider, tasks: Sequence[Task], first_with_name: dict[str, int]
-    ) -> list[ParsedRun]:
-        runs = []
-        for entries, readings in _parse(provider, tasks, first_with_name):
-            file = self._store(build_run(list(readings.values()), self._counter)) if readings else None
-            runs.append(ParsedRun(entries, list(readings), file))
-        return runs
-
-    def _store(self, arrays: dict[str, Array]) -> ArrayFile | UnmappedFile:
+    def _store(self, readings: dict[int, Reading]) -> ArrayFile | UnmappedFile | None:
+        if not readings:
+            return None
+        arrays = build_run(list(readings.values()), self._counter)
         self._held_bytes += sum(array.nbytes for array in arrays.values())
         if self._scratch and self._held_bytes > MAX_HELD_BYTES:
             path = self._scratch / os.urandom(8).hex()

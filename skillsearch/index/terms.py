@@ -27,8 +27,6 @@ _WORD_BYTES = bytes(bool(split_words(bytes([byte]))) for byte in range(256))
 _FIRST_BYTES = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)  # masks
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
-Numbers = NDArray[np.int64]
-
 
 class TermCounter:
     """Counts batch after batch, and remembers each distinct word's terms so that it is analysed once."""
@@ -145,7 +143,7 @@ def _term_vectors(ids: Ids, skill_parts: Ids, is_prose: NDArray[np.bool_]) -> Ar
     skills = keys >> ID_BITS
     parts = occurrences & PART_MASK
 
-    def frequency(field: bm25.Field, counts: bm25.Floats, among: Numbers) -> bm25.Floats:
+    def frequency(field: bm25.Field, counts: bm25.Floats, among: Array) -> bm25.Floats:
         return field.frequency(counts, np.bincount(among, counts)[among])
 
     # Few entries touch the head fields, so those are counted apart.

@@ -12,20 +12,12 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skillsearch._util.arrays import (
-    Array,
-    ArrayFile,
-    Arrays,
-    LostFileError,
-    Meta,
-    UnmappedFile,
-    arrays_in_memory,
-    publish_or_keep,
-)
+from skillsearch._util.arrays import Array, ArrayFile, LostFileError, UnmappedFile, arrays_in_memory, publish_or_keep
 from skillsearch.index.builder import MergeSource, build_run, merge
 from skillsearch.index.manifest import MANIFEST, SEGMENTS, Entry, Manifest
 from skillsearch.index.parsing import ParsedRun, SkillReader, Task
@@ -40,8 +32,6 @@ from skillsearch.skill import Progress
 MAX_DELTA_SKILLS = 500
 MAX_DELTA_SHARE = 1 / 8
 
-Positions = NDArray[np.intp]
-
 
 def update_index(
     folder: Path | None, inventory: Inventory, previous: Manifest | None, suspects: Collection[str], progress: Progress
@@ -51,74 +41,26 @@ def update_index(
     With no folder, the new index is in memory. The locations in `suspects` are read whatever their stat keys.
     """
     previous = previous or _empty_manifest()
-    if folder is None:
-        return IndexUpdate(_InMemory(), None, inventory, previous, progress).run(suspects)
-    storage = _OnDisk(folder)
-    if not previous.segments[0].name:
-        storage.remove_segments(keep=())  # what killed builds left
-    scratch = folder / SEGMENTS / _new_name()
-    try:
-        with suppress(LostFileError):  # the cache was deleted meanwhile, so start again with all runs in memory
-            return IndexUpdate(storage, scratch, inventory, previous, progress).run(suspects)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-    return IndexUpdate(storage, None, inventory, previous, progress).run(suspects)
-
-
-class _InMemory:
-    """Where an index with private skills is kept."""
-
-    def has(self, segment: Segment) -> bool:
-        return bool(segment.name)
-
-    def write_segment(self, arrays: Arrays) -> Segment:
-        return Segment(_new_name(), arrays_in_memory(FORMAT_VERSION, arrays, {}))
-
-    def write_manifest(self, segments: list[Segment], arrays: Arrays, meta: Meta, quiet: bool) -> ArrayFile:
-        return arrays_in_memory(FORMAT_VERSION, arrays, meta)
-
-
-class _OnDisk:
-    """Where a stored index is kept. What the disk refuses stays in memory."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-
-    def has(self, segment: Segment) -> bool:
-        return bool(segment.file.stat_key) and (self._folder / SEGMENTS / segment.name).is_dir()
-
-    def write_segment(self, arrays: Arrays) -> Segment:
-        name = _new_name()
-        return Segment(name, publish_or_keep(self._folder / SEGMENTS / name, FORMAT_VERSION, arrays, {}))
-
-    def write_manifest(self, segments: list[Segment], arrays: Arrays, meta: Meta, quiet: bool) -> ArrayFile:
-        if not all(map(self.has, segments)):
-            return arrays_in_memory(FORMAT_VERSION, arrays, meta)
-        file = publish_or_keep(self._folder / MANIFEST, FORMAT_VERSION, arrays, meta, quiet=quiet)
-        if file.stat_key:
-            self.remove_segments(keep=meta["segments"])
-        return file
-
-    def remove_segments(self, keep: Collection[str]) -> None:
-        with suppress(OSError):
-            for path in (self._folder / SEGMENTS).iterdir():
-                if path.name not in keep:
-                    shutil.rmtree(path, ignore_errors=True)
+    if folder:
+        if not previous.segments[0].name:
+            _remove_segments(folder, keep=())  # what killed builds left
+        scratch = folder / SEGMENTS / os.urandom(8).hex()
+        try:
+            with suppress(LostFileError):  # the cache was deleted meanwhile, so start again with all runs in memory
+                return IndexUpdate(folder, SkillReader(scratch), inventory, previous, progress).run(suspects)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+    return IndexUpdate(folder, SkillReader(None), inventory, previous, progress).run(suspects)
 
 
 class IndexUpdate:
-    """One update. Its arrays are by position in `inventory`. See `SkillReader` for `scratch`."""
+    """One update. Its arrays are by position in `inventory`. What the disk refuses stays in memory."""
 
     def __init__(
-        self,
-        storage: _InMemory | _OnDisk,
-        scratch: Path | None,
-        inventory: Inventory,
-        previous: Manifest,
-        progress: Progress,
+        self, folder: Path | None, reader: SkillReader, inventory: Inventory, previous: Manifest, progress: Progress
     ) -> None:
-        self._storage = storage
-        self._reader = SkillReader(scratch)
+        self._folder = folder
+        self._reader = reader
         self._inventory = inventory
         self._previous = previous
         self._progress = progress
@@ -141,14 +83,12 @@ class IndexUpdate:
         self._entries = {now.item(at): entry for at, entry in previous.entries.items() if now[at] >= 0}
 
     def run(self, suspects: Collection[str]) -> tuple[Manifest, int]:
-        """See `update_index`."""
         positions = set(np.flatnonzero(self._is_changed).tolist())
         if suspects:
             wanted = set(suspects)  # several providers may have a location
             positions.update(at for at, location in enumerate(self._inventory.locations) if location in wanted)
         self._read([Task(at, self._inventory.locations[at], self._content_hash(at)) for at in sorted(positions)])
-        clashing = self._settle_clashes()
-        return self._publish(clashing), self._parsed
+        return self._publish(self._settle_clashes()), self._parsed
 
     def _content_hash(self, position: int) -> str | None:
         """What it was when the location was last read."""
@@ -164,19 +104,15 @@ class IndexUpdate:
             own = [task for task in tasks if self._inventory.owners[task.position] == owner]
             for run in self._reader.read(provider, own, partial(self._report, total - left)):
                 self._add(run)
-            if isinstance(provider, GuardedProvider):
-                self._postpone([task.position for task in own if task.location in provider.unread])
+            unread = provider.unread if isinstance(provider, GuardedProvider) else ()
+            for position in [task.position for task in own if task.location in unread]:
+                self._stat_ids[position] = UNKNOWN  # the next update reads it; until then an indexed skill stays
+                if self._slots[position] < 0:
+                    self._name_ids[position] = UNKNOWN
+                    self._entries.pop(position, None)
             left -= len(own)
         if tasks:
             self._report(total, 0)
-
-    def _postpone(self, positions: list[int]) -> None:
-        """Keep the indexed skills at these positions as they are, and have the next update read them all."""
-        for position in positions:
-            self._stat_ids[position] = UNKNOWN
-            if self._slots[position] < 0:
-                self._name_ids[position] = UNKNOWN
-                self._entries.pop(position, None)
 
     def _report(self, done_before: int, done: int) -> None:
         self._progress("read", done_before + done, len(self._slots))
@@ -221,8 +157,11 @@ class IndexUpdate:
         positions = _invert(self._slots, self._slot_count)  # by slot
         live = positions >= 0
         removed = old_slots[~live[old_slots]]
-        added = self._added_in_order(positions)
-        places = [bisect_left(previous.snapshot.names, self._entries[at].name) for at in positions[added].tolist()]
+        new_slots = (np.flatnonzero(live[self._old_slots :]) + self._old_slots).tolist()
+        slot_of = {self._entries[positions.item(slot)].name: slot for slot in new_slots}
+        names = sorted(slot_of)
+        added = np.array([slot_of[name] for name in names], np.intp)
+        places = [bisect_left(previous.snapshot.names, name) for name in names]
         row_slots = np.insert(old_slots, places, added)
         rows = positions[row_slots[live[row_slots]]].astype(np.int32)
 
@@ -233,16 +172,25 @@ class IndexUpdate:
         if has_changed:
             segments, renumbered = self._write_segments(live)
             slots = _take(renumbered, self._slots, -1)
-            corrections = self._correct(segments, slots[rows], removed, renumbered[added])
+            corrections = NO_CORRECTIONS
+            if segments[0] is previous.segments[0]:
+                before = previous.snapshot.lexicon.postings
+                postings = Postings([segment.file for segment in segments], slots[rows], NO_CORRECTIONS)
+                corrections = postings.corrections_after(before, removed.tolist(), renumbered[added].tolist())
         arrays = _manifest_arrays(self._stat_ids, self._location_ids, self._name_ids, slots, rows, corrections)
         meta = self._manifest_meta(segments, clashing)
         if not has_changed and arrays_in_memory(FORMAT_VERSION, arrays, meta).checksum == previous.file.checksum:
             return previous
-        # New stat keys alone, as after a copy into an image, are no reason to warn of a read-only cache.
-        file = self._storage.write_manifest(segments, arrays, meta, quiet=not has_changed)
+        if self._folder and all(map(self._has, segments)):
+            # New stat keys alone, as after a copy into an image, are no reason to warn of a read-only cache.
+            file = publish_or_keep(self._folder / MANIFEST, FORMAT_VERSION, arrays, meta, quiet=not has_changed)
+            if file.stat_key:
+                _remove_segments(self._folder, keep=meta["segments"])
+        else:
+            file = arrays_in_memory(FORMAT_VERSION, arrays, meta)
         return Manifest(file, segments, previous, self._inventory.origins())
 
-    def _manifest_meta(self, segments: list[Segment], clashing: list[int]) -> Meta:
+    def _manifest_meta(self, segments: list[Segment], clashing: list[int]) -> dict[str, Any]:
         entries = self._entries
         rivals = ((self._inventory.locations[at], entries[at].name, entries[at].digest) for at in clashing)
         _, shadowed = settle_clashes(rivals)
@@ -253,16 +201,11 @@ class IndexUpdate:
             "shadowed": [(str(path), message, line) for path, message, line in shadowed],
         }
 
-    def _added_in_order(self, positions: Positions) -> Positions:
-        """The live slots of the new runs, in order of name."""
-        added = (np.flatnonzero(positions[self._old_slots :] >= 0) + self._old_slots).tolist()
-        return np.array(sorted(added, key=lambda slot: self._entries[positions.item(slot)].name), np.intp)
-
     def _write_segments(self, live: NDArray[np.bool_]) -> tuple[list[Segment], NDArray[np.int32]]:
         """The next segments, and for each slot so far its slot in them."""
         base = self._previous.segments[0]
         changes = max(np.count_nonzero(~live[: base.size]), np.count_nonzero(live[base.size :]))
-        keeps_base = self._storage.has(base) and changes <= min(MAX_DELTA_SKILLS, base.size * MAX_DELTA_SHARE)
+        keeps_base = self._has(base) and changes <= min(MAX_DELTA_SKILLS, base.size * MAX_DELTA_SHARE)
         sources = []
         start = 0
         for file, size in self._files:
@@ -272,19 +215,28 @@ class IndexUpdate:
         segments = [base] if keeps_base else []
         first_slot = base.size if keeps_base else 0
         if not keeps_base or live[first_slot:].any():
-            segments.append(self._storage.write_segment(merge(sources[len(segments) :], first_slot)))
+            arrays = merge(sources[len(segments) :], first_slot)
+            name = os.urandom(8).hex()
+            if self._folder:
+                file = publish_or_keep(self._folder / SEGMENTS / name, FORMAT_VERSION, arrays, {})
+            else:
+                file = arrays_in_memory(FORMAT_VERSION, arrays, {})
+            segments.append(Segment(name, file))
         renumbered = np.concatenate([np.arange(first_slot), first_slot + live[first_slot:].cumsum() - 1])
         return segments, renumbered.astype(np.int32)
 
-    def _correct(self, segments: list[Segment], row_slots: Array, removed: Array, added: Array) -> Corrections:
-        if segments[0] is not self._previous.segments[0]:
-            return NO_CORRECTIONS
-        postings = Postings([segment.file for segment in segments], row_slots, NO_CORRECTIONS)
-        return postings.corrections_after(self._previous.snapshot.lexicon.postings, removed.tolist(), added.tolist())
+    def _has(self, segment: Segment) -> bool:
+        """Whether the segment is where this index is kept, so that a manifest can name it."""
+        if self._folder is None:
+            return bool(segment.name)
+        return bool(segment.file.stat_key) and (self._folder / SEGMENTS / segment.name).is_dir()
 
 
-def _new_name() -> str:
-    return os.urandom(8).hex()
+def _remove_segments(folder: Path, keep: Collection[str]) -> None:
+    with suppress(OSError):
+        for path in (folder / SEGMENTS).iterdir():
+            if path.name not in keep:
+                shutil.rmtree(path, ignore_errors=True)
 
 
 def _manifest_arrays(
@@ -323,7 +275,7 @@ def _find_clashes(name_ids: Array) -> tuple[list[int], NDArray[np.bool_]]:
     return clashing.tolist(), wins
 
 
-def _find(wanted: NDArray[np.uint64], known: NDArray[np.uint64]) -> Positions:
+def _find(wanted: NDArray[np.uint64], known: NDArray[np.uint64]) -> NDArray[np.intp]:
     """Where each wanted hash is among the known ones, or -1."""
     if not len(known):
         return np.full(len(wanted), -1, np.intp)
@@ -337,7 +289,7 @@ def _take(values: Array, places: Array, default: int) -> Array:
     return np.append(values, values.dtype.type(default))[places]
 
 
-def _invert(places: Array, size: int) -> Positions:
+def _invert(places: Array, size: int) -> NDArray[np.intp]:
     """For each number below `size`, where it is in `places`, or -1."""
     inverse = np.full(size + 1, -1, np.intp)
     inverse[places] = np.arange(len(places))
