@@ -75,16 +75,13 @@ class SkillsService(SkillView, Closing):
             vectors = VectorIndex(embedder, store, cache, require_hybrid)
         elif require_hybrid:
             raise InputError("require_hybrid needs an embedder; leave out embedder=None")
-        index = LiveIndex(cache, vectors, watch, auto_embed)
-        super().__init__(index, Path(cwd or ".").absolute())
+        super().__init__(LiveIndex(cache, vectors, watch, auto_embed), Path(cwd or ".").absolute())
 
     def load(self, timeout: float | None = None, *, embed: bool = True) -> LoadReport:
         """Index every change now, and report what is wrong with any file. Without it, any first call loads.
 
-        Args:
-            timeout: The most seconds to wait for the model and the vectors, which go on in the background. None waits
-                until they are done.
-            embed: If false, this load uses stored vectors, and neither downloads nor embeds.
+        It waits up to `timeout` seconds for the model and the vectors, which go on in the background; None waits until
+        they are done. If `embed` is false, this load uses stored vectors, and neither downloads nor embeds.
 
         Raises:
             InputError: A root no longer exists.

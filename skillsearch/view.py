@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from skillsearch._util.paths import project_root
 from skillsearch._util.protocols import awaitable
@@ -76,11 +75,7 @@ class SkillView:
 
     def near_names(self, name: str) -> list[str]:
         """Up to five visible names that a mistyped `name` may have been meant for, nearest first."""
-
-        def near_rows(snapshot: Snapshot) -> list[int]:
-            return _rows(snapshot, near_names(name, self._see(snapshot)))
-
-        snapshot, rows = self._index.select(near_rows, int)
+        snapshot, rows = self._index.select(lambda latest: _rows(latest, near_names(name, self._see(latest))), int)
         return [snapshot.names[row] for row in rows]
 
     def skill_search(
@@ -217,17 +212,14 @@ class SkillView:
         views = self._index.views
         seen = views.get(self)
         if seen is None or seen.snapshot is not snapshot:
-            seen = SkillMap(snapshot, self._visible_rows(snapshot))
+            visible = np.ones(len(snapshot), np.bool_) if self._include_reserved else ~snapshot.reserved
+            # Without a filter, only the restricted skills need to be read.
+            doubtful = visible if self._filter else visible & snapshot.restricted
+            for row in np.flatnonzero(doubtful).tolist():
+                visible[row] = self._allows(snapshot.skill(row))
+            seen = SkillMap(snapshot, visible)
             views[self] = seen
         return seen
-
-    def _visible_rows(self, snapshot: Snapshot) -> NDArray[np.bool_]:
-        visible = np.ones(len(snapshot), np.bool_) if self._include_reserved else ~snapshot.reserved
-        # Without a filter, only the restricted skills need to be read.
-        doubtful = visible if self._filter else visible & snapshot.restricted
-        for row in np.flatnonzero(doubtful).tolist():
-            visible[row] = self._allows(snapshot.skill(row))
-        return visible
 
     def _allows(self, skill: Skill) -> bool:
         if (skill.hidden and not self._include_hidden) or skill.session_id not in (None, self._session_id):

@@ -2,20 +2,16 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from platformdirs import PlatformDirsABC
 
 StrPath = str | os.PathLike[str]
 
 
 def cache_folder(chosen: StrPath | None = None) -> Path:
-    return _absolute(chosen or os.environ.get("SKILLSEARCH_CACHE_DIR") or _platform().user_cache_dir)
+    return _own_folder(chosen or os.environ.get("SKILLSEARCH_CACHE_DIR"), "user_cache_dir")
 
 
 def state_folder(chosen: StrPath | None = None) -> Path:
-    return _absolute(chosen or os.environ.get("SKILLSEARCH_STATE_DIR") or _platform().user_data_dir)
+    return _own_folder(chosen or os.environ.get("SKILLSEARCH_STATE_DIR"), "user_data_dir")
 
 
 def project_root(cwd: StrPath | None = None) -> Path:
@@ -41,11 +37,9 @@ def make_private(folder: Path) -> Path:
     return folder
 
 
-def _platform() -> "PlatformDirsABC":
-    from platformdirs import PlatformDirs  # takes milliseconds, and a deployed program names its folders
+def _own_folder(chosen: StrPath | None, default: str) -> Path:
+    if not chosen:
+        from platformdirs import PlatformDirs  # takes milliseconds, and a deployed program names its folders
 
-    return PlatformDirs("skillsearch")
-
-
-def _absolute(path: StrPath) -> Path:
-    return Path(path).expanduser().absolute()
+        chosen = str(getattr(PlatformDirs("skillsearch"), default))
+    return Path(chosen).expanduser().absolute()

@@ -9,8 +9,9 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import takewhile
+from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
@@ -20,7 +21,7 @@ from skillsearch.index.manifest import MANIFEST, Manifest, open_manifest
 from skillsearch.index.providers import GuardedProvider, Inventory, may_be_stored, unguarded
 from skillsearch.index.segment import FORMAT_VERSION
 from skillsearch.index.snapshot import Origin, Snapshot
-from skillsearch.skill import Notice, Progress, Scan, SkillProvider
+from skillsearch.skill import Notice, Progress, SkillProvider
 
 
 class LoadResult(NamedTuple):
@@ -75,7 +76,9 @@ class IndexCache:
         for provider in providers[len(self._stored) :]:
             self.add_provider(provider, Origin.PRIVATE)
         self.cache_dir = cache_dir
-        self.folder = cache_dir / "indexes" / _index_key(self._stored)
+        # With the format's version, so that two releases that share a cache do not rebuild each other's index.
+        key = json.dumps([FORMAT_VERSION, *map(attrgetter("key"), self._stored)])
+        self.folder = cache_dir / "indexes" / xxh3_128_hexdigest(key.encode())
         self.progress = progress
         self._manifest: Manifest | None = None
         self._private: Manifest | None = None  # with the skills of the guarded providers
@@ -92,7 +95,13 @@ class IndexCache:
         inventory = Inventory(providers, scans)
         scan_seconds = time.monotonic() - started
         if any(scan.stat_keys for scan in scans[len(self._stored) :]):
-            manifest, parsed = self._load_private(inventory, scans, suspects)
+            parsed = 0
+            if self._private is None:  # it starts from the stored index, so that no folder is parsed again
+                self._private, parsed = self._load_stored(Inventory(self._stored, scans[: len(self._stored)]), ())
+            if suspects or not self._private.describes(inventory):
+                self._private, added = self._run_update(None, inventory, self._private, suspects)
+                parsed += added
+            manifest = self._private
         else:
             self._private = None
             manifest, parsed = self._load_stored(inventory, suspects)
@@ -104,22 +113,6 @@ class IndexCache:
             if isinstance(provider, GuardedProvider) and provider.error
         }
         return LoadResult(inventory, manifest, failures, parsed, scan_seconds)
-
-    def log_failures(self) -> None:
-        for provider in self.providers:
-            if isinstance(provider, GuardedProvider):
-                provider.log_failure()
-
-    def _load_private(self, inventory: Inventory, scans: list[Scan], suspects: Collection[str]) -> tuple[Manifest, int]:
-        """As `_load_stored`, for the index in memory. It starts from the stored one, so no folder is parsed again."""
-        parsed = 0
-        if self._private is None:
-            stored = Inventory(self._stored, scans[: len(self._stored)])
-            self._private, parsed = self._load_stored(stored, ())
-        if suspects or not self._private.describes(inventory):
-            self._private, added = self._run_update(None, inventory, self._private, suspects)
-            parsed += added
-        return self._private, parsed
 
     def _load_stored(self, inventory: Inventory, suspects: Collection[str]) -> tuple[Manifest, int]:
         """The stored index, and how many skills were parsed for it."""
@@ -148,9 +141,3 @@ class IndexCache:
         from skillsearch.index.update import update_index  # a process that only reads needs none of this
 
         return update_index(folder, inventory, previous, suspects, self.progress)
-
-
-def _index_key(providers: Sequence[Any]) -> str:
-    """With the format's version, so that two releases that share a cache do not rebuild each other's index."""
-    keys = [provider.key for provider in providers]
-    return xxh3_128_hexdigest(json.dumps([FORMAT_VERSION, *keys]).encode())

@@ -18,7 +18,7 @@ from weakref import WeakKeyDictionary
 from skillsearch._util.process import PerProcess, native_call
 from skillsearch.errors import SkillSearchError
 from skillsearch.index.cache import IndexCache, LoadResult
-from skillsearch.index.providers import unguarded
+from skillsearch.index.providers import GuardedProvider, unguarded
 from skillsearch.index.snapshot import Origin, SkillMap, Snapshot
 from skillsearch.index.worker import Worker
 from skillsearch.ranking.matches import Match
@@ -48,18 +48,9 @@ class _State:
     result: LoadResult
     tokens: list[object]  # the providers' change tokens, from before the scan
     rescan_at: float
+    rescan_interval: float = RESCAN_AFTER_S
     is_costly: bool = False  # to scan
     failure: str | None = None  # of the last reload
-
-    @property
-    def snapshot(self) -> Snapshot:
-        return self.result.snapshot
-
-    @property
-    def rescan_interval(self) -> float:
-        if self.is_costly:
-            return max(RESCAN_AFTER_S, self.result.scan_seconds / MAX_SCAN_SHARE)
-        return RESCAN_AFTER_S
 
 
 class LiveIndex:
@@ -91,7 +82,7 @@ class LiveIndex:
         with self._lock.get():
             before = self._state
             result = self._reload(embed, strict=True).result
-            if self.vectors and self._state and before and before.snapshot is result.snapshot:
+            if self.vectors and self._state and before and before.result.snapshot is result.snapshot:
                 self.vectors.follow(result.snapshot, embed)  # tries again after a failure
         if self._watcher and not closed.is_set():
             self._watcher.get()
@@ -102,21 +93,21 @@ class LiveIndex:
     def warm_up(self) -> None:
         state = self._state
         if state and self.vectors:
-            self.vectors.warm_up(state.snapshot)
+            self.vectors.warm_up(state.result.snapshot)
 
     def status(self) -> Status:
         state = self._state
         if state is None:
             return {"mode": "keyword", "skills": 0, "embedded": 0}
-        count = len(state.snapshot)
-        if self.vectors and self.vectors.is_ready(state.snapshot):
+        count = len(state.result.snapshot)
+        if self.vectors and self.vectors.is_ready(state.result.snapshot):
             return {"mode": "hybrid", "skills": count, "embedded": count}
         embedded = self.vectors.embedded if self.vectors else 0
         return {"mode": "keyword", "skills": count, "embedded": min(embedded, count)}
 
     def current(self) -> Snapshot:
         """The snapshot to answer from."""
-        return self._current().snapshot
+        return self._current().result.snapshot
 
     def select(self, choose: Callable[[Snapshot], list[T]], row: Callable[[T], int]) -> tuple[Snapshot, list[T]]:
         """What `choose` picks from the snapshot. If a picked skill has changed, it picks again after a reload."""
@@ -134,7 +125,7 @@ class LiveIndex:
                     state = self._refresh(state, [result.location(stale_row) for stale_row in stale])
             if state.failure:
                 return result.snapshot, [item for item in chosen if row(item) not in stale]
-            return state.snapshot, choose(state.snapshot)
+            return state.result.snapshot, choose(state.result.snapshot)
 
     def search(
         self, rank: Callable[[Snapshot, SemanticIndex | None], list[Match]]
@@ -179,7 +170,7 @@ class LiveIndex:
         if state is None:
             result = self.load(WARMUP_TIMEOUT_S, self._auto_embed)
             return self._state or _State(result, [], 0)  # closed meanwhile
-        is_watched = bool(self._watcher and self._watcher.get().is_watching)  # a forked worker starts its own
+        is_watched = self._watcher and self._watcher.get().is_watching  # a forked worker starts its own
         if state.tokens == self._tokens():
             if time.monotonic() < state.rescan_at:
                 return state
@@ -238,13 +229,18 @@ class LiveIndex:
             self._reload_started = math.inf
         if strict and result.failures:
             raise next(iter(result.failures.values()))
-        self.cache.log_failures()
+        for provider in self.cache.providers:
+            if isinstance(provider, GuardedProvider):
+                provider.log_failure()
         last = self._state
-        state = _State(result, tokens, started, _is_costly(result, last))
-        state.rescan_at += state.rescan_interval
+        # One slow scan may be a cold disk.
+        is_slow = last is not None and min(result.scan_seconds, last.result.scan_seconds) > SLOW_SCAN_S
+        is_costly = is_slow or len(result.snapshot) > MAX_SKILLS_SCANNED_IN_A_CALL
+        interval = max(RESCAN_AFTER_S, result.scan_seconds / MAX_SCAN_SHARE) if is_costly else RESCAN_AFTER_S
+        state = _State(result, tokens, started + interval, interval, is_costly)
         if closed.is_set():  # nothing may start
             return state
-        if last is None or last.snapshot is not result.snapshot:
+        if last is None or last.result.snapshot is not result.snapshot:
             self.views = WeakKeyDictionary()
             if self.vectors:
                 self.vectors.follow(result.snapshot, embed)
@@ -253,9 +249,8 @@ class LiveIndex:
         return state
 
     def _log_notices(self, result: LoadResult) -> None:
-        notices = result.problems
-        if not len(result.snapshot):  # the warnings say why there is no skill
-            notices = notices + result.warnings
+        # With no skill, the warnings say why.
+        notices = result.problems if len(result.snapshot) else result.problems + result.warnings
         for notice in notices:
             if notice not in self._logged:
                 logger.warning("%s: %s", notice.path, notice.message)
@@ -270,15 +265,5 @@ class LiveIndex:
         return Watcher(self._watch_paths, self._refresh_in_background, self.cache.cache_dir)
 
     def _watch_paths(self) -> list[Path]:
-        paths = []
-        for provider in map(unguarded, self.cache.providers):
-            if isinstance(provider, FileProvider):
-                paths += provider.watch_paths()
-        return paths
-
-
-def _is_costly(result: LoadResult, last: _State | None) -> bool:
-    if len(result.snapshot) > MAX_SKILLS_SCANNED_IN_A_CALL:
-        return True
-    # One slow scan may be a cold disk.
-    return last is not None and min(result.scan_seconds, last.result.scan_seconds) > SLOW_SCAN_S
+        providers = map(unguarded, self.cache.providers)
+        return [path for each in providers if isinstance(each, FileProvider) for path in each.watch_paths()]
