@@ -2,10 +2,8 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from dataclasses import fields as dataclass_fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from skillsearch.catalog.editing import edit_skill, new_skill, set_keywords
 from skillsearch.catalog.export import find_originals, read_manifest, sync_exports
@@ -21,11 +19,8 @@ from skillsearch.loading.skill_file import read_document
 from skillsearch.render import MAX_DESCRIPTION_CHARS
 from skillsearch.skill import Skill
 
-_OWN_FIELDS = ("name", "description")
 
-
-@dataclass(frozen=True)
-class Draft:
+class Draft(NamedTuple):
     """The parts of a skill that a caller gives. None leaves a part as it is."""
 
     name: str
@@ -36,9 +31,8 @@ class Draft:
 
     @classmethod
     def of(cls, given: object) -> "Draft":
-        known = [field.name for field in dataclass_fields(cls)]
-        if not isinstance(given, Mapping) or "name" not in given or given.keys() - known:
-            raise InputError(f"each skill must be a dict with a name, and no keys but {', '.join(known)}")
+        if not isinstance(given, Mapping) or "name" not in given or given.keys() - cls._fields:
+            raise InputError(f"each skill must be a dict with a name, and no keys but {', '.join(cls._fields)}")
         return cls(**given)
 
     def apply(self, data: bytes) -> bytes:
@@ -46,24 +40,20 @@ class Draft:
         if self.body is not None:
             check_utf8("body", self.body, may_be_empty=True)
         fields = self.frontmatter or {}
-        if not isinstance(fields, Mapping) or any(canonical(check_utf8("key", key)) in _OWN_FIELDS for key in fields):
+        own = ("name", "description")
+        if not isinstance(fields, Mapping) or any(canonical(check_utf8("key", key)) in own for key in fields):
             raise InputError("frontmatter must be a dict of fields other than the name and the description")
         if self.description is not None:
             description = check_utf8("description", self.description, MAX_DESCRIPTION_CHARS).strip()
             fields = {"description": description, **fields}
         edited = edit_skill(data, fields, self.body)
-        words = self._words()
-        if words is None and not _metadata_keywords(edited):  # replacing `metadata` leaves the keywords as they are
-            words = _metadata_keywords(data) or None
-        return edited if words is None else set_keywords(edited, words)
-
-    def _words(self) -> list[str] | None:
-        if self.keywords is None:
-            return None
+        if self.keywords is None:  # replacing `metadata` leaves the keywords as they are
+            lost = [] if _metadata_keywords(edited) else _metadata_keywords(data)
+            return set_keywords(edited, lost) if lost else edited
         words = self.keywords.split(",") if isinstance(self.keywords, str) else self.keywords
         if not isinstance(words, Iterable):
             raise InputError("keywords must be a list of words")
-        return [check_utf8("keyword", word).strip() for word in words if word != ""]
+        return set_keywords(edited, [check_utf8("keyword", word).strip() for word in words if word != ""])
 
 
 def write_skills(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 from skillsearch._util.paths import StrPath
 from skillsearch._util.process import PerProcess
 from skillsearch._util.protocols import Closing
+from skillsearch.catalog import results
 from skillsearch.catalog.authoring import Draft, delete_skill, write_skills
 from skillsearch.catalog.export import check_exports, export_skills
 from skillsearch.catalog.install.installer import Installer
@@ -16,19 +17,6 @@ from skillsearch.catalog.install.local import check_skills
 from skillsearch.catalog.install.plan import InstallOptions
 from skillsearch.catalog.policy import PERSON, ModelPolicy, Policy
 from skillsearch.catalog.project import Project, UserProject
-from skillsearch.catalog.results import (
-    BatchResult,
-    EditResult,
-    ExportResult,
-    LearnedSkill,
-    Learning,
-    RemovedSource,
-    SkillChange,
-    SourceInfo,
-    SourceList,
-    SourceSearchResult,
-    VerifyResult,
-)
 from skillsearch.catalog.sources.manager import Sources, describe
 from skillsearch.catalog.sources.spec import is_wildcard
 from skillsearch.catalog.transaction import settled_lock
@@ -82,40 +70,41 @@ class SkillCatalog(Closing):
         background: bool = True,
     ) -> None:
         project = Project(project_dir, cache_dir)
-        self.project = UserProject(project_dir, cache_dir) if user else project
+        self.project = UserProject(project) if user else project
         self._sources = Sources(self.project)
         self._installer = partial(Installer, self._sources, Sources(project) if user else None)
         self._learnings = LearningStore(self.project.root)
         self._model_policy = ModelPolicy(self.project)
-        self._search = PerProcess(
-            partial(self._open_search, background, embedder=embedder, store=store, progress=progress)
-        )
+
+        def open_search() -> "SourceSearch":
+            from skillsearch.catalog.sources.search import SourceSearch  # imports numpy, which only a search needs
+
+            return SourceSearch(self._sources, background, embedder=embedder, store=store, progress=progress)
+
+        self._search = PerProcess(open_search)
 
     # Sources
 
     def add_source(
         self, source: StrPath, name: str | None = None, ref: str | None = None, *, by_model: bool = False
-    ) -> SourceInfo:
+    ) -> results.SourceInfo:
         """Fetch a source, trust it and put it in the lock file. One that is there already is synced and trusted.
 
-        Args:
-            source: `owner/repo`, a git URL, a local folder or a well-known name, with `#REF` or `@./FOLDER` if wanted.
-            name: What to call it, also if it is there already. By default the name comes from its address.
-            ref: A branch, tag or commit. None is the default branch.
-            by_model: A model asked for this. It can add only an https URL, which is fetched without the user's
-                credentials and stays untrusted.
+        `source` is `owner/repo`, a git URL, a local folder or a well-known name, with `#REF` or `@./FOLDER` if wanted.
+        `name` names or renames it; by default the name comes from its address. `ref` is a branch, tag or commit; None
+        is the default branch. With `by_model`, only an https URL can be added, which is fetched without the user's
+        credentials and stays untrusted.
 
-        Raises:
-            NotFoundError: The source has no skills, or no such ref or folder.
-            CatalogError: It cannot be fetched, the name is taken, or a model may not add it.
+        Raises `NotFoundError` if the source has no skills, or no such ref or folder; and `CatalogError` if it cannot
+        be fetched, the name is taken, or a model may not add it.
         """
         return self._sources.add(_spelled(source), name, ref, self._policy(by_model))
 
-    def list_sources(self) -> list[SourceInfo]:
+    def list_sources(self) -> list[results.SourceInfo]:
         """List the project's sources in order of name, without fetching anything."""
         return [describe(mirror) for mirror in self._sources.mirrors()]
 
-    def sync_source(self, name: StrPath) -> SourceInfo:
+    def sync_source(self, name: StrPath) -> results.SourceInfo:
         """Fetch one source's newest commit, and count the skills `added`, `changed` and `removed`.
 
         `name` is the source's name, or any spelling of its address. Installed skills change only with `update`.
@@ -123,21 +112,21 @@ class SkillCatalog(Closing):
         """
         return self._sources.sync(self._sources.require(_spelled(name)))
 
-    def sync_sources(self) -> list[SourceInfo]:
+    def sync_sources(self) -> list[results.SourceInfo]:
         """Sync every source, and erase the cached copies and credentials of those that have left the lock file.
 
         One that fails has an `error` in its result. See `sync_source`.
         """
         return self._sources.sync_all()
 
-    def remove_source(self, name: StrPath) -> RemovedSource:
+    def remove_source(self, name: StrPath) -> results.RemovedSource:
         """Forget a source, with its trust and credentials. Its installed skills stay, and can still be updated.
 
         See `sync_source` for `name`.
         """
         return self._sources.remove(_spelled(name))
 
-    def list_source_skills(self, source: StrPath | None = None) -> SourceList:
+    def list_source_skills(self, source: StrPath | None = None) -> results.SourceList:
         """List the skills that could be installed, by source and name. Sources that are not in the cache are fetched.
 
         `source` is a source's name or address, which need not have been added; `CatalogError` is raised if it cannot
@@ -153,7 +142,7 @@ class SkillCatalog(Closing):
         explain: bool = False,
         *,
         by_model: bool = False,
-    ) -> SourceSearchResult:
+    ) -> results.SourceSearchResult:
         """Rank the skills of all sources: by keyword at once, and semantically too once they have vectors.
 
         With `by_model`, no skill is shown that is hidden or switched off, and no source is fetched that only the lock
@@ -173,28 +162,26 @@ class SkillCatalog(Closing):
 
     def install(
         self, name: StrPath, force: bool = False, *, dry_run: bool = False, by_model: bool = False
-    ) -> SkillChange:
-        """Install one skill and put it in the lock file. One that is there already keeps its locked version.
-
-        The result has the `facts` about what the skill can do.
+    ) -> results.SkillChange:
+        """Install and lock one skill, and state the `facts` about what it can do. A locked one keeps its version.
 
         Args:
             name: `NAME`, `SOURCE@NAME` or `SOURCE@./PATH`. A source that is new is added and trusted.
             force: Take the newest version, accept hidden text, and replace what is in the way after a backup.
             dry_run: Write nothing, and give the real run's status as `outcome`, with any refusal as `error`.
-            by_model: A model asked for this. It can install only from a trusted source, and no skill that
-                pre-approves tools or has hooks or servers.
+            by_model: Install only from a trusted source, and no skill that pre-approves tools or has hooks or servers.
 
-        Raises:
-            CatalogError: The name is ambiguous, the skill is too large or holds hidden text, local work is in the
-                way, or a model may not install it.
+        Raises `CatalogError` if the name is ambiguous, the skill is too large or holds hidden text, local work is in
+        the way, or a model may not install it.
         """
         name = _spelled(name)
         if is_wildcard(name):
             raise InputError("name one skill; to install all of a source's, use install_many or the command line")
         return self._installer(InstallOptions(force, dry_run, self._policy(by_model))).install([name])["skills"][0]
 
-    def install_many(self, names: Iterable[StrPath], force: bool = False, *, dry_run: bool = False) -> BatchResult:
+    def install_many(
+        self, names: Iterable[StrPath], force: bool = False, *, dry_run: bool = False
+    ) -> results.BatchResult:
         """Install several skills, all or none. Two different skills of one name are refused.
 
         One of `names` may also be `SOURCE@*`, for all of a source's skills. See `install`.
@@ -202,7 +189,7 @@ class SkillCatalog(Closing):
         texts = [names] if isinstance(names, str | os.PathLike) else names
         return self._installer(InstallOptions(force, dry_run)).install([_spelled(name) for name in texts])
 
-    def pull_missing(self, force: bool = False, *, dry_run: bool = False) -> BatchResult:
+    def pull_missing(self, force: bool = False, *, dry_run: bool = False) -> results.BatchResult:
         """Make the installed skills match the lock file, as after a clone or a `git pull`. It is not a form of `pull`.
 
         Missing and outdated skills are restored, those that have left the lock file are removed after a backup, and
@@ -211,29 +198,26 @@ class SkillCatalog(Closing):
         """
         return self._installer(InstallOptions(force, dry_run)).restore_all()
 
-    def update(self, name: str | None = None, force: bool = False, dry_run: bool = False) -> BatchResult:
+    def update(self, name: str | None = None, force: bool = False, dry_run: bool = False) -> results.BatchResult:
         """Bring installed skills up to their sources' newest commits. To edit a skill's text, use `update_skill`.
 
         Local edits that do not overlap the upstream change are merged with it, after a backup. Each result has the
         changed files, their `diff`, and the `new_facts` about what the skill can do. See `install` for `dry_run`.
 
-        Args:
-            name: One installed skill. None is all, and then a failure is an `error` in that skill's result.
-            force: Accept new hidden text, and replace local edits after a backup.
-
-        Raises:
-            CatalogError: The named skill cannot be fetched, conflicts with a local edit, or has new hidden text.
+        With no `name` all are updated, and a failure is an `error` in that skill's result. A named skill raises
+        `CatalogError` if it cannot be fetched, conflicts with a local edit, or has new hidden text. `force` accepts
+        such text, and replaces local edits after a backup.
         """
         return self._installer(InstallOptions(force, dry_run)).update(name)
 
-    def remove(self, name: str, force: bool = False) -> SkillChange:
+    def remove(self, name: str, force: bool = False) -> results.SkillChange:
         """Uninstall the skill `name`, which came from a source. For one of the project's own, use `delete_skill`.
 
         A fork, or a skill with local edits, raises `CatalogError`; `force` removes it after a backup.
         """
         return self._installer(InstallOptions(force)).remove(name)
 
-    def verify(self) -> VerifyResult:
+    def verify(self) -> results.VerifyResult:
         """Compare the installed skills with the lock file, and exported copies with their originals.
 
         It fetches nothing, and needs no right to write.
@@ -244,7 +228,7 @@ class SkillCatalog(Closing):
         statuses = {check["status"] for check in skills} | {check["status"] for check in exports}
         return {"ok": statuses <= {"ok", "fork"}, "skills": skills, "exports": exports}
 
-    def pull(self, name: StrPath, stdout: bool = False) -> SkillChange:
+    def pull(self, name: StrPath, stdout: bool = False) -> results.SkillChange:
         """Copy a source's skill to `NAME/` in the project's folder, for reading. Nothing is installed or locked.
 
         Raises `CatalogError` if that folder exists. With `stdout` nothing is written, and the result's `text` is the
@@ -254,17 +238,12 @@ class SkillCatalog(Closing):
 
     def fork(
         self, name: str, new_name: str | None = None, *, force: bool = False, dry_run: bool = False
-    ) -> SkillChange:
+    ) -> results.SkillChange:
         """Make a source's skill the project's own. It remembers its origin, and takes no updates.
 
-        Args:
-            name: An installed skill, which is forked with its edits; or any name that `install` takes.
-            new_name: Make the fork a copy of this name. None forks it in place.
-            force: Accept hidden text.
-            dry_run: See `install`.
-
-        Raises:
-            CatalogError: The fork's folder is taken, or the skill holds hidden text.
+        `name` is an installed skill, which is forked with its edits, or any name that `install` takes. It is forked in
+        place, or as a copy called `new_name`. Raises `CatalogError` if that folder is taken, or if the skill holds
+        hidden text and there is no `force`. See `install` for `dry_run`.
         """
         return self._installer(InstallOptions(force, dry_run)).fork(name, new_name)
 
@@ -279,16 +258,13 @@ class SkillCatalog(Closing):
         frontmatter: Mapping[str, Any] | None = None,
         *,
         root: StrPath | None = None,
-    ) -> EditResult:
+    ) -> results.EditResult:
         """Write a new skill. The result's `path` is its SKILL.md.
 
-        Args:
-            name: Lowercase letters, digits and single hyphens. One that is taken raises `CatalogError`.
-            description: What it does and when to use it, in at most 1,024 characters.
-            body: The instructions, in Markdown.
-            keywords: Words that should lead to it. They are written under `metadata`.
-            frontmatter: Further fields.
-            root: The folder to create it in. None is `.claude/skills`.
+        `name` has lowercase letters, digits and single hyphens; one that is taken raises `CatalogError`. `description`
+        says what it does and when to use it, in at most 1,024 characters. `body` is the instructions, in Markdown.
+        `keywords` are words that should lead to it, and go under `metadata`; `frontmatter` holds further fields.
+        It is created in the folder `root`, by default `.claude/skills`.
         """
         draft = Draft(name, description, body, keywords, frontmatter)
         folder = None if root is None else (self.project.base / Path(root).expanduser()).resolve()
@@ -301,7 +277,7 @@ class SkillCatalog(Closing):
         body: str | None = None,
         keywords: Sequence[str] | None = None,
         frontmatter: Mapping[str, Any] | None = None,
-    ) -> EditResult:
+    ) -> results.EditResult:
         """Edit a skill's SKILL.md, after a backup. To take a source's newer version, use `update`.
 
         See `create_skill` for the parts. One that is None stays; a field that is None in `frontmatter` is removed.
@@ -310,45 +286,41 @@ class SkillCatalog(Closing):
         draft = Draft(name, description, body, keywords, frontmatter)
         return write_skills(self.project, [draft], create=False, update=True)[0]
 
-    def sync_skills(self, skills: Iterable[Mapping[str, Any]]) -> list[EditResult]:
+    def sync_skills(self, skills: Iterable[Mapping[str, Any]]) -> list[results.EditResult]:
         """Create or edit several of the project's own skills, all or none. It never deletes, and uses no source.
 
         Each of `skills` is a dict of `update_skill`'s arguments. No name may be given twice.
         """
         return write_skills(self.project, map(Draft.of, skills), create=True, update=True)
 
-    def delete_skill(self, name: str) -> EditResult:
+    def delete_skill(self, name: str) -> results.EditResult:
         """Delete the folder of any of the project's skills, by `name`, and always after a backup.
 
         `remove` takes only installed, unedited ones. A skill with no folder of its own raises `CatalogError`.
         """
         return delete_skill(self.project, name)
 
-    def export_to_disk(self, agents: Iterable[str] | None = None, force: bool = False) -> ExportResult:
+    def export_to_disk(self, agents: Iterable[str] | None = None, force: bool = False) -> results.ExportResult:
         """Copy the project's skills into other hosts' folders. Later installs and edits reach those copies too.
 
-        Args:
-            agents: Hosts to add to those chosen before, such as "codex". There must be at least one in all.
-            force: After a backup, replace copies that were edited or that skillsearch did not write. Otherwise they
-                are left alone, and listed as `conflicts`.
-
-        Raises:
-            CatalogError: A host's folder leads out of the project, or its manifest is damaged.
+        `agents` adds hosts, such as "codex", to those chosen before; there must be at least one in all. Copies that
+        were edited, or that skillsearch did not write, are left alone and listed as `conflicts`; `force` replaces them
+        after a backup. Raises `CatalogError` if a host's folder leads out of the project, or its manifest is damaged.
         """
         return export_skills(self.project, agents, force)
 
     # Learned skills
 
-    def record_learning(self, text: str, session_id: str | None = None) -> Learning:
+    def record_learning(self, text: str, session_id: str | None = None) -> results.Learning:
         """Store the `text` of a procedure that an agent worked out. It is not a skill until it is promoted.
 
         With a `session_id`, only that session may see it; otherwise the whole project may.
         """
         if session_id is not None:
             check_utf8("session id", session_id, MAX_ID_CHARS)
-        return cast(Learning, self._learnings.record(check_utf8("text", text), session_id))
+        return cast(results.Learning, self._learnings.record(check_utf8("text", text), session_id))
 
-    def promote_skill(self, learning_id: str, name: str, description: str) -> LearnedSkill:
+    def promote_skill(self, learning_id: str, name: str, description: str) -> results.LearnedSkill:
         """Turn a learning into a learned skill, which runs only in a child agent.
 
         `learning_id` comes from `record_learning`. See `create_skill` for `name` and `description`.
@@ -358,22 +330,22 @@ class SkillCatalog(Closing):
         check_utf8("description", description, MAX_DESCRIPTION_CHARS)
         if check_new_name(name) in self.project.skills():
             raise CatalogError(f"the project already has a skill named {name!r}; choose another name")
-        return cast(LearnedSkill, self._learnings.promote(learning_id, name, description.strip()))
+        return cast(results.LearnedSkill, self._learnings.promote(learning_id, name, description.strip()))
 
-    def list_learning_skills(self, session_id: str | None = None) -> list[LearnedSkill]:
+    def list_learning_skills(self, session_id: str | None = None) -> list[results.LearnedSkill]:
         """List the active learned skills in order of name: the project's, and those of the session `session_id`."""
-        return cast(list[LearnedSkill], self._learnings.visible(session_id))
+        return cast(list[results.LearnedSkill], self._learnings.visible(session_id))
 
-    def get_learning_skill(self, name: str, session_id: str | None = None) -> LearnedSkill:
+    def get_learning_skill(self, name: str, session_id: str | None = None) -> results.LearnedSkill:
         """Read the active learned skill `name`. A session's own skill is found only with its `session_id`."""
-        return cast(LearnedSkill, self._learnings.get(check_utf8("name", name), session_id))
+        return cast(results.LearnedSkill, self._learnings.get(check_utf8("name", name), session_id))
 
-    def revoke(self, name: str, session_id: str | None = None) -> LearnedSkill:
+    def revoke(self, name: str, session_id: str | None = None) -> results.LearnedSkill:
         """Withdraw the learned skill `name`. Its learning stays. For skills in folders, use `remove` or `delete_skill`.
 
         With a `session_id`, it must be a skill that this session sees. None revokes any session's.
         """
-        return cast(LearnedSkill, self._learnings.revoke(check_utf8("name", name), session_id))
+        return cast(results.LearnedSkill, self._learnings.revoke(check_utf8("name", name), session_id))
 
     def close(self) -> None:
         """Stop embedding and free the model. A later search opens them again."""
@@ -383,11 +355,6 @@ class SkillCatalog(Closing):
 
     def _policy(self, by_model: bool) -> Policy:
         return self._model_policy if by_model else PERSON
-
-    def _open_search(self, background: bool, **settings: Any) -> "SourceSearch":
-        from skillsearch.catalog.sources.search import SourceSearch  # imports numpy, which only a search needs
-
-        return SourceSearch(self._sources, background, **settings)
 
 
 def _spelled(source: StrPath) -> str:

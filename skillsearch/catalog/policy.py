@@ -89,11 +89,8 @@ class ModelPolicy(Policy):
     def check_facts(self, facts: Sequence[Fact], typed: str) -> None:
         found = [fact for fact in facts if fact["kind"] in NEEDS_A_PERSON]
         if found:
-            stated = "; ".join(describe_facts(found))
-            raise CatalogError(
-                "a model may not install a skill that pre-approves tools or has hooks or servers. "
-                f"{self._ask_a_person(typed)}\n{stated}"
-            )
+            refusal = "a model may not install a skill that pre-approves tools or has hooks or servers"
+            raise CatalogError(f"{refusal}. {self._ask_a_person(typed)}\n{'; '.join(describe_facts(found))}")
 
     def check_old_version(self, name: str) -> None:
         # Trusting a source is not trusting whichever of its commits a cloned lock file names.

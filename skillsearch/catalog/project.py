@@ -21,7 +21,7 @@ class Project:
 
     def __init__(self, project_dir: StrPath | None = None, cache_dir: StrPath | None = None) -> None:
         self.base = Path(project_dir or ".").expanduser().resolve()  # what relative paths start from
-        self.root = self._find_root(project_dir)
+        self.root = project_root() if project_dir is None else self.base
         self.lock_path = self.root / LOCK_FILE
         self.cache_dir = cache_folder(cache_dir)
         key = hashlib.sha256(os.fsencode(os.path.normcase(self.root))).hexdigest()[:24]
@@ -61,12 +61,13 @@ class Project:
         """The command line to advise for this project."""
         return f"skillsearch {arguments}"
 
-    def _find_root(self, project_dir: StrPath | None) -> Path:
-        return project_root() if project_dir is None else self.base
-
 
 class UserProject(Project):
     """The user's own skills, with a lock file in the default host's configuration folder."""
+
+    def __init__(self, current: Project) -> None:
+        super().__init__(self.host_folder().parent, current.cache_dir)
+        self.base = current.base
 
     def host_folder(self, host: str = DEFAULT_HOST) -> Path:
         return in_home(HOSTS[host].user)
@@ -80,9 +81,6 @@ class UserProject(Project):
 
     def command(self, arguments: str) -> str:
         return f"skillsearch {arguments} --user"
-
-    def _find_root(self, project_dir: StrPath | None) -> Path:
-        return self.host_folder().parent.resolve()
 
 
 def back_up(path: Path) -> str | None:
