@@ -12,18 +12,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from skillsearch._util.records import NewerRecordError, RecordError, encode_shared_record, read_record
+from skillsearch.catalog import skill_files
 from skillsearch.catalog.project import Project, back_up
 from skillsearch.catalog.results import ExportCheck, ExportResult, ExportStatus
-from skillsearch.catalog.skill_files import (
-    CopyReader,
-    Digests,
-    Files,
-    classify,
-    digests_of,
-    digests_on_disk,
-    folder_digest,
-    own_name,
-)
+from skillsearch.catalog.skill_files import CopyReader, Digests, Files, digests_of, digests_on_disk, folder_digest
 from skillsearch.catalog.sources.spec import is_plain_name
 from skillsearch.catalog.transaction import Transaction, transaction
 from skillsearch.catalog.validation import folder_for
@@ -82,7 +74,8 @@ def sync_exports(change: Transaction, changed: Collection[Path] | None, removed:
     """
     if not change.lock.hosts:
         return []
-    touched = {folder for path in [*(changed or ()), *removed, *change.targets] for folder in (path, *path.parents)}
+    paths = [*(changed or ()), *removed, *(swap.target for swap in change.pending)]
+    touched = {folder for path in paths for folder in (path, *path.parents)}
     before = {}
     replaced = set()
     with suppress(CatalogError, OSError):  # it fails again below, and is reported there
@@ -94,11 +87,10 @@ def sync_exports(change: Transaction, changed: Collection[Path] | None, removed:
     try:
         after = find_originals(change.project).by_copy_name
         names = {name for name, path in after.items() if changed is None or path in touched or before.get(name) != path}
-        names |= before.keys() - after.keys()
-        names |= {folder.name for folder in removed}
+        names.update(before.keys() - after.keys(), (folder.name for folder in removed))
         result = _export(change, after, names, replaced, force=False)
     except (CatalogError, OSError) as error:
-        change.discard_pending()
+        change.pending.clear()
         return [f"not exported: {error}"]
     kept = [f"the exported copy that was replaced is in {backup}" for backup in result["backups"]]
     return [*result["conflicts"], *result["warnings"], *kept]
@@ -133,8 +125,8 @@ def find_originals(project: Project) -> Originals:
             clashes.append(folder)
     for folder in clashes:
         first = by_lower_name[folder.name.lower()]
-        name = own_name(folder) or folder.name
-        if name == own_name(first):
+        name = skill_files.own_name(folder) or folder.name
+        if name == skill_files.own_name(first):
             found.shadowed[folder] = first
             continue
         for copy_name in map(folder_for, (name, f"{folder.parent.name}-{folder.name}")):
@@ -142,7 +134,7 @@ def find_originals(project: Project) -> Originals:
             if taken is folder:
                 found.by_copy_name[copy_name] = folder
                 break
-            if own_name(taken) == name:
+            if skill_files.own_name(taken) == name:
                 found.shadowed[folder] = taken
                 break
         else:
@@ -152,23 +144,22 @@ def find_originals(project: Project) -> Originals:
 
 def read_manifest(folder: Path) -> dict[str, str]:
     """The digest of each copy that was written to a skills folder, by name. Raises `CatalogError` if it is damaged."""
+
+    def load(path: Path) -> Any:
+        return json.loads(decode_text(read_regular_file(str(path))))
+
+    def parse(content: Any) -> dict[str, str]:
+        return {name: digest for name, digest in content["skills"].items() if is_plain_name(name) and ":" not in name}
+
     path = folder / MANIFEST
     try:
-        return read_record(path, FORMAT_VERSION, _parse_manifest, _load_manifest) or {}
+        return read_record(path, FORMAT_VERSION, parse, load) or {}
     except NotADirectoryError:
         return {}
     except NewerRecordError:
         raise CatalogError(f"{path} is from a newer skillsearch; upgrade skillsearch") from None
     except RecordError as error:
         raise CatalogError(f"{path} is damaged ({error}); fix it, or restore it from git") from None
-
-
-def _load_manifest(path: Path) -> Any:
-    return json.loads(decode_text(read_regular_file(str(path))))
-
-
-def _parse_manifest(content: Any) -> dict[str, str]:
-    return {name: digest for name, digest in content["skills"].items() if is_plain_name(name) and ":" not in name}
 
 
 def _own_folders(project: Project) -> Iterator[Path]:
@@ -183,11 +174,7 @@ def _own_folders(project: Project) -> Iterator[Path]:
 
 
 def _plan_copies(
-    folder: Path,
-    originals: dict[str, Path],
-    manifest: dict[str, str],
-    names: Collection[str] | None,
-    reader: CopyReader,
+    folder: Path, originals: dict[str, Path], manifest: Digests, names: Collection[str] | None, reader: CopyReader
 ) -> Iterator[_CopyPlan]:
     for name in sorted(name for name in {*originals, *manifest} if names is None or name in names):
         path = folder / name
@@ -202,7 +189,7 @@ def _plan_copies(
             yield _CopyPlan(path, "unreadable", {}, None, [str(error)])
             continue
         present = digests_on_disk(path)
-        status = classify(None if wanted is None else digests_of(wanted), manifest.get(name), present)
+        status = skill_files.classify(None if wanted is None else digests_of(wanted), manifest.get(name), present)
         if status == "ok" and wanted and name in manifest and _has_wrong_modes(path, wanted):
             status = "stale"
         yield _CopyPlan(path, status, present, wanted, warnings)

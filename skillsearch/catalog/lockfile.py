@@ -6,17 +6,11 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from skillsearch._util.records import (
-    MALFORMED,
-    NewerRecordError,
-    RecordError,
-    encode_shared_record,
-    read_record,
-    write_record,
-)
+from skillsearch._util import records
 from skillsearch.catalog.git.run import redact, run_git
 from skillsearch.catalog.project import LOCK_FILE, Project
 from skillsearch.catalog.sources.spec import BUILT_IN, Source, check_path
@@ -60,7 +54,9 @@ class Lock:
 
     def add_source(self, source: Source) -> Source:
         """Add or revive a source. Returns its entry, which has a number added to its name if that was taken."""
-        entry = self.same_source(source) or replace(source, name=self._free_name(source.name))
+        names = chain([source.name], (f"{source.name}-{number}" for number in count(2)))
+        free = (name for name in names if name not in self.sources)
+        entry = self.same_source(source) or replace(source, name=next(free))
         self.sources[entry.name] = entry
         self.retired.discard(entry.name)
         return entry
@@ -89,33 +85,24 @@ class Lock:
         for section, entries in (("sources", sources), ("skills", skills)):
             before = self.as_read.get(section, {})
             content[section] = {name: _merged(before.get(name, {}), entry) for name, entry in entries.items()}
-        return encode_shared_record(FORMAT_VERSION, content)
-
-    def _free_name(self, name: str) -> str:
-        free = name
-        number = 1
-        while free in self.sources:
-            number += 1
-            free = f"{name}-{number}"
-        return free
+        return records.encode_shared_record(FORMAT_VERSION, content)
 
 
 def read_lock(path: Path) -> Lock:
     try:
-        return read_record(path, FORMAT_VERSION, _parse, _load) or Lock()
-    except NewerRecordError as newer:
-        raise CatalogError(
-            f"the lock file has format {newer.version}, from a newer skillsearch; upgrade skillsearch"
-        ) from None
-    except (OSError, RecordError) as error:
+        return records.read_record(path, FORMAT_VERSION, _parse, _load) or Lock()
+    except records.NewerRecordError as newer:
+        fault = f"the lock file has format {newer.version}, from a newer skillsearch"
+        raise CatalogError(f"{fault}; upgrade skillsearch") from None
+    except (OSError, records.RecordError) as error:
         raise CatalogError(f"cannot use {path}: {redact(str(error))}. Fix it, or restore it from git") from None
 
 
 def once_locked(project: Project) -> set[str]:
     """The folders that were in the lock file when a command ran here. A lost record only keeps more skills."""
-    with suppress(OSError, RecordError):
+    with suppress(OSError, records.RecordError):
         path = project.state / ONCE_LOCKED
-        return read_record(path, ONCE_LOCKED_VERSION, lambda content: set(map(str, content["skills"]))) or set()
+        return records.read_record(path, ONCE_LOCKED_VERSION, lambda record: set(map(str, record["skills"]))) or set()
     return set()
 
 
@@ -125,7 +112,7 @@ def remember_locked(project: Project, locked: Iterable[str]) -> None:
     names = {name for name in before.union(locked) if os.path.lexists(project.host_folder() / name)}
     if names != before:
         with suppress(OSError):
-            write_record(project.state / ONCE_LOCKED, ONCE_LOCKED_VERSION, {"skills": sorted(names)})
+            records.write_record(project.state / ONCE_LOCKED, ONCE_LOCKED_VERSION, {"skills": sorted(names)})
 
 
 def was_committed(project: Project, name: str, sha256: str) -> bool:
@@ -133,7 +120,7 @@ def was_committed(project: Project, name: str, sha256: str) -> bool:
     log = ("log", "--no-show-signature", "--format=%H", "--full-history", "--no-textconv")
     with suppress(CatalogError):  # no git, or no repository
         for commit in run_git("-C", project.root, *log, f"-S{sha256}", "--", LOCK_FILE).split():
-            with suppress(CatalogError, *MALFORMED):
+            with suppress(CatalogError, *records.MALFORMED):
                 text = run_git("-C", project.root, "cat-file", "blob", f"{commit}:./{LOCK_FILE}")
                 if json.loads(os.fsencode(text))["skills"][name]["sha256"] == sha256:
                     return True

@@ -57,9 +57,8 @@ def classify(wanted: Digests | None, recorded: str | None, present: Digests) -> 
 
 
 def too_large(name: str) -> TooLargeError:
-    return TooLargeError(
-        f"{name} is over the limit for a skill: {MAX_SKILL_BYTES >> 20} MB or {MAX_SKILL_FILES:,} files"
-    )
+    limit = f"{MAX_SKILL_BYTES >> 20} MB or {MAX_SKILL_FILES:,} files"
+    return TooLargeError(f"{name} is over the limit for a skill: {limit}")
 
 
 def contents_of(files: Files) -> dict[str, bytes]:

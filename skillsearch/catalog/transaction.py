@@ -12,7 +12,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -40,21 +40,6 @@ class _Swap(NamedTuple):
     expected: Digests | None = None
 
 
-class _Journal(NamedTuple):
-    swaps: list[_Swap]
-    lock_digest: str | None  # of the lock file that commits the change
-    written: dict[str, str]  # each draft's digest by its workspace, to tell later edits from our work
-
-    @classmethod
-    def parse(cls, content: Any) -> "_Journal":
-        swaps = [_Swap(Path(target), Path(workspace), has_draft) for target, workspace, has_draft in content["swaps"]]
-        return cls(swaps, content["lock"], dict(content.get("written", {})))
-
-    def write(self, path: Path) -> None:
-        swaps = [(str(swap.target), str(swap.workspace), swap.has_draft) for swap in self.swaps]
-        write_record(path, JOURNAL_VERSION, {"swaps": swaps, "lock": self.lock_digest, "written": self.written})
-
-
 class Transaction:
     """Edit `lock`, and `put` or `drop` files and folders.
 
@@ -65,15 +50,10 @@ class Transaction:
         self.project = project
         self.lock = read_lock(project.lock_path)
         self._lock_before = self.lock.to_bytes()
-        self._pending: list[_Swap] = []
+        self.pending: list[_Swap] = []  # what the next `apply` does
         self._applied: list[_Swap] = []
         self._workspaces: list[Path] = []
-        self._written: dict[str, str] = {}
-
-    @property
-    def targets(self) -> list[Path]:
-        """The paths that the next `apply` replaces or removes."""
-        return [swap.target for swap in self._pending]
+        self._written: dict[str, str] = {}  # each draft's digest by its workspace, to tell later edits from our work
 
     def put(self, target: Path, files: Files, expected: Digests | None = None) -> None:
         self.put_draft(target, lambda draft: write_folder(draft, files), expected)
@@ -86,25 +66,24 @@ class Transaction:
         workspace = self._workspace(target)
         write(workspace / "new")
         self._written[str(workspace)] = _digest_of(workspace / "new")
-        self._pending.append(_Swap(target, workspace, True, expected))
+        self.pending.append(_Swap(target, workspace, True, expected))
 
     def drop(self, target: Path, expected: Digests | None = None) -> None:
         if os.path.lexists(target):
-            self._pending.append(_Swap(target, self._workspace(target), False, expected))
-
-    def discard_pending(self) -> None:
-        self._pending.clear()
+            self.pending.append(_Swap(target, self._workspace(target), False, expected))
 
     def apply(self, lock_digest: str | None = None) -> None:
         """Rename the drafts into place. They are still undone unless the transaction commits."""
-        swaps = self._pending
-        self._pending = []
+        swaps = self.pending
+        self.pending = []
         for swap in swaps:
             if swap.expected is not None and digests_on_disk(swap.target) != swap.expected:
                 raise CatalogError(f"{swap.target} was edited just now, so nothing was changed; try again")
         self._applied += swaps
         if self._applied:
-            _Journal(self._applied, lock_digest, self._written).write(self.project.state / JOURNAL)
+            noted = [(str(swap.target), str(swap.workspace), swap.has_draft) for swap in self._applied]
+            journal = {"swaps": noted, "lock": lock_digest, "written": self._written}
+            write_record(self.project.state / JOURNAL, JOURNAL_VERSION, journal)
         for target, workspace, has_draft, _ in swaps:
             if has_draft and (workspace / "new").is_file() and target.is_file():  # a file is never absent
                 shutil.copy2(target, workspace / "old", follow_symlinks=False)
@@ -149,15 +128,18 @@ class Transaction:
 @contextmanager
 def transaction(project: Project) -> Iterator[Transaction]:
     """Commit when the block ends without an error. Other writers wait meanwhile, so fetch beforehand."""
-    with _mutex(project):
-        _undo_unfinished(project, may_be_edited=True)
-        _remove_abandoned_drafts(project)
-        change = Transaction(project)
+    from filelock import FileLock  # slow to import, and readers do not need it
+
+    with FileLock(project.root / MUTEX, mode=0o666):
         try:
-            yield change
-            change.commit()
+            _undo_unfinished(project, may_be_edited=True)
+            _remove_abandoned_drafts(project)
+            with closing(Transaction(project)) as change:
+                yield change
+                change.commit()
         finally:
-            change.close()
+            with suppress(OSError):  # a waiting process notices, and locks a new file
+                (project.root / MUTEX).unlink()
 
 
 def current_lock(project: Project) -> Lock:
@@ -176,18 +158,6 @@ def settled_lock(project: Project) -> Lock:
     return current_lock(project)
 
 
-@contextmanager
-def _mutex(project: Project) -> Iterator[None]:
-    from filelock import FileLock  # slow to import, and readers do not need it
-
-    with FileLock(project.root / MUTEX, mode=0o666):
-        try:
-            yield
-        finally:
-            with suppress(OSError):  # a waiting process notices, and locks a new file
-                (project.root / MUTEX).unlink()
-
-
 def _write_successor(draft: Path, data: bytes, target: Path) -> None:
     """Write a file with the mode of the one that it will replace."""
     write_atomically(draft, [data])
@@ -195,20 +165,26 @@ def _write_successor(draft: Path, data: bytes, target: Path) -> None:
         shutil.copymode(target, draft)
 
 
+def _parse_journal(content: Any) -> tuple[list[_Swap], str | None, dict[str, str]]:
+    """The swaps, the digest of the lock file that commits them, and the drafts' digests."""
+    swaps = [_Swap(Path(target), Path(workspace), has_draft) for target, workspace, has_draft in content["swaps"]]
+    return swaps, content["lock"], dict(content.get("written", {}))
+
+
 def _undo_unfinished(project: Project, *, may_be_edited: bool) -> None:
     path = project.state / JOURNAL
     try:
-        journal = read_record(path, JOURNAL_VERSION, _Journal.parse)
+        journal = read_record(path, JOURNAL_VERSION, _parse_journal)
     except RecordError:
-        raise CatalogError(
-            f"{path}, the record of an interrupted change, is damaged; delete it, then run: {project.command('verify')}"
-        ) from None
+        advice = f"delete it, then run: {project.command('verify')}"
+        raise CatalogError(f"{path}, the record of an interrupted change, is damaged; {advice}") from None
     if journal is None:
         return
+    swaps, lock_digest, written = journal
     lock = project.lock_path.read_bytes() if project.lock_path.is_file() else b""
-    if hashlib.sha256(lock).hexdigest() != journal.lock_digest:
-        for swap in reversed(journal.swaps):
-            _undo(swap, journal.written.get(str(swap.workspace)), may_be_edited)
+    if hashlib.sha256(lock).hexdigest() != lock_digest:
+        for swap in reversed(swaps):
+            _undo(swap, written.get(str(swap.workspace)), may_be_edited)
     _signal_change(project)
     path.unlink()
 

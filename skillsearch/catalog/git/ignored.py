@@ -31,11 +31,6 @@ class _View(NamedTuple):
     paths: dict[str, str]  # from `top`, by the file's name in the skill
 
 
-class _Rule(NamedTuple):
-    file: str
-    line: int
-
-
 def find_ignored(skills: Mapping[Path, Collection[str]], root: Path, *, personal: bool = True) -> dict[Path, set[str]]:
     """Which of these files, by their names in each skill's folder, git ignores. A tracked file is never ignored.
 
@@ -60,16 +55,12 @@ def find_ignored(skills: Mapping[Path, Collection[str]], root: Path, *, personal
 def _views(skill: Path, names: Collection[str], root: Path) -> Iterator[_View]:
     real = skill.resolve()
     for place in {skill, real}:
-        top = _top_above(place, root)
+        top = next(filter(_is_repository, place.parents), root if root in place.parents else place)
         prefix = place.relative_to(top)
         yield _View(skill, top, {name: (prefix / name).as_posix() for name in names})
     for top in filter(_is_repository, (real / folder for folder in _folders(names))):
         inside = [name for name in names if (real / name).is_relative_to(top)]
         yield _View(skill, top, {name: (real / name).relative_to(top).as_posix() for name in inside})
-
-
-def _top_above(folder: Path, root: Path) -> Path:
-    return next(filter(_is_repository, folder.parents), root if root in folder.parents else folder)
 
 
 def _is_repository(folder: Path) -> bool:
@@ -120,22 +111,22 @@ def _ask(scratch: Path, views: list[_View], tracked: Callable[[Path], set[str]])
         ]
         if not whole:
             return [file for path, file in files.items() if path in rules]
-        for rule in whole:
-            lines = (scratch / rule.file).read_bytes().split(b"\n")
-            lines[rule.line - 1] = b""
-            (scratch / rule.file).write_bytes(b"\n".join(lines))
+        for rule_file, line in whole:
+            lines = (scratch / rule_file).read_bytes().split(b"\n")
+            lines[line - 1] = b""
+            (scratch / rule_file).write_bytes(b"\n".join(lines))
     raise CatalogError(f"{MAX_WHOLE_SKILL_RULES} or more of git's rules ignore one whole skill; keep one of them")
 
 
-def _matching_rules(repository: Path, paths: list[str]) -> dict[str, _Rule]:
-    """The rule that ignores each path, if any does."""
+def _matching_rules(repository: Path, paths: list[str]) -> dict[str, tuple[str, int]]:
+    """The file and line of the rule that ignores each path, if any does."""
     command = ("-C", repository, "check-ignore", "--no-index", "--verbose", "-z", "--stdin")
     status, output, errors = call_git(*command, env=neutral_environment(), stdin=os.fsencode("\0".join(paths)))
     if status not in (0, 1):  # 1: nothing is ignored
         raise GitError(f"cannot tell which files git ignores: {errors.decode(errors='replace').strip()}")
     fields = os.fsdecode(output).split("\0")[:-1]
     records = (fields[start : start + 4] for start in range(0, len(fields), 4))
-    return {path: _Rule(file, int(line)) for file, line, pattern, path in records if not pattern.startswith("!")}
+    return {path: (file, int(line)) for file, line, pattern, path in records if not pattern.startswith("!")}
 
 
 def _tracked(top: Path) -> set[str]:
