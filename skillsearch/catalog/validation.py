@@ -9,6 +9,7 @@ from skillsearch.loading.io import spell_symbols
 
 MAX_FOLDER_CHARS = 64  # the keys of a lock file depend on it
 MAX_BODY_CHARS = 1_000_000
+MAX_SPELLING_CHARS = 2000  # of a source's address, with any skill after it
 _WORD_BREAK = re.compile(r"[\s:-]+")
 WINDOWS_DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d) *(\..*)?")
 

@@ -12,7 +12,7 @@ from skillsearch.catalog.export import sync_exports
 from skillsearch.catalog.install.local import find_locked
 from skillsearch.catalog.install.package import PULLED, PackageReader
 from skillsearch.catalog.install.plan import InstallOptions, Planner, SkillPlan
-from skillsearch.catalog.install.resolve import Resolver
+from skillsearch.catalog.install.resolve import ResolvedSkill, Resolver
 from skillsearch.catalog.lockfile import Lock
 from skillsearch.catalog.results import BatchResult, SkillChange
 from skillsearch.catalog.skill_files import contents_of, digests_on_disk, write_folder
@@ -24,6 +24,7 @@ from skillsearch.loading.io import decode_text, is_skill_file
 from skillsearch.loading.links import dead_links
 
 MAX_LINKS_NAMED = 10
+_Planning = Callable[[Planner], list[SkillPlan]]
 
 
 class InstallRefusedError(CatalogError):
@@ -47,18 +48,12 @@ class Installer:
     def install(self, names: Sequence[str]) -> BatchResult:
         with self._resolver() as resolver:
             skills = [skill for name in names for skill in resolver.resolve(name)]
-            batch = self._run(lambda planner: planner.install(skills), resolver.warnings)
-            if not self._options.dry_run:
-                resolver.trust_new_sources(skills)
-        return batch
+            return self._run_resolved(resolver, skills, lambda planner: planner.install(skills))
 
     def restore_all(self) -> BatchResult:
         lock = current_lock(self._project)
-        differing = [
-            locked
-            for name, locked in lock.skills.items()
-            if not locked.fork and digests_on_disk(self._project.skills_folder() / name) != locked.files
-        ]
+        pinned = {self._project.skills_folder() / name: entry for name, entry in lock.skills.items() if not entry.fork}
+        differing = [entry for folder, entry in pinned.items() if digests_on_disk(folder) != entry.files]
         self._packages.fetch_locked(lock, differing)
         return self._run(Planner.restore_all, all_or_nothing=False, export_all=True)
 
@@ -78,9 +73,7 @@ class Installer:
             return self._run(lambda planner: [planner.fork_installed(text, new_name)])["skills"][0]
         with self._resolver() as resolver:
             skill = resolver.resolve_one(text)
-            batch = self._run(lambda planner: [planner.fork_from_source(skill, new_name)], resolver.warnings)
-            if not self._options.dry_run:
-                resolver.trust_new_sources([skill])
+            batch = self._run_resolved(resolver, [skill], lambda planner: [planner.fork_from_source(skill, new_name)])
         return batch["skills"][0]
 
     def pull(self, text: str, stdout: bool) -> SkillChange:
@@ -101,13 +94,14 @@ class Installer:
             draft.rename(target)
         return result
 
+    def _run_resolved(self, resolver: Resolver, skills: list[ResolvedSkill], make_plans: _Planning) -> BatchResult:
+        batch = self._run(make_plans, resolver.warnings)
+        if not self._options.dry_run:
+            resolver.trust_new_sources(skills)
+        return batch
+
     def _run(
-        self,
-        make_plans: Callable[[Planner], list[SkillPlan]],
-        warnings: Sequence[str] = (),
-        *,
-        all_or_nothing: bool = True,
-        export_all: bool = False,
+        self, make_plans: _Planning, warnings: Sequence[str] = (), all_or_nothing: bool = True, export_all: bool = False
     ) -> BatchResult:
         with closing(self._packages):
             if self._options.dry_run:
@@ -171,9 +165,9 @@ def _errors(plans: list[SkillPlan]) -> list[str]:
 
 
 def _batch(
-    plans: list[SkillPlan], warnings: Sequence[str], *, is_refused: bool = False, dry_run: bool = False
+    plans: list[SkillPlan], warnings: Sequence[str], is_refused: bool = False, dry_run: bool = False
 ) -> BatchResult:
-    """The command's `warnings` go to its skill if there is only one, except in a `InstallRefusedError`."""
+    """The command's `warnings` go to its skill if there is only one, except in an `InstallRefusedError`."""
     results = [_result(plan, is_refused, dry_run) for plan in plans]
     if len(results) == 1 and (dry_run or not is_refused):
         results[0]["warnings"] += warnings

@@ -13,28 +13,14 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from skillsearch.catalog import skill_files
 from skillsearch.catalog.export import read_manifest
 from skillsearch.catalog.git.run import call_git, neutral_environment
 from skillsearch.catalog.install.package import INSTALLED, Provenance, read_provenance
 from skillsearch.catalog.lockfile import Lock, Locked, once_locked, read_lock, was_committed
 from skillsearch.catalog.project import LOCK_FILE, Project, copy_path
 from skillsearch.catalog.results import SkillCheck
-from skillsearch.catalog.skill_files import (
-    PROVENANCE,
-    Condition,
-    Digests,
-    File,
-    Files,
-    classify,
-    compare,
-    digests_of,
-    digests_on_disk,
-    folder_digest,
-    own_name,
-    read_folder,
-    skill_digest,
-    write_folder,
-)
+from skillsearch.catalog.skill_files import PROVENANCE, Digests, File, Files, classify, compare, skill_digest
 from skillsearch.catalog.sources.spec import is_skill_name
 from skillsearch.catalog.validation import check_utf8, same_name
 from skillsearch.errors import CatalogError, NotFoundError
@@ -53,7 +39,7 @@ class LocalSkill:
 
     @cached_property
     def digests(self) -> Digests:
-        return digests_on_disk(self.folder)
+        return skill_files.digests_on_disk(self.folder)
 
     @cached_property
     def note(self) -> Provenance | None:
@@ -65,11 +51,11 @@ class LocalSkill:
         return self.note.sha256 if self.note and self.note.sha256 == skill_digest(self.digests) else None
 
     @cached_property
-    def condition(self) -> Condition:
+    def condition(self) -> skill_files.Condition:
         if self.locked is None or self.locked.fork:
             return classify(None, None, self.digests)
         written = self.digests if self.noted_version else self.locked.files
-        condition = classify(self.locked.files, folder_digest(written), self.digests)
+        condition = classify(self.locked.files, skill_files.folder_digest(written), self.digests)
         if condition == "ok" and skill_digest(self.digests) != self.locked.sha256:  # the entry contradicts itself
             return "stale"
         return condition
@@ -81,7 +67,7 @@ class LocalSkill:
 
     def read(self) -> Files:
         """Nothing, if it is not a real folder."""
-        return read_folder(self.folder)[0] if self.folder.is_dir() and "." not in self.digests else {}
+        return skill_files.read_folder(self.folder)[0] if self.folder.is_dir() and "." not in self.digests else {}
 
     def modes(self, files: Files) -> dict[str, int]:
         """The local mode of each of these files that is here."""
@@ -109,10 +95,23 @@ class LocalSkill:
 
 def check_skills(project: Project, lock: Lock) -> list[SkillCheck]:
     """Each skill of the lock file, and each installed one that the lock file has dropped."""
-    checks = [_check(project.skills_folder() / name, locked) for name, locked in lock.skills.items()]
-    for name in dropped_from_lock(project, lock):
-        checks.append({"name": name, "status": "not-in-lock", "changed": [], "missing": [], "added": []})
-    return sorted(checks, key=lambda check: check["name"])
+    checks = []
+    for name in sorted([*lock.skills, *dropped_from_lock(project, lock)]):
+        locked = lock.skills.get(name)
+        check = SkillCheck(name=name, status="ok", changed=[], missing=[], added=[])
+        checks.append(check)
+        if locked is None:
+            check["status"] = "not-in-lock"
+            continue
+        local = LocalSkill(project.skills_folder() / name, locked)
+        if locked.fork:
+            check["status"] = "fork"
+        elif local.condition != "ok":
+            check["status"] = "modified" if local.digests else "missing"
+            check["changed"], check["missing"], check["added"] = compare(locked.files, local.digests)
+            if local.condition == "stale" and local.digests != locked.files:
+                check["outdated"] = True
+    return checks
 
 
 def name_some(items: list[str]) -> str:
@@ -125,7 +124,8 @@ def find_locked(project: Project, lock: Lock, text: str) -> str:
     source, _, typed = check_utf8("name", text).rpartition("@")
     names = [name for name, locked in lock.skills.items() if source in ("", locked.source) and is_skill_name(typed)]
     found = [name for name in names if same_name(typed, name)]
-    found = found or [name for name in names if same_name(typed, own_name(project.host_folder() / name) or name)]
+    root = project.host_folder()
+    found = found or [name for name in names if same_name(typed, skill_files.own_name(root / name) or name)]
     if not found:
         raise NotFoundError(f"{typed!r} is not among the skills that skillsearch installed, so it was left alone")
     return typed if typed in found else found[0]
@@ -154,19 +154,6 @@ def dropped_from_lock(project: Project, lock: Lock) -> list[str]:
     return [folder.name for folder in sorted(root.iterdir()) if folder.name not in others and was_locked(folder)]
 
 
-def _check(folder: Path, locked: Locked) -> SkillCheck:
-    if locked.fork:
-        return {"name": folder.name, "status": "fork", "changed": [], "missing": [], "added": []}
-    local = LocalSkill(folder, locked)
-    changed, missing, added = compare(locked.files, local.digests)
-    check: SkillCheck = {"name": folder.name, "status": "ok", "changed": changed, "missing": missing, "added": added}
-    if local.condition != "ok":
-        check["status"] = "modified" if local.digests else "missing"
-    if local.condition == "stale" and local.digests != locked.files:
-        check["outdated"] = True
-    return check
-
-
 class Merge(NamedTuple):
     """The files to write and to remove in the local folder, and the paths that both sides changed in one place."""
 
@@ -174,15 +161,12 @@ class Merge(NamedTuple):
     removed: list[str]
     conflicts: list[str]
 
-    def applied_to(self, files: Files) -> Files:
-        return {path: file for path, file in files.items() if path not in self.removed} | self.written
-
     def write_draft(self, folder: Path, draft: Path) -> None:
         """Everything else in the folder, links and all, stays as it is."""
         copy_path(folder, draft)
         for path in [*self.removed, *self.written]:
             (draft / path).unlink(missing_ok=True)
-        write_folder(draft, self.written)
+        skill_files.write_folder(draft, self.written)
 
 
 def plan_merge(local: LocalSkill, base: Digests, read_base: Callable[[], Files], upstream: Files) -> Merge:
@@ -192,7 +176,7 @@ def plan_merge(local: LocalSkill, base: Digests, read_base: Callable[[], Files],
     """
     merge = Merge({}, [], [])
     ours = local.digests
-    theirs = digests_of(upstream)
+    theirs = skill_files.digests_of(upstream)
     our_folders = {folder for path in ours for folder in _folders_above(path)}
     other_modes = local.differing_in_mode(upstream)
 
@@ -237,7 +221,7 @@ def merge_modes(local: LocalSkill, read_base: Callable[[], Files], upstream: Fil
 
 def unified_diff(versions: Mapping[str, tuple[bytes, bytes]]) -> str:
     """The diff of each path's old and new content. Binary and very large files are left out."""
-    paths = [path for path, pair in versions.items() if all(map(_is_diffed, pair))]
+    paths = [path for path, pair in versions.items() if _are_text(*pair) and max(map(len, pair)) <= MAX_DIFFED_BYTES]
     if not paths:
         return ""
     with tempfile.TemporaryDirectory() as work:
@@ -256,7 +240,7 @@ def unified_diff(versions: Mapping[str, tuple[bytes, bytes]]) -> str:
 
 def merge_text(local: bytes, base: bytes, upstream: bytes) -> bytes | None:
     """Both sides' changes to `base`, with the local line ends; None if they overlap or the file is binary."""
-    if not all(map(_is_text, (local, base, upstream))):
+    if not _are_text(local, base, upstream):
         return None
     with tempfile.TemporaryDirectory() as work:
         for name, data in (("local", local), ("base", base), ("upstream", upstream)):
@@ -268,12 +252,8 @@ def merge_text(local: bytes, base: bytes, upstream: bytes) -> bytes | None:
     return merged.replace(b"\n", b"\r\n") if b"\r\n" in local else merged
 
 
-def _is_diffed(data: bytes) -> bool:
-    return _is_text(data) and len(data) <= MAX_DIFFED_BYTES
-
-
-def _is_text(data: bytes) -> bool:
-    return b"\0" not in data
+def _are_text(*versions: bytes) -> bool:
+    return all(b"\0" not in data for data in versions)
 
 
 def _with_lf(data: bytes) -> bytes:

@@ -9,22 +9,11 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from skillsearch.catalog import skill_files
 from skillsearch.catalog.git.objects import Objects, TooLargeError, Tree, join
 from skillsearch.catalog.git.run import GitError
 from skillsearch.catalog.lockfile import COMMIT_CHARS, Lock, Locked
-from skillsearch.catalog.skill_files import (
-    EXECUTABLE,
-    MAX_SKILL_BYTES,
-    MAX_SKILL_FILES,
-    PLAIN,
-    PROVENANCE,
-    File,
-    Files,
-    digests_of,
-    read_folder,
-    skill_digest,
-    too_large,
-)
+from skillsearch.catalog.skill_files import MAX_SKILL_FILES, PROVENANCE, File, Files, digests_of, too_large
 from skillsearch.catalog.sources.manager import Sources
 from skillsearch.catalog.sources.mirror import Mirror, SourceListing
 from skillsearch.catalog.sources.spec import BUILT_IN, is_plain_name
@@ -91,7 +80,7 @@ class PackageReader:
         self._listings: dict[str, SourceListing | SkillSearchError] = {}  # by the source's name
         self._objects: dict[Path, Objects] = {}
         self._trees: dict[tuple[Path, str], Tree | CatalogError] = {}
-        self._ignored: dict[Path, list[str]] = {}
+        self._last_listing = cache(Mirror.listing)
 
     def fetch_newest(self, lock: Lock, skills: Sequence[Locked]) -> None:
         """Prepare `read_newest`, which raises what goes wrong here."""
@@ -112,12 +101,10 @@ class PackageReader:
         tree = self._fetch_tree(mirror, commit)
         if isinstance(tree, CatalogError):
             raise tree
-        if mirror.repository not in self._ignored:
-            listing = mirror.listing()
-            self._ignored[mirror.repository] = listing.ignored if listing else []
+        listing = self._last_listing(mirror)
         collector = _Collector(tree, path)
         prefix = join(path, "")
-        ignored = [name.removeprefix(prefix) for name in self._ignored[mirror.repository] if name.startswith(prefix)]
+        ignored = [name.removeprefix(prefix) for name in listing.ignored if name.startswith(prefix)] if listing else []
         warnings = [f"skipped {name}: git ignores it in the source, or it may hold secrets" for name in ignored]
         note = Provenance(heading, mirror.source.url, commit, path)
         return _package(collector.files, mirror.source.name, note, collector.warnings + warnings)
@@ -213,8 +200,8 @@ def _read_built_in(commit: str, name: str, heading: str) -> Package:
         raise NotFoundError(f"there is no built-in skill {name!r}; there is {', '.join(built_in_names())}")
     earlier = EARLIER_BUILT_INS / commit
     folder = earlier if commit and earlier.is_dir() else BUILT_IN_FOLDER / name
-    files = {path: File(file.data) for path, file in read_folder(folder)[0].items()}
-    version = skill_digest(digests_of(files))[:COMMIT_CHARS]  # it has no commit, so its content stands in
+    files = {path: File(file.data) for path, file in skill_files.read_folder(folder)[0].items()}
+    version = skill_files.skill_digest(digests_of(files))[:COMMIT_CHARS]  # it has no commit, so its content stands in
     return _package(files, BUILT_IN, Provenance(heading, "skillsearch", version, name), [])
 
 
@@ -223,7 +210,7 @@ def _package(files: Files, source: str, note: Provenance, warnings: list[str]) -
         free = _free_name(files, name)
         files[free] = files.pop(name)
     digests = digests_of(files)
-    sha256 = skill_digest(digests)
+    sha256 = skill_files.skill_digest(digests)
     ours = {PROVENANCE: note._replace(sha256=sha256).to_file()}
     return Package(files | ours, Locked(source, note.commit, note.path, sha256, digests | digests_of(ours)), warnings)
 
@@ -243,7 +230,7 @@ class _Collector:
         self.warnings: list[str] = []
         self._tree = tree
         self._label = path or "the skill"
-        self._bytes_left = MAX_SKILL_BYTES
+        self._bytes_left = skill_files.MAX_SKILL_BYTES
         self._entries = 0
         self._take(path, "", [])
         if not any(map(is_skill_file, self.files)):
@@ -262,7 +249,8 @@ class _Collector:
         elif node.is_file:
             if len(self.files) >= MAX_SKILL_FILES:
                 raise too_large(self._label)
-            self.files[name] = File(self._read(node.id), EXECUTABLE if node.mode & stat.S_IXUSR else PLAIN)
+            mode = skill_files.EXECUTABLE if node.mode & stat.S_IXUSR else skill_files.PLAIN
+            self.files[name] = File(self._read(node.id), mode)
             if self.files[name].data.startswith(_LFS_POINTER):
                 self.warnings.append(f"{name} is a Git LFS pointer; its content was not fetched")
         elif not node.is_folder:

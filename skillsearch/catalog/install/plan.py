@@ -9,35 +9,18 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from skillsearch.catalog import skill_files
 from skillsearch.catalog.editing import edit_skill
 from skillsearch.catalog.export import read_manifest
-from skillsearch.catalog.install.local import (
-    LocalSkill,
-    Merge,
-    dropped_from_lock,
-    find_locked,
-    merge_modes,
-    name_some,
-    plan_merge,
-    unified_diff,
-)
-from skillsearch.catalog.install.package import FORKED, Package, PackageReader, Provenance
+from skillsearch.catalog.install import local as on_disk
+from skillsearch.catalog.install.local import LocalSkill, Merge, merge_modes, name_some, plan_merge, unified_diff
+from skillsearch.catalog.install.package import FORKED, Package, PackageReader, Provenance, read_provenance
 from skillsearch.catalog.install.resolve import ResolvedSkill
 from skillsearch.catalog.lockfile import Lock, Locked
 from skillsearch.catalog.policy import PERSON, Policy
 from skillsearch.catalog.project import Project, back_up
 from skillsearch.catalog.results import ChangeStatus
-from skillsearch.catalog.skill_files import (
-    PROVENANCE,
-    CopyReader,
-    Digests,
-    Files,
-    compare,
-    contents_of,
-    digests_of,
-    file_digest,
-    read_folder,
-)
+from skillsearch.catalog.skill_files import PROVENANCE, CopyReader, Digests, Files, digests_of, file_digest
 from skillsearch.catalog.sources.spec import BUILT_IN
 from skillsearch.catalog.transaction import Transaction
 from skillsearch.errors import CatalogError, SkillSearchError
@@ -100,14 +83,14 @@ class SkillPlan:
         change.lock.skills[self.folder.name] = self.entry
 
 
+@dataclass
 class Planner:
     """Plans against one reading of the lock file, to which it adds only sources. No edit goes without a backup."""
 
-    def __init__(self, project: Project, lock: Lock, packages: PackageReader, options: InstallOptions) -> None:
-        self._project = project
-        self._lock = lock
-        self._packages = packages
-        self._options = options
+    project: Project
+    lock: Lock
+    packages: PackageReader
+    options: InstallOptions
 
     def install(self, skills: Sequence[ResolvedSkill]) -> list[SkillPlan]:
         """Without `force`, a skill that is in the lock file keeps its source and its version."""
@@ -115,12 +98,10 @@ class Planner:
 
     def restore_all(self) -> list[SkillPlan]:
         restored = self._each_locked(self._restore)
-        return restored + [self._remove_dropped(name) for name in dropped_from_lock(self._project, self._lock)]
+        return restored + [self._remove_dropped(name) for name in on_disk.dropped_from_lock(self.project, self.lock)]
 
     def update(self, text: str | None) -> list[SkillPlan]:
-        if text is None:
-            return self._each_locked(self._update)
-        return [self._update(*self._find(text))]
+        return self._each_locked(self._update) if text is None else [self._update(*self._find(text))]
 
     def remove(self, text: str) -> SkillPlan:
         local, locked = self._find(text)
@@ -135,7 +116,7 @@ class Planner:
         """The skill is forked as it is now, with its edits."""
         local, locked = self._find(text)
         in_place = new_name in (None, local.folder.name)
-        read = read_folder if in_place else CopyReader([local.folder], self._project.root).read
+        read = skill_files.read_folder if in_place else CopyReader([local.folder], self.project.root).read
         files, warnings = read(local.folder)
         plan = SkillPlan.of(self._folder(new_name or local.folder.name), "forked", Package(files, locked, warnings))
         return self._fork(plan, new_name, in_place)
@@ -146,7 +127,7 @@ class Planner:
         package = self._read_and_add_source(skill)
         local = self._local(name)
         locked = local.locked
-        if locked is None or self._options.force:
+        if locked is None or self.options.force:
             plan = SkillPlan.of(local.folder, "installed", package)
             plan.warnings += self._shadow_warnings(name)
             self._review(plan, plan.details["facts"], skill.id)
@@ -163,9 +144,9 @@ class Planner:
         if local.condition == "ok":
             return SkillPlan(local.folder, "unchanged", locked, details={"facts": _facts(local.read())})
         if locked.sha256 != package.entry.sha256:
-            self._options.policy.check_old_version(name)
+            self.options.policy.check_old_version(name)
         plan = self._restore(local, locked)
-        self._options.policy.check_facts(plan.details["facts"], skill.id)
+        self.options.policy.check_facts(plan.details["facts"], skill.id)
         return plan
 
     def _restore(self, local: LocalSkill, locked: Locked) -> SkillPlan:
@@ -176,21 +157,21 @@ class Planner:
             return SkillPlan(folder, "fork", locked, [] if folder.exists() else [absent])
         if local.condition == "ok":
             return SkillPlan(folder, "unchanged", locked)
-        if local.has_work and not self._options.force:
+        if local.has_work and not self.options.force:
             return SkillPlan(folder, "kept", locked, [local.why_left_alone()])
-        package = self._packages.read_locked(self._lock, locked)
-        read_base = cache(partial(self._packages.read_base, self._lock, locked, local.note or locked))
+        package = self.packages.read_locked(self.lock, locked)
+        read_base = cache(partial(self.packages.read_base, self.lock, locked, local.note or locked))
         package = self._with_local_modes(package, local, read_base)
         return self._replace(SkillPlan.of(folder, "restored", package), local)
 
     def _remove_dropped(self, name: str) -> SkillPlan:
         """Its own note stands in for its entry. It is always backed up, as no lock file says where to get it again."""
         folder = self._folder(name)
-        note = LocalSkill(folder, None).note
+        note = read_provenance(folder)
         assert note
         entry = Locked(note.url, note.commit, note.path, note.sha256, {})
         local = LocalSkill(folder, entry)
-        if local.has_work and not self._options.force:
+        if local.has_work and not self.options.force:
             advice = f"To keep it as your own, delete its {PROVENANCE}; to remove it and keep a backup, use --force"
             return SkillPlan(folder, "kept", entry, [f"{folder} is no longer in the lock, and has edits. {advice}"])
         return SkillPlan(folder, "removed", entry, present=local.digests, needs_backup=True)
@@ -198,26 +179,26 @@ class Planner:
     def _update(self, local: LocalSkill, locked: Locked) -> SkillPlan:
         if locked.fork:
             return SkillPlan(local.folder, "fork", locked)
-        package = self._packages.read_newest(self._lock, local.folder.name, locked)
+        package = self.packages.read_newest(self.lock, local.folder.name, locked)
         note = local.note
         # After a colleague's update, the folder can hold another version than the lock file.
         is_behind = note is not None and note.sha256 != locked.sha256
         base = note if note and (is_behind or note.commit != locked.commit) else locked
-        read_base = cache(partial(self._packages.read_base, self._lock, locked, base))
+        read_base = cache(partial(self.packages.read_base, self.lock, locked, base))
         package = self._with_local_modes(package, local, read_base)
 
         is_newer = package.entry.sha256 != locked.sha256
-        is_reset = self._options.force and local.digests != locked.files
+        is_reset = self.options.force and local.digests != locked.files
         if local.digests and not (is_newer or is_behind or is_reset or local.differing_in_mode(package.files)):
             return SkillPlan(local.folder, "unchanged", locked)
 
         old = local.read()
         new = package.files
         merge = None
-        if old and local.has_work and not self._options.force:
+        if old and local.has_work and not self.options.force:
             merge = plan_merge(local, digests_of(read_base()) if is_behind else locked.files, read_base, new)
             if not merge.conflicts:
-                new = merge.applied_to(old)
+                new = {path: file for path, file in old.items() if path not in merge.removed} | merge.written
         status: ChangeStatus = "merged" if merge else "updated"
         details = _describe_update(locked, old, new)
         plan = SkillPlan(local.folder, status, package.entry, package.warnings, details, files=package.files)
@@ -235,12 +216,12 @@ class Planner:
         entry = replace(origin, fork=True, files={})
         files = dict(plan.files)
         if PROVENANCE not in files or file_digest(files[PROVENANCE].data) == origin.files.get(PROVENANCE):
-            source = self._lock.sources.get(origin.source)
+            source = self.lock.sources.get(origin.source)
             note = Provenance(FORKED, source.url if source else "skillsearch", origin.commit, origin.path)
             files[PROVENANCE] = note.to_file()
         if in_place:
             return replace(plan, entry=entry, files={}, new_note=files[PROVENANCE].data)
-        taken = self._lock.skills.get(plan.folder.name)
+        taken = self.lock.skills.get(plan.folder.name)
         if os.path.lexists(plan.folder) or (taken and (taken.source, taken.path) != (origin.source, origin.path)):
             raise CatalogError(f"there is already a skill at {plan.folder}; give the fork another name")
         skill_file = next(filter(is_skill_file, files), None)
@@ -253,13 +234,11 @@ class Planner:
 
     def _review(self, plan: SkillPlan, facts: list[Fact], typed: str) -> None:
         """Refuse the plan if a skill with these facts may not be written."""
-        self._options.policy.check_facts(facts, typed)
+        self.options.policy.check_facts(facts, typed)
         places = dict.fromkeys(f"{fact['file']}:{fact['line']}" for fact in facts if fact["kind"] in STOPS_INSTALL)
-        if places and not self._options.force:
-            plan.error = (
-                f"it holds invisible text that a model reads and a person cannot see ({name_some(list(places))}). "
-                "To take it all the same, use --force"
-            )
+        if places and not self.options.force:
+            found = f"it holds invisible text that a model reads and a person cannot see ({name_some(list(places))})"
+            plan.error = f"{found}. To take it all the same, use --force"
 
     def _replace(self, plan: SkillPlan, local: LocalSkill) -> SkillPlan:
         if plan.error or local.noted_version == plan.entry.sha256:  # then nothing is lost
@@ -268,17 +247,17 @@ class Planner:
 
     def _make_room(self, plan: SkillPlan, local: LocalSkill) -> SkillPlan:
         """Let the plan take the folder away if it holds nobody's work, or with `force` after a backup."""
-        if local.has_work and not self._options.force:
+        if local.has_work and not self.options.force:
             return replace(plan, error=local.why_left_alone())
-        return replace(plan, present=local.digests, needs_backup=self._options.force)
+        return replace(plan, present=local.digests, needs_backup=self.options.force)
 
     def _with_local_modes(self, package: Package, local: LocalSkill, read_base: Callable[[], Files]) -> Package:
-        if self._options.force:
+        if self.options.force:
             return package
         return package._replace(files=merge_modes(local, read_base, package.files))
 
     def _shadow_warnings(self, name: str) -> list[str]:
-        for root in self._project.skill_roots():
+        for root in self.project.skill_roots():
             other = root / name
             with suppress(CatalogError):  # a damaged manifest is for the export to report
                 is_another = other.is_dir() and other.resolve() != self._folder(name).resolve()
@@ -291,24 +270,22 @@ class Planner:
     def _by_folder(self, skills: Sequence[ResolvedSkill]) -> dict[str, ResolvedSkill]:
         """Each skill once. One that is in the lock file keeps the folder that it has."""
         locked_folders = {
-            (self._lock.sources[locked.source].identity, locked.path): name
-            for name, locked in self._lock.skills.items()
+            (self.lock.sources[locked.source].identity, locked.path): name
+            for name, locked in self.lock.skills.items()
             if not locked.fork and locked.source != BUILT_IN
         }
         folders: dict[str, ResolvedSkill] = {}
         for skill in skills:
             first = folders.setdefault(locked_folders.get(skill.origin, skill.name), skill)
             if first.origin != skill.origin:
-                raise CatalogError(
-                    f"two different skills are named {skill.name}, so nothing was installed; "
-                    f"choose {shlex.quote(first.id)} or {shlex.quote(skill.id)}"
-                )
+                advice = f"choose {shlex.quote(first.id)} or {shlex.quote(skill.id)}"
+                raise CatalogError(f"two different skills are named {skill.name}, so nothing was installed; {advice}")
         return folders
 
     def _each_locked(self, plan_one: Callable[[LocalSkill, Locked], SkillPlan]) -> list[SkillPlan]:
         """One skill's failure does not hold up the others."""
         plans = []
-        for name, locked in sorted(self._lock.skills.items()):
+        for name, locked in sorted(self.lock.skills.items()):
             try:
                 plans.append(plan_one(self._local(name), locked))
             except (SkillSearchError, OSError) as error:
@@ -317,29 +294,26 @@ class Planner:
 
     def _read_and_add_source(self, skill: ResolvedSkill) -> Package:
         """The package's entry gets the name that its source has in the lock file."""
-        package = self._packages.read(skill.mirror, skill.commit, skill.path)
+        package = self.packages.read(skill.mirror, skill.commit, skill.path)
         if skill.mirror is None:
             return package
-        source = self._lock.add_source(skill.mirror.source)
+        source = self.lock.add_source(skill.mirror.source)
         return package._replace(entry=replace(package.entry, source=source.name))
 
     def _find(self, text: str) -> tuple[LocalSkill, Locked]:
-        name = find_locked(self._project, self._lock, text)
-        return self._local(name), self._lock.skills[name]
+        name = on_disk.find_locked(self.project, self.lock, text)
+        return self._local(name), self.lock.skills[name]
 
     def _local(self, name: str) -> LocalSkill:
-        return LocalSkill(self._folder(name), self._lock.skills.get(name))
+        return LocalSkill(self._folder(name), self.lock.skills.get(name))
 
     def _folder(self, name: str) -> Path:
-        return self._project.skills_folder() / name
+        return self.project.skills_folder() / name
 
 
 def _describe_update(locked: Locked, old: Files, new: Files) -> dict[str, Any]:
-    before = digests_of(old)
-    after = digests_of(new)
-    before.pop(PROVENANCE, None)
-    after.pop(PROVENANCE, None)
-    changed, removed, added = compare(before, after)
+    unnoted = {PROVENANCE: ""}  # the same on both sides, so that the note is no change
+    changed, removed, added = skill_files.compare(digests_of(old) | unnoted, digests_of(new) | unnoted)
     versions = {path: (old[path].data if path in old else b"", new[path].data) for path in sorted(changed + added)}
     facts = _facts(new)
     return {
@@ -354,4 +328,4 @@ def _describe_update(locked: Locked, old: Files, new: Files) -> dict[str, Any]:
 
 
 def _facts(files: Files) -> list[Fact]:
-    return find_facts(contents_of(files))
+    return find_facts(skill_files.contents_of(files))

@@ -13,16 +13,9 @@ from skillsearch.catalog.install.package import built_in_names
 from skillsearch.catalog.policy import Policy
 from skillsearch.catalog.sources.manager import Sources
 from skillsearch.catalog.sources.mirror import Mirror, SourceListing, SourceSkill, skill_id, submodule_notice
-from skillsearch.catalog.sources.spec import (
-    BUILT_IN,
-    MAX_SPELLING_CHARS,
-    SourceSpec,
-    is_skill_name,
-    is_wildcard,
-    parse_spec,
-)
+from skillsearch.catalog.sources.spec import BUILT_IN, SourceSpec, is_skill_name, is_wildcard, parse_spec
 from skillsearch.catalog.transaction import current_lock
-from skillsearch.catalog.validation import check_utf8, folder_for
+from skillsearch.catalog.validation import MAX_SPELLING_CHARS, check_utf8, folder_for
 from skillsearch.errors import CatalogError, InputError, NotFoundError, SkillSearchError
 from skillsearch.state.trust import TrustRecord
 

@@ -59,9 +59,7 @@ class Sources:
             self.discard_unless_locked(mirror)
         self.remember(mirror)
         info = describe(self.mirror(source))
-        if skill:
-            info["skill"] = skill
-        return info
+        return {**info, "skill": skill} if skill else info
 
     def fetch(self, spec: SourceSpec, policy: Policy) -> Mirror:
         """Sync a source that has just been named. Neither the lock file nor the trust records change."""

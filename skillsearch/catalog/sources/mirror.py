@@ -14,7 +14,7 @@ from skillsearch._util.files import evict_unused, file_lock, remove_tree, write_
 from skillsearch._util.records import RecordError, read_record
 from skillsearch.catalog.git.ignored import find_ignored
 from skillsearch.catalog.git.objects import Node, Objects, TooLargeError, Tree, join
-from skillsearch.catalog.git.run import REMOTE, GitError, fetch_environment, neutral_environment, run_git
+from skillsearch.catalog.git.run import REMOTE, GitError, call_git, fetch_environment, neutral_environment, run_git
 from skillsearch.catalog.lockfile import read_lock
 from skillsearch.catalog.project import Project
 from skillsearch.catalog.skill_files import SAMPLE_FILES, SECRET_FILES
@@ -100,12 +100,10 @@ class Mirror:
 
     def listing(self) -> SourceListing | None:
         """The last good sync, or None."""
-        try:
+        listing = None
+        with suppress(OSError, RecordError):
             listing = read_record(self._listing_path, None, _parse_listing)
-        except (OSError, RecordError):
-            return None
-        if listing:
-            with suppress(OSError):
+            if listing:
                 os.utime(self.repository.parent)  # marks the project's mirrors as used
         return listing
 
@@ -179,9 +177,8 @@ class Mirror:
         skill = parse_skill(objects.read(blob, MAX_FILE_BYTES), Path(path or self.source.name, SKILL_FILE)).skill
         self._parsed[blob] = skill
         content = json.dumps([skill.name, skill.description.split(), skill.hidden, skill.fork]) + skill.body
-        content_hash = hashlib.sha256(content.encode(errors="replace")).hexdigest()[:32]
-        description = skill.description[:MAX_DESCRIPTION_CHARS]
-        return SourceSkill(path, blob, skill.name, description, content_hash, skill.hidden)
+        digest = hashlib.sha256(content.encode(errors="replace")).hexdigest()[:32]
+        return SourceSkill(path, blob, skill.name, skill.description[:MAX_DESCRIPTION_CHARS], digest, skill.hidden)
 
     def _fetch_newest(self) -> tuple[str, list[str]]:
         """The commit, and the paths that were left out of it."""
@@ -267,11 +264,9 @@ class Mirror:
         return sum(path.stat().st_size for path in self.repository.glob("objects/*/*"))
 
     def _has(self, commit: str) -> bool:
-        try:
-            self._git("rev-list", "--quiet", "--objects", "--max-count=1", f"{commit}^{{commit}}")
-        except GitError:
-            return False
-        return True
+        command = ("rev-list", "--quiet", "--objects", "--max-count=1", f"{commit}^{{commit}}")
+        status, _, _ = call_git("--git-dir", self.repository, *command)
+        return status == 0
 
     def _git_remote(self, *arguments: str) -> str:
         return self._git(*arguments, env=fetch_environment(self._url, self.record, self.repository))

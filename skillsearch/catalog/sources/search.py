@@ -36,26 +36,13 @@ class _Copy(NamedTuple):
     shares_name: bool  # with a different skill of its source
 
 
-class _Entry(NamedTuple):
-    """One skill of the index: the copies of one text, and how many different skills of its name came before it."""
-
-    name: str
-    namesakes: int
-    copies: list[_Copy]
-
-    @property
-    def key(self) -> str:
-        """Its name in the index, which holds each name once. Ranking ignores the padding, and nothing reads it back."""
-        return self.name + "-" * self.namesakes
-
-
 class SourceProvider:
     """Supplies one skill for each set of copies."""
 
     def __init__(self, sources: Sources) -> None:
         self.key = json.dumps(["corpus", str(sources.project.mirrors)])
         self._parsed = sources.parsed
-        self.entries: dict[str, _Entry] = {}  # by key, which is also the location
+        self.copies: dict[str, list[_Copy]] = {}  # by the skill's name in the index, which is also its location
         self._version = 0
         self._readers: dict[Path, Objects] = {}
 
@@ -67,30 +54,29 @@ class SourceProvider:
                 shares_name = bool(shared) and folder_for(skill.name) in shared
                 copy = _Copy(mirror.source.name, mirror.repository, listing.commit, skill, shares_name)
                 groups.setdefault(skill.content_hash, []).append(copy)
-        entries = {}
+        by_name = {}
         namesakes = Counter[str]()
         for copies in groups.values():
             name = copies[0].skill.name.rstrip("- ").strip() or "skill"
-            entry = _Entry(name, namesakes[name], copies)
-            entries[entry.key] = entry
+            # The index holds each name once. Ranking ignores the padding, and nothing reads it back.
+            by_name[name + "-" * namesakes[name]] = copies
             namesakes[name] += 1
-        self.entries = entries
+        self.copies = by_name
         self._version += 1
 
     def scan(self) -> Scan:
-        return Scan({key: entry.copies[0].skill.blob for key, entry in self.entries.items()})
+        return Scan({key: copies[0].skill.blob for key, copies in self.copies.items()})
 
     def read(self, location: str, unless: str | None = None) -> Reading | None:
-        entry = self.entries.get(location)
-        if entry is None:
+        copies = self.copies.get(location)
+        if copies is None:
             raise SkillFileError("it is no longer in a source")
-        repository = entry.copies[0].repository
-        blob = entry.copies[0].skill.blob
+        blob = copies[0].skill.blob
         if blob == unless:
             return None
         skill = self._parsed.get(blob)
         if skill is None:
-            reader = self._readers.setdefault(repository, Objects(repository))
+            reader = self._readers.setdefault(copies[0].repository, Objects(copies[0].repository))
             skill = parse_skill(reader.read(blob, MAX_FILE_BYTES), Path(SKILL_FILE)).skill
         return Reading(replace(skill, name=location, path=None, scope="corpus"), blob)
 
@@ -127,7 +113,7 @@ class SourceSearch:
             may_see = policy.name_filter()
 
             def is_visible(key: str) -> bool:
-                return may_see(self._provider.entries[key].copies[0].skill.name)
+                return may_see(self._provider.copies[key][0].skill.name)
 
             found = self._views[policy.sees_hidden].skill_search(query, top_k, min_score, explain)
             if not all(is_visible(hit["name"]) for hit in found["results"]):  # rare, so only now ask about every skill
@@ -185,7 +171,7 @@ class SourceSearch:
         def rank(copy: _Copy) -> tuple[bool, bool]:
             return mirrors[copy.source].record.trust != "trusted", not is_installed(copy)
 
-        copies = self._provider.entries[hit["name"]].copies
+        copies = self._provider.copies[hit["name"]]
         best, *others = sorted(copies, key=rank)
         return {
             **hit,

@@ -10,12 +10,11 @@ from urllib.parse import parse_qs, quote, unquote
 
 from skillsearch.catalog.git.run import GitError, redact, run_git
 from skillsearch.catalog.project import Project
-from skillsearch.catalog.validation import check_utf8
+from skillsearch.catalog.validation import MAX_SPELLING_CHARS, check_utf8
 from skillsearch.errors import InputError
 from skillsearch.loading.io import is_skill_file
 
 BUILT_IN = "built-in"  # stands for the skills inside this package
-MAX_SPELLING_CHARS = 2000
 NAMED_SOURCES = {
     "anthropic": ("anthropics/skills", "skills"),
     "k-dense-ai": ("K-Dense-AI/scientific-agent-skills", "skills"),
@@ -39,6 +38,7 @@ _SHORTHAND = re.compile(r"(?:github:)?([A-Za-z0-9][\w-]*/[\w.-]+(?:/.*)?)")
 _PAGE = re.compile(r"(?P<repo>[^/]+/[^/]+|.+?(?=/-/))(?:/-)?/(?:tree|blob)/(?P<ref>[^/]+)(?:/(?P<path>.*))?")
 # After the address of a web page, `#` starts a place on that page and not a ref.
 _ANCHOR = re.compile(r"https?://.*(?:/(?:tree|blob)/|[?&]tab=|#readme$)")
+_STRAY_AT_SIGN = "the URL has an '@' in its path; in a password, write '/' as %2F, '?' as %3F and '#' as %23"
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ def parse_spec(text: str, project: Project) -> SourceSpec:
         is_anchor = _ANCHOR.match(text)
         text, _, ref = text.rpartition("#")
         if "@" in ref:
-            raise _stray_at_sign()
+            raise InputError(_STRAY_AT_SIGN)
         ref = "" if is_anchor else unquote(ref)
     source = _parse_source(text, project)
     if source.url.startswith("ssh://") and login:  # its user is part of the address, and it takes no password
@@ -146,10 +146,8 @@ def _parse_source(text: str, project: Project) -> Source:
     if re.fullmatch(r"(?!https?:)(?:[^/:@]+@)?[^/:@]{2,}:[^@]+", text):
         return Source(_name(text.partition(":")[2]), text.rstrip("/"))
     shown = "that" if ":" in text else repr(text.rpartition("@")[2])  # a mistyped URL may hold a password anywhere
-    raise InputError(
-        f"{shown} is no source and no folder; give owner/repo, a git URL, a local path "
-        f"or one of {', '.join(NAMED_SOURCES)}"
-    )
+    known = ", ".join(NAMED_SOURCES)
+    raise InputError(f"{shown} is no source and no folder; give owner/repo, a git URL, a local path or one of {known}")
 
 
 def _remote(match: re.Match[str]) -> Source:
@@ -168,16 +166,12 @@ def _remote(match: re.Match[str]) -> Source:
         owner, name, path = unquote(repo).split("/", 2)
         repo = f"{owner}/{name}"
     if "@" in repo or (not on_github and "@" in query):
-        raise _stray_at_sign()
+        raise InputError(_STRAY_AT_SIGN)
     if is_skill_file(path.rpartition("/")[2]):
         path = path.rpartition("/")[0]
     bare_repo = repo.removesuffix(".git")
     url = f"https://github.com/{bare_repo}.git" if on_github else f"{scheme}://{host}/{repo}"
     return Source(_name(f"{bare_repo}/{path}"), url, ref, path)
-
-
-def _stray_at_sign() -> InputError:
-    return InputError("the URL has an '@' in its path; in a password, write '/' as %2F, '?' as %3F and '#' as %23")
 
 
 def _local(folder: Path, project: Project) -> Source:
