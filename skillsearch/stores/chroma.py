@@ -1,8 +1,9 @@
 """Vectors in Chroma: one collection for each space, shared by every index, each of which searches its own keys."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,20 +22,12 @@ CONFIGURATION = {"hnsw": {"space": "l2", "ef_search": 400}}
 LOST = "Chroma no longer has these skills' vectors; they are made again at the next load"
 
 
-class ChromaBackend(Protocol):
-    """Chroma, embedded or on a server."""
+class ChromaStore(ABC):
+    """A `VectorStore` that is `Prunable`. A subclass says how Chroma is reached, and adds `close`."""
 
-    def call(self, collection: str, operation: str, **arguments: Any) -> Mapping[str, Any]:
-        """Run `add`, `get`, `query` or `delete` on a collection, which is created if need be."""
-
-    def close(self) -> None: ...
-
-
-class ChromaStore:
-    """A `VectorStore` that is `Prunable`."""
-
-    def __init__(self, chroma: ChromaBackend) -> None:
-        self._chroma = chroma
+    @abstractmethod
+    def _call(self, space: str, operation: str, **arguments: Any) -> Mapping[str, Any]:
+        """Run `add`, `get`, `query` or `delete` on the space's collection, which is created if need be."""
 
     def put(self, space: str, keys: Sequence[str], vectors: Vectors) -> None:
         fitting = MAX_REQUEST_BYTES // (vectors.shape[1] * BYTES_PER_NUMBER + BYTES_PER_KEY)
@@ -77,17 +70,9 @@ class ChromaStore:
             self._call(space, "delete", ids=batch)
         return len(unwanted)
 
-    def close(self) -> None:
-        self._chroma.close()
-
     def _present(self, space: str, keys: Sequence[str]) -> list[str]:
-        present = []
-        for batch in batches(list(set(keys)), KEYS_PER_CALL):
-            present += self._call(space, "get", ids=batch, include=[])["ids"]
-        return present
-
-    def _call(self, space: str, operation: str, **arguments: Any) -> Mapping[str, Any]:
-        return self._chroma.call(f"skillsearch-{safe_name(space)}", operation, **arguments)
+        parts = batches(list(set(keys)), KEYS_PER_CALL)
+        return [key for batch in parts for key in self._call(space, "get", ids=batch, include=[])["ids"]]
 
 
 class ChromaSet:
@@ -117,3 +102,7 @@ class ChromaSet:
         with suppress(KeyError):
             return np.array([known[key] for key in keys], np.float32)
         raise StoreUnavailableError(LOST)
+
+
+def collection_name(space: str) -> str:
+    return f"skillsearch-{safe_name(space)}"

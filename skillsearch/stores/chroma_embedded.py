@@ -11,7 +11,7 @@ from filelock import FileLock
 from skillsearch._util.paths import make_private
 from skillsearch._util.process import PerProcess, keep_after_fork
 from skillsearch.errors import StoreError, StoreUnavailableError, needs_extra
-from skillsearch.stores.chroma import CONFIGURATION
+from skillsearch.stores.chroma import CONFIGURATION, ChromaStore, collection_name
 
 # Chroma saves its search graph with a pickle, and a damaged one crashes the process. With this threshold the graph is
 # never saved, and is made again from the vectors in SQLite.
@@ -25,25 +25,23 @@ _open_folders: dict[Path, "_OpenFolder"] = {}
 _lock = PerProcess(threading.Lock)
 
 
-class EmbeddedChroma:
-    """A `ChromaBackend` over a folder."""
-
+class EmbeddedChroma(ChromaStore):
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()
 
-    def call(self, collection: str, operation: str, **arguments: Any) -> Mapping[str, Any]:
+    def _call(self, space: str, operation: str, **arguments: Any) -> Mapping[str, Any]:
         with needs_extra("chroma"):
             import chromadb  # noqa: F401  # slow, so not while holding the lock that `close` needs
 
         with _lock.get():
-            opened = _open_folders.get(self._folder) or self._open(users=set())
+            opened = _open_folders.get(self._folder) or _OpenFolder(self._folder, users=set())
             if opened.pid != os.getpid():
                 raise StoreError(IN_USE.format(self._folder))
             if not (self._folder / "lock").exists():  # the cache was deleted, and its client can no longer write
-                _open_folders.pop(self._folder).close()
-                opened = self._open(opened.users)
+                opened.close()
+                opened = _OpenFolder(self._folder, opened.users)
             opened.users.add(self)
-            return opened.call(collection, operation, arguments)
+            return opened.call(collection_name(space), operation, arguments)
 
     def close(self) -> None:
         with _lock.get():
@@ -51,19 +49,16 @@ class EmbeddedChroma:
             if opened and opened.pid == os.getpid():
                 opened.users.discard(self)
                 if not opened.users:
-                    _open_folders.pop(self._folder).close()
-
-    def _open(self, users: "set[EmbeddedChroma]") -> "_OpenFolder":
-        _open_folders[self._folder] = keep_after_fork(_OpenFolder(self._folder, users))
-        return _open_folders[self._folder]
+                    opened.close()
 
 
 class _OpenFolder:
-    """The one client of a folder, shared by the stores of the process that holds the folder's lock."""
+    """The one client of a folder, kept in `_open_folders` and shared by the stores of the process with its lock."""
 
     def __init__(self, folder: Path, users: set[EmbeddedChroma]) -> None:
         self.pid = os.getpid()
         self.users = users
+        self._folder = folder
         self._data = folder / "data"
         self._client: Any = None
         self._collections: dict[str, Any] = {}
@@ -74,6 +69,7 @@ class _OpenFolder:
             raise StoreError(IN_USE.format(folder)) from None
         except OSError as error:
             raise StoreUnavailableError(f"embedded Chroma needs a cache that it can write to: {error}") from error
+        _open_folders[folder] = keep_after_fork(self)
 
     def call(self, collection: str, operation: str, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
         from chromadb import PersistentClient
@@ -104,6 +100,7 @@ class _OpenFolder:
             ) from error
 
     def close(self) -> None:
+        del _open_folders[self._folder]
         if self._client:
             self._client.close()
         self._file_lock.release()

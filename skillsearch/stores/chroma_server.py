@@ -9,7 +9,7 @@ from typing import Any
 from skillsearch._util.hostnames import is_loopback
 from skillsearch._util.process import PerProcess
 from skillsearch.errors import InputError, StoreError, StoreUnavailableError, needs_extra
-from skillsearch.stores.chroma import CONFIGURATION
+from skillsearch.stores.chroma import CONFIGURATION, ChromaStore, collection_name
 
 with needs_extra("chroma"):
     import httpx
@@ -22,8 +22,8 @@ RETRY_AFTER_S = 5.0
 QUOTED_CHARACTERS = 200
 
 
-class ChromaServer:
-    """A `ChromaBackend` at an address. After a failure to reach it, calls fail at once for a few seconds."""
+class ChromaServer(ChromaStore):
+    """Chroma at an address. After a failure to reach it, calls fail at once for a few seconds."""
 
     def __init__(self, address: str) -> None:
         self._url = _parse(address)
@@ -33,20 +33,18 @@ class ChromaServer:
         if self._token and self._url.scheme == "http" and not is_loopback(self._url.host):
             raise InputError(f"{TOKEN_VARIABLE} would travel unencrypted to {self._url}; use https, or unset it")
         self._client = PerProcess(self._connect)
-        self._ids: dict[str, str] = {}
+        self._ids: dict[str, str] = {}  # of the collections, by space
         self._failure = (0.0, "")  # when to try again, and what to say until then
 
-    def call(self, collection: str, operation: str, **arguments: Any) -> Mapping[str, Any]:
+    def _call(self, space: str, operation: str, **arguments: Any) -> Mapping[str, Any]:
         timeout = WRITE_TIMEOUT_S if operation in ("add", "delete") else READ_TIMEOUT_S
-        known = self._ids.get(collection)
-        if known:
+        if known := self._ids.get(space):
             response = self._post(f"{COLLECTIONS}/{known}/{operation}", arguments, timeout)
             if response.status_code != httpx.codes.NOT_FOUND:  # otherwise it was deleted, or the server is a new one
                 return self._read(response)
-        wanted = {"name": collection, "configuration": CONFIGURATION, "get_or_create": True}
-        created = self._read(self._post(COLLECTIONS, wanted, READ_TIMEOUT_S), "id")["id"]
-        self._ids[collection] = created
-        return self._read(self._post(f"{COLLECTIONS}/{created}/{operation}", arguments, timeout))
+        wanted = {"name": collection_name(space), "configuration": CONFIGURATION, "get_or_create": True}
+        self._ids[space] = self._read(self._post(COLLECTIONS, wanted, READ_TIMEOUT_S), "id")["id"]
+        return self._read(self._post(f"{COLLECTIONS}/{self._ids[space]}/{operation}", arguments, timeout))
 
     def close(self) -> None:
         if client := self._client.take():
@@ -88,8 +86,7 @@ class ChromaServer:
         raise StoreError(f"{message}; check that this is the address of a Chroma server, version 1.5 or newer")
 
     def _quote(self, text: str) -> str:
-        if self._token:
-            text = text.replace(self._token, "***")
+        text = text.replace(self._token, "***") if self._token else text
         return " ".join(text.split())[:QUOTED_CHARACTERS]
 
 

@@ -36,9 +36,7 @@ class JoinedSet:
             allowed = None if among is None else among[its_rows]
             found.append(its_rows[part.nearest(query, count, allowed)])
         rows = np.concatenate(found)
-        if len(rows) <= count:
-            return rows
-        return rows[ExactMatrix(self.vectors(rows)).nearest(query, count)]
+        return rows if len(rows) <= count else rows[ExactMatrix(self.vectors(rows)).nearest(query, count)]
 
     def vectors(self, rows: Rows) -> Vectors:
         (first, first_rows), (second, second_rows) = self._parts

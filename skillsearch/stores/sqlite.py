@@ -81,9 +81,14 @@ class VectorTable:
 
     def _run(self, work: Callable[[sqlite3.Connection], T], *, rebuild: bool = True) -> T:
         try:
-            with _connection_lock.get(), native_call(), closing(self._connect()) as db, db:
-                _prepare(db)
-                return work(db)
+            with _connection_lock.get(), native_call():
+                if not self._path.exists():
+                    make_private(self._path.parent)
+                    self._path.touch(0o600)
+                db = sqlite3.connect(self._path, timeout=BUSY_TIMEOUT_S, isolation_level="IMMEDIATE")
+                with closing(db), db:
+                    _prepare(db)
+                    return work(db)
         except (sqlite3.Error, UnicodeDecodeError, TypeError) as error:  # damaged bytes can read as any type
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             if code == sqlite3.SQLITE_BUSY:
@@ -98,21 +103,13 @@ class VectorTable:
             damaged.unlink(missing_ok=True)
         return self._run(work, rebuild=False)
 
-    def _connect(self) -> sqlite3.Connection:
-        if not self._path.exists():
-            make_private(self._path.parent)
-            self._path.touch(0o600)
-        return sqlite3.connect(self._path, timeout=BUSY_TIMEOUT_S, isolation_level="IMMEDIATE")
-
 
 def _prepare(db: sqlite3.Connection) -> None:
     db.execute("PRAGMA synchronous = OFF")  # the journal covers a kill, and the checksums a power cut
     (version,) = db.execute("PRAGMA user_version").fetchone()
     if version == 0:
         db.executescript(SCHEMA)
-        return
-    statements = [sql for (sql,) in db.execute("SELECT sql FROM sqlite_master")]
-    if version != VERSION or f"CREATE TABLE {TABLE}" not in statements:
+    elif version != VERSION or (f"CREATE TABLE {TABLE}",) not in db.execute("SELECT sql FROM sqlite_master").fetchall():
         raise sqlite3.DatabaseError(f"not format version {VERSION}")
 
 
