@@ -58,7 +58,5 @@ UNDECLARED_PROMPTS = {
 
 def prompts_by_name(model: str) -> Prompts:
     """The published prompts of the model families whose files do not declare them."""
-    for family, prompts in UNDECLARED_PROMPTS.items():
-        if re.search(family, model.lower()):
-            return prompts
-    return Prompts()
+    matching = (prompts for family, prompts in UNDECLARED_PROMPTS.items() if re.search(family, model.lower()))
+    return next(matching, Prompts())

@@ -65,11 +65,9 @@ class OpenAIEmbedder:
     def _embed(self, prompt: str, texts: Sequence[str], timeout: float) -> NDArray[np.float32]:
         encoded = ((prompt + text[:MAX_BYTES]).encode(errors="replace") for text in texts)
         inputs = [text[:MAX_BYTES].decode(errors="ignore") or " " for text in encoded]  # an empty input is refused
+        batches = [inputs[start : start + BATCH] for start in range(0, len(inputs), BATCH)]
         try:
-            rows = []
-            for start in range(0, len(inputs), BATCH):
-                rows += self._request(inputs[start : start + BATCH], timeout)
-            vectors = np.array(rows, np.float32)
+            vectors = np.array([row for batch in batches for row in self._request(batch, timeout)], np.float32)
             if vectors.ndim != 2 or not vectors.size or not np.isfinite(vectors).all():
                 raise ValueError("they are not rows of numbers")
         except openai.OpenAIError as error:

@@ -32,7 +32,10 @@ class SentenceTransformerEmbedder:
         self._model = _open(model)
         self._max_tokens = min(self._model.max_seq_length or MAX_TOKENS, MAX_TOKENS)
         self._model.max_seq_length = self._max_tokens
-        declared = _declared_prompts(self._model)
+        named = self._model.prompts
+        default = named.get(self._model.default_prompt_name) or ""
+        document = named.get("document") or named.get("passage") or named.get("corpus")
+        declared = Prompts(named.get("query") or default, document or default)
         self._prompts = declared if any(declared) else prompts_by_name(model)
         with native_call():
             self.fingerprint = f"sentence-transformers:{self._digest()}"
@@ -41,8 +44,7 @@ class SentenceTransformerEmbedder:
 
     def embed_documents(self, texts: Sequence[str]) -> NDArray[np.float32]:
         if len(texts) == 0:
-            width = len(self.embed_query(""))
-            return np.empty((0, width), np.float32)
+            return np.empty((0, len(self.embed_query(""))), np.float32)
         size = CPU_BATCH if self._model.device.type == "cpu" else GPU_BATCH
         order = np.argsort([len(text) for text in texts])  # like lengths need little padding
         batches = [[texts[at] for at in order[start : start + size]] for start in range(0, len(texts), size)]
@@ -77,13 +79,6 @@ class SentenceTransformerEmbedder:
         for tensor in self._model.state_dict().values():
             digest.update(tensor.detach().cpu().reshape(-1).view(torch.uint8).numpy())
         return digest.hexdigest()
-
-
-def _declared_prompts(model: Any) -> Prompts:
-    prompts = model.prompts
-    default = prompts.get(model.default_prompt_name) or ""
-    document = prompts.get("document") or prompts.get("passage") or prompts.get("corpus")
-    return Prompts(prompts.get("query") or default, document or default)
 
 
 def _open(model: str) -> Any:

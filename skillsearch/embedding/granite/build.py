@@ -40,7 +40,7 @@ def build_model(files: Mapping[str, Path]) -> tuple[dict[str, Pieces], dict[str,
     """The arrays and settings of the built model, from a ModernBERT's published files."""
     tables, settings = compile_tokenizer(files["tokenizer.json"].read_bytes())
     config = json.loads(files["config.json"].read_bytes())
-    published = _Safetensors(files["model.safetensors"])
+    published = files["model.safetensors"]
     with np.load(pinned.ADAPTER) as file:
         adapter: dict[str, Array] = dict(file)
 
@@ -49,17 +49,18 @@ def build_model(files: Mapping[str, Path]) -> tuple[dict[str, Pieces], dict[str,
             change = adapter[name].astype(np.float32)
         else:
             change = adapter[f"{name}:B"].astype(np.float32) @ adapter[f"{name}:A"].astype(np.float32)
-        weight: Array = published.read(name) + change
+        weight: Array = _read_weight(published, name) + change
         return weight
 
     def token_rows(first: int, count: int) -> Array:
-        return quantise(published.read(TOKEN_TABLE, first, count), 127)[0]  # a norm follows, so no scale is needed
+        rows = _read_weight(published, TOKEN_TABLE, first, count)
+        return quantise(rows, 127)[0]  # a norm follows, so no scale is needed
 
     tokenizer = Tokenizer(tables, settings)
     prompt = len(list(tokenizer.ids(pinned.FIXED_PROMPT)))
     samples = [tokenizer.encode(pinned.QUERY_PROMPT + text, pinned.QUERY_TOKENS) for text in SAMPLE_QUERIES]
     with native_call():
-        builder = GraphBuilder(config, tuned, adapter["layers"].tolist(), pinned.OUTLIERS)
+        builder = GraphBuilder(config, tuned, adapter["layers"].tolist())
         probe = start_session(builder.build(probe=True), split_weights(bytes(builder.weights), builder.matrices))
         fixed_positions = [*range(1, 1 + prompt), -1]  # the prompt follows the start mark
         observed = []
@@ -79,21 +80,13 @@ def build_model(files: Mapping[str, Path]) -> tuple[dict[str, Pieces], dict[str,
     return arrays, settings | {"fixed_tokens": prompt, "matrices": builder.matrices}
 
 
-class _Safetensors:
-    """A file of bfloat16 tensors. It is read by hand because the safetensors library gives numpy no bfloat16."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        with path.open("rb") as file:
-            header_size = int.from_bytes(file.read(8), "little")
-            self._header = json.loads(file.read(header_size))
-            self._start = file.tell()
-
-    def read(self, name: str, first: int = 0, count: int | None = None) -> Array:
-        """Up to `count` rows of a weight, as float32."""
-        entry = self._header[f"{name}.weight"]
+def _read_weight(path: Path, name: str, first: int = 0, count: int | None = None) -> Array:
+    """Up to `count` rows of a bfloat16 weight, as float32. The safetensors library gives numpy no bfloat16."""
+    with path.open("rb") as file:
+        header_size = int.from_bytes(file.read(8), "little")
+        entry = json.loads(file.read(header_size))[f"{name}.weight"]
         rows, *rest = entry["shape"]
-        offset = self._start + entry["data_offsets"][0] + 2 * first * math.prod(rest)
+        width = math.prod(rest)
         count = min(count or rows, rows - first)
-        halves = np.fromfile(self._path, "<u2", count * math.prod(rest), offset=offset)
-        return (halves.astype(np.uint32) << 16).view(np.float32).reshape(-1, *rest)
+        halves = np.fromfile(file, "<u2", count * width, offset=entry["data_offsets"][0] + 2 * first * width)
+    return (halves.astype(np.uint32) << 16).view(np.float32).reshape(-1, *rest)

@@ -65,8 +65,7 @@ class DefaultEncoder:
         model = self._model  # read once, since another thread may close the encoder
         if model is None:
             checked = next((preloaded.file for preloaded in _preloaded), None)  # spares a second checksum
-            file = open_arrays(self._folder, pinned.BUILD, checked) or self._build()
-            model = _shared_model(file)
+            model = _shared_model(open_arrays(self._folder, pinned.BUILD, checked) or self._build())
             self._model = model
             _preloaded.clear()
         return model
@@ -75,8 +74,7 @@ class DefaultEncoder:
         if not self._download:
             raise EmbedderError(f"the default model in {self._folder} is missing or damaged. Run: skillsearch index")
         with cache_lock(self._folder.with_suffix(".lock")):
-            file = open_arrays(self._folder, pinned.BUILD)
-            if file:  # another process has just built it
+            if file := open_arrays(self._folder, pinned.BUILD):  # another process has just built it
                 return file
             import shutil
 
@@ -118,7 +116,7 @@ class RunningModel:
 
     def start(self) -> None:
         """Start the session for queries."""
-        with native_call():
+        with suppress(EmbedderError), native_call():  # the first query meets the same error, and reports it
             self._session("query", packed=False)
 
     def _run(self, graph: str, ids: list[int], *, packed: bool) -> Array:
@@ -164,16 +162,11 @@ def default_is_ready(cache_dir: Path) -> bool:
 
 def preload_default(cache_dir: Path) -> None:
     """Start the model in the background, if it is built and not yet running. Never waits or raises."""
-
-    def start(model: RunningModel) -> None:
-        with suppress(EmbedderError):  # the first query meets the same error, and reports it
-            model.start()
-
     file = None if _models else open_arrays(_model_folder(cache_dir), pinned.BUILD)
     if file:
         model = _shared_model(file)
         _preloaded.append(model)
-        threading.Thread(target=start, args=[model], name="skillsearch-preload", daemon=True).start()
+        threading.Thread(target=model.start, name="skillsearch-preload", daemon=True).start()
 
 
 def split_weights(weights: bytes | memoryview, matrices: Mapping[str, Sequence[int]]) -> dict[str, Array]:

@@ -4,6 +4,7 @@ A run takes one text, because activations are quantised over the whole input: a 
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ import xxhash
 from onnx import NodeProto, StringStringEntryProto, TensorProto, helper, numpy_helper
 
 from skillsearch._util.arrays import Array
+from skillsearch.embedding.granite import pinned
 from skillsearch.embedding.granite.encoder import WEIGHTS_FILE
-from skillsearch.embedding.granite.pinned import DOCUMENT_TOKENS
 
 CONTRIB = "com.microsoft"
 MASKED = -1e4
@@ -25,24 +26,15 @@ def quantise(values: Array, top: int) -> tuple[Array, Array]:
     return np.rint(values / scales[..., None]).astype(np.int8), scales
 
 
+@dataclass
 class GraphBuilder:
     """Builds graphs that share one file of `weights`. Each private method adds nodes and names their result."""
 
-    def __init__(
-        self,
-        config: Mapping[str, Any],
-        weight: Callable[[str], Array],
-        layers: Sequence[int],
-        outliers: Mapping[int, list[int]],
-    ) -> None:
-        self._config = config
-        self._weight = weight
-        self._layers = layers
-        self._outliers = outliers
-        self.weights = bytearray()
-        self.matrices: dict[str, tuple[int, ...]] = {}  # each one's offset in the weights, rows and columns
-        self._nodes: list[NodeProto] = []
-        self._constants: dict[str, TensorProto] = {}
+    config: Mapping[str, Any]
+    tuned: Callable[[str], Array]  # a weight by its name
+    layers: Sequence[int]
+    weights: bytearray = field(default_factory=bytearray)
+    matrices: dict[str, tuple[int, ...]] = field(default_factory=dict)  # each one's offset in `weights`, and shape
 
     def build(self, fixed: Array | None = None, *, probe: bool = False) -> bytes:
         """A serialised graph.
@@ -52,23 +44,23 @@ class GraphBuilder:
         `fixed` holds those of a query's fixed prompt and end mark. The graph then takes the text without these tokens,
         which is a sixth less work for a short query. It has no local window, so it is for texts that fit within one.
         """
-        self._nodes = []
-        self._constants = {}
-        heads = self._config["num_attention_heads"]
+        self._nodes: list[NodeProto] = []
+        self._constants: dict[str, TensorProto] = {}
+        heads = self.config["num_attention_heads"]
         first = self._constant(np.array([0]))
         # The fixed prompt's keys are put before the start mark's, but keep their positions after it.
         prompt = 0 if fixed is None else fixed.shape[2] - 1
-        positions = np.r_[1 : prompt + 1, 0, prompt + 1 : DOCUMENT_TOKENS]
+        positions = np.r_[1 : prompt + 1, 0, prompt + 1 : pinned.DOCUMENT_TOKENS]
         window = self._window() if fixed is None else ""
         keys_and_values: list[str] = []
 
         hidden = self._norm(self._op("Cast", "tokens", to=TensorProto.FLOAT), "embeddings.norm")
-        for number in self._layers:
+        for number in self.layers:
             layer = f"layers.{number}"
-            kind = "local" if number % self._config["global_attn_every_n_layers"] else "global"
+            kind = "local" if number % self.config["global_attn_every_n_layers"] else "global"
             normed = self._norm(hidden, f"{layer}.attn_norm") if number else hidden
-            query, key, value = self._split(self._linear(normed, self._weight(f"{layer}.attn.Wqkv")), 3)
-            if number == self._layers[-1]:  # from here on only the first position matters
+            query, key, value = self._split(self._linear(normed, self.tuned(f"{layer}.attn.Wqkv")), 3)
+            if number == self.layers[-1]:  # from here on only the first position matters
                 hidden = self._op("Gather", hidden, first, axis=1)
                 query = self._op("Gather", query, first, axis=1)
                 if window:
@@ -81,15 +73,15 @@ class GraphBuilder:
             key = self._rotate(key, positions, kind)
             mask = window if kind == "local" else ""
             attended = self._op("Attention", query, key, value, mask, q_num_heads=heads, kv_num_heads=heads)
-            hidden = self._op("Add", hidden, self._linear(attended, self._weight(f"{layer}.attn.Wo")))
+            hidden = self._op("Add", hidden, self._linear(attended, self.tuned(f"{layer}.attn.Wo")))
             hidden = self._op("Add", hidden, self._feed_forward(self._norm(hidden, f"{layer}.mlp_norm"), number))
         vector = self._norm(hidden, "final_norm")
         return self._serialise(keys_and_values if probe else [self._op("Div", vector, self._op("ReduceL2", vector))])
 
     def _feed_forward(self, source: str, number: int) -> str:
-        signal, gate = np.split(self._weight(f"layers.{number}.mlp.Wi"), 2)
-        output = self._weight(f"layers.{number}.mlp.Wo")
-        outliers = self._outliers.get(number, [])
+        signal, gate = np.split(self.tuned(f"layers.{number}.mlp.Wi"), 2)
+        output = self.tuned(f"layers.{number}.mlp.Wo")
+        outliers = pinned.OUTLIERS.get(number, [])
         # An outlier would leave the other neurons a few of the 256 levels. So it is scaled down and projected apart.
         gate[outliers] /= OUTLIER_SCALE
         outlier_output = output[:, outliers].T * OUTLIER_SCALE
@@ -108,22 +100,22 @@ class GraphBuilder:
         return self._op("DynamicQuantizeMatMul", source, *constants, domain=CONTRIB)
 
     def _norm(self, source: str, name: str) -> str:
-        gain = self._constant(self._weight(name))
-        return self._op("LayerNormalization", source, gain, epsilon=self._config["norm_eps"])
+        gain = self._constant(self.tuned(name))
+        return self._op("LayerNormalization", source, gain, epsilon=self.config["norm_eps"])
 
     def _between(self, source: str, fixed: Array) -> str:
         return self._op("Concat", self._constant(fixed[:, :-1]), source, self._constant(fixed[:, -1:]), axis=1)
 
     def _rotate(self, source: str, positions: Array, kind: str) -> str:
-        size = self._config["hidden_size"] // self._config["num_attention_heads"]
-        angles = np.outer(positions, self._config[f"{kind}_rope_theta"] ** -(np.arange(0, size, 2) / size))
+        size = self.config["hidden_size"] // self.config["num_attention_heads"]
+        angles = np.outer(positions, self.config[f"{kind}_rope_theta"] ** -(np.arange(0, size, 2) / size))
         tables = [self._constant(function(angles).astype(np.float32)) for function in (np.cos, np.sin)]
         return self._op("RotaryEmbedding", source, self._constant(np.array([0])), *tables, domain=CONTRIB)
 
     def _window(self) -> str:
         """The mask of a local layer, which lets each token see half a window either side."""
-        positions = np.arange(DOCUMENT_TOKENS)
-        is_far = abs(positions[:, None] - positions) > self._config["local_attention"] // 2
+        positions = np.arange(pinned.DOCUMENT_TOKENS)
+        is_far = abs(positions[:, None] - positions) > self.config["local_attention"] // 2
         whole = self._constant(np.where(is_far, np.float32(MASKED), np.float32(0)))
         count = self._op("Shape", "tokens", start=1, end=2)
         return self._op("Slice", whole, self._constant(np.array([0, 0])), self._op("Concat", count, count, axis=0))
@@ -153,7 +145,7 @@ class GraphBuilder:
         return name
 
     def _serialise(self, outputs: list[str]) -> bytes:
-        width = self._config["hidden_size"]
+        width = self.config["hidden_size"]
         inputs = [helper.make_tensor_value_info("tokens", TensorProto.INT8, [1, "length", width])]
         results = [helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, None, width]) for name in outputs]
         graph = helper.make_graph(self._nodes, "encoder", inputs, results, list(self._constants.values()))
