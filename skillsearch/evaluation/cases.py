@@ -35,11 +35,15 @@ def cases_of_skills(skills: Iterable[Skill]) -> tuple[list[Case], list[str]]:
     for skill in skills:
         if not (skill.path and (skill.path.parent / EVALS).exists()):
             continue
+        faults: list[Exception] = []
         try:
-            found, faults = _skill_cases(skill.name, skill.path.parent / EVALS)
-            cases += found
+            for where, row in _skill_rows(skill.path.parent / EVALS):
+                try:
+                    cases.append(_skill_case(skill.name, row, where))
+                except InputError as error:
+                    faults.append(error)
         except (InputError, OSError) as error:
-            faults = [str(error)]
+            faults.append(error)
         if faults:
             more = f" (and {len(faults) - 1} more)" if len(faults) > 1 else ""
             warnings.append(f"skipped {faults[0]}{more}")
@@ -60,9 +64,9 @@ def cases_of_file(path: Path, skills: Iterable[Skill]) -> list[Case]:
         if not isinstance(relevant, list):
             raise InputError(f'{where}: each line must be like {{"query": "...", "relevant": ["skill-name"]}}')
         labels = [str(label).strip() for label in relevant]
-        unknown = [label for label in labels if label not in names]
-        if unknown:
-            raise InputError(f"{where}: a model sees no skill named {unknown[0]!r}; see: skillsearch list")
+        for label in labels:
+            if label not in names:
+                raise InputError(f"{where}: a model sees no skill named {label!r}; see: skillsearch list")
         cases.append(Case(_query(row, where), tuple(names[label] for label in labels)))
     return cases
 
@@ -76,19 +80,12 @@ def _rows(path: Path) -> list[tuple[str, Any]]:
     return [(f"{path}:{number}", _parse(line, path, number)) for number, line in lines if line.strip()]
 
 
-def _skill_cases(name: str, path: Path) -> tuple[list[Case], list[str]]:
+def _skill_rows(path: Path) -> list[tuple[str, Any]]:
     content = _parse(_text(path), path)
     rows = content.get("evals") if isinstance(content, dict) else content
     if not isinstance(rows, list):
         raise InputError(f'{path}: it must be {{"evals": [{{"prompt": ...}}]}} or [{{"query", "should_trigger"}}]')
-    cases = []
-    faults = []
-    for number, row in enumerate(rows, 1):
-        try:
-            cases.append(_skill_case(name, row, f"{path}: entry {number}"))
-        except InputError as error:
-            faults.append(str(error))
-    return cases, faults
+    return [(f"{path}: entry {number}", row) for number, row in enumerate(rows, 1)]
 
 
 def _skill_case(name: str, row: Any, where: str) -> Case:

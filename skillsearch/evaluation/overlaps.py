@@ -21,6 +21,8 @@ MIN_SKILLS_FOR_MEDIAN = 8
 WORD_DIMENSIONS = 1024
 BLOCK_CELLS = 1 << 22  # similarities held at a time
 
+OverlapKind = Literal["copies", "compete"]
+
 
 class Overlap(TypedDict):
     """Two skills, and the cosine of their vectors."""
@@ -28,7 +30,7 @@ class Overlap(TypedDict):
     skills: list[str]
     paths: list[str]
     similarity: float
-    kind: Literal["copies", "compete"]
+    kind: OverlapKind
 
 
 def find_overlaps(skills: Sequence[Skill], vectors: Vectors | None, is_default_model: bool = True) -> list[Overlap]:
@@ -42,17 +44,16 @@ def find_overlaps(skills: Sequence[Skill], vectors: Vectors | None, is_default_m
     else:
         unrelated = UNRELATED if is_default_model or len(skills) < MIN_SKILLS_FOR_MEDIAN else _median_cosine(vectors)
         threshold = unrelated + MIN_CLOSENESS * (1 - unrelated)
-    copies = set(_equal(map(_copied_text, skills)))
+    texts = (s.body if len(s.body) >= MIN_COPIED_CHARS else f"{s.description}\n{s.body}" for s in skills)
+    copies = set(_equal(texts))
     pairs = {*copies, *_equal(skill.description for skill in skills), *_nearest(vectors, threshold)}
     overlaps: list[Overlap] = []
     for pair in pairs:
         similarity = round(float(vectors[pair[0]] @ vectors[pair[1]]), 3)
-        is_copy = pair in copies or similarity >= COPY_SIMILARITY
+        kind: OverlapKind = "copies" if pair in copies or similarity >= COPY_SIMILARITY else "compete"
         names = [skills[row].name for row in pair]
         paths = [str(skills[row].path) for row in pair]
-        overlaps.append(
-            {"skills": names, "paths": paths, "similarity": similarity, "kind": "copies" if is_copy else "compete"}
-        )
+        overlaps.append(Overlap(skills=names, paths=paths, similarity=similarity, kind=kind))
     return sorted(overlaps, key=lambda overlap: (-overlap["similarity"], overlap["skills"]))
 
 
@@ -64,11 +65,6 @@ def _nearest(vectors: Vectors, threshold: float) -> Iterator[tuple[int, int]]:
             near = np.flatnonzero(cosines >= threshold)
             for other in near[np.argsort(-cosines[near], kind="stable")[:NEIGHBOURS]].tolist():
                 yield min(row, other), max(row, other)
-
-
-def _copied_text(skill: Skill) -> str:
-    body = skill.body
-    return body if len(body) >= MIN_COPIED_CHARS else f"{skill.description}\n{body}"
 
 
 def _equal(texts: Iterable[str]) -> Iterator[tuple[int, int]]:

@@ -73,6 +73,8 @@ def evaluate(view: SkillView, cases: Sequence[Case]) -> Evaluation:
     found = [rank for rank in ranks if rank]
     total = max(len(ranks), 1)
     offers = [view.offer(turn) for turn in ordinary_turns()]
+    offered = sum(bool(offer["results"]) for offer in offers)
+    skills = dict(Counter(name for offer in offers for name in _names(offer)).most_common())
     return {
         "mode": offers[-1]["mode"],
         "queries": len(ranks),
@@ -81,16 +83,10 @@ def evaluate(view: SkillView, cases: Sequence[Case]) -> Evaluation:
         "mrr": sum(1 / rank for rank in found) / total,
         "negatives": len(cases) - len(ranks),
         "false_triggers": sum(not miss["expected"] for miss in misses),
-        "ordinary": _count_offers(offers),
+        "ordinary": {"turns": len(offers), "offered": offered, "share": offered / len(offers), "skills": skills},
         "misses": misses,
         "confused": [{"skills": list(pair), "count": count} for pair, count in pairs.most_common()],
     }
-
-
-def _count_offers(offers: list[SearchResult]) -> OrdinaryTurns:
-    offered = sum(bool(offer["results"]) for offer in offers)
-    skills = dict(Counter(name for offer in offers for name in _names(offer)).most_common())
-    return {"turns": len(offers), "offered": offered, "share": offered / len(offers), "skills": skills}
 
 
 def _names(result: SearchResult) -> list[str]:

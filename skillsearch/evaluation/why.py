@@ -37,7 +37,8 @@ def explain_skill(service: SkillsService, result: SearchResult, name: str) -> Wh
     Raises `NotFoundError` if there is none.
     """
     report = service.load(timeout=0)
-    skill = _find(service, name)
+    by_folder = (skill for skill in service.skills.values() if skill.path and skill.path.parent.name == name)
+    skill = service.skills.get(name) or next(by_folder, None)
     why: Why = {
         "name": skill.name if skill else name,
         "status": "not loaded",
@@ -62,19 +63,16 @@ def explain_skill(service: SkillsService, result: SearchResult, name: str) -> Wh
     why["shadowed"] = _shadowed_by(skill, service, report.warnings)
     if skill.hidden:
         why["status"] = "hidden"
-        why["explanation"] = [_why_hidden(skill)]
+        cause = "it is switched off in a host's settings, or in its own agents/openai.yaml"
+        if skill.path and parse_skill(read_skill_bytes(str(skill.path)), skill.path).skill.hidden:
+            cause = f"{skill.path} sets {HIDING_FLAG}"
+        why["explanation"] = [f"{skill.name} is hidden from the model, so no search finds it: {cause}."]
     else:
         _rank(service, result, why)
         why["explanation"] = list(_sentences(why, result))
-    why["explanation"] += [
-        f"{path} is shadowed: {skill.path} has the same name and loads instead." for path in why["shadowed"]
-    ]
+    for path in why["shadowed"]:
+        why["explanation"].append(f"{path} is shadowed: {skill.path} has the same name and loads instead.")
     return why
-
-
-def _find(service: SkillsService, name: str) -> Skill | None:
-    by_folder = (skill for skill in service.skills.values() if skill.path and skill.path.parent.name == name)
-    return service.skills.get(name) or next(by_folder, None)
 
 
 def _shadowed_by(skill: Skill, service: SkillsService, warnings: list[Notice]) -> list[str]:
@@ -83,14 +81,6 @@ def _shadowed_by(skill: Skill, service: SkillsService, warnings: list[Notice]) -
     others = dict.fromkeys(str(notice.path) for notice in warnings if notice.path != skill.path)
     readings = {path: service.folders.read(path) for path in others if path in locations}
     return [path for path, reading in readings.items() if reading and reading.skill.name == skill.name]
-
-
-def _why_hidden(skill: Skill) -> str:
-    if skill.path and parse_skill(read_skill_bytes(str(skill.path)), skill.path).skill.hidden:
-        cause = f"{skill.path} sets {HIDING_FLAG}"
-    else:
-        cause = "it is switched off in a host's settings, or in its own agents/openai.yaml"
-    return f"{skill.name} is hidden from the model, so no search finds it: {cause}."
 
 
 def _rank(service: SkillsService, result: SearchResult, why: Why) -> None:
@@ -142,8 +132,7 @@ def _sentences(why: Why, result: SearchResult) -> Iterator[str]:
 
 
 def _listed(words: list[str]) -> str:
-    more = len(words) - MAX_NAMED_WORDS
     quoted = ", ".join(f'"{word}"' for word in words[:MAX_NAMED_WORDS])
     noun = "words" if len(words) > 1 else "word"
-    rest = f" and {more} more" if more > 0 else ""
+    rest = f" and {len(words) - MAX_NAMED_WORDS} more" if len(words) > MAX_NAMED_WORDS else ""
     return f"the {noun} {quoted}{rest}"

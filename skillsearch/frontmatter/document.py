@@ -49,7 +49,7 @@ class Frontmatter:
         line = self.fences[0] + 1 if self.fences else 1
         counted = 0
         for key, (start, end) in sorted(self._extents.items(), key=lambda extent: extent[1]):
-            line = line + self.source.count("\n", counted, start)
+            line += self.source.count("\n", counted, start)
             counted = start
             lines = self.source[start:end].rstrip().split("\n")
             margin = " " * (start - self.source.rfind("\n", 0, start) - 1)
@@ -88,12 +88,19 @@ def parse_frontmatter(text: str) -> Frontmatter:
     closing = opening + text.count("\n", fences.start, fences.end) + 1
     document = Frontmatter({}, text[: fences.above] + text[fences.below :], source, (opening, closing))
     try:
-        _scan(document)
+        scanner = Scanner(source)
+        fields = scanner.document()
+        if not isinstance(fields, dict):
+            raise InvalidYamlError
+        document.fields = fields
+        document.starts = scanner.keys
     except InvalidYamlError:
         _repair(document, opening + 1)
         if not document.fields:  # two rules around prose
             return Frontmatter({}, text)
-    _report_repeats(document)
+    if len(document.starts) != len(document.fields):
+        repeated = [key for key, count in Counter(key for key, _ in document.starts).items() if count > 1]
+        document.repairs += [(document.line_of(key), f"'{key}' is given more than once; keep one") for key in repeated]
     _keep_hash_in_description(document)
     if fences.fault:
         document.repairs.insert(0, (max(opening, 1), fences.fault))
@@ -124,12 +131,6 @@ def _find_fences(text: str) -> _Fences | None:
     if preamble and (opening := _OPENING.match(text, preamble.end())) and _FIELD.match(text, opening.end()):
         return _close(text, opening, 0 if text.startswith("```", first) else preamble.end(), late)
     return None
-
-
-def _require_no_body(source: str, line: int) -> None:
-    """Refuse frontmatter, already known not to be YAML, that runs on into the body."""
-    if _SECTION.search(source) and not _FIELD.match(source.rstrip().rpartition("\n")[2]):
-        raise _unclosed(line)
 
 
 def _close(text: str, opening: re.Match[str], above: int, fault: str) -> _Fences:
@@ -167,32 +168,18 @@ def _unclosed(line: int) -> SkillFileError:
     return SkillFileError("its frontmatter is never closed; add a line of '---' after the last field", line)
 
 
-def _scan(document: Frontmatter) -> None:
-    scanner = Scanner(document.source)
-    fields = scanner.document()
-    if not isinstance(fields, dict):
-        raise InvalidYamlError
-    document.fields = fields
-    document.starts = scanner.keys
-
-
 def _repair(document: Frontmatter, first_line: int) -> None:
     from skillsearch.frontmatter.repair import YamlRepairer  # few files need it
 
     source = document.source
-    _require_no_body(source, max(first_line - 1, 1))
+    if _SECTION.search(source) and not _FIELD.match(source.rstrip().rpartition("\n")[2]):  # it runs on into the body
+        raise _unclosed(max(first_line - 1, 1))
     repairer = YamlRepairer()
     document.fields = repairer.document(source, first_line)
     document.is_yaml = False
     document.repairs = sorted(repairer.repairs) or [(first_line, "the frontmatter is not valid YAML; simplify it")]
     offsets = [line.end() for line in re.finditer(r"^[^\S\n]*", source, re.MULTILINE)]
     document.starts = [(key, offsets[line - first_line]) for key, line in repairer.keys]
-
-
-def _report_repeats(document: Frontmatter) -> None:
-    if len(document.starts) != len(document.fields):
-        repeated = [key for key, count in Counter(key for key, _ in document.starts).items() if count > 1]
-        document.repairs += [(document.line_of(key), f"'{key}' is given more than once; keep one") for key in repeated]
 
 
 def _keep_hash_in_description(document: Frontmatter) -> None:

@@ -198,15 +198,11 @@ class _LooseScanner(Scanner):
     flow_plain = re.compile(r"""(?!["'])(?:[^:,\[\]{}]++|:(?![\s,\[\]{}]))++""")
     flow_quoted = re.compile(r"""(["'])(?:\\.|[^\\\n])*?\1(?=\s*+[,:\]}\n]|\s++["'/#]|\s*+\Z)""")
     flow_gap = re.compile(r"(?:\s++|(?:# |//).*+|,(?=\s*+,))*+")
+    early_closers = ("", "]", "}")
+    needs_commas = False
 
     def _unquote(self, quoted: str) -> str:
         return _unescape_loosely(quoted[1:-1], quoted[0])
-
-    def _ends_early(self, mark: str) -> bool:
-        return mark in ("", "]", "}")
-
-    def _missing_comma(self) -> None:
-        pass
 
 
 def guess_value(head: str, rest: list[str], is_prose: bool, depth: int) -> tuple[Any, str]:

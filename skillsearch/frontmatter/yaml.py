@@ -48,10 +48,12 @@ class Scanner:
     After each block node, `at` is the next content and `column` is its indent, or -1 at the end.
     """
 
-    # The repairer subclasses the scanner, and loosens these and the three hooks after `_brackets`.
+    # The repairer subclasses the scanner, and loosens these and `_unquote`.
     flow_plain = re.compile(_PLAIN_START + _FLOW_TEXT)
     flow_quoted = re.compile(QUOTED)
     flow_gap = re.compile(r"(?:[ \t\n]++|#.*+)*+")
+    early_closers: tuple[str, ...] = ()  # what else may end a bracket
+    needs_commas = True
 
     def __init__(self, source: str) -> None:
         self.source = source
@@ -163,36 +165,32 @@ class Scanner:
     def flow(self, depth: int) -> Any:
         """A node in flow style: a scalar, an alias, `[...]` or `{...}`."""
         source = self.source
-        value: Any
         if text := self.flow_plain.match(source, self.at):
             self.at = text.end()
             return fold(text[0].rstrip(" \t\n"))
         anchor = self._properties()
         if anchor is not None:
-            return self._remember(anchor, "" if self._peek() in ",]}" else self._untagged(depth))
+            mark = self._peek()
+            if mark in ("&", "!"):
+                raise InvalidYamlError
+            return self._remember(anchor, "" if mark in ",]}" else self.flow(depth))
         if text := self.flow_quoted.match(source, self.at):
             self.at = text.end()
-            value = self._unquote(text[0])
-        elif source.startswith(("[", "{"), self.at):
-            value = self._brackets(depth)
-        elif (alias := _ALIAS.match(source, self.at)) and alias[1] in self._anchors:
-            self.at = alias.end()
-            value = self._copy(self._anchors[alias[1]], depth)
-        else:
+            return self._unquote(text[0])
+        if source.startswith(("[", "{"), self.at):
+            return self._brackets(depth)
+        alias = require_match(_ALIAS, source, self.at)
+        if alias[1] not in self._anchors:
             raise InvalidYamlError
-        return value
-
-    def _untagged(self, depth: int) -> Any:
-        if self._peek() in "&!":
-            raise InvalidYamlError
-        return self.flow(depth)
+        self.at = alias.end()
+        return self._copy(self._anchors[alias[1]], depth)
 
     def _brackets(self, depth: int) -> Any:
         require_shallow(depth)
         closer = "]" if self.source[self.at] == "[" else "}"
         self.at += 1
         items: list[Any] = []
-        while (mark := self._peek()) != closer and not self._ends_early(mark):
+        while (mark := self._peek()) != closer and mark not in self.early_closers:
             if self.source.startswith(("? ", "?\n"), self.at):
                 self.at += 1
             item = "" if self._peek() == ":" and mark == "?" else self.flow(depth + 1)
@@ -206,19 +204,13 @@ class Scanner:
             items.append(item)
             if mark == ",":
                 self.at += 1
-            elif mark != closer:
-                self._missing_comma()
+            elif mark != closer and self.needs_commas:
+                raise InvalidYamlError
         self.at += 1
         return items if closer == "]" else {key: value for pair in items for key, value in pair.items()}
 
     def _unquote(self, quoted: str) -> str:
         return unescape(quoted[1:-1]) if quoted[0] == '"' else fold(quoted[1:-1]).replace("''", "'")
-
-    def _ends_early(self, mark: str) -> bool:
-        return False
-
-    def _missing_comma(self) -> None:
-        raise InvalidYamlError
 
     def _peek(self) -> str:
         self.at = require_match(self.flow_gap, self.source, self.at).end()
@@ -265,9 +257,7 @@ def unescape(text: str) -> str:
 
 def _read_block(source: str, start: int, parent_indent: int) -> tuple[str, int]:
     """The value of the `|` or `>` scalar at `start`, and where it ends."""
-    header = _BLOCK_HEADER.match(source, start)
-    if not header:
-        raise InvalidYamlError
+    header = require_match(_BLOCK_HEADER, source, start)
     width = header[2] or header[5]
     if width:
         indent = parent_indent + int(width)
