@@ -8,17 +8,8 @@ from pathlib import Path
 
 from skillsearch._util.text import check_text
 from skillsearch.errors import InputError, NotFoundError, SkillFileError
+from skillsearch.loading import io
 from skillsearch.loading.discovery import DEPENDENCY_FOLDERS, is_dependency_folder
-from skillsearch.loading.io import (
-    SKILL_FILE,
-    decode_text,
-    describe_error,
-    is_skill_file,
-    read_regular_file,
-    read_skill_bytes,
-    require_regular,
-    unify_newlines,
-)
 from skillsearch.loading.plugin_parts import DEFAULT_FILES
 from skillsearch.loading.walk import walk_files, walk_folders
 
@@ -31,7 +22,7 @@ MAX_PATH_CHARS = 4096  # no system opens a longer path, and resolving one takes 
 
 def list_files(skill_md: Path) -> list[str]:
     """The relative paths that `resolve_bundled` accepts, sorted. Past the cap, the deepest are left out."""
-    if not is_skill_file(skill_md.name):  # a command is one file, with no folder of its own
+    if not io.is_skill_file(skill_md.name):  # a command is one file, with no folder of its own
         return []
     files: list[str] = []
     for path, prefix, entries, subfolders in islice(walk_folders(skill_md.parent), MAX_LISTED_FOLDERS):
@@ -50,7 +41,7 @@ def list_files(skill_md: Path) -> list[str]:
 def resolve_bundled(skill_md: Path, file: str) -> Path:
     """The real path of a bundled file. Raises `NotFoundError`, or `InputError` for one that may not be read."""
     check_text("file", file, MAX_PATH_CHARS, may_be_empty=True)
-    if not is_skill_file(skill_md.name):
+    if not io.is_skill_file(skill_md.name):
         raise NotFoundError(f"the skill is a single file, so it has no file {file!r}")
     try:
         folder = Path(os.path.realpath(skill_md.parent))
@@ -61,14 +52,14 @@ def resolve_bundled(skill_md: Path, file: str) -> Path:
         parts = real.relative_to(folder).parts
         if any(part[0] == "." for part in parts) or (asked.name.startswith(".") and asked.name != ".."):
             raise _refusal(file, "dotfiles and dot folders are private")
-        if is_skill_file(real.name):
-            raise _refusal(file, f"a {SKILL_FILE} is no bundled file; get that skill by its name")
+        if io.is_skill_file(real.name):
+            raise _refusal(file, f"a {io.SKILL_FILE} is no bundled file; get that skill by its name")
         for depth, name in enumerate(parts[:-1], 1):
             if reason := _why_private(name, os.listdir(folder.joinpath(*parts[:depth]))):
                 raise _refusal(file, reason)
         if real.is_dir():
             raise _refusal(file, "it is a folder; name one of the skill's listed files")
-        require_regular(real.stat())
+        io.require_regular(real.stat())
     except (FileNotFoundError, NotADirectoryError):
         raise NotFoundError(f"the skill has no file {file!r}; choose one of its listed files") from None
     except InputError:
@@ -82,12 +73,12 @@ def read_bundled(skill_md: Path, file: str) -> str:
     """The text of a bundled file. Raises as `resolve_bundled` does, and `InputError` for a binary file."""
     path = resolve_bundled(skill_md, file)
     try:
-        text = decode_text(read_regular_file(str(path)))
+        text = io.decode_text(io.read_regular_file(str(path)))
     except (OSError, InputError, SkillFileError) as error:
         raise _refusal(file, error) from error
     if "\0" in text:
         raise _refusal(file, "it is binary data, not text")
-    return unify_newlines(text)
+    return io.unify_newlines(text)
 
 
 def read_skill_folder(skill_md: Path) -> dict[str, bytes]:
@@ -96,8 +87,8 @@ def read_skill_folder(skill_md: Path) -> dict[str, bytes]:
     A plugin's own dotfiles, such as `.mcp.json`, are read.
     It stops at `MAX_READ_FILES` or `MAX_READ_BYTES`. Raises `SkillFileError` if the SKILL.md cannot be read.
     """
-    files = {SKILL_FILE: read_skill_bytes(str(skill_md))}
-    if not is_skill_file(skill_md.name):
+    files = {io.SKILL_FILE: io.read_skill_bytes(str(skill_md))}
+    if not io.is_skill_file(skill_md.name):
         return files
     top = os.path.realpath(skill_md.parent)
     room = MAX_READ_BYTES
@@ -108,18 +99,18 @@ def read_skill_folder(skill_md: Path) -> dict[str, bytes]:
         is_private = real.name.startswith(".") and real.name not in DEFAULT_FILES.values()
         if name != skill_md.name and real.is_relative_to(top) and not is_private:
             with suppress(OSError, SkillFileError):
-                files[name] = read_regular_file(entry.path)
+                files[name] = io.read_regular_file(entry.path)
                 room -= len(files[name])
     return files
 
 
 def _may_be_listed(name: str) -> bool:
-    return not name.startswith(".") and not is_skill_file(name)
+    return not name.startswith(".") and not io.is_skill_file(name)
 
 
 def _why_private(name: str, content: Collection[str]) -> str | None:
     """Why the files of a subfolder with these entries are not handed out, or None if they are."""
-    if any(map(is_skill_file, content)):  # that skill may be hidden, or run only in a child agent
+    if any(map(io.is_skill_file, content)):  # that skill may be hidden, or run only in a child agent
         return "it belongs to another skill; get it through that skill's name"
     return "it is in a dependency folder" if is_dependency_folder(name, content) else None
 
@@ -133,4 +124,4 @@ def _is_allowed(skill_md: Path, file: str) -> bool:
 
 
 def _refusal(file: str, reason: object) -> InputError:
-    return InputError(f"cannot read {file!r}: {describe_error(reason)}")
+    return InputError(f"cannot read {file!r}: {io.describe_error(reason)}")

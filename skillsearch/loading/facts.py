@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import groupby
+from operator import itemgetter
 from typing import Any, Literal, TypedDict
 
 from skillsearch.errors import InputError, SkillFileError
@@ -13,7 +14,7 @@ from skillsearch.frontmatter.document import parse_frontmatter
 from skillsearch.frontmatter.fields import as_tools, canonical
 from skillsearch.loading.downloads import find_piped_downloads
 from skillsearch.loading.io import UNICODE, decode_with_encoding, is_skill_file, unify_newlines
-from skillsearch.loading.plugin_parts import UNREADABLE, Part, Plugins, describe_programs
+from skillsearch.loading.plugin_parts import UNREADABLE, Plugins, describe_programs
 from skillsearch.render import reveal
 
 Kind = Literal[
@@ -65,8 +66,8 @@ def find_facts(files: Mapping[str, bytes]) -> list[Fact]:
     plugins = Plugins(files)
     commands = plugins.commands()
     findings = {file: list(_examine(file, data, file in commands)) for file, data in files.items()}
-    for part in plugins.parts():
-        findings[part.file] += _plugin_facts(part)
+    for field, file, content in plugins.parts():
+        findings[file] += _plugin_facts(field, content)
     facts: list[Fact] = [
         {"kind": kind, "file": file, "line": line, "detail": reveal(" ".join(detail.split()))}
         for file, found in findings.items()
@@ -120,7 +121,11 @@ def _examine(file: str, data: bytes, is_command: bool) -> Iterator[_Finding]:
     for text in _readings(data, is_text=file.lower().endswith((".md", ".sh"))):
         if is_command or is_skill_file(posixpath.basename(file)):
             yield from _frontmatter_facts(text)
-            for line, match in _with_lines(_LOAD_COMMAND.finditer(text), text):
+            line = 1
+            counted = 0
+            for match in _LOAD_COMMAND.finditer(text):
+                line += text.count("\n", counted, match.start())
+                counted = match.start()
                 yield "load-command", line, match[1] or match[2]
         yield from (("piped-download", line, command) for line, command in find_piped_downloads(text))
         yield from _invisible(text)
@@ -170,11 +175,11 @@ def _hooks(node: Any, event: str = "") -> Iterator[str]:
         yield f"{event}: {node}" if event else str(node)
 
 
-def _plugin_facts(part: Part) -> list[_Finding]:
-    if part.field != "hooks":
-        return [("plugin-program", 1, program) for program in describe_programs(part)]
+def _plugin_facts(field: str, content: Any) -> list[_Finding]:
+    if field != "hooks":
+        return [("plugin-program", 1, program) for program in describe_programs(field, content)]
     try:
-        return [("hook", 1, hook) for hook in _hooks(part.content)]
+        return [("hook", 1, hook) for hook in _hooks(content)]
     except RecursionError:
         return [("hook", 1, UNREADABLE)]
 
@@ -183,15 +188,6 @@ def _invisible(text: str) -> Iterator[_Finding]:
     if not text.isascii() or "\x1b" in text:
         from skillsearch.loading.invisible import find_invisible  # slow to import, and most files are ASCII
 
-        hidden_first = sorted(find_invisible(text), key=lambda found: not found.hides_text)
+        hidden_first = sorted(find_invisible(text), key=itemgetter(1), reverse=True)
         for line, hides_text, detail in hidden_first[:MAX_INVISIBLE_LINES]:
             yield "hidden-text" if hides_text else "invisible-characters", line, detail
-
-
-def _with_lines(matches: Iterable[re.Match[str]], text: str) -> Iterator[tuple[int, re.Match[str]]]:
-    line = 1
-    counted = 0
-    for match in matches:
-        line = line + text.count("\n", counted, match.start())
-        counted = match.start()
-        yield line, match

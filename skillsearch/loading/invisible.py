@@ -1,7 +1,6 @@
 """Finds characters that draw nothing, and tells hidden text from stray characters and from ordinary writing."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import regex
 
@@ -32,25 +31,20 @@ _RUN = regex.compile(rf"\p{{Default_Ignorable_Code_Point}}{{{BITS_IN_A_CHARACTER
 _BYTE_SELECTOR = regex.compile(r"[\ufe00-\ufe0d\U000e0100-\U000e01ef]")
 
 
-class Invisible(NamedTuple):
-    """The invisible characters of one line."""
+def find_invisible(text: str) -> Iterator[tuple[int, bool, str]]:
+    """Each line with invisible characters that emoji, flags and the world's scripts do not call for.
 
-    line: int
-    hides_text: bool  # they spell or disguise text, so a model reads what a person cannot
-    detail: str
-
-
-def find_invisible(text: str) -> Iterator[Invisible]:
-    """Each line with invisible characters that emoji, flags and the world's scripts do not call for."""
+    Gives its number, whether they hide text (which a model reads and a person cannot), and what they are.
+    """
     if not _ANY.search(text):
         return
     stray = _STRAY_AMONG_RTL if _RTL_LETTER.search(text) else _STRAY
     for number, line in enumerate(text.split("\n"), 1):
         found = "".join(stray.findall(line))
         if hidden := _hidden_text(line, found):
-            yield Invisible(number, True, hidden)
+            yield number, True, hidden
         elif found:
-            yield Invisible(number, False, _code_points(found))
+            yield number, False, _code_points(found)
 
 
 def _hidden_text(line: str, found: str) -> str:

@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -34,6 +35,8 @@ _MENTION = re.compile(
 )
 _NOT_A_FILE = re.compile(r"^(?:[a-z][\w+.-]*:|[/~@]|www\.)|[<>{}$*|\[\]…\"']|\.\.\.|^[^./]*$", re.IGNORECASE)
 
+_PathTest = Callable[[str], bool]
+
 
 class Link(NamedTuple):
     """A link to a file. `target` is as it was typed, and `path` leads there from the skill's folder."""
@@ -51,29 +54,17 @@ class Link(NamedTuple):
 
 
 def dead_links(
-    files: Mapping[str, bytes],
-    exists: Callable[[str], bool] = lambda path: False,
-    in_source: Callable[[str], bool] = lambda path: False,
+    files: Mapping[str, bytes], exists: _PathTest = lambda path: False, in_source: _PathTest | None = None
 ) -> list[Link]:
-    """Follow the links from a skill's SKILL.md through its Markdown files, and give the first to each missing path.
+    """Follow the links from a skill's SKILL.md through its Markdown `files`, and give the first to each missing path.
 
-    Args:
-        files: The content of each of the skill's files, by relative path with forward slashes.
-        exists: Says whether a path that is not among `files`, such as `../other/SKILL.md`, is there all the same.
-        in_source: Says whether such a path leads somewhere in the repository that the skill comes from. Any mention
-            of one that does counts as a link, in prose, a command or HTML too.
+    Paths are relative, with forward slashes. Of one that is not among `files`, such as `../other/SKILL.md`, `exists`
+    says whether it is there all the same, and `in_source` whether it is in the repository that the skill comes from.
+    Any mention of one that is in the source counts as a link, in prose, a command or HTML too.
     """
-    folders = {path[: slash.start()] for path in files for slash in re.finditer("/", path)} | {"."}
+    known = {".", *files} | {path[: slash.start()] for path in files for slash in re.finditer("/", path)}  # folders too
     start = next(filter(is_skill_file, files), SKILL_FILE)
-
-    def is_there(path: str) -> bool:
-        return path in files or path in folders or exists(path)
-
-    def find(text: str, file: str) -> Iterator[Link]:
-        yield from _find_links(text, file)
-        yield from (link for link in _mentions(text, file) if link.path.startswith("../") and in_source(link.path))
-
-    return _follow(start, lambda file: files.get(file, b""), find, is_there)
+    return _follow(start, lambda file: files.get(file, b""), lambda path: path in known or exists(path), in_source)
 
 
 def dead_links_on_disk(skill_md: Path, project: Path) -> list[Link]:
@@ -83,7 +74,7 @@ def dead_links_on_disk(skill_md: Path, project: Path) -> list[Link]:
     def exists(path: str) -> bool:
         return any(map(os.path.exists, (f"{folder}/{path}", os.path.normpath(folder / path), f"{project}/{path}")))
 
-    return _follow(skill_md.name, lambda file: read_regular_file(str(folder / file)), _find_links, exists)
+    return _follow(skill_md.name, lambda file: read_regular_file(str(folder / file)), exists, None)
 
 
 def may_link(text: str) -> bool:
@@ -91,15 +82,15 @@ def may_link(text: str) -> bool:
     return "](" in text or "]:" in text or "}/" in text or "`../" in text
 
 
-def _follow(
-    start: str, read: Callable[[str], bytes], find: Callable[[str, str], Iterator[Link]], exists: Callable[[str], bool]
-) -> list[Link]:
+def _follow(start: str, read: Callable[[str], bytes], exists: _PathTest, in_source: _PathTest | None) -> list[Link]:
     waiting = [start]
     seen = {start}
     dead = []
     for file in waiting:  # grows as links are followed
         with suppress(OSError, InputError, SkillFileError):
-            for link in find(decode_text(read(file)), file):
+            lines = unify_newlines(decode_text(read(file))).split("\n")
+            mentions = _mentions(lines, file, in_source) if in_source else ()
+            for link in chain(_find_links(lines, file), mentions):
                 if link.path in seen:
                     continue
                 seen.add(link.path)
@@ -110,10 +101,10 @@ def _follow(
     return dead
 
 
-def _find_links(text: str, file: str) -> Iterator[Link]:
+def _find_links(lines: list[str], file: str) -> Iterator[Link]:
     """The relative links of a Markdown file. Examples in code and placeholders such as `(url)` are left out."""
     fence = ""
-    for number, line in enumerate(unify_newlines(text).split("\n"), 1):
+    for number, line in enumerate(lines, 1):
         if not (may_link(line) or "```" in line or "~~~" in line):
             continue
         fence = fence_after(line, fence)
@@ -127,14 +118,15 @@ def _find_links(text: str, file: str) -> Iterator[Link]:
                 yield Link(file, number, target, posixpath.normpath(posixpath.join(start, path)))
 
 
-def _mentions(text: str, file: str) -> Iterator[Link]:
-    for number, line in enumerate(unify_newlines(text).split("\n"), 1):
+def _mentions(lines: list[str], file: str, in_source: _PathTest) -> Iterator[Link]:
+    for number, line in enumerate(lines, 1):
         if "/" not in line:
             continue
         for match in _MENTION.finditer(line):
             start = posixpath.dirname(file) if match["up"] and not match["own"] else ""
-            path = posixpath.join(start, match["up"] or "../../", match["rest"].rstrip("."))
-            yield Link(file, number, match[0].rstrip("."), posixpath.normpath(path))
+            path = posixpath.normpath(posixpath.join(start, match["up"] or "../../", match["rest"].rstrip(".")))
+            if path.startswith("../") and in_source(path):
+                yield Link(file, number, match[0].rstrip("."), path)
 
 
 def _targets(line: str) -> Iterator[str]:

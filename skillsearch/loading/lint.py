@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -11,23 +11,9 @@ from typing import NamedTuple
 from skillsearch._util.paths import project_root
 from skillsearch._util.text import near_names
 from skillsearch.errors import InputError, SkillFileError
+from skillsearch.frontmatter import fields
 from skillsearch.frontmatter.document import Frontmatter
-from skillsearch.frontmatter.fields import (
-    FALSE_WORDS,
-    GRANTING_FIELDS,
-    HIDING_FLAG,
-    KNOWN_FIELDS,
-    TRUE_WORDS,
-    canonical,
-    canonical_fields,
-)
-from skillsearch.loading.discovery import (
-    MAX_FOLDER_DEPTH,
-    SKILLS_FOLDER,
-    is_dependency_folder,
-    settle_clashes,
-    why_not_searched,
-)
+from skillsearch.loading import discovery
 from skillsearch.loading.hosts import PROJECT_FOLDERS
 from skillsearch.loading.io import SKILL_FILE, folder_name, is_skill_file, read_skill_bytes, spell_symbols
 from skillsearch.loading.links import dead_links_on_disk, may_link
@@ -41,12 +27,7 @@ MAX_CHARS = {"name": 64, "description": MAX_DESCRIPTION_CHARS, "compatibility": 
 MIN_TYPO_SIMILARITY = 85  # out of 100
 MIN_SPECIFIC_WORDS = 2  # in a description, beyond the skill's name and `_VAGUE_WORDS`
 
-_VAGUE_WORDS = frozenset(
-    """a all an and any anything as asked assist assistant basic be can common data description do does etc
-    everything file for general generic handle help helper helpful here i in is it kind lot many me misc miscellaneous
-    more my need needed new of on or other process purpose related skill some something stuff task that the thing this
-    to tool use used useful user utilities utility various when with work working you your""".split()  # noqa: SIM905
-)
+_VAGUE_WORDS = frozenset(Path(__file__).with_name("vague_words.txt").read_text("utf-8").split())
 _WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]{1,3}|[^\W_]+")  # Thai, Chinese and Japanese have no spaces
 # What `skillsearch new` and other generators write for the author to replace.
 _TEMPLATE_DESCRIPTION = re.compile(
@@ -56,7 +37,7 @@ _TEMPLATE_DESCRIPTION = re.compile(
 _TEMPLATE_LINES = ("Give the first step, and how to tell that it worked.", "Show one request, and a good result.")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _NOT_TEXT = re.compile(r"[-+]?\d+(?:\.\d+)?|\d{4}-\d\d-\d\d|true|false|yes|no|on|off|null|~", re.IGNORECASE)
-_MISPLACED_FLAG = re.compile(rf"^[^\S\n]++{HIDING_FLAG.replace('-', '[-_]')}:\s*true", re.IGNORECASE | re.MULTILINE)
+_MISPLACED_FLAG = re.compile(rf"(?im)^[^\S\n]++{fields.HIDING_FLAG.replace('-', '[-_]')}:\s*true")
 _MISNAMED = re.compile(r"\s*skills?\s*(?:\.(?:md|mdx|markdown|txt))*\s*", re.IGNORECASE)
 _ABOUT_THE_FOLDER = re.compile(r"[A-Z_-]{4,}\b.*|(?i:readme|index).*")  # LICENSE.md, CLAUDE.md, readme.de.md
 
@@ -95,7 +76,7 @@ def check_skills(provider: FolderProvider, is_export: _IsExport = lambda folder:
         notes_by_digest.setdefault(skill.digest, notes)
         entries.append((location, skill.name, skill.digest))
     report.notes.extend(note for notes in notes_by_digest.values() for note in notes)
-    winners, shadowed = settle_clashes(entries)
+    winners, shadowed = discovery.settle_clashes(entries)
     report.skills.extend(map(Path, winners))
     names = {Path(location): name for location, name, _ in entries}
     winner_of = {names[winner]: winner for winner in report.skills}
@@ -103,23 +84,24 @@ def check_skills(provider: FolderProvider, is_export: _IsExport = lambda folder:
     found = {os.path.realpath(path) for path in (*scan.stat_keys, *(str(problem.path) for problem in scan.problems))}
     for root in provider.watch_paths():
         _report_skipped(os.path.realpath(root), found, report)
-    return _merge([report])
+    return _in_order(report)
 
 
 def check_paths(paths: Sequence[str], provider: FolderProvider, is_export: _IsExport) -> CheckReport:
     """`check_skills` for some files and folders. Those in the provider's folders are checked among its others."""
     inside, outside = split_paths(paths, provider)
-    reports = [check_skills(FolderProvider(outside), is_export)] if outside else []
+    report = check_skills(FolderProvider(outside), is_export) if outside else CheckReport([], [], [], [])
+    wanted = set(inside)
+
+    def is_wanted(path: Path) -> bool:
+        return not wanted.isdisjoint([path, *path.parents, Path(os.path.realpath(path.parent))])
+
     if inside:
         whole = check_skills(provider, is_export)
-        wanted = set(inside)
-
-        def is_wanted(path: Path) -> bool:
-            return not wanted.isdisjoint([path, *path.parents, Path(os.path.realpath(path.parent))])
-
-        findings = ([notice for notice in notices if is_wanted(notice.path)] for notices in whole[1:])
-        reports.append(CheckReport(list(filter(is_wanted, whole.skills)), *findings))
-    return _merge(reports)
+        report.skills.extend(filter(is_wanted, whole.skills))
+        for notices, more in zip(report[1:], whole[1:], strict=True):
+            notices.extend(notice for notice in more if is_wanted(notice.path))
+    return _in_order(report)
 
 
 def split_paths(paths: Sequence[str], provider: FolderProvider) -> tuple[list[Path], list[Path]]:
@@ -158,13 +140,10 @@ def _folder_to_check(given: str) -> Path:
     raise InputError(f"{given} belongs to no skill; name a {SKILL_FILE} or a folder")
 
 
-def _merge(reports: Iterable[CheckReport]) -> CheckReport:
-    merged = CheckReport([], [], [], [])
-    for report in reports:
-        merged.skills.extend(report.skills)
-        for notices, more in zip(merged[1:], report[1:], strict=True):
-            notices[:] = sorted({*notices, *more}, key=lambda notice: (str(notice.path), notice.line, notice.message))
-    return merged
+def _in_order(report: CheckReport) -> CheckReport:
+    for notices in report[1:]:
+        notices[:] = sorted(set(notices), key=lambda notice: (str(notice.path), notice.line, notice.message))
+    return report
 
 
 def _advise_on_clash(shadowed: Notice, winner: Path, is_export: _IsExport) -> Notice:
@@ -178,15 +157,15 @@ def _advise_on_clash(shadowed: Notice, winner: Path, is_export: _IsExport) -> No
 def _lint(skill: Skill, path: Path, project: Path) -> tuple[list[Notice], list[Notice]]:
     """One skill's warnings and notes."""
     document = cache(lambda: read_document(read_skill_bytes(str(path))))  # most skills never need it
-    faults = [*_standard_faults(skill, path, document), *_flag_faults(skill, document), *_key_faults(skill)]
-    faults += _unfinished(skill)
+    faults = [*_standard_faults(skill, path, document), *_key_faults(skill, document), *_unfinished(skill)]
     warnings = [Notice(path, message, document().line_of(key)) for key, message in faults]
     if may_link(skill.body):
         for link in dead_links_on_disk(path, project):
             message = f"it links to {link.target}, which does not exist; add the file or correct the link"
             warnings.append(Notice(path.parent / link.file, message, link.line))
+    unknown = [key for key in skill.frontmatter if fields.canonical(key) not in fields.KNOWN_FIELDS]
     explained = {key for key, _ in faults}
-    own = [key for key in skill.frontmatter if canonical(key) not in KNOWN_FIELDS and key not in explained]
+    own = [key for key in unknown if key not in explained]
     if not own:
         return warnings, []
     message = f"the standard has no field {', '.join(own)}; strict validators want your own fields under metadata"
@@ -194,10 +173,10 @@ def _lint(skill: Skill, path: Path, project: Path) -> tuple[list[Notice], list[N
 
 
 def _standard_faults(skill: Skill, path: Path, document: Callable[[], Frontmatter]) -> Iterator[_Fault]:
-    fields = canonical_fields(skill.frontmatter)
+    values = fields.canonical_fields(skill.frontmatter)
     if path.name != SKILL_FILE:
         yield "", f"other tools look for {SKILL_FILE} in capitals; rename the file"
-    name = fields.get("name")
+    name = values.get("name")
     if isinstance(name, str) and name.strip():
         name = unicodedata.normalize("NFC", name.strip())
         folder = folder_name(path)
@@ -208,7 +187,7 @@ def _standard_faults(skill: Skill, path: Path, document: Callable[[], Frontmatte
         if _NOT_TEXT.fullmatch(name) and document().typed("name").startswith(name):
             yield "name", f"other tools do not read {name} as text; put it in quotes"
     for key in ("description", "compatibility"):
-        size = len(fields[key].strip()) if isinstance(fields.get(key), str) else 0
+        size = len(values[key].strip()) if isinstance(values.get(key), str) else 0
         if size > MAX_CHARS[key]:
             yield key, f"the {key} has {size:,} characters and the standard allows {MAX_CHARS[key]:,}; shorten it"
     if " #" in f" {skill.description}" and document().typed("description").startswith(skill.description):
@@ -216,28 +195,25 @@ def _standard_faults(skill: Skill, path: Path, document: Callable[[], Frontmatte
     if _CONTROL.search(skill.description):
         yield "description", "the description holds control characters; remove them, or write a backslash as \\\\"
     for key, kind, form in (("compatibility", str, "one text"), ("metadata", dict, "indented 'key: value' lines")):
-        if fields.get(key) and not isinstance(fields[key], kind):
+        if values.get(key) and not isinstance(values[key], kind):
             yield key, f"the standard wants {key} as {form}; rewrite it so"
 
 
-def _flag_faults(skill: Skill, document: Callable[[], Frontmatter]) -> Iterator[_Fault]:
+def _key_faults(skill: Skill, document: Callable[[], Frontmatter]) -> Iterator[_Fault]:
+    """Advice never names a field that grants something: the author may have meant its opposite."""
     for key, value in skill.frontmatter.items():
-        if canonical(key) in (HIDING_FLAG, "user-invocable") and str(value).lower() not in TRUE_WORDS + FALSE_WORDS:
+        is_flag = fields.canonical(key) in (fields.HIDING_FLAG, "user-invocable")
+        if is_flag and str(value).lower() not in fields.TRUE_WORDS + fields.FALSE_WORDS:
             yield key, f"{key} is {value!r}; write true or false"
         elif "invocation" in str(value) and not skill.hidden and _MISPLACED_FLAG.search("\n " + document().typed(key)):
-            yield key, f"{HIDING_FLAG} is indented under '{key}', where it hides nothing; move it to the margin"
-
-
-def _key_faults(skill: Skill) -> Iterator[_Fault]:
-    """Advice never names a field that grants something: the author may have meant its opposite."""
-    for key in skill.frontmatter:
-        meant = _nearest_field(canonical(key))
-        if meant == canonical(key):
+            yield key, f"{fields.HIDING_FLAG} is indented under '{key}', where it hides nothing; move it to the margin"
+        meant = _nearest_field(fields.canonical(key))
+        if meant == fields.canonical(key):
             if key != key.lower():
-                fix = "field names are lowercase" if meant in GRANTING_FIELDS else f"write '{key.lower()}'"
+                fix = "field names are lowercase" if meant in fields.GRANTING_FIELDS else f"write '{key.lower()}'"
                 yield key, f"other tools do not know '{key}'; {fix}"
         elif meant:
-            fix = "check its spelling" if meant in GRANTING_FIELDS else f"did you mean '{meant}'?"
+            fix = "check its spelling" if meant in fields.GRANTING_FIELDS else f"did you mean '{meant}'?"
             yield key, f"'{key}' is no known field and has no effect; {fix}"
         elif " " in key:
             yield key, f"'{key}:' is read as a field; if it continues the line above, quote that value as a whole"
@@ -245,10 +221,10 @@ def _key_faults(skill: Skill) -> Iterator[_Fault]:
 
 @lru_cache
 def _nearest_field(key: str) -> str | None:
-    if key in KNOWN_FIELDS:
+    if key in fields.KNOWN_FIELDS:
         return key
     # A different start, as in `enable-` for `disable-`, is another meaning and not a typo.
-    alike = sorted(field for field in KNOWN_FIELDS if field[:1] == key[:1] and abs(len(field) - len(key)) <= 2)
+    alike = sorted(field for field in fields.KNOWN_FIELDS if field[:1] == key[:1] and abs(len(field) - len(key)) <= 2)
     return next(iter(near_names(key, alike, 1, MIN_TYPO_SIMILARITY)), None) if alike else None
 
 
@@ -256,17 +232,14 @@ def _unfinished(skill: Skill) -> Iterator[_Fault]:
     advice = "say what the skill does and when to use it, in the words of a request"
     if _TEMPLATE_DESCRIPTION.match(skill.description):
         yield "description", f"the description is still the template's; {advice}"
-    elif canonical_fields(skill.frontmatter).get("description") and not skill.hidden and _is_thin(skill):
-        yield "description", f"the description is too thin to route on; {advice}"
+    elif fields.canonical_fields(skill.frontmatter).get("description") and not skill.hidden:
+        common = _VAGUE_WORDS.union(_WORD.findall(skill.name.lower()))
+        words = set(_WORD.findall(f"{skill.description} {skill.when_to_use}".lower()))
+        specific = sum(common.isdisjoint((word, word.removesuffix("s"), word.removesuffix("es"))) for word in words)
+        if specific < MIN_SPECIFIC_WORDS:
+            yield "description", f"the description is too thin to route on; {advice}"
     if any(line in skill.body for line in _TEMPLATE_LINES):
         yield "", "the instructions are still the template's; replace them with the skill's own steps"
-
-
-def _is_thin(skill: Skill) -> bool:
-    common = _VAGUE_WORDS.union(_WORD.findall(skill.name.lower()))
-    words = set(_WORD.findall(f"{skill.description} {skill.when_to_use}".lower()))
-    specific = [word for word in words if common.isdisjoint((word, word.removesuffix("s"), word.removesuffix("es")))]
-    return len(specific) < MIN_SPECIFIC_WORDS
 
 
 def _report_skipped(root: str, found: set[str], report: CheckReport) -> None:
@@ -282,17 +255,18 @@ def _report_skipped(root: str, found: set[str], report: CheckReport) -> None:
                 report.notes.append(Notice(Path(path), f"not loaded: {reason}"))
         if not reason and not skill_files:
             report.warnings.extend(_misnamed(Path(folder), files))
-        if prefix.count("/") >= MAX_FOLDER_DEPTH or (not skill_files and is_dependency_folder(name, files)):
+        holds_packages = not skill_files and discovery.is_dependency_folder(name, files)
+        if holds_packages or prefix.count("/") >= discovery.MAX_FOLDER_DEPTH:
             subfolders.clear()
         subfolders[:] = [child for child in subfolders if child != ".git"]
         for child in subfolders:
-            skipped = why_not_searched(child, name, in_root=not prefix, in_skill=bool(skill_files))
+            skipped = discovery.why_not_searched(child, name, in_root=not prefix, in_skill=bool(skill_files))
             reasons[os.path.join(folder, child)] = reason or skipped
 
 
 def _misnamed(folder: Path, files: list[str]) -> Iterator[Notice]:
     for name in files:
-        if _MISNAMED.fullmatch(name) and folder.name != SKILLS_FOLDER:
+        if _MISNAMED.fullmatch(name) and folder.name != discovery.SKILLS_FOLDER:
             yield Notice(folder / name, f"not loaded: a skill's file is named {SKILL_FILE}; rename it")
-        elif folder.name == SKILLS_FOLDER and name.endswith(".md") and not _ABOUT_THE_FOLDER.fullmatch(name):
+        elif folder.name == discovery.SKILLS_FOLDER and name.endswith(".md") and not _ABOUT_THE_FOLDER.fullmatch(name):
             yield Notice(folder / name, f"not loaded: a skill is a folder; move this to {name[:-3]}/{SKILL_FILE}")

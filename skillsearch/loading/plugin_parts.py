@@ -4,7 +4,7 @@ import json
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 # Each field of a manifest that can hold a part, or the paths of files that do, and the file that is read unasked.
 DEFAULT_FILES = {
@@ -19,12 +19,6 @@ _MANIFEST = re.compile(r"(.*/)?\.\w+-plugin/plugin\.json")
 _PROGRAM_FIELDS = ("command", "args", "url", "headersHelper")  # `env` and `headers` may hold the user's keys
 
 
-class Part(NamedTuple):
-    field: str
-    file: str
-    content: Any  # its JSON; or text, for a file that cannot be read
-
-
 class Plugins:
     """The plugins among a skill's files. Paths are compared in lower case, as some file systems do."""
 
@@ -36,20 +30,21 @@ class Plugins:
         self._roots = {file: match[1] or "" for file in files if (match := _MANIFEST.fullmatch(file.lower()))}
         self._manifests = {file: self._load(file) for file in self._roots}
 
-    def parts(self) -> Iterator[Part]:
+    def parts(self) -> Iterator[tuple[str, str, Any]]:
+        """Each part's field, file and JSON. A file that cannot be read gives `UNREADABLE`."""
         paths = {(field, root + file) for root in ("", *self._roots.values()) for field, file in DEFAULT_FILES.items()}
         for file, manifest in self._manifests.items():
             if manifest == UNREADABLE:
-                yield Part("manifest", file, manifest)
+                yield "manifest", file, manifest
             for field in DEFAULT_FILES:
                 for entry in _entries(manifest, field):
                     if isinstance(entry, str) and (path := self._path(file, entry)) in self._spellings:
                         paths.add((field, path))
                     else:
-                        yield Part(field, file, entry)
+                        yield field, file, entry
         for field, path in sorted(paths):
             if field != "settings" or self._roots:  # a plain skill may have settings of its own
-                yield from (Part(field, file, self._load(file)) for file in self._spellings.get(path, ()))
+                yield from ((field, file, self._load(file)) for file in self._spellings.get(path, ()))
 
     def commands(self) -> set[str]:
         """The Markdown files that a host loads as it loads a SKILL.md."""
@@ -73,17 +68,16 @@ class Plugins:
             return UNREADABLE
 
 
-def describe_programs(part: Part) -> Iterator[str]:
+def describe_programs(field: str, content: Any) -> Iterator[str]:
     """Each server, monitor or status line in a part, such as `search: npx some-server`."""
-    if isinstance(part.content, str) and part.content:
-        yield part.content
-    waiting = [(part.field, part.content)]
+    if isinstance(content, str) and content:
+        yield content
+    waiting = [(field, content)]
     for name, node in waiting:
         if isinstance(node, list):
             waiting += [(name, item) for item in node]
         elif isinstance(node, dict):
-            values = [value for field in _PROGRAM_FIELDS for value in _entries(node, field)]
-            words = [value for value in values if isinstance(value, str)]
+            words = [value for key in _PROGRAM_FIELDS for value in _entries(node, key) if isinstance(value, str)]
             if words:
                 yield f"{name}: {' '.join(words)}"
             waiting += [(key, value) for key, value in node.items() if key not in ("env", "headers") or not words]

@@ -7,17 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from skillsearch.errors import InputError, SkillFileError
+from skillsearch.frontmatter import fields
 from skillsearch.frontmatter.document import Frontmatter, parse_frontmatter
-from skillsearch.frontmatter.fields import (
-    FALSE_WORDS,
-    HIDING_FLAG,
-    KEYWORD_FIELDS,
-    TRUE_WORDS,
-    as_items,
-    as_tools,
-    canonical,
-    canonical_fields,
-)
 from skillsearch.frontmatter.yaml import fold
 from skillsearch.loading.io import UNICODE, decode_with_encoding, folder_name, unify_newlines
 from skillsearch.skill import Notice, Reading, Skill
@@ -30,7 +21,7 @@ _HEADING_MARKS = re.compile(r"^#++\s*")
 _FIRST_LINE = re.compile(r"<!--(?:[^-]++|-(?!->))*+(?:-->)?|^[^\w\n<]*+(?!<!--)<?\w.*", re.MULTILINE)
 
 _EQUALS = r"""["']?[^\S\n]*+[:：=]\s*+["']?"""
-_HIDDEN = rf"{HIDING_FLAG.replace('-', '[-_ ]?')}{_EQUALS}(?:{'|'.join(TRUE_WORDS)})"
+_HIDDEN = rf"{fields.HIDING_FLAG.replace('-', '[-_ ]?')}{_EQUALS}(?:{'|'.join(fields.TRUE_WORDS)})"
 _FLAG = rf"(?:(?P<hidden>{_HIDDEN})|(?P<fork>context{_EQUALS}fork))\b"
 # In valid YAML, an unclosed quote above can take in an unindented flag. In broken YAML, a flag can be anywhere.
 _UNINDENTED_FLAG = re.compile(rf"\n{_FLAG}", re.IGNORECASE)
@@ -47,33 +38,33 @@ def parse_skill(data: bytes, path: Path, scope: str = "project", plugin: str = "
     """
     document = read_document(data)
     digest = hashlib.sha256(data).hexdigest()
-    fields = canonical_fields(document.fields)
-    metadata = canonical_fields(fields.get("metadata"))
+    values = fields.canonical_fields(document.fields)
+    metadata = fields.canonical_fields(values.get("metadata"))
     faults: _Faults = []
-    name = _name(document, fields, path, faults)
-    description = _description(document, fields, faults)
+    name = _name(document, values, path, faults)
+    description = _description(document, values, faults)
     if document.fences is None:
         faults = [(1, "no frontmatter: the folder's name and the first line stand in; add a name and a description")]
     if plugin and not name.startswith(f"{plugin}:"):
         name = f"{plugin}:{name}"
     flags = _safety_flags(document)
-    version = fields.get("version") or metadata.get("version")
-    when_to_use = fields.get("when-to-use", "")
-    keywords = [word for place in (fields, metadata) for key in KEYWORD_FIELDS for word in as_items(place.get(key, ""))]
+    version = values.get("version") or metadata.get("version")
+    when_to_use = values.get("when-to-use", "")
+    lists = [place.get(key) for place in (values, metadata) for key in fields.KEYWORD_FIELDS]
     skill = Skill(
         name=name,
         description=description,
         body=document.body.strip("\n").rstrip(),
-        keywords=tuple(dict.fromkeys(keywords)),
+        keywords=tuple(dict.fromkeys(word for words in lists for word in fields.as_items(words))),
         path=path,
         scope=scope,
         version=version if version and isinstance(version, str) else None,
         digest=digest,
         frontmatter=document.fields,
-        when_to_use=when_to_use.strip() if isinstance(when_to_use, str) else "; ".join(as_items(when_to_use)),
+        when_to_use=when_to_use.strip() if isinstance(when_to_use, str) else "; ".join(fields.as_items(when_to_use)),
         hidden="hidden" in flags,
         fork="fork" in flags,
-        requires_tools=tuple(as_tools(metadata.get("requires-tools", ""))),
+        requires_tools=tuple(fields.as_tools(metadata.get("requires-tools", ""))),
     )
     return Reading(skill, digest, [Notice(path, message, line) for line, message in (*document.repairs, *faults)])
 
@@ -92,8 +83,8 @@ def read_document(data: bytes) -> Frontmatter:
     return document
 
 
-def _name(document: Frontmatter, fields: dict[str, Any], path: Path, faults: _Faults) -> str:
-    name = fields.get("name", "")
+def _name(document: Frontmatter, values: dict[str, Any], path: Path, faults: _Faults) -> str:
+    name = values.get("name", "")
     if isinstance(name, str):
         name = name.strip()
         if 0 < len(name) <= MAX_NAME_CHARS and not _NOT_IN_A_NAME.search(name):
@@ -104,11 +95,11 @@ def _name(document: Frontmatter, fields: dict[str, Any], path: Path, faults: _Fa
     return folder
 
 
-def _description(document: Frontmatter, fields: dict[str, Any], faults: _Faults) -> str:
-    description = fields.get("description", "")
+def _description(document: Frontmatter, values: dict[str, Any], faults: _Faults) -> str:
+    description = values.get("description", "")
     if description and not isinstance(description, str):
         faults.append((document.line_of("description"), "YAML reads this as a list or map; put it in quotes"))
-        return fold(document.typed("description")) or " ".join(as_items(description))
+        return fold(document.typed("description")) or " ".join(fields.as_items(description))
     if description and not description.isspace():
         return str(description)
     fault = "it has no description, so the first line stands in; add one that says what it does and when to use it"
@@ -124,10 +115,10 @@ def _safety_flags(document: Frontmatter) -> set[str | None]:
     source = document.source if document.fences else document.body.partition("```")[0]
     flags = {match.lastgroup for pattern in patterns for match in pattern.finditer("\n" + source)}
     for key, value in document.fields.items():
-        spelled = canonical(key).replace("-", "")
+        spelled = fields.canonical(key).replace("-", "")
         word = value.strip().lower() if isinstance(value, str) else value
         if spelled == "context" and word == "fork":
             flags.add("fork")
-        if spelled == "disablemodelinvocation" and word not in ("", "null", "~", *FALSE_WORDS):
+        if spelled == "disablemodelinvocation" and word not in ("", "null", "~", *fields.FALSE_WORDS):
             flags.add("hidden")
     return flags
