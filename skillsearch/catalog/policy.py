@@ -11,7 +11,7 @@ from skillsearch.catalog.sources.spec import SourceSpec, without_login
 from skillsearch.catalog.validation import folder_for
 from skillsearch.errors import CatalogError
 from skillsearch.loading.facts import NEEDS_A_PERSON, Fact, describe_facts
-from skillsearch.loading.hosts import switched_off
+from skillsearch.loading.provider import disabled_skills
 from skillsearch.state.trust import TrustRecord
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class ModelPolicy(Policy):
 
     def name_filter(self) -> Callable[[str], bool]:
         """A name is hidden if the settings switch it off, or if the installed skill of that name is hidden."""
-        switches = switched_off(self._project.base)
+        switches = disabled_skills(self._project.base)
         local = self._local_skills.get().view(include_hidden=True)
 
         def is_visible(name: str) -> bool:

@@ -15,7 +15,7 @@ from skillsearch._util.paths import StrPath, project_levels
 from skillsearch.errors import InputError, SkillFileError
 from skillsearch.loading.discovery import Found, Walker
 from skillsearch.loading.hosts import ANY_HOST, DEFAULT_HOST, HOSTS, SCOPES, in_home
-from skillsearch.loading.hosts.settings import HostSettings, SkillRoot, combine, is_explicit_only
+from skillsearch.loading.hosts.settings import HostSettings, SkillRoot, Switches, combine, is_explicit_only
 from skillsearch.loading.io import folder_name, read_skill_bytes
 from skillsearch.skill import Notice, Reading, Scan, Skill
 
@@ -208,6 +208,12 @@ def _named_folders(roots: StrPath | Iterable[StrPath], cwd: StrPath | None) -> l
     for folder in folders:
         _require_folder(str(folder))
     return folders
+
+
+def disabled_skills(cwd: StrPath | None = None) -> Switches:
+    """What the user has switched off in any host, for the project at `cwd`."""
+    levels = project_levels(cwd)
+    return combine(host.settings(host.settings.files(levels, with_user=True)).switches() for host in HOSTS.values())
 
 
 def _require_folder(root: str) -> None:

@@ -11,9 +11,9 @@ from skillsearch.cli.main import main
 from skillsearch.errors import InputError
 from skillsearch.loading import provider
 from skillsearch.loading.discovery import settle_clashes
-from skillsearch.loading.hosts import SCOPES, claude_code, codex, switched_off
+from skillsearch.loading.hosts import SCOPES, claude_code, codex
 from skillsearch.loading.hosts.settings import blank_comments
-from skillsearch.loading.provider import FolderProvider
+from skillsearch.loading.provider import FolderProvider, disabled_skills
 from tests.hosts.files import put
 
 
@@ -155,7 +155,7 @@ def test_managed_settings_win_and_deny_rules_add_up(repo, own_home, tmp_path, wr
     project = {"skillOverrides": {"a": "on", "d": "on"}, "permissions": {"deny": ["Skill(c)"]}}
     put(repo / ".claude/settings.json", project)
     assert list(seen("claude-code")) == list(seen("claude-code", roots=".claude/skills")) == ["d"]
-    assert [switched_off().hides([name]) for name in ("a", "plugin:b", "c", "d")] == [True, True, True, False]
+    assert [disabled_skills().hides([name]) for name in ("a", "plugin:b", "c", "d")] == [True, True, True, False]
 
 
 @pytest.mark.parametrize(
@@ -202,7 +202,7 @@ def test_only_the_users_file_switches_codexs_skills(repo, own_home, write_skill,
     put(own_home / ".codex/config.toml", text.format(rule, "false"))
     put(repo / ".codex/config.toml", text.format(rule, "true") + '[[skills.config]]\nname = "b"\nenabled = false')
     assert list(seen("codex")) == list(seen(None)) == ["b"]
-    assert switched_off().hides(["a"], str(own_home / ".agents/skills/a/SKILL.md"))
+    assert disabled_skills().hides(["a"], str(own_home / ".agents/skills/a/SKILL.md"))
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,10 @@
 """The table of hosts. One that is only folders is a row here; any other has a module, with a subclass of `Host`."""
 
-from skillsearch._util.paths import StrPath, project_levels
 from skillsearch.loading.hosts.base import SCOPES, SHARED_SKILLS, Host
 from skillsearch.loading.hosts.claude_code import ClaudeCode
 from skillsearch.loading.hosts.codex import Codex
 from skillsearch.loading.hosts.cursor import Cursor
-from skillsearch.loading.hosts.settings import Switches, combine, in_home
+from skillsearch.loading.hosts.settings import in_home
 
 __all__ = ["ANY_HOST", "DEFAULT_HOST", "HOSTS", "PROJECT_FOLDERS", "SCOPES", "Host", "in_home"]
 
@@ -46,9 +45,3 @@ _IN_HOME = [host.user for host in _TABLE] + [folder for host in _TABLE for folde
 PROJECT_FOLDERS = tuple(dict.fromkeys(_IN_PROJECT))
 ANY_HOST = Host(name="", reads_in_project=PROJECT_FOLDERS, reads_in_home=tuple(dict.fromkeys(_IN_HOME)))
 """The view where no host is named."""
-
-
-def switched_off(cwd: StrPath | None = None) -> Switches:
-    """What the user has switched off in any host, for the project at `cwd`."""
-    levels = project_levels(cwd)
-    return combine(host.settings(host.settings.files(levels, with_user=True)).switches() for host in HOSTS.values())
