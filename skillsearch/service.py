@@ -12,6 +12,7 @@ from skillsearch.errors import EmbedderError, InputError
 from skillsearch.index.cache import IndexCache
 from skillsearch.index.live import WARMUP_TIMEOUT_S, LiveIndex
 from skillsearch.index.snapshot import SkillMap
+from skillsearch.loading.given import GivenProvider, GivenSkills
 from skillsearch.loading.provider import FolderProvider
 from skillsearch.results import LoadReport, Status
 from skillsearch.skill import Progress, Skill, SkillProvider, no_progress
@@ -29,13 +30,14 @@ class SkillsService(SkillView, Closing):
     fork once `load()` has returned. `aload`, `awarmup` and `aclose` are async forms.
 
     Args:
-        roots: A folder of skills, or several. None means the hosts' usual folders for `scopes`.
+        roots: A folder of skills, or several. None means the hosts' usual folders for `scopes`, or with `skills` none.
         cache_dir: Where to keep the index and the model. The default is `$SKILLSEARCH_CACHE_DIR`, or the user's cache.
         embedder: "default", "sentence-transformers:MODEL", "openai:MODEL", an `Embedder`, or None for keywords alone.
         store: Where to keep vectors: "local", "chroma", "chroma:URL" or a `VectorStore`.
         scopes: Any of "project", "user" and "plugin".
         host: See the skills as this host does, such as "claude-code": its folders, its settings and its winner of a
             name clash. None reads every host's folders.
+        skills: The program's own skills, as `Skill` objects or dicts of their fields. See `replace_skills`.
         providers: Further sources of skills. The folders win a name clash.
         require_hybrid: Never fall back to keywords. A search waits for the vectors, and raises if they cannot be had.
         watch: Index edits in the background as they are saved, so that no call has to scan for them.
@@ -58,6 +60,7 @@ class SkillsService(SkillView, Closing):
         *,
         scopes: str | Iterable[str] = ("project",),
         host: str | None = None,
+        skills: GivenSkills | None = None,
         providers: Iterable[SkillProvider] = (),
         require_hybrid: bool = False,
         watch: bool = False,
@@ -66,6 +69,8 @@ class SkillsService(SkillView, Closing):
         cwd: StrPath | None = None,
     ) -> None:
         self.cache_dir = cache_folder(cache_dir)
+        if roots is None and skills is not None:
+            roots = []
         self.folders = FolderProvider(roots, scopes, cwd, host)
         cache = IndexCache([self.folders, *providers], self.cache_dir, progress or no_progress)
         vectors = None
@@ -76,6 +81,9 @@ class SkillsService(SkillView, Closing):
         elif require_hybrid:
             raise InputError("require_hybrid needs an embedder; leave out embedder=None")
         super().__init__(LiveIndex(cache, vectors, watch, auto_embed), Path(cwd or ".").absolute())
+        self._given = GivenProvider()
+        if skills is not None:
+            self.replace_skills(skills)
 
     def load(self, timeout: float | None = None, *, embed: bool = True) -> LoadReport:
         """Index every change now, and report what is wrong with any file. Without it, any first call loads.
@@ -127,6 +135,14 @@ class SkillsService(SkillView, Closing):
     def add_provider(self, provider: SkillProvider) -> None:
         """Search the skills of `provider` too, from the next call on. Adding the same object again does nothing."""
         self._index.add_provider(provider)
+
+    def replace_skills(self, skills: GivenSkills) -> None:
+        """Make `skills` the program's own, from the next call on. Only those that changed are indexed again.
+
+        The folders' skills stay, and win a name clash. If one of `skills` cannot be used, nothing changes.
+        """
+        self._given.replace(skills)
+        self.add_provider(self._given)
 
     def vectors(self) -> "Vectors":
         """Load, embedding whatever has no vector yet, and return a row of unit length for each of `skills`, in order.

@@ -1,7 +1,7 @@
 """`SkillView`: the one place that decides which skills a caller sees, with search, get and list over them."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -28,6 +28,7 @@ SkillFilter = Callable[[Skill], bool]
 MAX_QUERY_CHARS = 100_000
 DEFAULT_TOP_K = 5
 PAGE_SIZE = 200
+MAX_CHECKED_FILES = 500  # for a listing; checking more would take longer than the turn
 WITHHELD_BODY = "This skill runs only in a child agent, so its instructions are not shown."
 
 
@@ -253,7 +254,39 @@ def agent_view(service: SkillView, filter: SkillFilter | None = None, session_id
     return SkillView(service._index, service.cwd, filter, session_id=session_id, include_reserved=True)
 
 
-def _rows(snapshot: Snapshot, names: list[str]) -> list[int]:
+def model_view(view: SkillView, filter: SkillFilter | None) -> SkillView:
+    """The skills of a program's `view` that also pass `filter`, for a router."""
+    if view._include_hidden:
+        raise InputError("a view with include_hidden is for the program, and cannot be given to a model")
+    if filter is None:
+        return view
+    own = view._filter or (lambda skill: True)
+    return SkillView(
+        view._index,
+        view.cwd,
+        lambda skill: own(skill) and filter(skill),
+        False,
+        view._session_id,
+        view._include_reserved,
+    )
+
+
+def checked_skills(view: SkillView, names: Iterable[str], or_all: bool = False) -> SkillMap:
+    """`view.visible`, after a check of the files of the skills with these `names`, `or_all` if they are few.
+
+    A program's providers are not asked for each skill: their change tokens and scans tell.
+    """
+
+    def files(snapshot: Snapshot) -> list[int]:
+        rows = view._see(snapshot).rows
+        if not or_all or len(rows) > MAX_CHECKED_FILES:
+            rows = np.array(_rows(snapshot, names), np.intp)
+        return list(rows[~snapshot.private[rows]].tolist())
+
+    return view._see(view._index.select(files, int)[0])
+
+
+def _rows(snapshot: Snapshot, names: Iterable[str]) -> list[int]:
     return [row for row in map(snapshot.row, names) if row is not None]
 
 

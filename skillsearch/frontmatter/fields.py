@@ -35,6 +35,12 @@ def canonical_fields(fields: object) -> dict[str, Any]:
     return {canonical(key): value for key, value in fields.items()} | dict(fields)
 
 
+def is_pinned(fields: Mapping[str, Any]) -> bool:
+    """Whether `metadata.pinned` says that a listing must describe the skill."""
+    metadata = canonical_fields(canonical_fields(fields).get("metadata"))
+    return str(metadata.get("pinned")).strip().lower() in TRUE_WORDS
+
+
 def as_items(value: Any) -> list[str]:
     """The distinct texts in a list, a map of lists, or a comma-separated string."""
     if not value:

@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
 from skillsearch._util.arrays import Array, ArrayFile, Pieces, UnmappedFile
+from skillsearch.frontmatter.fields import is_pinned
 from skillsearch.index.documents import description_length, document_text, searchable_parts, vector_key
 from skillsearch.index.segment import CARD_SEPARATOR, FIXED_COLUMNS, RAGGED_COLUMNS, TEXT_COLUMNS
 from skillsearch.index.terms import TermCounter, run_starts
@@ -43,6 +45,8 @@ def build_run(readings: Sequence[Reading], counter: TermCounter) -> dict[str, Ar
         "description_lengths": np.array([description_length(skill) for skill in skills], np.uint16),
         "restricted": np.array([skill.hidden or skill.session_id is not None for skill in skills], np.bool_),
         "fork": np.array([skill.fork for skill in skills], np.bool_),
+        "pinned": np.array([is_pinned(skill.frontmatter) for skill in skills], np.bool_),
+        "text_ids": np.array([_text_id(text) for text in texts], np.uint64),
         "vector_keys": np.array([vector_key(document_text(skill)) for skill in skills], "S32"),
         "passage_bounds": np.array(padded, np.uint32).reshape(-1, MAX_PASSAGES + 1),
     }
@@ -68,6 +72,11 @@ def merge(sources: Sequence[MergeSource], first_slot: int) -> dict[str, Pieces]:
         "statistics": statistics,
         "starts": partial(_posting_starts, statistics),
     }
+
+
+def _text_id(text: dict[str, bytes]) -> int:
+    """Changes with what a model can read of a skill, and is the same wherever its file lies."""
+    return xxh3_64_intdigest(text["body"], seed=xxh3_64_intdigest(text["name"] + b"\0" + text["description"]))
 
 
 def _texts(reading: Reading) -> dict[str, bytes]:

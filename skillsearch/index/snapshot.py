@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh32_hexdigest
 
 from skillsearch._util.arrays import Array
 from skillsearch.index.segment import CARD_SEPARATOR, Segment, read_passages
@@ -79,6 +80,15 @@ class Snapshot:
     def vector_keys(self) -> NDArray[np.bytes_]:
         return self._column("vector_keys")
 
+    @cached_property
+    def pinned(self) -> NDArray[np.bool_]:
+        return self._column("pinned")
+
+    @cached_property
+    def text_ids(self) -> NDArray[np.uint64]:
+        """A hash of each skill's name, description and body."""
+        return self._column("text_ids")
+
     def row(self, name: str) -> int | None:
         row = bisect_left(self.names, name)
         return row if row < len(self) and self.names[row] == name else None
@@ -125,9 +135,19 @@ class SkillMap(Mapping[str, Skill]):
     def names(self) -> list[str]:
         return [self.snapshot.names[row] for row in self.rows.tolist()]
 
-    def __getitem__(self, name: str) -> Skill:
+    @cached_property
+    def version(self) -> str:
+        """Eight hexadecimal digits, which change when one of these skills is added, edited or removed."""
+        flags = self.snapshot.fork[self.rows].tobytes() + self.snapshot.pinned[self.rows].tobytes()
+        return xxh32_hexdigest(self.snapshot.text_ids[self.rows].tobytes() + flags)
+
+    def row(self, name: str) -> int | None:
         row = self.snapshot.row(name) if isinstance(name, str) else None
-        if row is None or (self.visible is not None and not self.visible[row]):
+        return row if row is not None and (self.visible is None or self.visible[row]) else None
+
+    def __getitem__(self, name: str) -> Skill:
+        row = self.row(name)
+        if row is None:
             raise KeyError(name)
         return self.snapshot.skill(row)
 

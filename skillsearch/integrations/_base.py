@@ -15,28 +15,53 @@ from typing import Any, NamedTuple
 from skillsearch._util.text import near_names
 from skillsearch.agent import SkillDirs, open_service
 from skillsearch.errors import InputError
-from skillsearch.integrations._conversation import Message, Routed, SentMenus, last_user_index, wrap
+from skillsearch.integrations._conversation import (
+    EVERYBODY,
+    Audience,
+    Message,
+    Routed,
+    SentMenus,
+    last_user_index,
+    wrap,
+)
+from skillsearch.routing.listing import has_listing, without_versions
 from skillsearch.routing.prompt import find_sent, write_menu
-from skillsearch.routing.router import METADATA, Route, SkillRouter
+from skillsearch.routing.router import METADATA, Route, SkillRouter, ViewFunction
 from skillsearch.service import SkillsService
 from skillsearch.state.usage import new_routing_id, switched_off
 from skillsearch.tools.output_limits import to_json
 from skillsearch.tools.registry import READ_ONLY, Arguments, ToolRegistry, ToolSpec, object_schema
 from skillsearch.tools.skill_tools import FILE, KNOWLEDGE_TOOLS, OFFSET, QUERY, SKILL_NAME
+from skillsearch.view import SkillView, checked_skills
 
 logger = logging.getLogger(__name__)
 
-Skills = SkillDirs | SkillsService | SkillRouter
+Skills = SkillDirs | SkillView | SkillRouter | ViewFunction
 SEARCH_TOOL = "skill_search"
 SEARCH_LINE = (
     "Skills are written procedures for particular tasks. When you come to a task that may have one, even in the middle "
     f"of your work, and none that fits has been listed, call {SEARCH_TOOL}."
 )
+UNAVAILABLE = "Refused: no skill can be used now. Go on without."
 OPTIONS = [
     *inspect.getfullargspec(SkillRouter).kwonlyargs,
-    *("enable_use_skill", "service", "router", "session_id", "agent_name"),
+    *("enable_use_skill", "service", "view", "router", "session_id", "agent_name"),
     *("skill_dirs", "enable_skill_loader", "inject_skill_body"),
 ]
+
+
+class Step(NamedTuple):
+    """Where a request stands in its conversation."""
+
+    starts_turn: bool = True  # it is the first of its turn. No other is routed
+    # For a framework with no runs to keep a turn's id in: go on with the turn that this process began for the last user
+    # message, or else begin one.
+    find_turn: bool = False
+    is_retry: bool = False  # this task or thread has just sent the same request
+    has_history: bool = True  # false if the provider's server holds the earlier messages, and with them the listing
+
+
+NEW_TURN = Step()
 
 
 class Prepared(NamedTuple):
@@ -54,10 +79,14 @@ class _Draft(NamedTuple):
     restored: dict[int, Routed]
     needs_turn: bool
     routing_id: str = ""
+    audience: Audience = EVERYBODY
 
 
 class Bridge:
-    """Connects one installed agent, and all of its users, to a router."""
+    """Connects one installed agent, and all of its users, to a router.
+
+    Where a method takes `run`, that is the framework's own context of the run, from which a function may pick the view.
+    """
 
     def __init__(self, skills: Skills, enable_loader: bool, inject: bool, options: Mapping[str, Any]) -> None:
         for name in options.keys() - OPTIONS:
@@ -68,6 +97,7 @@ class Bridge:
         self._own_service: SkillsService | None = None
         self.router = self._open_router(skills, **router_options)
         self.sent = SentMenus()
+        self._audiences: weakref.WeakKeyDictionary[SkillView, Audience] = weakref.WeakKeyDictionary()
         self._inject = inject
         self._loaders: list[str] = []
         if enable_loader and not switched_off("SKILLSEARCH_LOAD_SKILL_TOOL"):
@@ -76,88 +106,102 @@ class Bridge:
             self._loaders.append("use_skill")
         self.tools = ToolRegistry(_tool_specs(self.router, self._loaders))
         self.line = SEARCH_LINE if self._loaders else ""
+        # A model that is only sent bodies can do nothing with the other skills' names.
+        self.sends_listing = bool(self.router.listing_token_budget and (self._loaders or not inject))
 
     def _open_router(
-        self, skills: Skills, service: Skills = None, router: Skills = None, **options: Any
+        self, skills: Skills, service: Skills = None, view: Skills = None, router: Skills = None, **options: Any
     ) -> SkillRouter:
-        given = [source for source in (skills, service, router) if source is not None]
+        given = [source for source in (skills, service, view, router) if source is not None]
         source = given[0] if given else None
         if len(given) > 1 or (isinstance(source, SkillRouter) and options):
-            raise InputError("pass only one of skill_dirs, service and router; give a router its options yourself")
+            raise InputError(
+                "pass only one of skill_dirs, service, view and router; give a router its options yourself"
+            )
         if isinstance(source, SkillRouter):
             return source
-        if not isinstance(source, SkillsService):
+        if not (isinstance(source, SkillView) or callable(source)):
             source = self._own_service = open_service(source, options.get("project_dir"))
             # Most frameworks' agents have no close(). The collector may run on one of the service's own threads.
             weakref.finalize(self, threading.Thread(target=source.close, daemon=True).start).atexit = False
         return SkillRouter(source, **options)
 
-    def prepare(
-        self, messages: Sequence[Message], starts_turn: bool = True, *, find_turn: bool = False, is_retry: bool = False
-    ) -> Prepared:
+    def prepare(self, messages: Sequence[Message], run: Any, step: Step = NEW_TURN) -> Prepared:
         """Decide the text of one request: restore the earlier menus, route the last user message, and remember both.
 
         If routing fails, that is logged, and the turn has no menu. Give each reply to `sent.note_reply`.
-
-        Args:
-            messages: The conversation, as the request holds it.
-            starts_turn: The request is the first of its turn. No other is routed.
-            find_turn: For a framework with no runs to keep a turn's id in. The last user message goes on with the turn
-                that this process began for it. If there is none, it gets a new one.
-            is_retry: This task or thread has just sent the same request.
         """
-        draft = self._restore(messages, starts_turn, find_turn, is_retry)
+        draft = _Draft([], {}, needs_turn=step.starts_turn or step.find_turn)
         route = None
-        if starts_turn and draft.needs_turn:
-            with _log_routing_failure():
-                route = self.router.smart_route(**self._route_arguments(draft.messages))
+        with _log_routing_failure():
+            router = self.router.for_run(run)
+            draft = self._restore(router, messages, step)
+            if step.starts_turn and draft.needs_turn:
+                route = router.smart_route(**self._route_arguments(draft.messages, step))
         return self._remember(draft, route)
 
-    async def aprepare(
-        self, messages: Sequence[Message], starts_turn: bool = True, *, find_turn: bool = False, is_retry: bool = False
-    ) -> Prepared:
+    async def aprepare(self, messages: Sequence[Message], run: Any, step: Step = NEW_TURN) -> Prepared:
         """`prepare`, for async code. It cannot run whole on a thread: the turn must begin in the caller's task."""
-        draft = await asyncio.to_thread(self._restore, messages, starts_turn, find_turn, is_retry)
+        draft = _Draft([], {}, needs_turn=step.starts_turn or step.find_turn)
         route = None
-        if starts_turn and draft.needs_turn:
-            with _log_routing_failure():
-                route = await self.router.asmart_route(**self._route_arguments(draft.messages))
+        with _log_routing_failure():
+            router = await self.router.afor_run(run)
+            draft = await asyncio.to_thread(self._restore, router, messages, step)
+            if step.starts_turn and draft.needs_turn:
+                route = await router.asmart_route(**self._route_arguments(draft.messages, step))
         return self._remember(draft, route)
 
-    def _restore(self, given: Sequence[Message], starts_turn: bool, find_turn: bool, is_retry: bool) -> _Draft:
-        recalled, routing_id = self.sent.recall(given, self._may_show, is_retry)
+    def lacks_listing(self, messages: Iterable[Message]) -> bool:
+        """Whether a request that `prepare` has seen has lost its listing since, as when a framework trims it."""
+        return self.sends_listing and not has_listing(message.menu or "" for message in messages)
+
+    def listing(self, run: Any) -> str:
+        """The listing alone, as a menu, for such a request. It is the same text until a skill changes."""
+        with _log_routing_failure():
+            return wrap(self.router.for_run(run).get_listing(tools=self._loaders))
+        return ""
+
+    async def alisting(self, run: Any) -> str:
+        with _log_routing_failure():
+            router = await self.router.afor_run(run)
+            return wrap(await asyncio.to_thread(router.get_listing, tools=self._loaders))
+        return ""
+
+    def _restore(self, router: SkillRouter, given: Sequence[Message], step: Step) -> _Draft:
+        audience = EVERYBODY if router is self.router else self._audience(router.view)
+        recalled, unproven, routing_id = self.sent.recall(given, audience, step.is_retry)
         restored = {index: routed for index, routed in recalled.items() if not _has_menu(given, index)}
+        for index in _outdated(router.view, {index: restored[index] for index in unproven & restored.keys()}):
+            del restored[index]
         messages = list(given)
         for index, routed in restored.items():
             messages[index] = messages[index]._replace(menu=routed.menu)
-        if not find_turn:
-            return _Draft(messages, restored, needs_turn=starts_turn)
+        if not step.find_turn:
+            return _Draft(messages, restored, step.starts_turn, audience=audience)
         messages = messages[: last_user_index(messages) + 1]  # empty if the provider's server holds the turn's start
-        return _Draft(messages, restored, needs_turn=bool(messages) and not routing_id, routing_id=routing_id)
+        return _Draft(messages, restored, bool(messages) and not routing_id, routing_id, audience)
 
-    def _may_show(self, routed: Routed) -> bool:
-        """Whether a model may still see all that an earlier menu holds."""
-        listed, loaded = find_sent(routed.skills, [routed.menu])
-        try:
-            skills = {name: self.router.view.find(name) for name in listed | loaded}
-        except Exception as error:
-            logger.warning("cannot check an earlier menu, so it is left out: %s", error, exc_info=error)
-            return False
-        return all(skill and not (skill.fork and name in loaded) for name, skill in skills.items())
+    def _audience(self, view: SkillView) -> Audience:
+        """The seed is the version that a view first showed, so a function may also make an equal view for each run."""
+        version = checked_skills(view, ()).version
+        first = self._audiences.setdefault(view, Audience(version.encode(), object(), version))
+        return first._replace(version=version)
 
-    def _route_arguments(self, messages: Sequence[Message]) -> dict[str, Any]:
-        *history, query = [message.said for message in messages if message.said is not None] or [""]
-        context = [text for message in messages for text in (message.menu, message.results) if text]
-        return {"query": query, "history": history, "context": context, "tools": self._loaders, "inject": self._inject}
+    def _route_arguments(self, messages: Sequence[Message], step: Step) -> dict[str, Any]:
+        asked = [message for message in messages if message.said is not None]
+        *history, query = ["\n".join(filter(None, [message.said, message.attached])) for message in asked] or [""]
+        context = [text for message in messages for text in (without_versions(message.results), message.menu) if text]
+        options = {"tools": self._loaders, "inject": self._inject, "listing": self.sends_listing and step.has_history}
+        return {"query": query, "history": history, "context": context, **options}
 
     def _remember(self, draft: _Draft, route: Route | None) -> Prepared:
         restored = {index: routed.menu for index, routed in draft.restored.items()}
         if not draft.needs_turn:
             return Prepared(restored, draft.routing_id)
         if route is None:  # routing failed, or another process began the turn; it still gets a budget of its own
-            routed = Routed(new_routing_id())
-        else:
-            routed = Routed(route["routing_id"], wrap(route["prompt"]), tuple(hit["name"] for hit in route["skills"]))
+            route = Route(routing_id=new_routing_id(), skills=[], prompt="")
+        names = tuple(hit["name"] for hit in route["skills"])
+        routed = Routed(route["routing_id"], wrap(route["prompt"]), names, draft.audience)
         if draft.messages and draft.messages[-1].said is not None:
             self.sent.begin(draft.messages, draft.restored, routed)
         return Prepared(restored, routed.routing_id, routed.menu)
@@ -181,19 +225,39 @@ class Bridge:
                     "If it is from skillsearch, install once, and without SkillAgent's or a router's tools"
                 )
 
-    def call(self, routing_id: str | None, name: str, arguments: Arguments) -> str:
-        return _as_text(self._tools_of(routing_id).call_sync(name, arguments))
+    def call(self, run: Any, routing_id: str | None, name: str, arguments: Arguments) -> str:
+        with _log_routing_failure():
+            return _as_text(self._tools_of(self.router.for_run(run), routing_id).call_sync(name, arguments))
+        return UNAVAILABLE
 
-    async def acall(self, routing_id: str | None, name: str, arguments: Arguments) -> str:
-        return _as_text(await self._tools_of(routing_id).call(name, arguments))
+    async def acall(self, run: Any, routing_id: str | None, name: str, arguments: Arguments) -> str:
+        with _log_routing_failure():
+            return _as_text(await self._tools_of(await self.router.afor_run(run), routing_id).call(name, arguments))
+        return UNAVAILABLE
 
-    def _tools_of(self, routing_id: str | None) -> ToolRegistry:
-        return ToolRegistry(replace(spec, handler=partial(spec.handler, routing_id=routing_id)) for spec in self.tools)
+    def _tools_of(self, router: SkillRouter, routing_id: str | None) -> ToolRegistry:
+        specs = _tool_specs(router, self._loaders)
+        return ToolRegistry(replace(spec, handler=partial(spec.handler, routing_id=routing_id)) for spec in specs)
 
     def close(self) -> None:
         """Close the service if it was made here."""
         if self._own_service is not None:
             self._own_service.close()
+
+
+def _outdated(view: SkillView, menus: Mapping[int, Routed]) -> list[int]:
+    """The menus that point out a skill which a model may no longer see, or hold a body that it may no longer read."""
+    names = {name for routed in menus.values() for name in routed.skills}
+    if not names:
+        return []
+    try:
+        skills = checked_skills(view, names)
+    except Exception as error:
+        logger.warning("cannot check an earlier menu, so it is left out: %s", error, exc_info=error)
+        return list(menus)
+    gone = {name for name in names if name not in skills}
+    forks = {name for name in names - gone if skills[name].fork}
+    return [index for index, routed in menus.items() if gone & set(routed.skills) or find_sent(forks, [routed.menu])[1]]
 
 
 def _has_menu(messages: Sequence[Message], index: int) -> bool:

@@ -5,12 +5,16 @@ before it. So a menu follows the message that it was made for, and is sent again
 """
 
 import hashlib
+import mimetypes
+import re
 import sys
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from skillsearch._util.process import PerProcess
 from skillsearch.routing.turns import BoundedDict
@@ -18,6 +22,29 @@ from skillsearch.routing.turns import BoundedDict
 OPEN = "<skills>\n"  # tells the model, and later turns, that the user did not write this
 CLOSE = "\n</skills>"
 MAX_REMEMBERED = 50_000  # keys; a reply takes one or two, and equal menus share their text
+MAX_NAME_CHARS = 1000
+NAME_KEYS = ("filename", "title", "file_url", "image_url", "url", "file_data")
+TYPE_KEYS = ("media_type", "mime_type")
+OFFICE_TYPES = {  # `mimetypes` knows these only where the system's table has them
+    "vnd.openxmlformats-officedocument.wordprocessingml.document": ".docx",
+    "vnd.openxmlformats-officedocument.spreadsheetml.sheet": ".xlsx",
+    "vnd.openxmlformats-officedocument.presentationml.presentation": ".pptx",
+}
+
+
+class Audience(NamedTuple):
+    """Whose conversation it is, where each run has a view of its own."""
+
+    seed: bytes  # conversations with different seeds never count as the same
+    view_mark: object  # stands for the view, which a menu must not keep alive
+    version: str  # of what the view shows now
+
+    def may_get(self, other: "Audience") -> bool:
+        """Whether a menu for `other` holds nothing that this view has not shown."""
+        return self.view_mark is other.view_mark or self.version == other.version
+
+
+EVERYBODY = Audience(b"", None, "")
 
 
 class Routed(NamedTuple):
@@ -25,7 +52,8 @@ class Routed(NamedTuple):
 
     routing_id: str
     menu: str = ""
-    skills: tuple[str, ...] = ()  # the names that the menu may hold
+    skills: tuple[str, ...] = ()  # the names that the menu may point out
+    audience: Audience = EVERYBODY
 
 
 class Message(NamedTuple):
@@ -35,6 +63,7 @@ class Message(NamedTuple):
     reply: str = ""  # the model's text
     reply_id: str = ""  # what no other conversation's reply has, if the provider gave it an id or a signature
     results: str = ""  # of tool calls
+    attached: str = ""  # from `attachment`, a line for each of the user's files
     menu: str | None = None  # what was added to this message or right after it; None if the history does not say
 
 
@@ -51,10 +80,42 @@ def wrap(prompt: str) -> str:
 def from_user(content: object) -> Message:
     """A message in the user's role, which may end in a menu or be nothing else."""
     text = text_of(content)
+    parts = content if isinstance(content, list | tuple) else ()
+    attached = "\n".join(filter(None, [_attachment_in(part) for part in parts if isinstance(part, Mapping)]))
     said, opening, rest = f"\n{text}".partition(f"\n{OPEN}## ")
     if not (opening and rest.endswith(CLOSE)):
-        return Message(text)
-    return Message(said[1:] or None, menu=opening[1:] + rest)
+        return Message(text, attached=attached)
+    return Message(said[1:] if said or attached else None, attached=attached, menu=opening[1:] + rest)
+
+
+def attachment(name: object, media_type: object) -> str:
+    """A file as a user would name it, such as "q3.xlsx" or "image.png". `name` may be a URL. Either may be None."""
+    name = str(name or "")[:MAX_NAME_CHARS]
+    if name.startswith("data:"):
+        media_type = name.removeprefix("data:")
+        name = ""
+    if "://" in name:
+        name = unquote(re.split("[?#]", name)[0])
+    name = re.split(r"[/\\]", name)[-1]
+    media_type = re.split("[;,]", str(media_type or ""))[0].lower()
+    kind, _, subtype = media_type.partition("/")
+    extension = OFFICE_TYPES.get(subtype) or mimetypes.guess_extension(media_type) or ""
+    if name.lower().endswith(extension) or extension == ".bin":
+        extension = ""
+    kind = kind if kind in ("image", "audio", "video") else ""
+    return f"{kind} {name or 'file'}{extension}".strip() if name or extension else kind
+
+
+def _attachment_in(part: Mapping[str, Any]) -> str:
+    """Each API has its own keys for a file's name and type, in the part or one level down."""
+    if "text" in part and "mime_type" not in part:
+        return ""
+    fields = ChainMap(dict(part), *(dict(value) for value in part.values() if isinstance(value, Mapping)))
+    names = [fields[key] for key in NAME_KEYS if isinstance(fields.get(key), str)]
+    types = [fields[key] for key in TYPE_KEYS if fields.get(key)]
+    types += [name[5:MAX_NAME_CHARS] for name in names if name.startswith("data:")]
+    types += [kind for kind in ("image", "audio", "video") if kind in str(part.get("type"))]
+    return attachment(next(iter(names), None), next(iter(types), None))
 
 
 def from_model(text: str, ids: str) -> Message:
@@ -116,7 +177,7 @@ class SentMenus:
 
     def begin(self, messages: Sequence[Message], restored: Mapping[int, Routed], routed: Routed) -> None:
         """Note what the last message, a user's, is sent with. It is recalled once a reply has been noted."""
-        turns = _turns(messages)
+        turns = _turns(messages, routed.audience.seed)
         menus = {turn.key: restored[turn.index] for turn in turns if turn.index in restored}
         if routed.menu:
             menus[turns[-1].key] = routed._replace(menu=sys.intern(routed.menu))
@@ -136,17 +197,17 @@ class SentMenus:
                 sent.replies.append(key)
 
     def recall(
-        self, messages: Sequence[Message], may_show: Callable[[Routed], bool], is_retry: bool
-    ) -> tuple[dict[int, Routed], str]:
-        """The menus of this process's last request for the conversation, by index; and its last turn's id, or "".
+        self, messages: Sequence[Message], audience: Audience, is_retry: bool
+    ) -> tuple[dict[int, Routed], set[int], str]:
+        """The menus of this process's last request for the conversation, by index; the unproven; and the turn's id.
 
-        A conversation from another process can have the very same texts. So unless a reply's id proves that a menu was
-        sent to this one, it must also pass `may_show`.
+        A conversation from another process can have the very same texts, so only a reply's id proves that a menu was
+        sent to this one. The id is that of the last turn, or "" if this process did not begin it.
         """
         menus: dict[bytes, Routed] = {}
         proven: dict[bytes, Routed] = {}
         sent = None
-        turns = _turns(messages)
+        turns = _turns(messages, audience.seed)
         for turn in turns:
             own = self._under_way(turn, is_retry) if turn is turns[-1] else None
             sent = own or self._find(turn)
@@ -156,12 +217,9 @@ class SentMenus:
                     proven = menus
         if sent:
             self._by_routing_id.put(sent.routing_id, sent)
-        found = {
-            turn.index: menus[turn.key]
-            for turn in turns
-            if turn.key in menus and (turn.key in proven or may_show(menus[turn.key]))
-        }
-        return found, sent.routing_id if sent else ""
+        turns = [turn for turn in turns if turn.key in menus and audience.may_get(menus[turn.key].audience)]
+        unproven = {turn.index for turn in turns if turn.key not in proven}
+        return {turn.index: menus[turn.key] for turn in turns}, unproven, sent.routing_id if sent else ""
 
     def _under_way(self, turn: _UserMessage, is_retry: bool) -> _Sent | None:
         """The turn, if this task or thread is retrying its first request, or answering its tool calls."""
@@ -183,9 +241,8 @@ class SentMenus:
         return None
 
 
-def _turns(messages: Sequence[Message]) -> list[_UserMessage]:
+def _turns(messages: Sequence[Message], key: bytes) -> list[_UserMessage]:
     turns: list[_UserMessage] = []
-    key = b""
     for index, message in enumerate(messages):
         if message.said is not None:
             key = _extend(key, "said", message.said)

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 
 from skillsearch._util.protocols import Closing, awaitable
 from skillsearch.errors import needs_extra
-from skillsearch.integrations._base import Bridge, Prepared, Skills
+from skillsearch.integrations._base import Bridge, Prepared, Skills, Step
 from skillsearch.integrations._conversation import Message, from_model, from_user, last_user_index, text_of
 from skillsearch.tools.registry import ToolSpec
 
@@ -66,7 +66,7 @@ class SkillClient(Closing, Generic[C]):
         """
         if block.type != "tool_use" or block.name not in self._bridge.tools:
             return None
-        content = self._bridge.call(_routing_id.get(), block.name, block.input)
+        content = self._bridge.call(None, _routing_id.get(), block.name, block.input)
         return {"type": "tool_result", "tool_use_id": block.id, "content": content}
 
     aanswer = awaitable(answer)
@@ -77,7 +77,7 @@ class SkillClient(Closing, Generic[C]):
         Add the reply to the last user message first. Store the copy, and any process can go on from it.
         """
         plain = [{**message, "content": _plain(message["content"])} for message in messages]
-        prepared = self._bridge.prepare([_read(message) for message in plain], starts_turn=False)
+        prepared = self._bridge.prepare([_read(message) for message in plain], None, Step(starts_turn=False))
         for index, menu in prepared.restored.items():
             _add_menu(plain[index], menu)
         return plain
@@ -93,10 +93,10 @@ class SkillClient(Closing, Generic[C]):
 
     def _tool(self, spec: ToolSpec, is_async: bool) -> Any:
         def call(**arguments: Any) -> str:
-            return self._bridge.call(_routing_id.get(), spec.name, arguments)
+            return self._bridge.call(None, _routing_id.get(), spec.name, arguments)
 
         async def acall(**arguments: Any) -> str:
-            return await self._bridge.acall(_routing_id.get(), spec.name, arguments)
+            return await self._bridge.acall(None, _routing_id.get(), spec.name, arguments)
 
         about: dict[str, Any] = {"name": spec.name, "description": spec.description, "input_schema": spec.input_schema}
         return BetaAsyncFunctionTool(acall, **about) if is_async else BetaFunctionTool(call, **about)
@@ -110,7 +110,7 @@ class _SkillMiddleware(Middleware):
         if not _is_message_request(request):
             return call_next(request)
         exchange = _Exchange(self._bridge, request)
-        exchange.add_menus(self._bridge.prepare(**exchange.arguments))
+        exchange.add_menus(self._bridge.prepare(exchange.messages, request, exchange.step))
         response = call_next(exchange.request)
         exchange.finish(response.http_response)
         return response
@@ -119,7 +119,7 @@ class _SkillMiddleware(Middleware):
         if not _is_message_request(request):
             return await call_next(request)
         exchange = _Exchange(self._bridge, request)
-        exchange.add_menus(await self._bridge.aprepare(**exchange.arguments))
+        exchange.add_menus(await self._bridge.aprepare(exchange.messages, request, exchange.step))
         response = await call_next(exchange.request)
         exchange.finish(response.http_response)
         return response
@@ -142,12 +142,8 @@ class _Exchange:
             self._prefill = messages.pop().reply
         self._asked_at = last_user_index(messages)
         in_tool_loop = any(message.get("role") == "user" for message in self._sent[self._asked_at + 1 :])
-        self.arguments: dict[str, Any] = {  # of `Bridge.prepare`
-            "messages": messages,
-            "starts_turn": not in_tool_loop,
-            "find_turn": True,
-            "is_retry": bool(request.retries_taken),
-        }
+        self.messages = messages
+        self.step = Step(starts_turn=not in_tool_loop, find_turn=True, is_retry=bool(request.retries_taken))
 
     def add_menus(self, prepared: Prepared) -> None:
         for index, menu in prepared.restored.items():

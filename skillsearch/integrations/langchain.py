@@ -60,12 +60,12 @@ class SkillMiddleware(AgentMiddleware[SkillState, Any]):
     def before_agent(self, state: SkillState, runtime: object) -> dict[str, Any]:
         """Route the run, and store its menu."""
         messages = [_read(message) for message in state["messages"]]
-        return _update(state, self._bridge.prepare(messages))
+        return _update(state, self._bridge.prepare(messages, runtime))
 
     async def abefore_agent(self, state: SkillState, runtime: object) -> dict[str, Any]:
         """`before_agent`, for async runs."""
         messages = [_read(message) for message in state["messages"]]
-        return _update(state, await self._bridge.aprepare(messages))
+        return _update(state, await self._bridge.aprepare(messages, runtime))
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
@@ -98,10 +98,10 @@ class SkillMiddleware(AgentMiddleware[SkillState, Any]):
 
     def _tool(self, spec: ToolSpec) -> StructuredTool:
         def call(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str:
-            return self._bridge.call(runtime.state.get("skill_routing_id"), spec.name, arguments)
+            return self._bridge.call(runtime, runtime.state.get("skill_routing_id"), spec.name, arguments)
 
         async def acall(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str:
-            return await self._bridge.acall(runtime.state.get("skill_routing_id"), spec.name, arguments)
+            return await self._bridge.acall(runtime, runtime.state.get("skill_routing_id"), spec.name, arguments)
 
         return StructuredTool(
             name=spec.name,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from skillsearch.errors import needs_extra
-from skillsearch.integrations._base import Bridge, Skills
+from skillsearch.integrations._base import Bridge, Skills, Step
 from skillsearch.integrations._conversation import Message, from_model, from_user
 from skillsearch.tools.registry import ToolSpec
 
@@ -53,7 +53,7 @@ def _equip(agent: BaseWorkflowAgent, bridge: Bridge, key: str) -> None:
         said = from_user(query).said if messages[-1].said is not None else None
         if said:
             messages[-1] = Message(said)  # without the agent's state, which LlamaIndex writes into it
-        prepared = await bridge.aprepare(messages, starts_turn)
+        prepared = await bridge.aprepare(messages, ctx, Step(starts_turn))
         if starts_turn:
             await ctx.store.set(key, [query, prepared.routing_id])
         sent = []
@@ -77,7 +77,7 @@ def _equip(agent: BaseWorkflowAgent, bridge: Bridge, key: str) -> None:
     def function_tool(spec: ToolSpec) -> FunctionTool:
         async def invoke(ctx: Context, **arguments: Any) -> str:
             _, routing_id = await ctx.store.get(key, default=(None, None))
-            return await bridge.acall(routing_id, spec.name, arguments)
+            return await bridge.acall(ctx, routing_id, spec.name, arguments)
 
         metadata = _Metadata(spec.description, spec.name, fn_schema=None, schema=dict(spec.input_schema))
         return FunctionTool(async_fn=invoke, metadata=metadata)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from skillsearch.errors import needs_extra
-from skillsearch.integrations._base import Bridge, Skills
+from skillsearch.integrations._base import Bridge, Skills, Step
 from skillsearch.integrations._conversation import Message, from_model, from_user, text_of
 from skillsearch.routing.subagent import ProfileRunner
 from skillsearch.routing.turns import BoundedDict
@@ -53,7 +53,7 @@ def install(
 
     def function_tool(spec: ToolSpec) -> FunctionTool:
         async def invoke(context: RunContextWrapper[T], arguments: str) -> str:
-            return await bridge.acall(_run_of(context, runs).routing_id, spec.name, arguments)
+            return await bridge.acall(context, _run_of(context, runs).routing_id, spec.name, arguments)
 
         return FunctionTool(spec.name, spec.description, dict(spec.input_schema), invoke, strict_json_schema=False)
 
@@ -107,7 +107,7 @@ class _SkillHooks(AgentHooks[Any]):
             _remove_menu(item)
         run = _run_of(context, self._runs)
         starts_turn = not run.is_routed or (bool(messages) and messages[-1].said is not None)
-        prepared = await self._bridge.aprepare(messages, starts_turn)
+        prepared = await self._bridge.aprepare(messages, context, Step(starts_turn))
         menus |= prepared.restored
         if starts_turn:
             run.routing_id = prepared.routing_id

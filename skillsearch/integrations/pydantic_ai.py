@@ -49,7 +49,7 @@ def install(
 
         @agent.tool(name=spec.name, description=spec.description, prepare=with_schema)
         async def invoke(context: RunContext[Any], /, **arguments: Any) -> str:
-            return await bridge.acall(routing_ids.get(context.run_id) or context.run_id, spec.name, arguments)
+            return await bridge.acall(context, routing_ids.get(context.run_id) or context.run_id, spec.name, arguments)
 
     # Of what can be added to a built agent, only instructions run just before each request.
     @agent.instructions
@@ -57,7 +57,7 @@ def install(
         history: list[Any] = context.messages
         request = history[-1] if history else None
         if isinstance(request, ModelRequest) and not routing_ids.get(context.run_id):
-            prepared = await bridge.aprepare([_read(message) for message in history])
+            prepared = await bridge.aprepare([_read(message) for message in history], context)
             routing_ids.put(context.run_id, prepared.routing_id)
             for index, menu in prepared.restored.items():
                 history[index] = replace(history[index], parts=[*history[index].parts, UserPromptPart(menu)])

@@ -98,7 +98,7 @@ class FolderProvider:
         self._root_of = root_of
         self._followed = [root.path for root in roots] + walker.link_targets
         warnings = [warning for each in settings.values() for warning in each.warnings] + walker.warnings
-        if not roots:
+        if not roots and (self._roots or not self._is_named):
             places = [root.path for root in self._roots] or self._registries
             message = f"no skills folder found; looked in {', '.join(places)}. Create one, or name a root"
             warnings.append(Notice(Path(places[0]), message))

@@ -18,10 +18,11 @@ MIN_PART_CHARS = 8192  # a token budget too small for this much English refuses 
 MAX_LISTED_FILES = 20
 MENU_HEADING = "## Available skills"
 BLOCK_HEADING = "## Skill: "
+FORK_NOTE = "use_skill only"
 MORE = "\n({:,} more are not shown.)"
 
 _MENU = re.compile(rf"{MENU_HEADING}\n(?:If one fits.*\n)?((?:- .*\n?)+)")
-_BLOCK = re.compile(rf"{BLOCK_HEADING}(.{{1,300}}?)(?:\n|\\n\\n)")  # use_skill's block arrives inside JSON
+BLOCK = re.compile(rf"{BLOCK_HEADING}(.{{1,300}}?)(?:\n|\\n\\n)")  # use_skill's block arrives inside JSON
 # Quotes group words. Unlike in a shell, an apostrophe or a backslash is text.
 _ARGUMENT = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")
 # "$5.00" is a price, not the sixth argument.
@@ -36,15 +37,17 @@ def estimate_tokens(text: str) -> int:
     return math.ceil(len(text.encode("ascii", "ignore")) / ASCII_CHARS_PER_TOKEN + extra_bytes / 2)
 
 
+def how_to_load(tools: Collection[str]) -> str:
+    return f"If one fits the request, call {' or '.join(tools)} with its name, and follow it." if tools else ""
+
+
 def write_menu(skills: Collection[Skill], token_budget: int, tools: Collection[str]) -> tuple[str, int]:
     """A menu of as many of `skills` as fit, and how many that is. `tools` can load them."""
-    heading = MENU_HEADING
-    if tools:
-        heading += f"\nIf one fits the request, call {' or '.join(tools)} with its name, and follow it."
+    heading = "\n".join(filter(None, [MENU_HEADING, how_to_load(tools)]))
     left = token_budget - estimate_tokens(heading + MORE.format(len(skills)))
     lines = []
     for skill in skills:
-        line = "\n" + skill_line(skill.name, skill.description, note="use_skill only" if skill.fork else "")
+        line = "\n" + skill_line(skill.name, skill.description, note=FORK_NOTE if skill.fork else "")
         left -= estimate_tokens(line)
         if left < 0:
             break
@@ -59,7 +62,7 @@ def find_sent(names: Collection[str], context: Iterable[str]) -> tuple[set[str],
     """Which of `names` the texts of `context` list in a menu, and which they hold the body of."""
     text = "\n".join(context) if names else ""
     menus = "".join(f"\n{menu}" for menu in _MENU.findall(text))
-    blocks = _BLOCK.findall(text)
+    blocks = BLOCK.findall(text)
     listed = {name for name in names if f"\n- {escape(name)}: " in menus}
     loaded = {name for name in names if escape(name) in blocks}
     return listed, loaded

@@ -1,26 +1,30 @@
 """`SkillRouter`: offers a session's skills turn by turn, and loads them within each turn's budgets."""
 
 import asyncio
-from collections.abc import Collection, Iterable, Sequence
+import copy
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import partial
-from typing import Any, TypedDict, Unpack
+from pathlib import Path
+from typing import Any, Self, TypedDict
 
 from skillsearch._util.paths import StrPath
 from skillsearch._util.protocols import awaitable
 from skillsearch._util.text import check_history, check_text, check_texts
 from skillsearch.errors import InputError, NotFoundError, SkillSearchError
+from skillsearch.ranking.wrappers import split_sections
 from skillsearch.render import escape, fill_folders
 from skillsearch.results import ListResult, SearchHit, SearchResult
+from skillsearch.routing.listing import Lister, Written
 from skillsearch.routing.prompt import estimate_tokens, find_sent, write_block, write_menu
-from skillsearch.routing.session import Names, Session
+from skillsearch.routing.session import Names, Session, name_matcher
 from skillsearch.routing.subagent import ChildRunner, run_subagent
+from skillsearch.routing.tracing import traced
 from skillsearch.routing.turns import Budgets, RefusedError, RoutedTurn, Turns
 from skillsearch.sdk.runtime import PYTHON_SCOPE, get_registry, run_python_skill
-from skillsearch.service import SkillsService
 from skillsearch.skill import Skill
 from skillsearch.state.usage import UsageRecorder
-from skillsearch.tools.calling import emit
+from skillsearch.tools.calling import emit, run_async, run_sync
 from skillsearch.tools.output_limits import limited
 from skillsearch.tools.registry import READ_ONLY, ToolRegistry, ToolSpec, object_schema
 from skillsearch.tools.skill_tools import CURSOR, FILE, OFFSET, SKILL_NAME, knowledge_tools
@@ -32,6 +36,9 @@ LIST_PAGE_SIZE = 50
 MAX_HISTORY = 20  # messages
 MAX_REFUSAL_CHARS = 1000
 
+ViewFunction = Callable[[Any], Any]
+"""Takes a run's context, and returns or awaits the view or the service for that run."""
+
 
 class Route(TypedDict):
     """The start of a turn."""
@@ -41,14 +48,6 @@ class Route(TypedDict):
     prompt: str  # what to send with the user's message; often empty
 
 
-class RouteOptions(TypedDict, total=False):
-    """The keyword arguments of `SkillRouter.smart_route`."""
-
-    context: Iterable[str]
-    tools: Collection[str] | None
-    inject: bool
-
-
 class SkillRouter:
     """One session's skills: which to offer for each user message, and how much of them a turn may load.
 
@@ -56,7 +55,8 @@ class SkillRouter:
     or thread, or else to the router's latest. Each rule takes names, or patterns such as `db-*`.
 
     Args:
-        service: The service that holds the skills. It is borrowed, and never closed.
+        service: The service that holds the skills, or a view of it. It is borrowed, and never closed. For many tenants,
+            a function from a run's context to either; see `for_run`.
         session_id: Stores the session's rules and active skills under this id. Rules that are not given again stay.
         agent_name: Names the agent in the usage log and in events.
         allow: Show only the skills with these names.
@@ -66,6 +66,8 @@ class SkillRouter:
         top_k: The most skills in a menu or a search.
         min_score: Offer whatever scores this much, in place of the default decision.
         menu_token_budget: The most tokens in a menu.
+        listing_token_budget: The most tokens in a conversation's listing. 0 sends none.
+        pin: A listing always describes the skills with these names.
         max_loaded_bodies: The most skills that a turn may load.
         body_token_budget: The most tokens that a turn may load.
         per_body_char_limit: The most characters in one load. A longer body is cut, and can be read on.
@@ -86,7 +88,7 @@ class SkillRouter:
 
     def __init__(
         self,
-        service: SkillsService,
+        service: SkillView | ViewFunction,
         session_id: str | None = None,
         agent_name: str | None = None,
         *,
@@ -97,6 +99,8 @@ class SkillRouter:
         top_k: int = DEFAULT_TOP_K,
         min_score: float | None = None,
         menu_token_budget: int = 2000,
+        listing_token_budget: int = 3000,
+        pin: Names = None,
         max_loaded_bodies: int = 3,
         body_token_budget: int = 20_000,
         per_body_char_limit: int = 32_000,
@@ -107,26 +111,51 @@ class SkillRouter:
         log_queries: bool = False,
         project_dir: StrPath | None = None,
     ) -> None:
-        self.service = service
+        if not (isinstance(listing_token_budget, int) and listing_token_budget >= 0):
+            raise InputError(f"listing_token_budget must be a whole number of 0 or more, not {listing_token_budget!r}")
+        self.service: Any = service
         self.session_id = session_id
         self.top_k = top_k
         self.min_score = min_score
         self.menu_token_budget = menu_token_budget
+        self.listing_token_budget = listing_token_budget
         self.budgets = Budgets(max_loaded_bodies, body_token_budget, per_body_char_limit, body_load_deadline_s)
         self.runner = runner
         self._skill_tools = skill_tools
         self._log_queries = log_queries
         rules = {"allow": allow, "deny": deny, "scopes": scopes, "capabilities": capabilities}
-        self._session = Session(service, project_dir, session_id, agent_name, rules)
+        cwd = service.cwd if isinstance(service, SkillView) else Path.cwd()
+        self._session = Session(cwd, project_dir, session_id, agent_name, rules)
+        self._view = None if callable(service) else self._session.view_of(service)
         self.agent_name = self._session.agent_name
-        self._turns = Turns(self.budgets)
+        self._turns = Turns(self.budgets, has_tenants=callable(service))
         self._usage = UsageRecorder(self._session.project, usage_log)
+        self._lister = Lister(listing_token_budget, name_matcher(pin), self._usage.count_loads)
         self.tools = ToolRegistry(self._tool_specs())
 
     @property
     def view(self) -> SkillView:
         """What this session sees."""
-        return self._session.view
+        if self._view is None:
+            raise InputError("this router's skills depend on the run; use router.for_run(context)")
+        return self._view
+
+    def for_run(self, context: Any) -> Self:
+        """This router, with the view that its function gives for `context`. Turns and budgets stay shared.
+
+        A router that has no such function returns itself.
+        """
+        return self if self._view else self._with_view(run_sync(self.service, context))
+
+    async def afor_run(self, context: Any) -> Self:
+        """`for_run`, for async code."""
+        return self if self._view else self._with_view(await run_async(self.service, context))
+
+    def _with_view(self, source: object) -> Self:
+        router = copy.copy(self)
+        router._view = self._session.view_of(source)
+        router.tools = ToolRegistry(router._tool_specs())
+        return router
 
     @property
     def active_skills(self) -> list[str]:
@@ -142,6 +171,7 @@ class SkillRouter:
         context: Iterable[str] = (),
         tools: Collection[str] | None = None,
         inject: bool = False,
+        listing: bool = False,
     ) -> Route:
         """Start a turn, and choose the skills to offer. Most messages get none.
 
@@ -153,35 +183,51 @@ class SkillRouter:
             context: The earlier prompts and loaded skills that the model still has. These are not sent again.
             tools: Which of `load_skill` and `use_skill` the model has. The default is those in this router's `tools`.
             inject: Put the skills' bodies in the prompt too, within the turn's budgets.
+            listing: Begin the prompt with the listing of all skills, or with the changes since the one in `context`.
         """
         check_text("query", query, may_be_empty=True)
         earlier = check_history(history)[-MAX_HISTORY:]
         context = check_texts("context", context)
         tools = self._loading_tools(tools)
         turn = self._turns.begin()
-        found = self.view.offer(query, earlier, self.top_k, self.min_score)["results"]
-        hits, skills = self._with_triggered(query, found, "use_skill" in tools)
-        listed, loaded = find_sent(skills, context)
-        new = [name for name in skills if name not in listed | loaded]
-        menu, shown = write_menu([skills[name] for name in new], self.menu_token_budget, tools)
-        hits = [hit for hit in hits if hit["name"] not in new[shown:]]
-        offered = [hit["name"] for hit in hits if hit["name"] not in loaded]
-        self._report_routed(turn, query, offered)
-        parts = [menu]
-        if inject:
-            for name in offered:
-                with suppress(SkillSearchError):
-                    parts.append(self._load(turn, name, next(iter(tools), None)))
+        with traced("route", routing_id=turn.id, session_id=self.session_id, agent_name=self.agent_name) as facts:
+            found = self.view.offer(query, earlier, self.top_k, self.min_score)
+            visible = self.view.visible
+            hits = self._with_triggered(query, found["results"], visible, "use_skill" in tools)
+            names = [hit["name"] for hit in hits]
+            if listing and self.listing_token_budget:
+                written = self._lister.write(self.view, names, context, tools, self.menu_token_budget)
+            else:
+                written = self._write_menu([visible[name] for name in names], context, tools)
+            hits = [hit for hit in hits if hit["name"] in written.known or hit["name"] in written.hinted]
+            offered = [hit for hit in hits if hit["name"] not in written.loaded]
+            facts["skills"] = [hit["name"] for hit in offered]
+            facts["scores"] = [hit["score"] for hit in offered]
+            facts["mode"] = found["mode"]
+            facts["silence"] = None if written.hinted else _why_silent(query, visible, names, written)
+            facts["listed"] = written.listed
+            self._report_routed(query, facts)
+            parts = [written.text]
+            if inject:
+                for hit in offered:
+                    with suppress(SkillSearchError):
+                        parts.append(self._load(turn, hit["name"], next(iter(tools), None)))
         return {"routing_id": turn.id, "skills": hits, "prompt": "\n\n".join(filter(None, parts))}
 
-    async def asmart_route(
-        self, query: str, history: Iterable[str] | None = None, **options: Unpack[RouteOptions]
-    ) -> Route:
+    async def asmart_route(self, query: str, history: Iterable[str] | None = None, **options: Any) -> Route:
         """`smart_route`, on a worker thread."""
-        given = {} if history is None else {"history": history}
+        given: dict[str, Any] = {} if history is None else {"history": history}
         route = await asyncio.to_thread(self.smart_route, query, **given, **options)
         self._turns.enter(route["routing_id"])  # the thread had only a copy of this task's context
         return route
+
+    def get_listing(self, *, tools: Collection[str] | None = None) -> str:
+        """The listing that a conversation begins with, without starting a turn. For `tools`, see `smart_route`."""
+        return (
+            self._lister.write(self.view, [], [], self._loading_tools(tools), 0).text
+            if self.listing_token_budget
+            else ""
+        )
 
     def get_menu(self, token_budget: int | None = None, *, tools: Collection[str] | None = None) -> str:
         """List the skills' names and descriptions in order of name: as many as fit, or "" if none does.
@@ -207,7 +253,7 @@ class SkillRouter:
         if query is None or not check_text("query", query, may_be_empty=True).strip():
             return self.view.skill_list(cursor, LIST_PAGE_SIZE)
         found = self.view.skill_search(fit_query(query), self.top_k, self.min_score)
-        hits, _ = self._with_triggered(query, found["results"], with_forks=True)
+        hits = self._with_triggered(query, found["results"], self.view.visible, with_forks=True)
         return {**found, "count": len(hits), "results": hits}
 
     def load_skill(self, name: str, routing_id: str | None = None, *, file: str | None = None, offset: int = 0) -> str:
@@ -260,18 +306,20 @@ class SkillRouter:
         """
         # A program that never starts a turn could never renew a budget, so there each use is a turn.
         turn = self._turns.find(routing_id) if routing_id or self._turns.latest else RoutedTurn(self.budgets)
-        report = partial(self._report_loaded, turn, name)
         try:
             arguments = check_text("arguments", "" if arguments is None else arguments, may_be_empty=True)
             skill = await asyncio.to_thread(self._find, name)
+            report = partial(self._report_loaded, turn, name)
             if skill.fork:
-                result = await run_subagent(self.runner, skill, arguments, self._session.project, report)
+                with traced("load", routing_id=turn.id, skill=name, mode="fork"):
+                    result = await run_subagent(self.runner, skill, arguments, self._session.project, report)
                 return {"name": name, "mode": "fork", **result}
             definition = get_registry().get_agent(name)
             if definition and skill.scope == PYTHON_SCOPE:
-                await asyncio.to_thread(report)
-                tools = [*self._skill_tools, *knowledge_tools(self.view)]
-                return {"name": name, "mode": "python", **await run_python_skill(definition, arguments, tools)}
+                with traced("load", routing_id=turn.id, skill=name, mode="python"):
+                    await asyncio.to_thread(report)
+                    tools = [*self._skill_tools, *knowledge_tools(self.view)]
+                    return {"name": name, "mode": "python", **await run_python_skill(definition, arguments, tools)}
             block = await asyncio.to_thread(self._load, turn, name, "use_skill", arguments, file, offset)
             await asyncio.to_thread(self._session.activate, name)
         except SkillSearchError as error:
@@ -296,18 +344,23 @@ class SkillRouter:
         return [name for name in LOADING_TOOLS if name in self.tools] if given is None else check_texts("tools", given)
 
     def _with_triggered(
-        self, query: str, found: Sequence[SearchHit], with_forks: bool
-    ) -> tuple[list[SearchHit], dict[str, Skill]]:
-        """The Python skills whose trigger keyword is in `query`, then those `found`: as hits, and by name."""
+        self, query: str, found: Sequence[SearchHit], visible: Mapping[str, Skill], with_forks: bool
+    ) -> list[SearchHit]:
+        """The Python skills whose trigger keyword is in `query`, then those `found`."""
         triggered = get_registry().triggered(fit_query(query))
-        visible = self.view.visible if triggered or found else {}
         named = [visible[name] for name in triggered if name in visible]
         hits = {skill.name: _triggered_hit(skill) for skill in named if skill.scope == PYTHON_SCOPE}
         for hit in found:
             hits.setdefault(hit["name"], hit)
         usable = [skill for skill in map(visible.get, hits) if skill and (with_forks or not skill.fork)]
-        skills = {skill.name: skill for skill in usable[: self.top_k]}
-        return [hits[name] for name in skills], skills
+        return [hits[skill.name] for skill in usable[: self.top_k]]
+
+    def _write_menu(self, fitting: Sequence[Skill], context: Sequence[str], tools: Collection[str]) -> Written:
+        """A turn's text in a conversation without a listing."""
+        listed, loaded = find_sent([skill.name for skill in fitting], context)
+        new = [skill for skill in fitting if skill.name not in listed | loaded]
+        menu, shown = write_menu(new, self.menu_token_budget, tools)
+        return Written(menu, [skill.name for skill in new[:shown]], listed | loaded, loaded)
 
     def _find(self, name: str) -> Skill:
         """A skill that the session may not see is reported exactly as one that does not exist."""
@@ -327,20 +380,23 @@ class SkillRouter:
         file: str | None = None,
         offset: int = 0,
     ) -> str:
-        with turn.loading(name, (file, offset)):
-            skill = self._find(name)
-            if skill.fork:
-                raise RefusedError("it runs only in a child agent (a fork), so it cannot be read")
-            block = write_block(skill, self._session.project, self.budgets, tool, arguments, file, offset)
-        if turn.charge(name, (file, offset), estimate_tokens(block)):
-            self._report_loaded(turn, name)
+        with traced("load", routing_id=turn.id, mode="inline") as facts:
+            with turn.loading(name, (file, offset)):
+                skill = self._find(name)
+                facts["skill"] = name  # only now: any other name is the model's own text
+                if skill.fork:
+                    raise RefusedError("it runs only in a child agent (a fork), so it cannot be read")
+                block = write_block(skill, self._session.project, self.budgets, tool, arguments, file, offset)
+            facts["tokens"] = estimate_tokens(block)
+            if turn.charge(name, (file, offset), facts["tokens"]):
+                self._report_loaded(turn, name)
         return block
 
-    def _report_routed(self, turn: RoutedTurn, query: str, names: list[str]) -> None:
+    def _report_routed(self, query: str, facts: dict[str, Any]) -> None:
         who = {"session_id": self.session_id, "agent_name": self.agent_name}
         details = {**who, "query": query} if self._log_queries else who
-        self._usage.record_turn(turn.id, names, **details)
-        emit("routed", routing_id=turn.id, query=query, skills=list(names), **who)
+        self._usage.record_turn(facts["routing_id"], facts["skills"], **details)
+        emit("routed", query=query, **copy.deepcopy(facts))  # a hook may change what it is given
 
     def _report_loaded(self, turn: RoutedTurn, name: str) -> None:
         self._usage.record_load(turn.id, name)
@@ -364,6 +420,14 @@ class SkillRouter:
             METADATA,
         )
         return [limited(list_skills), use_skill]
+
+
+def _why_silent(query: str, visible: Mapping[str, Skill], fitting: Sequence[str], written: Written) -> str:
+    if fitting:
+        return "already_sent" if written.known.issuperset(fitting) else "over_budget"
+    if not visible:
+        return "no_skills"
+    return "no_fit" if any(section.text.strip() for section in split_sections(fit_query(query))) else "no_request"
 
 
 def _triggered_hit(skill: Skill) -> SearchHit:

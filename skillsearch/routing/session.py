@@ -18,7 +18,7 @@ from skillsearch.sdk.runtime import PythonProvider, as_list
 from skillsearch.service import SkillsService
 from skillsearch.skill import Skill
 from skillsearch.state.sessions import SessionStore, StoredSession
-from skillsearch.view import SkillView, add_reserved, agent_view
+from skillsearch.view import SkillView, add_reserved, agent_view, model_view
 
 logger = logging.getLogger(__name__)
 
@@ -58,11 +58,7 @@ def bind_project(service: SkillsService, project_dir: StrPath | None = None, is_
     It returns the project's folder. A service belongs to one project only, since all its views search one index.
     If it `is_borrowed`, only an `agent_view` shows those skills, so its owner sees what they saw before.
     """
-    if not isinstance(service, SkillsService):
-        raise InputError(
-            f"expected a SkillsService, not {type(service).__name__}; for a folder, pass SkillsService(folder)"
-        )
-    project = Path(project_dir).expanduser().resolve() if project_dir else project_root(service.cwd)
+    project = _project(project_dir, service.cwd)
     with _binding_lock.get():
         if service not in _bindings:
             add = partial(add_reserved, service) if is_borrowed else service.add_provider
@@ -79,11 +75,11 @@ def bind_project(service: SkillsService, project_dir: StrPath | None = None, is_
 
 
 class Session:
-    """A session's view and active skills. One with an id is kept in the state folder."""
+    """A session's rules and active skills. One with an id is kept in the state folder."""
 
     def __init__(
         self,
-        service: SkillsService,
+        cwd: Path,
         project_dir: StrPath | None,
         session_id: str | None,
         agent_name: str | None,
@@ -92,8 +88,10 @@ class Session:
         """A stored session keeps each rule that is not given again, so opening it never widens it."""
         if session_id is not None and not (isinstance(session_id, str) and session_id and session_id.isprintable()):
             raise InputError(f"session_id must be printable text and not empty, not {session_id!r}")
-        self.project = bind_project(service, project_dir)
-        self._store = SessionStore(session_id, project_dir, service.cwd) if session_id else None
+        self.project = _project(project_dir, cwd)
+        self._project_dir = project_dir
+        self._id = session_id
+        self._store = SessionStore(session_id, project_dir, cwd) if session_id else None
         stored = self._store.load() if self._store else None
         known = stored or StoredSession(None, {}, [])
         rules = dict(known.rules)
@@ -105,8 +103,21 @@ class Session:
             with _warn_if_unwritable():
                 self._store.save(record)
         self.agent_name = record.agent_name
-        self.view = _view(service, record, session_id)
+        self._rules = _rules_of(record)
+        self._narrowed: WeakKeyDictionary[SkillView, SkillView] = WeakKeyDictionary()
         self.active = dict.fromkeys(record.active_skills)
+
+    def view_of(self, source: object) -> SkillView:
+        """What this session sees of a service or a view."""
+        if isinstance(source, SkillsService):
+            bind_project(source, self._project_dir)
+            return _bindings[source].view(self._rules, self._id)
+        if not isinstance(source, SkillView):
+            kind = type(source).__name__
+            raise InputError(f"expected a SkillsService or a view, not {kind}; for a folder: SkillsService(folder)")
+        if self._rules == Rules():
+            return model_view(source, None)
+        return self._narrowed.setdefault(source, model_view(source, self._rules.permit))
 
     def activate(self, name: str) -> None:
         if self._store and name not in self.active:
@@ -129,12 +140,20 @@ def session_view(service: SkillsService, session_id: str, project_dir: StrPath |
     if stored is None:
         raise NotFoundError(f"there is no session {session_id!r}; SkillRouter(service, session_id=...) stores one")
     bind_project(service, project_dir)
-    return _view(service, stored, session_id)
+    return _bindings[service].view(_rules_of(stored), session_id)
 
 
-def _view(service: SkillsService, session: StoredSession, session_id: str | None) -> SkillView:
-    rules = Rules(**{rule: frozenset(names) for rule, names in session.rules.items()})
-    return _bindings[service].view(rules, session_id)
+def name_matcher(names: Names) -> Callable[[str], bool]:
+    """Tells whether a name is one of `names`, which may be patterns."""
+    return partial(_matches, names=frozenset(map(str.strip, as_list(names or ()))))
+
+
+def _project(project_dir: StrPath | None, cwd: Path) -> Path:
+    return Path(project_dir).expanduser().resolve() if project_dir else project_root(cwd)
+
+
+def _rules_of(session: StoredSession) -> Rules:
+    return Rules(**{rule: frozenset(names) for rule, names in session.rules.items()})
 
 
 def _new_view(service: SkillsService, rules: Rules, session_id: str | None) -> SkillView:

@@ -33,7 +33,7 @@ class Budgets:
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             least = 1 if name == "per_body_char_limit" else 0
-            if not (isinstance(value, int | float) and value >= least):
+            if not (isinstance(value, int if least else int | float) and value >= least):
                 raise InputError(f"{name} must be a number of {least} or more, not {value!r}")
 
 
@@ -89,7 +89,7 @@ class BoundedDict(Generic[T]):
     """The `size` values that were put last. Nothing says when a turn or a conversation is over."""
 
     def __init__(self, size: int = MAX_KEPT_TURNS) -> None:
-        self._size = size
+        self.size = size
         self._values: OrderedDict[Hashable, T] = OrderedDict()
 
     def get(self, key: Hashable) -> T | None:
@@ -99,7 +99,7 @@ class BoundedDict(Generic[T]):
         self._values[key] = value
         with suppress(KeyError):  # another thread may have dropped it
             self._values.move_to_end(key)
-        if len(self._values) > self._size:
+        while len(self._values) > self.size:
             self._values.popitem(last=False)
         return value
 
@@ -110,9 +110,10 @@ _trackers: ContextVar[tuple[tuple["Turns", list[str]], ...]] = ContextVar("track
 
 
 class Turns:
-    """One router's turns."""
+    """One router's turns. If it `has_tenants`, a call never falls to a turn that another task or thread began."""
 
-    def __init__(self, budgets: Budgets) -> None:
+    def __init__(self, budgets: Budgets, has_tenants: bool) -> None:
+        self._has_tenants = has_tenants
         self._budgets = budgets
         self._turns: BoundedDict[RoutedTurn] = BoundedDict()
         self._lock = threading.Lock()
@@ -141,7 +142,7 @@ class Turns:
             turn = self._turns.get(begun_id)
             if turn:
                 return turn
-        return self.latest or self._unrouted
+        return RoutedTurn(self._budgets) if self._has_tenants else self.latest or self._unrouted
 
     @contextmanager
     def track(self) -> Iterator[list[str]]:

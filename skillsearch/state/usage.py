@@ -10,6 +10,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, TypedDict
 
@@ -147,6 +148,12 @@ class UsageRecorder:
     def record_turn(self, routing_id: str, offered: Iterable[str], **details: object) -> None:
         if self._log:
             self._log.record_turn(offered, routing_id, **details)
+
+    def count_loads(self) -> dict[str, int]:
+        """How often each skill was loaded. A log that cannot be read counts as empty."""
+        with suppress(StateError):
+            return {skill["name"]: skill["loaded"] for skill in self._log.stats()["skills"]} if self._log else {}
+        return {}
 
     def record_load(self, routing_id: str, name: str) -> None:
         """Under the id of the turn that offered the skill, it counts as an offer taken. A repeat counts once."""
