@@ -85,7 +85,8 @@ def from_user(content: object) -> Message:
     said, opening, rest = f"\n{text}".partition(f"\n{OPEN}## ")
     if not (opening and rest.endswith(CLOSE)):
         return Message(text, attached=attached)
-    return Message(said[1:] if said or attached else None, attached=attached, menu=opening[1:] + rest)
+    said = said.removeprefix("\n")
+    return Message(said if said or attached else None, attached=attached, menu=opening[1:] + rest)
 
 
 def attachment(name: object, media_type: object) -> str:

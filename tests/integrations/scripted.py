@@ -8,6 +8,7 @@ import asyncio
 import gzip
 import hashlib
 import json
+import re
 import uuid
 from collections import defaultdict
 from collections.abc import Callable
@@ -38,6 +39,7 @@ from skillsearch.integrations import llamaindex as for_llamaindex
 from skillsearch.integrations import openai_agents as for_openai_agents
 from skillsearch.integrations import pydantic_ai as for_pydantic_ai
 from skillsearch.integrations._conversation import text_of
+from skillsearch.routing.listing import HINT
 
 STABLE = "You are terse."
 # LlamaIndex gives these with or without skills.
@@ -72,6 +74,11 @@ class Request(NamedTuple):
     def menu(self):
         """What was added in this turn."""
         return "".join("".join(text for role, text in self.turn if role == "user").partition("<skills>")[1:])
+
+    @property
+    def hinted(self):
+        """The names of the skills that this turn points out."""
+        return re.findall(r"\n- ([\w-]+)", self.menu.partition(HINT)[2].partition("\n\n")[0])
 
     @property
     def results(self):

@@ -10,6 +10,8 @@ import pytest
 from skillsearch import SkillRouter, SkillsService
 from skillsearch.errors import InputError
 from skillsearch.integrations._base import SEARCH_LINE
+from skillsearch.routing.listing import CHANGED
+from skillsearch.routing.prompt import MENU_HEADING
 from skillsearch.state.usage import UsageLog
 from tests.integrations import scripted
 from tests.integrations.scripted import STABLE, Script
@@ -71,7 +73,8 @@ async def test_the_menu_follows_the_message_and_the_body_comes_back(build, servi
     first, second = script.requests[REVIEW]
     assert first.system == f"{STABLE}\n\n{SEARCH_LINE}"
     assert first.menu.startswith("<skills>\n## Available skills\nIf one fits the request, call load_skill with")
-    assert first.menu.endswith(f"- code-review: {service.skills['code-review'].description}\n</skills>")
+    assert f"\n- code-review: {service.skills['code-review'].description}\n" in first.menu
+    assert first.hinted == ["code-review"]
     assert {name: list(schema["properties"]) for name, schema in first.tools.items()} == {
         "load_skill": ["name", "file", "offset"],
         "skill_search": ["query"],
@@ -96,8 +99,8 @@ async def test_what_was_sent_stays_sent_through_an_edit_and_a_restart(build, ser
     await resumed.say(f"{TIDES} again")
     assert_each_begins_with_the_last(script.log)
     last = script.log[-1]
-    assert (len(script.log), last.text.count("- tides: "), last.text.count("<skills>")) == (6, 1, 2)
-    assert "NEW" not in last.text
+    assert (len(script.log), last.text.count(MENU_HEADING), last.text.count(CHANGED)) == (6, 1, 1)
+    assert "harbour, OLD" in last.text and "harbour, NEW" in script.requests["yes do that"][0].menu
 
 
 @each_way
@@ -108,10 +111,15 @@ async def test_interleaved_conversations_share_nothing(build, service):
     for message in (None, "yes do that", NONSENSE, "thanks"):
         for opening, conversation in conversations.items():
             await conversation.say(message or opening)
-    for opening, other in [(REVIEW, "kubernetes"), (KUBERNETES, "code-review")]:
+    for opening, other in [(REVIEW, "kubernetes-debugging"), (KUBERNETES, "code-review")]:
         requests = [request for request in script.log if request.messages[0][1].startswith(opening)]
         assert_each_begins_with_the_last(requests)
-        assert (len(requests), requests[-1].text.count("<skills>"), other in requests[-1].text) == (5, 1, False)
+        assert (len(requests), requests[-1].text.count("<skills>"), f"Skill: {other}" in requests[-1].text) == (
+            5,
+            1,
+            False,
+        )
+        assert other not in requests[0].hinted
 
 
 @each_way
@@ -128,7 +136,8 @@ async def test_the_same_opening_before_and_after_an_edit_keeps_its_own_menu(buil
     await after.say("thanks")
     assert_each_begins_with_the_last(script.log[::2])
     assert_each_begins_with_the_last(script.log[1::2])
-    assert ["NEW" in request.text for request in script.log] == [False, True] * 2
+    assert ["NEW" in request.text for request in script.log] == [False, True, True, True]
+    assert ["OLD" in request.text for request in script.log] == [True, False] * 2
 
 
 @each_list_of_texts
@@ -236,7 +245,7 @@ async def test_the_model_can_search_in_the_middle_of_a_turn(build, service):
     nothing, found, body = script.requests[NONSENSE][-1].results
     assert (nothing.startswith("No skill fits"), "\n- kubernetes-debugging: " in found) == (True, True)
     assert body.startswith("## Skill: kubernetes-debugging")
-    assert "<skills>" not in script.log[-1].text  # the model has that skill already
+    assert not script.log[-1].menu  # the model has that skill already
 
 
 @each_way
@@ -255,7 +264,7 @@ async def test_concurrent_runs_stay_apart_even_with_the_same_words(build, servic
     await asyncio.gather(*(talk(chat, message) for message in [REVIEW, KUBERNETES] * 2))
     assert sorted(logged("offered")) == sorted(logged("loaded"))
     assert len(logged("loaded")) == 4
-    assert all("code-review" not in request.text for request in script.requests[KUBERNETES])
+    assert all(request.hinted == ["kubernetes-debugging"] for request in script.requests[KUBERNETES])
 
 
 @each_framework
