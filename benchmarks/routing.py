@@ -1,11 +1,12 @@
 """The tokens of whole conversations, and how many skills load whole.
 
 A conversation has eight turns, two of which bring a task, and goes through the Anthropic SDK to a scripted model. That
-model loads the right skill if it is listed, and otherwise searches once. It is set beside a system prompt that lists
-every skill, in which the model always finds the right one.
+model loads the right skill if its name is listed, and otherwise searches once. The default is set beside hints alone,
+and beside a system prompt that describes every skill, in which the model always finds the right one.
 """
 
 import json
+import re
 from functools import cache, partial
 from itertools import takewhile
 from operator import eq
@@ -61,7 +62,9 @@ class CountingModel:
         self.uncached += sum(map(count_tokens, parts[reused:]))
         self.shared = sum(map(count_tokens, parts[:2]))
 
-        listed = [name for name in self.wanted if any(f"\n- {name}: " in part for part in parts)]
+        listed = [
+            name for name in self.wanted if any(re.search(rf"\n- {re.escape(name)}[:\n]", part) for part in parts)
+        ]
         if listed:
             self.wanted = []
             self.loads += 1
@@ -118,8 +121,13 @@ def measure_tokens(router: SkillRouter, prompts: list[dict]) -> dict:
             tasks.append({"query": prompt["query"], "relevant": relevant})
     pairs = list(zip(tasks[::2], tasks[1::2], strict=False))[:MAX_CONVERSATIONS]
     figures = {}
-    for way, listing in {"routed": "", "listing": router.get_menu(token_budget=10**9)}.items():
-        models = [converse(router, pair, listing) for pair in pairs]
+    ways = {
+        "default": (router, ""),
+        "hints_alone": (SkillRouter(router.service, listing_token_budget=0), ""),
+        "all_described": (router, router.get_menu(token_budget=10**9)),
+    }
+    for way, (own_router, listing) in ways.items():
+        models = [converse(own_router, pair, listing) for pair in pairs]
         figures[way] = {
             "sent": round(mean(model.sent for model in models)),
             "uncached": round(mean(model.uncached for model in models)),

@@ -23,7 +23,7 @@ OPEN = "<skills>\n"  # tells the model, and later turns, that the user did not w
 CLOSE = "\n</skills>"
 MAX_REMEMBERED = 50_000  # keys; a reply takes one or two, and equal menus share their text
 MAX_NAME_CHARS = 1000
-NAME_KEYS = ("filename", "title", "file_url", "image_url", "url", "file_data")
+NAME_KEYS = ("filename", "title", "file_url", "image_url", "url")
 TYPE_KEYS = ("media_type", "mime_type")
 OFFICE_TYPES = {  # `mimetypes` knows these only where the system's table has them
     "vnd.openxmlformats-officedocument.wordprocessingml.document": ".docx",
@@ -114,7 +114,7 @@ def _attachment_in(part: Mapping[str, Any]) -> str:
     fields = ChainMap(dict(part), *(dict(value) for value in part.values() if isinstance(value, Mapping)))
     names = [fields[key] for key in NAME_KEYS if isinstance(fields.get(key), str)]
     types = [fields[key] for key in TYPE_KEYS if fields.get(key)]
-    types += [name[5:MAX_NAME_CHARS] for name in names if name.startswith("data:")]
+    types += [url[5:MAX_NAME_CHARS] for url in [*names, str(fields.get("file_data"))] if url.startswith("data:")]
     types += [kind for kind in ("image", "audio", "video") if kind in str(part.get("type"))]
     return attachment(next(iter(names), None), next(iter(types), None))
 

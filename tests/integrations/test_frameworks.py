@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from functools import partial
+from contextvars import ContextVar
+from functools import cache, partial
 from itertools import pairwise
 
 import pytest
@@ -10,12 +11,12 @@ import pytest
 from skillsearch import SkillRouter, SkillsService
 from skillsearch.errors import InputError
 from skillsearch.integrations._base import SEARCH_LINE
-from skillsearch.routing.listing import CHANGED
+from skillsearch.routing.listing import CHANGED, NEW, WITHDRAWN
 from skillsearch.routing.prompt import MENU_HEADING
 from skillsearch.state.usage import UsageLog
 from tests.integrations import scripted
-from tests.integrations.scripted import STABLE, Script
-from tests.routing.fixtures import KUBERNETES, NONSENSE, REVIEW, logged, tools_named
+from tests.integrations.scripted import STABLE, Request, Script
+from tests.routing.fixtures import KUBERNETES, NONSENSE, REVIEW, fillers, logged, tools_named
 
 FRAMEWORKS = {
     "openai-agents": scripted.openai_agents_chat,
@@ -46,6 +47,7 @@ TEXTS_ALONE = {
 each_list_of_texts = pytest.mark.parametrize("build", TEXTS_ALONE.values(), ids=TEXTS_ALONE)
 pytestmark = scripted.LLAMAINDEX_WARNINGS
 TIDES = "print the tide table for the harbour"
+BROKEN = "it arrived in pieces"
 
 
 def loaded(request):
@@ -335,3 +337,86 @@ async def test_a_follow_up_brings_no_other_skill_and_a_new_subject_does(build, s
     injected = [re.findall("## Skill: (.*)", request.menu) for request in script.log]
     assert injected == [["db-ops-sop"], [], [], [], ["kubernetes-debugging"]]
     assert script.log[-1].text.count("## Skill: db-ops-sop") == 1
+
+
+class Reader(Script):
+    """Reads only its request, and loads the skill whose name says what it was asked for, once."""
+
+    def __call__(self, system, tools, messages):
+        super().__call__(system, tools, messages)
+        request = self.log[-1]
+        wanted = re.search(r"^- (\S*refund[\w-]*)", request.text, re.MULTILINE)
+        return (
+            ("load_skill", {"name": wanted[1]}) if wanted and request.query == BROKEN and not request.results else None
+        )
+
+
+@each_framework
+@pytest.mark.parametrize("count", [25, 300])
+async def test_after_a_silent_turn_the_model_can_load_the_right_skill(build, count):
+    refunds = {"name": "refund-policy", "description": "Decide whether to give money back.", "body": "Within 30 days."}
+    script = Reader()
+    with SkillsService(skills=[*fillers(count - 1), refunds], embedder=None) as service:
+        await talk(build(script, service=service), "hello", BROKEN)
+    assert logged("offered") == []
+    assert script.log[-1].results == ["## Skill: refund-policy\n\nWithin 30 days."]
+    assert script.log[-1].text.count("<skills>") == 1
+    assert (refunds["description"] in script.log[-1].text) == (count == 25)
+    assert_each_begins_with_the_last(script.log)
+
+
+@each_framework
+async def test_without_a_listing_a_silent_turn_adds_nothing(build, service):
+    script = Script()
+    await talk(build(script, service=service, top_k=1, listing_token_budget=0), NONSENSE, REVIEW)
+    line = f"- code-review: {service.skills['code-review'].description}"
+    assert [request.menu.split("\n")[3:] for request in script.log] == [[], [line, "</skills>"]]
+
+
+@each_way
+async def test_an_open_chat_is_told_of_added_changed_and_withdrawn_skills(build):
+    first, second, third = fillers(3)
+    script = Script()
+    with SkillsService(skills=[first, second], embedder=None) as service:
+        conversation = build(script, service=service)()
+        await conversation.say("hello")
+        service.replace_skills([second | {"body": "Do it twice."}, third])
+        await conversation.say("thanks")
+        await conversation.say("bye")
+    told = re.findall(r"(## .*)\n.*\n- ([\w-]+)", script.log[1].menu)
+    assert told == [(WITHDRAWN, first["name"]), (CHANGED, second["name"]), (NEW, third["name"])]
+    assert not script.log[2].menu
+    assert_each_begins_with_the_last(script.log)
+
+
+@pytest.mark.parametrize("build", [*WAYS.values(), *TEXTS_ALONE.values()], ids=[*WAYS, *TEXTS_ALONE])
+@pytest.mark.parametrize("keeps_views", [False, True])
+async def test_two_tenants_on_one_agent_see_nothing_of_each_other_s(build, keeps_views):
+    tenant = ContextVar("tenant")
+    rows = [{"name": f"{name}-tides", "description": f"{TIDES} of {name}", "body": name} for name in ("acme", "zenith")]
+    logs = {"acme": [], "zenith": []}
+
+    class Recorder(Script):
+        def __call__(self, *request):
+            step = super().__call__(*request)
+            logs[tenant.get()].append(Request(*request))
+            return step
+
+    def view_of(name):
+        return service.view(filter=lambda skill: skill.name.startswith(name))
+
+    async def talk_as(name):
+        tenant.set(name)
+        await talk(chat, "hello", TIDES, "thanks")
+
+    script = Recorder({TIDES: [("skill_search", {"query": TIDES}), "acme-tides", "zenith-tides"]})
+    with SkillsService(skills=rows, embedder=None) as service:
+        find_view = cache(view_of) if keeps_views else view_of
+        chat = build(script, view=lambda run: find_view(tenant.get()))
+        await asyncio.gather(talk_as("acme"), talk_as("zenith"))
+    for name, other in [("acme", "zenith"), ("zenith", "acme")]:
+        text = "".join(request.text for request in logs[name])
+        assert f"## Skill: {name}-tides" in text
+        assert f"Refused to load '{other}-tides': there is no such skill" in text
+        assert f"of {other}" not in text and f"Skill: {other}" not in text and f"mean: {other}" not in text
+        assert_each_begins_with_the_last(logs[name][:2])

@@ -44,6 +44,11 @@ def add_skill(service, project, write_skill):
     return add
 
 
+def fillers(count):
+    description = "Carries out procedure number {} of the office's handbook, step by step."
+    return [{"name": f"filler-{n:04}", "description": description.format(n), "body": "Do it."} for n in range(count)]
+
+
 def promote(name="reindex", project_dir=None, session_id=None):
     """Make a learned skill, and return its catalog."""
     catalog = SkillCatalog(project_dir)

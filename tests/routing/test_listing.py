@@ -9,15 +9,10 @@ from skillsearch.errors import InputError
 from skillsearch.routing.listing import CHANGED, HINT, NEW, WITHDRAWN
 from skillsearch.routing.prompt import MENU_HEADING, estimate_tokens
 from skillsearch.state.usage import UsageLog
-from tests.routing.fixtures import KUBERNETES, NONSENSE, REVIEW
+from tests.routing.fixtures import KUBERNETES, NONSENSE, REVIEW, fillers
 
 TIDES = {"name": "tides", "description": "Print the tide table for a harbour.", "body": "Ask the almanac."}
 ASK_TIDES = "print the tide table for the harbour"
-
-
-def fillers(count):
-    description = "Carries out procedure number {} of the office's handbook, step by step."
-    return [{"name": f"filler-{n:04}", "description": description.format(n), "body": "Do it."} for n in range(count)]
 
 
 @pytest.fixture
