@@ -24,7 +24,7 @@ _NAMES_BY_MODULE = {
     "results": ["GetResult", "ListResult", "LoadReport", "SearchHit", "SearchResult", "Status"],
     "routing.router": ["Route", "SkillRouter"],
     "routing.session": ["session_view"],
-    "servers.http.app": ["create_app"],
+    "servers.http": ["create_app"],
     "service": ["SkillsService"],
     "skill": ["Reading", "Scan", "Skill", "SkillProvider"],
     "state.usage": ["UsageLog"],

@@ -22,7 +22,7 @@ from skillsearch.results import Status as Status
 from skillsearch.routing.router import Route as Route
 from skillsearch.routing.router import SkillRouter as SkillRouter
 from skillsearch.routing.session import session_view as session_view
-from skillsearch.servers.http.app import create_app as create_app
+from skillsearch.servers.http import create_app as create_app
 from skillsearch.service import SkillsService as SkillsService
 from skillsearch.skill import Reading as Reading
 from skillsearch.skill import Scan as Scan

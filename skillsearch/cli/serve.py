@@ -26,7 +26,7 @@ def serve_command(parser: CommandParser) -> None:
     _add_server_options(parser, HTTP_PORT, PROJECT)
     args = parser.parse()
     with needs_extra("http"):
-        from skillsearch.servers.http.app import create_app
+        from skillsearch.servers.http import create_app
 
         listener = _listen(args, HTTP_PORT)
     with open_service(ServiceOptions.from_args(args), watch=True, cwd=args.project) as service:
@@ -59,7 +59,7 @@ def mcp_command(parser: CommandParser) -> None:
         server = create_server(startup, host_runs_skills=host.invokes_by_name and not options.roots)
         if args.http or args.host or args.port is not None:
             listener = _listen(args, MCP_PORT)
-            app = create_http_app(server, None, args.require_token or args.allow_install or listener.is_public)
+            app = create_http_app(server, args.require_token or args.allow_install or listener.is_public)
             startup.begin()
             print(f"Serving MCP at {listener.url}/mcp", file=sys.stderr)
             listener.run(app)

@@ -101,11 +101,11 @@ async def serve_stdio(server: Server[Any]) -> None:
         await server.run(reading, writing, options)
 
 
-def create_http_app(server: Server[Any], token: str | None = None, require_token: bool = False) -> ASGIApp:
+def create_http_app(server: Server[Any], require_token: bool = False) -> ASGIApp:
     """Streamable HTTP at `/mcp`. Every MCP call is a POST, so with tools that write, pass `require_token`."""
     left_to_guard = TransportSecuritySettings(enable_dns_rebinding_protection=False)
     app = server.streamable_http_app(stateless_http=True, json_response=True, transport_security=left_to_guard)
-    return Guard(app, token, require_token, posts_write=False)
+    return Guard(app, None, require_token, posts_write=False)
 
 
 async def _announce_changes(startup: Startup, bus: InMemorySubscriptionBus, sessions: list[ServerSession]) -> None:
