@@ -51,7 +51,7 @@ def test_the_index_agrees_with_plain_bm25f(keyword_service, sample_skills, tmp_p
     ids = [*map(term_id, terms)]
 
     statistics = postings.statistics(ids)
-    evidence = postings.examine(ids, np.arange(len(skills)))
+    evidence = postings.evidence(ids, np.arange(len(skills)))
     assert statistics.df.tolist() == np.count_nonzero(expected, axis=1).tolist()
     assert statistics.head_df.tolist() == [
         sum(any(term in c for c in counts[:3]) for counts in skills) for term in terms
