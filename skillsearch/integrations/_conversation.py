@@ -90,7 +90,7 @@ def from_user(content: object) -> Message:
 
 
 def attachment(name: object, media_type: object) -> str:
-    """A file as a user would name it, such as "q3.xlsx" or "image.png". `name` may be a URL. Either may be None."""
+    """A file as a user would name it, such as "q3.xlsx" or "image .png". `name` may be a URL. Either may be None."""
     name = str(name or "")[:MAX_NAME_CHARS]
     if name.startswith("data:"):
         media_type = name.removeprefix("data:")
@@ -104,7 +104,7 @@ def attachment(name: object, media_type: object) -> str:
     if name.lower().endswith(extension) or extension == ".bin":
         extension = ""
     kind = kind if kind in ("image", "audio", "video") else ""
-    return f"{kind} {name or 'file'}{extension}".strip() if name or extension else kind
+    return f"{kind} {name}{extension}".strip()
 
 
 def _attachment_in(part: Mapping[str, Any]) -> str:

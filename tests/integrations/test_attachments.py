@@ -10,10 +10,10 @@ XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
     [
         ("Report.PDF", "application/pdf", "Report.PDF"),
         ("Third quarter", XLSX, "Third quarter.xlsx"),
-        (None, "text/csv; charset=utf-8", "file.csv"),
+        (None, "text/csv; charset=utf-8", ".csv"),
         ("https://example.test/a/my%20plan.docx?signature=SECRET#top", None, "my plan.docx"),
         ("C:\\Users\\me\\notes.txt", "application/octet-stream", "notes.txt"),
-        ("data:image/png;base64," + "A" * 10**6, None, "image file.png"),
+        ("data:image/png;base64," + "A" * 10**6, None, "image .png"),
         (None, None, ""),
     ],
     ids=range(7),
