@@ -1,15 +1,14 @@
 """Reads the skills that a host lists in each request, so that its module can plan how to trim that listing."""
 
-from collections import Counter
 from contextlib import suppress
 
-from skillsearch.errors import SkillFileError, StateError
+from skillsearch.errors import SkillFileError
 from skillsearch.loading.discovery import settle_clashes
 from skillsearch.loading.hosts import HOSTS, SCOPES
 from skillsearch.loading.hosts.base import AddedSettings, Listing, Trim
 from skillsearch.loading.provider import FolderProvider
 from skillsearch.skill import Skill
-from skillsearch.state.usage import UsageLog
+from skillsearch.state.usage import UsageLog, count_loads
 
 
 def plan_trim(host: str, searched: FolderProvider, ours: AddedSettings, for_project: bool) -> Trim:
@@ -20,7 +19,7 @@ def plan_trim(host: str, searched: FolderProvider, ours: AddedSettings, for_proj
     skills = [skill for skill in _usable(everything) if everything.is_seen_by_host(skill)]
     locations = searched.scan().stat_keys
     searchable = [skill for skill in skills if str(skill.path) in locations]
-    return HOSTS[host].plan_trim(Listing(skills, searchable, _count_loads, ours, for_project))
+    return HOSTS[host].plan_trim(Listing(skills, searchable, lambda: count_loads(UsageLog()), ours, for_project))
 
 
 def _usable(folders: FolderProvider) -> list[Skill]:
@@ -33,9 +32,3 @@ def _usable(folders: FolderProvider) -> list[Skill]:
                 skills[location] = reading.skill
     winners, _ = settle_clashes((location, skill.name, skill.digest) for location, skill in skills.items())
     return [skills[location] for location in winners if not skills[location].hidden]
-
-
-def _count_loads() -> Counter[str]:
-    with suppress(StateError):
-        return Counter({skill["name"]: skill["loaded"] for skill in UsageLog().stats()["skills"]})
-    return Counter()

@@ -35,7 +35,7 @@ _VERSION = re.compile(r"Version ([0-9a-f]{8})\.\)")
 _JSON_TEXT = r'"(?:[^"\\\0-\x1f]|\\["\\bfnrt]|\\u[0-9a-f]{4})*"'
 _LINE = re.compile(rf"- (?:({_JSON_TEXT})|(.*?))(?:(: .*)| \({FORK_NOTE}\))?$", re.MULTILINE)
 _SECTION = re.compile(
-    rf"(?P<heading>{MENU_HEADING}|{HINT}|{NEW}|{CHANGED}|{WITHDRAWN})(?:\n[A-Z].*)?(?P<lines>(?:\n- .*)*)"
+    rf"(?:{MENU_HEADING}|{HINT}|{NEW}|{CHANGED}|{WITHDRAWN})(?:\n[A-Z].*)?(?P<lines>(?:\n- .*)*)"
     rf"(?:\n\((?P<more>[\d,]+ more [^.]*\. )?{_VERSION.pattern})?|{BLOCK.pattern}"
 )
 
@@ -56,6 +56,7 @@ class _Catalog(NamedTuple):
     version: str
     text_ids: dict[str, int]  # by name, in order
     described: set[str]  # those that are listed with their descriptions
+    lines: dict[str, str]  # of the skills that have been listed so far
 
 
 @dataclass
@@ -112,7 +113,9 @@ class Lister:
         listed = []
         if not told.version:
             listed = self._choose(skills, catalog, fitting)
-            lines = [_line(skills, name, name in catalog.described) for name in listed]
+            for name in set(listed) - set(catalog.lines):
+                catalog.lines[name] = _line(skills, name, name in catalog.described)
+            lines = [catalog.lines[name] for name in listed]
             if lines:
                 parts.append(_section(MENU_HEADING, how_to_load(tools), lines, catalog.version, len(catalog.text_ids)))
         elif told.version != catalog.version:
@@ -142,7 +145,7 @@ class Lister:
             described = {name for name, flag in zip(names, flags, strict=True) if flag or self._is_pinned(name)}
         text_ids = dict(zip(names, snapshot.text_ids[rows].tolist(), strict=True))
         self._catalogs.size = 2 + MAX_REMEMBERED_SKILLS // (len(names) + 100)
-        return self._catalogs.put((skills.version, with_forks), _Catalog(skills.version, text_ids, described))
+        return self._catalogs.put((skills.version, with_forks), _Catalog(skills.version, text_ids, described, {}))
 
     def _choose(self, skills: SkillMap, catalog: _Catalog, fitting: Sequence[str]) -> list[str]:
         """The names to list, in order. The described ones are always among them, and then the most used."""
@@ -187,7 +190,8 @@ class Lister:
 def _read_context(texts: Iterable[str], told: _Told) -> _Told:
     for text in texts:
         for section in _SECTION.finditer(text):
-            heading, body, more, version, loaded = section.groups()
+            heading = section[0].partition("\n")[0]  # as a group, it would make the scan ten times slower
+            body, more, version, loaded = section.groups()
             if loaded:
                 told.loaded[loaded] = text
                 continue

@@ -9,6 +9,7 @@ import os
 import sqlite3
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -139,6 +140,13 @@ class UsageLog:
         return {"turns": turns, "skills": skills, "never_used": sorted(set(known_skills) - used)}
 
 
+def count_loads(log: UsageLog) -> Counter[str]:
+    """How often each skill was loaded. A log that cannot be read counts as empty."""
+    with suppress(StateError):
+        return Counter({skill["name"]: skill["loaded"] for skill in log.stats()["skills"]})
+    return Counter()
+
+
 class UsageRecorder:
     """How the router, the MCP server and the prompt hook write the log. It does nothing if the user turned that off."""
 
@@ -149,11 +157,8 @@ class UsageRecorder:
         if self._log:
             self._log.record_turn(offered, routing_id, **details)
 
-    def count_loads(self) -> dict[str, int]:
-        """How often each skill was loaded. A log that cannot be read counts as empty."""
-        with suppress(StateError):
-            return {skill["name"]: skill["loaded"] for skill in self._log.stats()["skills"]} if self._log else {}
-        return {}
+    def count_loads(self) -> Counter[str]:
+        return count_loads(self._log) if self._log else Counter()
 
     def record_load(self, routing_id: str, name: str) -> None:
         """Under the id of the turn that offered the skill, it counts as an offer taken. A repeat counts once."""
