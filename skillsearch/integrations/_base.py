@@ -26,9 +26,10 @@ from skillsearch.integrations._conversation import (
 )
 from skillsearch.routing.listing import has_listing, without_versions
 from skillsearch.routing.prompt import find_sent, write_menu
-from skillsearch.routing.router import METADATA, Route, SkillRouter, ViewFunction
+from skillsearch.routing.router import METADATA, Route, SkillRouter, ViewFunction, preview_route
 from skillsearch.service import SkillsService
 from skillsearch.state.usage import new_routing_id, switched_off
+from skillsearch.tools.calling import run_async
 from skillsearch.tools.output_limits import to_json
 from skillsearch.tools.registry import READ_ONLY, Arguments, ToolRegistry, ToolSpec, object_schema
 from skillsearch.tools.skill_tools import FILE, KNOWLEDGE_TOOLS, OFFSET, QUERY, SKILL_NAME
@@ -59,6 +60,9 @@ class Step(NamedTuple):
     find_turn: bool = False
     is_retry: bool = False  # this task or thread has just sent the same request
     has_history: bool = True  # false if the provider's server holds the earlier messages, and with them the listing
+    # With `find_turn`, in the middle of a turn: it had a listing, which comes back if its messages were dropped.
+    was_listed: bool = False
+    is_preview: bool = False  # it is only counted, so no turn begins and nothing is remembered
 
 
 NEW_TURN = Step()
@@ -80,6 +84,7 @@ class _Draft(NamedTuple):
     needs_turn: bool
     routing_id: str = ""
     audience: Audience = EVERYBODY
+    listing: str = ""  # for a turn that goes on without the messages that held it
 
 
 class Bridge:
@@ -137,8 +142,9 @@ class Bridge:
             router = self.router.for_run(run)
             draft = self._restore(router, messages, step)
             if step.starts_turn and draft.needs_turn:
-                route = router.smart_route(**self._route_arguments(draft.messages, step))
-        return self._remember(draft, route)
+                smart_route = partial(preview_route, router) if step.is_preview else router.smart_route
+                route = smart_route(**self._route_arguments(draft.messages, step))
+        return self._remember(draft, route, step)
 
     async def aprepare(self, messages: Sequence[Message], run: Any, step: Step = NEW_TURN) -> Prepared:
         """`prepare`, for async code. It cannot run whole on a thread: the turn must begin in the caller's task."""
@@ -148,8 +154,9 @@ class Bridge:
             router = await self.router.afor_run(run)
             draft = await asyncio.to_thread(self._restore, router, messages, step)
             if step.starts_turn and draft.needs_turn:
-                route = await router.asmart_route(**self._route_arguments(draft.messages, step))
-        return self._remember(draft, route)
+                smart_route = partial(run_async, preview_route, router) if step.is_preview else router.asmart_route
+                route = await smart_route(**self._route_arguments(draft.messages, step))
+        return self._remember(draft, route, step)
 
     def lacks_listing(self, messages: Iterable[Message]) -> bool:
         """Whether a request that `prepare` has seen has lost its listing since, as when a framework trims it."""
@@ -167,10 +174,21 @@ class Bridge:
             return wrap(await asyncio.to_thread(router.get_listing, tools=self._loaders))
         return ""
 
+    def unknown(self, run: Any, names: Sequence[str]) -> list[str]:
+        """Those of a framework's own skills that the run's service lacks. One that its view hides is not among them."""
+        with _log_routing_failure():
+            return _unknown(self.router.for_run(run).view, names)
+        return []
+
+    async def aunknown(self, run: Any, names: Sequence[str]) -> list[str]:
+        with _log_routing_failure():
+            return await asyncio.to_thread(_unknown, (await self.router.afor_run(run)).view, names)
+        return []
+
     def _restore(self, router: SkillRouter, given: Sequence[Message], step: Step) -> _Draft:
         audience = EVERYBODY if router is self.router else self._audience(router.view)
         recalled, unproven, routing_id = self.sent.recall(given, audience, step.is_retry)
-        restored = {index: routed for index, routed in recalled.items() if not _has_menu(given, index)}
+        restored = {index: routed for index, routed in recalled.items() if _is_left_out(routed, given, index)}
         for index in _outdated(router.view, {index: restored[index] for index in unproven & restored.keys()}):
             del restored[index]
         messages = list(given)
@@ -179,7 +197,10 @@ class Bridge:
         if not step.find_turn:
             return _Draft(messages, restored, step.starts_turn, audience=audience)
         messages = messages[: last_user_index(messages) + 1]  # empty if the provider's server holds the turn's start
-        return _Draft(messages, restored, bool(messages) and not routing_id, routing_id, audience)
+        needs_turn = bool(messages) and not routing_id
+        is_lost = needs_turn and step.was_listed and not step.starts_turn and self.lacks_listing(messages)
+        listing = router.get_listing(tools=self._loaders) if is_lost else ""
+        return _Draft(messages, restored, needs_turn, routing_id, audience, listing)
 
     def _audience(self, view: SkillView) -> Audience:
         """The seed is the version that a view first showed, so a function may also make an equal view for each run."""
@@ -194,15 +215,15 @@ class Bridge:
         options = {"tools": self._loaders, "inject": self._inject, "listing": self.sends_listing and step.has_history}
         return {"query": query, "history": history, "context": context, **options}
 
-    def _remember(self, draft: _Draft, route: Route | None) -> Prepared:
+    def _remember(self, draft: _Draft, route: Route | None, step: Step) -> Prepared:
         restored = {index: routed.menu for index, routed in draft.restored.items()}
         if not draft.needs_turn:
             return Prepared(restored, draft.routing_id)
         if route is None:  # routing failed, or another process began the turn; it still gets a budget of its own
-            route = Route(routing_id=new_routing_id(), skills=[], prompt="")
+            route = Route(routing_id=new_routing_id(), skills=[], prompt=draft.listing)
         names = tuple(hit["name"] for hit in route["skills"])
         routed = Routed(route["routing_id"], wrap(route["prompt"]), names, draft.audience)
-        if draft.messages and draft.messages[-1].said is not None:
+        if draft.messages and draft.messages[-1].said is not None and not step.is_preview:
             self.sent.begin(draft.messages, draft.restored, routed)
         return Prepared(restored, routed.routing_id, routed.menu)
 
@@ -245,6 +266,11 @@ class Bridge:
             self._own_service.close()
 
 
+def _unknown(view: SkillView, names: Sequence[str]) -> list[str]:
+    snapshot = checked_skills(view, ()).snapshot
+    return [name for name in names if snapshot.row(name) is None]
+
+
 def _outdated(view: SkillView, menus: Mapping[int, Routed]) -> list[int]:
     """The menus that point out a skill which a model may no longer see, or hold a body that it may no longer read."""
     names = {name for routed in menus.values() for name in routed.skills}
@@ -258,6 +284,13 @@ def _outdated(view: SkillView, menus: Mapping[int, Routed]) -> list[int]:
     gone = {name for name in names if name not in skills}
     forks = {name for name in names - gone if skills[name].fork}
     return [index for index, routed in menus.items() if gone & set(routed.skills) or find_sent(forks, [routed.menu])[1]]
+
+
+def _is_left_out(routed: Routed, messages: Sequence[Message], index: int) -> bool:
+    """A listing that came back in the middle of a turn may follow a menu that the history holds."""
+    if messages[index].menu and has_listing([routed.menu]):
+        return not has_listing(message.menu or "" for message in messages)
+    return not _has_menu(messages, index)
 
 
 def _has_menu(messages: Sequence[Message], index: int) -> bool:

@@ -3,7 +3,8 @@
 import asyncio
 import copy
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
+from contextvars import copy_context
 from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypedDict
@@ -123,6 +124,7 @@ class SkillRouter:
         self.runner = runner
         self._skill_tools = skill_tools
         self._log_queries = log_queries
+        self._is_preview = False
         rules = {"allow": allow, "deny": deny, "scopes": scopes, "capabilities": capabilities}
         cwd = service.cwd if isinstance(service, SkillView) else Path.cwd()
         self._session = Session(cwd, project_dir, session_id, agent_name, rules)
@@ -190,7 +192,7 @@ class SkillRouter:
         context = check_texts("context", context)
         tools = self._loading_tools(tools)
         turn = self._turns.begin()
-        with traced("route", routing_id=turn.id, session_id=self.session_id, agent_name=self.agent_name) as facts:
+        with self._traced("route", turn, session_id=self.session_id, agent_name=self.agent_name) as facts:
             found = self.view.offer(query, earlier, self.top_k, self.min_score)
             visible = self.view.visible
             hits = self._with_triggered(query, found["results"], visible, "use_skill" in tools)
@@ -311,12 +313,12 @@ class SkillRouter:
             skill = await asyncio.to_thread(self._find, name)
             report = partial(self._report_loaded, turn, name)
             if skill.fork:
-                with traced("load", routing_id=turn.id, skill=name, mode="fork"):
+                with self._traced("load", turn, skill=name, mode="fork"):
                     result = await run_subagent(self.runner, skill, arguments, self._session.project, report)
                 return {"name": name, "mode": "fork", **result}
             definition = get_registry().get_agent(name)
             if definition and skill.scope == PYTHON_SCOPE:
-                with traced("load", routing_id=turn.id, skill=name, mode="python"):
+                with self._traced("load", turn, skill=name, mode="python"):
                     await asyncio.to_thread(report)
                     tools = [*self._skill_tools, *knowledge_tools(self.view)]
                     return {"name": name, "mode": "python", **await run_python_skill(definition, arguments, tools)}
@@ -380,7 +382,7 @@ class SkillRouter:
         file: str | None = None,
         offset: int = 0,
     ) -> str:
-        with traced("load", routing_id=turn.id, mode="inline") as facts:
+        with self._traced("load", turn, mode="inline") as facts:
             with turn.loading(name, (file, offset)):
                 skill = self._find(name)
                 facts["skill"] = name  # only now: any other name is the model's own text
@@ -392,13 +394,20 @@ class SkillRouter:
                 self._report_loaded(turn, name)
         return block
 
+    def _traced(self, name: str, turn: RoutedTurn, **facts: object) -> AbstractContextManager[dict[str, Any]]:
+        return nullcontext({}) if self._is_preview else traced(name, routing_id=turn.id, **facts)
+
     def _report_routed(self, query: str, facts: dict[str, Any]) -> None:
+        if self._is_preview:
+            return
         who = {"session_id": self.session_id, "agent_name": self.agent_name}
         details = {**who, "query": query} if self._log_queries else who
         self._usage.record_turn(facts["routing_id"], facts["skills"], **details)
         emit("routed", query=query, **copy.deepcopy(facts))  # a hook may change what it is given
 
     def _report_loaded(self, turn: RoutedTurn, name: str) -> None:
+        if self._is_preview:
+            return
         self._usage.record_load(turn.id, name)
         emit("loaded", routing_id=turn.id, name=name, session_id=self.session_id, agent_name=self.agent_name)
 
@@ -420,6 +429,14 @@ class SkillRouter:
             METADATA,
         )
         return [limited(list_skills), use_skill]
+
+
+def preview_route(router: SkillRouter, **arguments: Any) -> Route:
+    """What `smart_route` would return, with no turn, span, hook or entry in the usage log."""
+    router = copy.copy(router)
+    router._is_preview = True
+    router._turns = Turns(router.budgets, has_tenants=False)
+    return copy_context().run(router.smart_route, **arguments)
 
 
 def _why_silent(query: str, visible: Mapping[str, Skill], fitting: Sequence[str], written: Written) -> str:
