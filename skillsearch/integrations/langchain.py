@@ -1,15 +1,19 @@
-"""Skills for LangChain, as a middleware for `create_agent`.
+"""Skills for LangChain, as a middleware for `create_agent` and for deepagents' `create_deep_agent`.
 
-A menu is stored in the `additional_kwargs` of the message that it follows. So it is saved with the conversation, and
-the message's content stays what the user wrote.
+A change to the user's message would be streamed back to the caller. So a menu waits in the graph's state, and is then
+stored in the `additional_kwargs` of the reply that it led to, which is saved with the conversation.
 """
 
-from collections.abc import Awaitable, Callable
+import sys
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated, Any, NotRequired
 
 from skillsearch.errors import InputError, needs_extra
+from skillsearch.integrations import _deepagents
 from skillsearch.integrations._base import Bridge, Prepared, Skills
 from skillsearch.integrations._conversation import Message, from_model, from_user
+from skillsearch.routing.listing import has_listing
 from skillsearch.tools.registry import ToolSpec
 
 with needs_extra("langchain"):
@@ -18,15 +22,20 @@ with needs_extra("langchain"):
     from langchain.tools import ToolRuntime
     from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
     from langchain_core.tools import StructuredTool
+    from langgraph.runtime import get_runtime
 
-MENU_KEY = "skillsearch_menu"
+MENUS_KEY = "skillsearch_menus"  # on a reply: menus, by the id of the message that each follows
+LISTING_KEY = "skillsearch_listing"  # on a reply: a listing that came back, which follows the user's last message
+MENU_KEY = "skillsearch_menu"  # in conversations stored by version 0.2: the menu that follows this very message
 TOOL_KEY = "skillsearch_tool"  # in a tool's metadata, which a copy of it keeps
 
 
 class SkillState(AgentState[Any]):
-    """The turn's id is in the graph's state, so it outlasts a checkpoint."""
+    """The turn is in the graph's state, so it outlasts a checkpoint."""
 
     skill_routing_id: NotRequired[Annotated[str, PrivateStateAttr]]
+    skill_menus: NotRequired[Annotated[dict[str, str], PrivateStateAttr]]  # those that no reply held when it began
+    skill_listed: NotRequired[Annotated[bool | None, PrivateStateAttr]]  # it began with a listing; None if that is off
 
 
 def install(
@@ -57,29 +66,57 @@ class SkillMiddleware(AgentMiddleware[SkillState, Any]):
         self._bridge = bridge
         self.tools = [self._tool(spec) for spec in bridge.tools]
 
+    @property
+    def name(self) -> str:
+        """Every builder asks for this first, so deepagents has been imported by now if it is used."""
+        if "deepagents" in sys.modules:
+            _deepagents.extend(SkillMiddleware)
+        return super().name
+
     def before_agent(self, state: SkillState, runtime: object) -> dict[str, Any]:
-        """Route the run, and store its menu."""
-        messages = [_read(message) for message in state["messages"]]
-        return _update(state, self._bridge.prepare(messages, runtime))
+        """Route the run."""
+        return self._update(state, self._bridge.prepare(_read_all(state["messages"]), runtime))
 
     async def abefore_agent(self, state: SkillState, runtime: object) -> dict[str, Any]:
         """`before_agent`, for async runs."""
-        messages = [_read(message) for message in state["messages"]]
-        return _update(state, await self._bridge.aprepare(messages, runtime))
+        return self._update(state, await self._bridge.aprepare(_read_all(state["messages"]), runtime))
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        """Send the stored menus, and the line about searching."""
-        return self._noted(request, handler(self._with_skills(request)))
+        """Send the menus and the line about searching, and the listing again if it has been trimmed away."""
+        listing = self._bridge.listing(request.runtime) if _has_lost_listing(request) else ""
+        others = _deepagents.own_names(request.state)
+        others = others and self._bridge.unknown(request.runtime, others)
+        unstored = _unstored(request, listing)
+        return self._noted(request, unstored, handler(self._with_skills(request, unstored, others)))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any]:
         """`wrap_model_call`, for async runs."""
-        return self._noted(request, await handler(self._with_skills(request)))
+        listing = await self._bridge.alisting(request.runtime) if _has_lost_listing(request) else ""
+        others = _deepagents.own_names(request.state)
+        others = others and await self._bridge.aunknown(request.runtime, others)
+        unstored = _unstored(request, listing)
+        return self._noted(request, unstored, await handler(self._with_skills(request, unstored, others)))
 
-    def _with_skills(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+    def _update(self, state: SkillState, prepared: Prepared) -> dict[str, Any]:
+        messages = state["messages"]
+        menus = _menus(messages, {}) | prepared.restored
+        last = len(messages) - 1
+        new = dict(prepared.restored)
+        if messages:
+            new[last] = _join(_menus_by_id(messages).get(str(messages[last].id)), new.get(last), prepared.menu)
+        return {
+            "skill_routing_id": prepared.routing_id,
+            "skill_menus": {str(messages[index].id): menu for index, menu in new.items()},
+            "skill_listed": has_listing([*menus.values(), prepared.menu]) if self._bridge.sends_listing else None,
+        }
+
+    def _with_skills(
+        self, request: ModelRequest[Any], unstored: Mapping[str, Any], others: Collection[str]
+    ) -> ModelRequest[Any]:
         # Of two tools with one name LangChain keeps the agent's, and a middleware first sees that here.
         tools = [tool if isinstance(tool, dict) else vars(tool) for tool in request.tools]
         self._bridge.check_names(tool.get("name") for tool in tools if TOOL_KEY not in (tool.get("metadata") or ()))
@@ -87,21 +124,33 @@ class SkillMiddleware(AgentMiddleware[SkillState, Any]):
         if self._bridge.line:
             system = system or SystemMessage("")
             system = system.model_copy(update={"content": self._bridge.with_line(system.content)})
-        messages = [sent for message in request.messages for sent in _as_sent(message)]
+        menus = _menus(request.messages, unstored)
+        if others:
+            humans = (index for index, message in enumerate(request.messages) if isinstance(message, HumanMessage))
+            _deepagents.add_to_listing(menus, next(humans, -1), request.state, others)
+        messages: list[AnyMessage] = [HumanMessage(menus[-1])] if menus.get(-1) else []
+        for index, message in enumerate(request.messages):
+            messages += _as_sent(message, menus.get(index))
         return request.override(system_message=system, messages=messages)
 
-    def _noted(self, request: ModelRequest[Any], response: ModelResponse[Any]) -> ModelResponse[Any]:
+    def _noted(
+        self, request: ModelRequest[Any], unstored: Mapping[str, Any], response: ModelResponse[Any]
+    ) -> ModelResponse[Any]:
         routing_id: Any = request.state.get("skill_routing_id")
         for message in response.result:
             self._bridge.sent.note_reply(routing_id, _read(message))
-        return response
+        if not (unstored and response.result):
+            return response
+        reply, *rest = response.result
+        reply = reply.model_copy(update={"additional_kwargs": {**reply.additional_kwargs, **unstored}})
+        return replace(response, result=[reply, *rest])
 
     def _tool(self, spec: ToolSpec) -> StructuredTool:
         def call(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str:
-            return self._bridge.call(runtime, runtime.state.get("skill_routing_id"), spec.name, arguments)
+            return self._bridge.call(get_runtime(), runtime.state.get("skill_routing_id"), spec.name, arguments)
 
         async def acall(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str:
-            return await self._bridge.acall(runtime, runtime.state.get("skill_routing_id"), spec.name, arguments)
+            return await self._bridge.acall(get_runtime(), runtime.state.get("skill_routing_id"), spec.name, arguments)
 
         return StructuredTool(
             name=spec.name,
@@ -114,34 +163,77 @@ class SkillMiddleware(AgentMiddleware[SkillState, Any]):
 
 
 def _read(message: BaseMessage) -> Message:
-    text = str(message.text)
-    menu = message.additional_kwargs.get(MENU_KEY)
-    if isinstance(message, HumanMessage):
-        return Message(from_user(text).said, menu=menu)
+    text = str(message.text)  # without that of an attached text file
+    if isinstance(message, HumanMessage) and "lc_source" not in message.additional_kwargs:  # as a summary has
+        attached = from_user(message.content).attached or from_user(message.content_blocks).attached
+        return Message(from_user(text).said, attached=attached)
     if isinstance(message, AIMessage):
-        return from_model(text, "".join(call["id"] or "" for call in message.tool_calls))._replace(menu=menu)
-    return Message(results=text if isinstance(message, ToolMessage) else "", menu=menu)
+        return from_model(text, "".join(call["id"] or "" for call in message.tool_calls))
+    return Message(results=text if isinstance(message, ToolMessage) else "")
 
 
-def _update(state: SkillState, prepared: Prepared) -> dict[str, Any]:
-    """The change to the state. A message that comes back with the same id replaces the stored one."""
-    update: dict[str, Any] = {"skill_routing_id": prepared.routing_id}
-    for index, message in enumerate(state["messages"]):
-        stored = message.additional_kwargs.get(MENU_KEY)
-        menu = prepared.restored.get(index, stored)
-        if index == len(state["messages"]) - 1:
-            menu = "\n\n".join(filter(None, [menu, prepared.menu]))
-        if menu != stored:
-            changed = message.model_copy(update={"additional_kwargs": {**message.additional_kwargs, MENU_KEY: menu}})
-            update.setdefault("messages", []).append(changed)
-    return update
+def _read_all(messages: Sequence[AnyMessage]) -> list[Message]:
+    """For routing. The state may keep messages that requests leave out: those before a listing that came back."""
+    start = max(0, _returned_listing(messages, {})[0])
+    menus = _menus(messages[start:], {})
+    if -1 in menus:
+        menus[0] = _join(menus[-1], menus.get(0))
+    forgotten = [_read(message)._replace(menu="", results="") for message in messages[:start]]
+    return forgotten + [_read(message)._replace(menu=menus.get(i)) for i, message in enumerate(messages[start:])]
 
 
-def _as_sent(message: AnyMessage) -> list[AnyMessage]:
-    extras = dict(message.additional_kwargs)
-    menu = extras.pop(MENU_KEY, None)
-    if menu is None:
-        return [message]
+def _menus_by_id(messages: Sequence[AnyMessage]) -> dict[str, str]:
+    menus = {}
+    for message in messages:
+        if MENU_KEY in message.additional_kwargs:
+            menus[str(message.id)] = message.additional_kwargs[MENU_KEY]
+        menus |= message.additional_kwargs.get(MENUS_KEY, {})
+    return menus
+
+
+def _returned_listing(messages: Sequence[AnyMessage], unstored: Mapping[str, Any]) -> tuple[int, str]:
+    """The last listing that came back, after the index of the message that it follows."""
+    found = (-1, "")
+    asked = -1
+    for index, message in enumerate(messages):
+        if isinstance(message, HumanMessage | SystemMessage):
+            asked = index
+        elif LISTING_KEY in message.additional_kwargs:
+            found = (asked, message.additional_kwargs[LISTING_KEY])
+    return (asked, unstored[LISTING_KEY]) if LISTING_KEY in unstored else found
+
+
+def _menus(messages: Sequence[AnyMessage], unstored: Mapping[str, Any]) -> dict[int, str]:
+    """What follows each message, by its index; -1 is the start. `unstored` is what the next reply will store."""
+    by_id = _menus_by_id(messages) | unstored.get(MENUS_KEY, {})
+    menus = {index: by_id[str(message.id)] for index, message in enumerate(messages) if str(message.id) in by_id}
+    index, listing = _returned_listing(messages, unstored)
+    if listing and not has_listing(menus.values()):
+        menus[index] = _join(listing, menus.get(index))
+    return menus
+
+
+def _unstored(request: ModelRequest[Any], listing: str = "") -> dict[str, Any]:
+    """What the request gets that none of its replies holds, as the `additional_kwargs` for the next."""
+    waiting: Any = request.state.get("skill_menus", {})
+    stored = _menus_by_id(request.messages)
+    ids = {str(message.id) for message in request.messages}
+    menus = {key: menu for key, menu in waiting.items() if key in ids and stored.get(key) != menu}
+    return {key: value for key, value in ((MENUS_KEY, menus), (LISTING_KEY, listing)) if value}
+
+
+def _has_lost_listing(request: ModelRequest[Any]) -> bool:
+    menus = _menus(request.messages, _unstored(request))
+    return bool(request.state.get("skill_listed")) and not has_listing(menus.values())
+
+
+def _join(*menus: str | None) -> str:
+    return "\n\n".join(filter(None, menus))
+
+
+def _as_sent(message: AnyMessage, menu: str | None) -> list[AnyMessage]:
+    ours = (MENUS_KEY, LISTING_KEY, MENU_KEY)
+    extras = {key: value for key, value in message.additional_kwargs.items() if key not in ours}
     sent = message.model_copy(update={"additional_kwargs": extras})
     if not menu:
         return [sent]
