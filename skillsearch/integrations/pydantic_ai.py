@@ -1,12 +1,16 @@
 """Skills for pydantic-ai. A menu is one more part of the user's request, so the run's messages keep it."""
 
-from dataclasses import replace
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from skillsearch.errors import needs_extra
 from skillsearch.integrations._base import Bridge, Skills
 from skillsearch.integrations._conversation import Message, from_model, from_user, text_of
+from skillsearch.routing.listing import has_listing
 from skillsearch.routing.subagent import ProfileRunner
 from skillsearch.routing.turns import BoundedDict
 from skillsearch.skill import Skill
@@ -14,7 +18,7 @@ from skillsearch.tools.registry import ToolSpec
 
 with needs_extra("pydantic-ai"):
     from pydantic_ai import Agent, DeferredToolRequests, RunContext, ToolDefinition
-    from pydantic_ai.capabilities import Hooks
+    from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
     from pydantic_ai.messages import (
         ModelMessage,
         ModelRequest,
@@ -23,7 +27,10 @@ with needs_extra("pydantic-ai"):
         TextPart,
         ToolReturnPart,
         UserPromptPart,
+        post_compaction_window,
     )
+    from pydantic_ai.models import Model, ModelRequestContext
+    from pydantic_ai.models.wrapper import WrapperModel
 
 A = TypeVar("A", bound=Agent[Any, Any])
 
@@ -51,36 +58,87 @@ def install(
         async def invoke(context: RunContext[Any], /, **arguments: Any) -> str:
             return await bridge.acall(context, routing_ids.get(context.run_id) or context.run_id, spec.name, arguments)
 
-    # Of what can be added to a built agent, only instructions run just before each request.
-    @agent.instructions
-    async def skills(context: RunContext[Any]) -> str | None:
-        history: list[Any] = context.messages
-        request = history[-1] if history else None
-        if isinstance(request, ModelRequest) and not routing_ids.get(context.run_id):
-            prepared = await bridge.aprepare([_read(message) for message in history], context)
-            routing_ids.put(context.run_id, prepared.routing_id)
-            for index, menu in prepared.restored.items():
-                history[index] = replace(history[index], parts=[*history[index].parts, UserPromptPart(menu)])
-            if prepared.menu:
-                request.parts = [*request.parts, UserPromptPart(prepared.menu)]
-        return bridge.line or None
-
-    async def note_reply(
-        context: RunContext[Any], /, *, request_context: Any, response: ModelResponse
-    ) -> ModelResponse:
-        bridge.sent.note_reply(routing_ids.get(context.run_id), _read(response))
-        return response
-
     def iterate(*args: Any, capabilities: Any = None, **settings: Any) -> Any:
-        return own_iter(*args, capabilities=[*(capabilities or ()), hooks], **settings)
+        return own_iter(*args, capabilities=[*(capabilities or ()), _RunHooks(bridge, routing_ids)], **settings)
 
     # A built agent takes no more hooks, but each run does, and every run goes through `iter`.
     own_iter = agent.iter
-    hooks: Hooks[Any] = Hooks(after_model_request=note_reply)
     vars(agent)["iter"] = iterate
+    agent.instructions(lambda: bridge.line or None)
     for spec in bridge.tools:
         add_tool(spec)
     return agent
+
+
+@dataclass
+class _RunHooks(AbstractCapability[Any]):
+    """One run's hooks. They come after the program's own, so they see what its history processors left."""
+
+    bridge: Bridge
+    routing_ids: BoundedDict[str]
+    context: RunContext[Any] | None = None  # of the request under way, if a compaction may still change that
+    unstored_listing: str = ""  # from a request that had lost its listing until the reply
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="innermost")
+
+    async def process_history(self, ctx: RunContext[Any], messages: list[ModelMessage]) -> list[ModelMessage]:
+        if self.routing_ids.get(ctx.run_id) or not (messages and isinstance(messages[-1], ModelRequest)):
+            return messages
+        window = post_compaction_window(messages)
+        prepared = await self.bridge.aprepare([_read(message) for message in window], ctx)
+        self.routing_ids.put(ctx.run_id, prepared.routing_id)
+        menus = {index - len(window): menu for index, menu in prepared.restored.items()}
+        return _with_menus(messages, {**menus, -1: prepared.menu})
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        self.unstored_listing = ""
+        request_context.messages = await self._with_one_listing(ctx, request_context.messages)
+        compactors = {type(capability).compact_history for capability in ctx.capabilities.values()}
+        self.context = ctx if compactors - {AbstractCapability.compact_history} else None
+        return request_context
+
+    def get_wrapper_model(self, model: Model) -> Model | None:
+        """A compaction comes after every hook. Wrap only then, since durable agents refuse a wrapper."""
+        return _EditingModel(model, partial(self._with_one_listing, self.context)) if self.context else None
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        self.bridge.sent.note_reply(self.routing_ids.get(ctx.run_id), _read(response))
+        if self.unstored_listing:
+            request = next(message for message in reversed(ctx.messages) if isinstance(message, ModelRequest))
+            request.parts = [*request.parts, UserPromptPart(self.unstored_listing)]
+        return response
+
+    async def _with_one_listing(self, ctx: RunContext[Any], messages: list[ModelMessage]) -> list[ModelMessage]:
+        if not (self.bridge.sends_listing and isinstance(messages[-1], ModelRequest)):
+            return messages
+        parts: list[Any] = [part for message in post_compaction_window(messages) for part in message.parts]
+        listings = list(filter(_is_listing, parts))
+        if not listings:
+            self.unstored_listing = await self.bridge.alisting(ctx)
+            return _with_menus(messages, {-1: self.unstored_listing})
+        outdated = {id(part) for part in listings[:-1] if from_user(part.content).said is None}
+        return [_without(message, outdated) for message in messages]
+
+
+class _EditingModel(WrapperModel):
+    """Edits the messages of each request."""
+
+    def __init__(self, wrapped: Model, edit: Callable[[list[ModelMessage]], Awaitable[list[ModelMessage]]]) -> None:
+        super().__init__(wrapped)
+        self._edit = edit
+
+    async def request(self, messages: list[ModelMessage], *args: Any, **kwargs: Any) -> ModelResponse:
+        return await super().request(await self._edit(messages), *args, **kwargs)
+
+    @asynccontextmanager
+    async def request_stream(self, messages: list[ModelMessage], *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        async with super().request_stream(await self._edit(messages), *args, **kwargs) as stream:
+            yield stream
 
 
 class PydanticAIRunner(ProfileRunner[Agent[Any, Any]]):
@@ -106,8 +164,35 @@ def _read(message: ModelMessage) -> Message:
     for part in message.parts:
         if isinstance(part, UserPromptPart):
             items += [part.content] if isinstance(part.content, str) else part.content
-    texts = [item.content if isinstance(item, TextContent) else item for item in items]
-    read = from_user(texts) if texts else Message()
+    read = from_user([_as_part(item) for item in items]) if items else Message()
     if message.run_id:  # a run made it, so it has whatever menu it was given
         read = read._replace(menu=read.menu or "")
     return read._replace(results=text_of([part.content for part in message.parts if isinstance(part, ToolReturnPart)]))
+
+
+def _as_part(item: Any) -> object:
+    """A text, or a file's name and type."""
+    if isinstance(item, str | TextContent):
+        return item if isinstance(item, str) else item.content
+    names = [getattr(item, key, "") for key in ("identifier", "url", "file_id")]
+    part = {"type": item.kind, "filename": next((name for name in names if "." in name), None)}  # no hash or id
+    with suppress(AttributeError, ValueError):  # it is no file, or its URL does not tell
+        part["media_type"] = item.media_type
+    return part
+
+
+def _is_listing(part: object) -> bool:
+    read = from_user(part.content) if isinstance(part, UserPromptPart) else Message()
+    return has_listing([read.menu or ""])
+
+
+def _with_menus(messages: list[ModelMessage], menus: dict[int, str]) -> list[ModelMessage]:
+    edited: list[Any] = list(messages)
+    for index in filter(menus.get, menus):
+        edited[index] = replace(edited[index], parts=[*edited[index].parts, UserPromptPart(menus[index])])
+    return edited
+
+
+def _without(message: Any, part_ids: set[int]) -> Any:
+    parts = [part for part in message.parts if id(part) not in part_ids]
+    return message if len(parts) == len(message.parts) else replace(message, parts=parts)
