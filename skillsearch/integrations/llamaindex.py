@@ -1,4 +1,4 @@
-"""Skills for LlamaIndex's workflow agents. A menu is a message of its own in the agent's memory."""
+"""Skills for LlamaIndex's workflow agents. A menu is a message of its own, kept in the memory if that has room."""
 
 import json
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from skillsearch.errors import needs_extra
 from skillsearch.integrations._base import Bridge, Skills, Step
 from skillsearch.integrations._conversation import Message, from_model, from_user
+from skillsearch.routing.listing import has_listing
 from skillsearch.tools.registry import ToolSpec
 
 with needs_extra("llamaindex"):
@@ -17,6 +18,8 @@ with needs_extra("llamaindex"):
     from llama_index.core.workflow import Context
 
 A = TypeVar("A", bound=BaseWorkflowAgent | AgentWorkflow)
+MEMORY_SHARE = 0.75  # of a memory's limit. The rest is left for the reply
+FILE_TOKENS = 2048  # the most that a memory counts for a file by default
 
 
 def install(
@@ -40,6 +43,7 @@ def install(
 
 def _equip(agent: BaseWorkflowAgent, bridge: Bridge, key: str) -> None:
     """The run's context holds the user's message and its routing id under `key`."""
+    unstored_key = f"{key}_menu"  # the turn's menu, if the memory had no room for it
     own_step = agent.take_step
     own_finalize = agent.finalize
 
@@ -52,18 +56,27 @@ def _equip(agent: BaseWorkflowAgent, bridge: Bridge, key: str) -> None:
         messages = [_read(message) for message in llm_input]
         said = from_user(query).said if messages[-1].said is not None else None
         if said:
-            messages[-1] = Message(said)  # without the agent's state, which LlamaIndex writes into it
+            messages[-1] = messages[-1]._replace(said=said)  # without the agent's state, which LlamaIndex writes in
         prepared = await bridge.aprepare(messages, ctx, Step(starts_turn))
-        if starts_turn:
-            await ctx.store.set(key, [query, prepared.routing_id])
         sent = []
         for index, message in enumerate(llm_input):
             sent.append(message)
             if index in prepared.restored:
-                sent.append(ChatMessage(role="user", content=prepared.restored[index]))
-        if prepared.menu:
-            sent.append(ChatMessage(role="user", content=prepared.menu))
-            await memory.aput(sent[-1])
+                sent.append(ChatMessage(prepared.restored[index]))
+        if starts_turn:
+            is_stored = bool(prepared.menu) and _has_room(memory, [*llm_input, ChatMessage(prepared.menu)])
+            if is_stored:
+                await memory.aput(ChatMessage(prepared.menu))
+            await ctx.store.set(key, [query, prepared.routing_id])
+            await ctx.store.set(unstored_key, "" if is_stored else prepared.menu)
+        menu = prepared.menu or await ctx.store.get(unstored_key, default="")
+        if menu and menu not in prepared.restored.values():
+            sent.append(ChatMessage(menu))
+        # Here it precedes the turn's tool calls, which an agent keeps out of the memory until it is done.
+        if bridge.lacks_listing(map(_read, sent)) and (listing := await bridge.alisting(ctx)):
+            sent.append(ChatMessage(listing))
+        outdated = [index for index, message in enumerate(sent) if _is_listing(message)][:-1]
+        sent = [message for index, message in enumerate(sent) if index not in outdated]
         return await noted(ctx, await own_step(ctx, _with_line(agent, sent, bridge.line), tools, memory))
 
     async def finalize(ctx: Context, output: AgentOutput, memory: Any) -> AgentOutput:
@@ -90,11 +103,38 @@ def _equip(agent: BaseWorkflowAgent, bridge: Bridge, key: str) -> None:
 def _read(message: ChatMessage) -> Message:
     text = message.content or ""
     if message.role == "user":
-        return from_user(text)
+        return from_user([text, *(_as_part(block) for block in message.blocks if _is_file(block))])
     if message.role == "assistant":  # a ReAct agent keeps its tools' results in its own messages
         calls = "".join(getattr(block, "tool_call_id", None) or "" for block in message.blocks)
         return from_model(text, calls)._replace(results=text)
     return Message(results=text if message.role == "tool" else "")
+
+
+def _is_file(block: Any) -> bool:
+    return block.block_type in ("document", "image", "audio", "video")
+
+
+def _as_part(block: Any) -> dict[str, str]:
+    kind = block.block_type
+    title = block.title if kind == "document" and block.title != "input_document" else None  # the default
+    media_type = f"audio/{block.format}" if kind == "audio" else getattr(block, f"{kind}_mimetype")
+    return {"type": kind, "filename": str(title or block.path or block.url or ""), "media_type": media_type}
+
+
+def _is_listing(message: ChatMessage) -> bool:
+    read = _read(message)
+    return read.said is None and has_listing([read.menu or ""])
+
+
+def _has_room(memory: Any, messages: list[ChatMessage]) -> bool:
+    """A full memory makes room for a menu by dropping what came before, even the message that the menu is for."""
+    memory = getattr(memory, "primary_memory", memory)
+    if not (hasattr(memory, "token_limit") and hasattr(memory, "tokenizer_fn")):
+        return True
+    tokens = sum(len(memory.tokenizer_fn(f"{message.content} {message.additional_kwargs}")) for message in messages)
+    tokens += FILE_TOKENS * sum(_is_file(block) for message in messages for block in message.blocks)
+    limit: float = memory.token_limit * getattr(memory, "chat_history_token_ratio", 1)
+    return tokens <= limit * MEMORY_SHARE
 
 
 def _with_line(agent: BaseWorkflowAgent, messages: list[ChatMessage], line: str) -> list[ChatMessage]:
