@@ -5,13 +5,16 @@ which sessions and `to_input_list()` keep. Each request takes it out, and puts i
 """
 
 import inspect
-from dataclasses import dataclass
+import sys
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from skillsearch.errors import needs_extra
 from skillsearch.integrations._base import Bridge, Skills, Step
-from skillsearch.integrations._conversation import Message, from_model, from_user, text_of
+from skillsearch.integrations._conversation import MAX_REMEMBERED, Message, from_model, from_user, text_of
+from skillsearch.routing.listing import has_listing
 from skillsearch.routing.subagent import ProfileRunner
 from skillsearch.routing.turns import BoundedDict
 from skillsearch.skill import Skill
@@ -30,9 +33,11 @@ with needs_extra("openai-agents"):
     )
     from agents.memory import openai_responses_compaction_session
     from agents.models.fake_id import FAKE_RESPONSES_ID
+    from agents.run_internal import run_loop
 
 T = TypeVar("T")
 MENU_KEY = "skillsearch_menu"
+AGENT_KEY = "skillsearch_agent"  # whom the menu was for
 
 
 def install(
@@ -74,7 +79,7 @@ class _Run:
     usage: object  # kept alive, so that its id is not given to another run's
     routing_id: str
     is_routed: bool = False
-    unstored_menu: str = ""  # from routing until the first reply
+    unstored_menu: str = ""  # from a request until its reply
 
 
 def _run_of(context: RunContextWrapper[Any], runs: BoundedDict[_Run]) -> _Run:
@@ -99,24 +104,33 @@ class _SkillHooks(AgentHooks[Any]):
     async def on_llm_start(
         self, context: RunContextWrapper[Any], agent: Agent[Any], system_prompt: str | None, input_items: list[Any]
     ) -> None:
+        held = _request.get() or _Held()
         messages = [_read(item) for item in input_items]
-        menus = _stored_menus(input_items)
+        menus = _stored_menus(input_items, agent.name)
         for index, menu in menus.items():
             messages[index] = messages[index]._replace(menu=menu)
         for item in input_items:  # in place: they are this request's copies, and the SDK knows each by its identity
             _remove_menu(item)
         run = _run_of(context, self._runs)
         starts_turn = not run.is_routed or (bool(messages) and messages[-1].said is not None)
-        prepared = await self._bridge.aprepare(messages, context, Step(starts_turn))
-        menus |= prepared.restored
+        earlier = [Message(menu=menu) for menu in held.menus]
+        step = Step(starts_turn, has_history=held.is_all)
+        prepared = await self._bridge.aprepare([*earlier, *messages], context, step)
+        menus |= {index - len(earlier): menu for index, menu in prepared.restored.items()}
+        menus = _current_menus(menus, input_items)
         if starts_turn:
             run.routing_id = prepared.routing_id
             run.is_routed = True
-            run.unstored_menu = prepared.menu
-            menus[len(messages) - 1] = prepared.menu
+        run.unstored_menu = prepared.menu
+        known = [*earlier, *map(_read, input_items), *(Message(menu=menu) for menu in [*menus.values(), prepared.menu])]
+        if held.is_all and self._bridge.lacks_listing(known):
+            run.unstored_menu = "\n".join(filter(None, [prepared.menu, await self._bridge.alisting(context)]))
+        if run.unstored_menu:
+            menus[len(messages) - 1] = run.unstored_menu
         # As items of their own: the SDK knows the user's items by their content, and would send a changed one twice.
-        for index in sorted(filter(menus.get, menus), reverse=True):
+        for index in sorted(menus, reverse=True):
             input_items.insert(index + 1, {"role": "user", "content": menus[index]})
+        held.menus += tuple(sys.intern(read.menu) for read in map(_read, input_items) if read.menu)
         await self._own.on_llm_start(context, agent, system_prompt, input_items)
 
     async def on_llm_end(self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse) -> None:
@@ -127,7 +141,7 @@ class _SkillHooks(AgentHooks[Any]):
             self._bridge.sent.note_reply(run.routing_id, _read(reply.model_dump()))
         if replies and run.unstored_menu:
             stored = getattr(replies[0], "provider_data", None) or {}
-            replies[0].provider_data = {**stored, MENU_KEY: run.unstored_menu}
+            replies[0].provider_data = {**stored, MENU_KEY: run.unstored_menu, AGENT_KEY: agent.name}
         run.unstored_menu = ""
         await self._own.on_llm_end(context, agent, response)
 
@@ -141,12 +155,16 @@ def _read(item: dict[str, Any]) -> Message:
     return Message(results=text_of(item.get("output")))
 
 
-def _stored_menus(items: list[dict[str, Any]]) -> dict[int, str]:
-    """The menus that the replies hold, each by the index of the last item before that reply began."""
+def _stored_menus(items: list[dict[str, Any]], agent_name: str) -> dict[int, str]:
+    """The menus that one agent's replies hold, each by the index of the last item before that reply began.
+
+    Another agent may have other skills, and its requests have a system prompt of their own anyway.
+    """
     menus = {}
     asked = -1
     for index, item in enumerate(items):
-        menu = (item.get("provider_data") or {}).get(MENU_KEY)
+        stored = item.get("provider_data") or {}
+        menu = stored.get(MENU_KEY) if stored.get(AGENT_KEY, agent_name) == agent_name else None
         if item.get("role") not in (None, "assistant") or item.get("type", "").endswith("_output"):
             asked = index
         elif menu and asked >= 0:
@@ -154,11 +172,18 @@ def _stored_menus(items: list[dict[str, Any]]) -> dict[int, str]:
     return menus
 
 
+def _current_menus(menus: dict[int, str], items: list[dict[str, Any]]) -> dict[int, str]:
+    """Without those that a compaction stands for, and with only the last listing."""
+    start = max((index for index, item in enumerate(items) if item.get("type") == "compaction"), default=0)
+    outdated = sorted(index for index, menu in menus.items() if has_listing([menu]))[:-1]
+    return {index: menu for index, menu in menus.items() if index >= start and index not in outdated}
+
+
 def _remove_menu(item: dict[str, Any]) -> None:
     stored = item.get("provider_data") or {}
     if MENU_KEY in stored:
         del item["provider_data"]
-        rest = {key: value for key, value in stored.items() if key != MENU_KEY}
+        rest = {key: value for key, value in stored.items() if key not in (MENU_KEY, AGENT_KEY)}
         if rest:
             item["provider_data"] = rest
 
@@ -183,7 +208,52 @@ def _keep_menus_from_uploads() -> None:
     OpenAIConversationsSession.add_items = add_without_menus  # type: ignore[method-assign]
 
 
+@dataclass
+class _Held:
+    """The menus that OpenAI's server holds of a conversation."""
+
+    menus: tuple[str, ...] = ()
+    is_all: bool = True  # false if the conversation began in another process
+    conversation_id: str | None = None
+
+
+_held: BoundedDict[_Held] = BoundedDict(MAX_REMEMBERED)  # by the id of a conversation or of a response
+# For the request that this task is making. It is kept once the server has answered.
+_request: ContextVar[_Held | None] = ContextVar("held_by_server", default=None)
+
+
+def _held_by_server(tracker: Any) -> _Held:
+    """A conversation's id does not tell whether it has begun, so one that is new here counts as empty."""
+    if tracker is None:
+        return _Held()
+    known = _held.get(tracker.conversation_id or tracker.previous_response_id)
+    held = known or _Held(is_all=tracker.previous_response_id is None)
+    return replace(held, conversation_id=tracker.conversation_id)
+
+
+def _follow_the_server() -> None:
+    """No hook is told that the server holds the history. Wrap a step before and a step after every agent's requests."""
+    steps = vars(run_loop)
+    before = steps["_prepare_request_input"]
+    after = steps["record_compaction_model_response"]
+
+    def note_request(items: Any, settings: Any, tracker: Any, *args: Any, **kwargs: Any) -> Any:
+        _request.set(_held_by_server(tracker))
+        return before(items, settings, tracker, *args, **kwargs)
+
+    def note_response(session: Any, context: Any, digests: Any, response: Any, *args: Any, **kwargs: Any) -> Any:
+        held = _request.get() or _Held()
+        if any(getattr(item, "type", None) == "compaction" for item in response.output):
+            held = _Held(conversation_id=held.conversation_id)
+        for key in filter(None, [held.conversation_id, response.response_id]):
+            _held.put(key, held)
+        return after(session, context, digests, response, *args, **kwargs)
+
+    steps.update(_prepare_request_input=note_request, record_compaction_model_response=note_response)
+
+
 _keep_menus_from_uploads()
+_follow_the_server()
 
 
 class OpenAIAgentsRunner(ProfileRunner[Agent[Any]]):
