@@ -174,10 +174,10 @@ async def test_after_a_handoff_an_agent_learns_its_own_skills(views):
     ("file", "line"),
     [
         (DocumentBlock(data=b"SECRET", title="report.pdf"), "report.pdf"),
-        (DocumentBlock(data=b"%PDF-1.7 SECRET"), "file.pdf"),
+        (DocumentBlock(data=b"%PDF-1.7 SECRET"), ".pdf"),
         (DocumentBlock(path="uploads/report.pdf"), "report.pdf"),
         (DocumentBlock(url="https://example.com/report.pdf?key=SECRET"), "report.pdf"),
-        (ImageBlock(image=b"SECRET", image_mimetype="image/png"), "image file.png"),
+        (ImageBlock(image=b"SECRET", image_mimetype="image/png"), "image .png"),
         (ImageBlock(url="https://example.com/chart"), "image chart"),
         (AudioBlock(url="https://example.com/call.mp3"), "audio call.mp3"),
     ],

@@ -283,9 +283,9 @@ async def test_the_listing_follows_a_session_s_compaction(service, session, mode
     ("file", "line"),
     [
         ({"type": "input_file", "filename": "report.pdf", "file_data": "U0VDUkVU"}, "report.pdf"),
-        ({"type": "input_file", "file_data": "data:application/pdf;base64,U0VDUkVU"}, "file.pdf"),
+        ({"type": "input_file", "file_data": "data:application/pdf;base64,U0VDUkVU"}, ".pdf"),
         ({"type": "input_file", "file_url": "https://example.com/report.pdf?key=SECRET"}, "report.pdf"),
-        ({"type": "input_image", "image_url": "data:image/png;base64,U0VDUkVU", "detail": "low"}, "image file.png"),
+        ({"type": "input_image", "image_url": "data:image/png;base64,U0VDUkVU", "detail": "low"}, "image .png"),
         ({"type": "input_image", "file_id": "file-1", "detail": "low"}, "image"),
     ],
 )

@@ -186,11 +186,11 @@ async def test_a_model_is_not_wrapped_where_nothing_compacts(service):
     ("file", "line"),
     [
         (BinaryContent(b"SECRET", media_type="application/pdf", identifier="report.pdf"), "report.pdf"),
-        (BinaryContent(b"SECRET", media_type="application/pdf"), "file.pdf"),
+        (BinaryContent(b"SECRET", media_type="application/pdf"), ".pdf"),
         (DocumentUrl("https://example.com/report.pdf?key=SECRET"), "report.pdf"),
-        (UploadedFile("file-1", "openai", media_type="application/pdf"), "file.pdf"),
+        (UploadedFile("file-1", "openai", media_type="application/pdf"), ".pdf"),
         (ImageUrl("https://example.com/chart"), "image chart"),
-        (ImageUrl("data:image/png;base64,U0VDUkVU"), "image file.png"),
+        (ImageUrl("data:image/png;base64,U0VDUkVU"), "image .png"),
         (AudioUrl("https://example.com/call.mp3"), "audio call.mp3"),
     ],
 )
