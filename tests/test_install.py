@@ -37,6 +37,8 @@ MODULES = [
     ("langchain", "integrations.langchain"),
     ("llamaindex", "integrations.llamaindex"),
     ("anthropic", "integrations.anthropic"),
+    ("google-adk", "integrations.google_adk"),
+    ("claude-agent-sdk", "integrations.claude_agent_sdk"),
 ]
 MAIN_JOB = """
 import json, sys
@@ -131,4 +133,7 @@ def test_an_import_names_its_missing_extra(scripts, project, extra, module):
 
 def test_every_extra_is_tried_here():
     extras = tomllib.loads((REPOSITORY / "pyproject.toml").read_text("utf-8"))["project"]["optional-dependencies"]
-    assert {extra for extra, _ in COMMANDS + MODULES} == set(extras) - {"dev"}
+    assert {extra for extra, _ in COMMANDS + MODULES} == set(extras) - {
+        "dev",
+        "deepagents",
+    }  # it uses LangChain's module

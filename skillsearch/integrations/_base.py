@@ -28,6 +28,7 @@ from skillsearch.routing.listing import has_listing, without_versions
 from skillsearch.routing.prompt import find_sent, write_menu
 from skillsearch.routing.router import METADATA, Route, SkillRouter, ViewFunction, preview_route
 from skillsearch.service import SkillsService
+from skillsearch.skill import Skill
 from skillsearch.state.usage import new_routing_id, switched_off
 from skillsearch.tools.calling import run_async
 from skillsearch.tools.output_limits import to_json
@@ -307,17 +308,22 @@ def _log_routing_failure() -> Iterator[None]:
         logger.warning("routing failed, so this turn has no skills: %s", error, exc_info=error)
 
 
+def find_skills(router: SkillRouter, query: str, with_forks: bool) -> list[Skill]:
+    """What a model's search finds, best first."""
+    found: Any = router.list_skills(query) if query.strip() else {"results": []}
+    visible = router.view.visible
+    skills = [visible[hit["name"]] for hit in found["results"] if hit["name"] in visible]
+    return [skill for skill in skills if with_forks or not skill.fork]
+
+
 def _tool_specs(router: SkillRouter, loaders: list[str]) -> list[ToolSpec]:
     """The tools that load, then the search. Each handler also takes a `routing_id`."""
     if not loaders:
         return []
 
     def search(query: str, routing_id: str | None = None) -> str:
-        found: Any = router.list_skills(query) if query.strip() else {"results": []}
-        visible = router.view.visible
-        skills = [visible[hit["name"]] for hit in found["results"] if hit["name"] in visible]
-        usable = [skill for skill in skills if "use_skill" in loaders or not skill.fork]
-        menu, _ = write_menu(usable, router.menu_token_budget, loaders)
+        found = find_skills(router, query, with_forks="use_skill" in loaders)
+        menu, _ = write_menu(found, router.menu_token_budget, loaders)
         return menu or "No skill fits. Go on without."
 
     load_skill = ToolSpec(

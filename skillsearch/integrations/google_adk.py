@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from skillsearch.errors import InputError, SkillSearchError, needs_extra
-from skillsearch.integrations._base import SEARCH_LINE, SEARCH_TOOL, Bridge, Skills, Step
+from skillsearch.integrations._base import SEARCH_LINE, SEARCH_TOOL, Bridge, Skills, Step, find_skills
 from skillsearch.integrations._conversation import Message, attachment, from_user, last_user_index
 from skillsearch.loading.bundled import list_files, read_bundled
 from skillsearch.render import escape, reveal, summary
@@ -101,7 +101,8 @@ class SkillSearchRegistry(SkillRegistry):
 
     async def search_skills(self, *, query: str) -> list[models.Frontmatter]:
         """The skills that fit `query`, best first."""
-        return await asyncio.to_thread(_search, self._bridge.router, query)
+        found = await asyncio.to_thread(find_skills, self._bridge.router, query, with_forks=False)
+        return list(map(_frontmatter, found))
 
     async def get_skill(self, *, name: str) -> Any:
         """The skill called `name`, or None. An error would cost all skill tools to a chat that had loaded it."""
@@ -158,13 +159,6 @@ class _Files(models.Resources):
         with suppress(SkillSearchError):
             return read_bundled(self.skill_md, self.files.get(path, path))
         return None
-
-
-def _search(router: SkillRouter, query: str) -> list[models.Frontmatter]:
-    found: Any = router.list_skills(query) if query.strip() else {"results": []}
-    visible = router.view.visible
-    skills = [visible[hit["name"]] for hit in found["results"] if hit["name"] in visible]
-    return [_frontmatter(skill) for skill in skills if not skill.fork]
 
 
 def _get(router: SkillRouter, name: str) -> models.Skill | None:
