@@ -136,4 +136,4 @@ def test_every_extra_is_tried_here():
     assert {extra for extra, _ in COMMANDS + MODULES} == set(extras) - {
         "dev",
         "deepagents",
-    }  # it uses LangChain's module
+    }  # LangChain's module
