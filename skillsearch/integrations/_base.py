@@ -22,6 +22,7 @@ from skillsearch.integrations._conversation import (
     Routed,
     SentMenus,
     last_user_index,
+    shared_sections,
     wrap,
 )
 from skillsearch.routing.listing import has_listing, without_versions
@@ -223,7 +224,7 @@ class Bridge:
         if route is None:  # routing failed, or another process began the turn; it still gets a budget of its own
             route = Route(routing_id=new_routing_id(), skills=[], prompt=draft.listing)
         names = tuple(hit["name"] for hit in route["skills"])
-        routed = Routed(route["routing_id"], wrap(route["prompt"]), names, draft.audience)
+        routed = Routed(route["routing_id"], shared_sections(wrap(route["prompt"])), names, draft.audience)
         if draft.messages and draft.messages[-1].said is not None and not step.is_preview:
             self.sent.begin(draft.messages, draft.restored, routed)
         return Prepared(restored, routed.routing_id, routed.menu)

@@ -21,7 +21,7 @@ from skillsearch.routing.turns import BoundedDict
 
 OPEN = "<skills>\n"  # tells the model, and later turns, that the user did not write this
 CLOSE = "\n</skills>"
-MAX_REMEMBERED = 50_000  # keys; a reply takes one or two, and equal menus share their text
+MAX_REMEMBERED = 50_000  # keys; a reply takes one or two, and menus share their equal sections
 MAX_NAME_CHARS = 1000
 NAME_KEYS = ("filename", "title", "file_url", "image_url", "url")
 TYPE_KEYS = ("media_type", "mime_type")
@@ -51,9 +51,13 @@ class Routed(NamedTuple):
     """What routing gave one user message."""
 
     routing_id: str
-    menu: str = ""
+    sections: tuple[str, ...] = ()  # of its menu
     skills: tuple[str, ...] = ()  # the names that the menu may point out
     audience: Audience = EVERYBODY
+
+    @property
+    def menu(self) -> str:
+        return "".join(self.sections)
 
 
 class Message(NamedTuple):
@@ -75,6 +79,11 @@ def last_user_index(messages: Sequence[Message]) -> int:
 def wrap(prompt: str) -> str:
     """A router's prompt as a menu. An injected body cannot end it early and pose as the user."""
     return prompt and OPEN + prompt.replace("</skills>", "&lt;/skills>") + CLOSE
+
+
+def shared_sections(menu: str) -> tuple[str, ...]:
+    """A menu in pieces, so that all the conversations that are remembered hold one copy of a listing between them."""
+    return tuple(map(sys.intern, re.split(r"(?=\n\n## |\n</skills>)", menu)))
 
 
 def from_user(content: object) -> Message:
@@ -141,8 +150,8 @@ class _Sent:
     menus: dict[bytes, Routed]  # by the key of the turn that each follows
     replies: list[bytes] = field(default_factory=list)  # their keys
 
-    def texts(self) -> dict[bytes, str]:
-        return {key: routed.menu for key, routed in self.menus.items()}
+    def texts(self) -> dict[bytes, tuple[str, ...]]:
+        return {key: routed.sections for key, routed in self.menus.items()}
 
 
 @dataclass
@@ -181,7 +190,7 @@ class SentMenus:
         turns = _turns(messages, routed.audience.seed)
         menus = {turn.key: restored[turn.index] for turn in turns if turn.index in restored}
         if routed.menu:
-            menus[turns[-1].key] = routed._replace(menu=sys.intern(routed.menu))
+            menus[turns[-1].key] = routed
         sent = self._by_routing_id.put(routed.routing_id, _Sent(routed.routing_id, turns[-1].key, menus))
         _begun_here.set((self._mark, sent))
 

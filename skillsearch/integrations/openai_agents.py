@@ -5,7 +5,6 @@ which sessions and `to_input_list()` keep. Each request takes it out, and puts i
 """
 
 import inspect
-import sys
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +12,14 @@ from typing import Any, TypeVar
 
 from skillsearch.errors import needs_extra
 from skillsearch.integrations._base import Bridge, Skills, Step
-from skillsearch.integrations._conversation import MAX_REMEMBERED, Message, from_model, from_user, text_of
+from skillsearch.integrations._conversation import (
+    MAX_REMEMBERED,
+    Message,
+    from_model,
+    from_user,
+    shared_sections,
+    text_of,
+)
 from skillsearch.routing.listing import has_listing
 from skillsearch.routing.subagent import ProfileRunner
 from skillsearch.routing.turns import BoundedDict
@@ -113,7 +119,7 @@ class _SkillHooks(AgentHooks[Any]):
             _remove_menu(item)
         run = _run_of(context, self._runs)
         starts_turn = not run.is_routed or (bool(messages) and messages[-1].said is not None)
-        earlier = [Message(menu=menu) for menu in held.menus]
+        earlier = [Message(menu="".join(sections)) for sections in held.menus]
         step = Step(starts_turn, has_history=held.is_all)
         prepared = await self._bridge.aprepare([*earlier, *messages], context, step)
         menus |= {index - len(earlier): menu for index, menu in prepared.restored.items()}
@@ -130,7 +136,7 @@ class _SkillHooks(AgentHooks[Any]):
         # As items of their own: the SDK knows the user's items by their content, and would send a changed one twice.
         for index in sorted(menus, reverse=True):
             input_items.insert(index + 1, {"role": "user", "content": menus[index]})
-        held.menus += tuple(sys.intern(read.menu) for read in map(_read, input_items) if read.menu)
+        held.menus += tuple(shared_sections(read.menu) for read in map(_read, input_items) if read.menu)
         await self._own.on_llm_start(context, agent, system_prompt, input_items)
 
     async def on_llm_end(self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse) -> None:
@@ -212,7 +218,7 @@ def _keep_menus_from_uploads() -> None:
 class _Held:
     """The menus that OpenAI's server holds of a conversation."""
 
-    menus: tuple[str, ...] = ()
+    menus: tuple[tuple[str, ...], ...] = ()  # each in sections
     is_all: bool = True  # false if the conversation began in another process
     conversation_id: str | None = None
 

@@ -149,15 +149,16 @@ class Lister:
 
     def _choose(self, skills: SkillMap, catalog: _Catalog, fitting: Sequence[str]) -> list[str]:
         """The names to list, in order. The described ones are always among them, and then the most used."""
+        if len(catalog.described) == len(catalog.text_ids):
+            return list(dict.fromkeys([*fitting, *catalog.text_ids]))
         room = self._budget - sum(_tokens(_line(skills, name, is_described=True)) for name in catalog.described)
         others = [name for name in catalog.text_ids if name not in catalog.described]
         count = len(_within((f"- {name}" for name in others), room))
         if count < len(others):
             loads = self._recent_loads()
-            others.sort(key=lambda name: (name not in fitting, -loads.get(name, 0)))
+            others.sort(key=lambda name: -loads.get(name, 0))
             count = len(_within((f"- {name}" for name in others), room))
-        chosen = {*catalog.described, *others[:count]}
-        return sorted(chosen, key=lambda name: (fitting.index(name) if name in fitting else len(fitting), name))
+        return sorted([*catalog.described, *others[:count]])
 
     def _recent_loads(self) -> Mapping[str, int]:
         if time.monotonic() >= self._recount_at:  # adding the log up takes longer than a turn

@@ -33,7 +33,7 @@ from skillsearch.errors import InputError
 from skillsearch.integrations import anthropic, langchain, llamaindex, openai_agents
 from skillsearch.integrations import pydantic_ai as for_pydantic_ai
 from skillsearch.integrations._base import SEARCH_LINE
-from skillsearch.integrations._conversation import text_of
+from skillsearch.integrations._conversation import shared_sections, text_of, wrap
 from skillsearch.integrations.openai_agents import OpenAIAgentsRunner
 from skillsearch.integrations.pydantic_ai import PydanticAIRunner
 from tests.integrations.scripted import (
@@ -46,7 +46,7 @@ from tests.integrations.scripted import (
     pydantic_model,
     recording_client,
 )
-from tests.routing.fixtures import KUBERNETES, REVIEW, logged
+from tests.routing.fixtures import KUBERNETES, REVIEW, fillers, logged
 
 pytestmark = LLAMAINDEX_WARNINGS
 CACHED = {"type": "text", "text": STABLE, "cache_control": {"type": "ephemeral"}}
@@ -524,3 +524,12 @@ async def test_a_llamaindex_agent_s_state_is_no_part_of_the_request(service):
     agent = FunctionAgent(llm=llm, streaming=False, initial_state={"last task": KUBERNETES})
     await llamaindex.install(agent, service).run(user_msg="thanks")
     assert (len(logged("routed")), logged("offered")) == (1, [])
+
+
+def test_remembered_conversations_share_one_copy_of_a_listing():
+    with SkillsService(skills=fillers(2000), embedder=None) as service:
+        router = SkillRouter(service)
+        menus = [wrap(router.smart_route(text, listing=True)["prompt"]) for text in ("hello", "filler-1999")]
+    silent, hinted = map(shared_sections, menus)
+    assert menus[0] != menus[1] == "".join(hinted)
+    assert max(silent, key=len) is max(hinted, key=len)
