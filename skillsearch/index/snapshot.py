@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh32_hexdigest
+from xxhash import xxh3_64_hexdigest
 
 from skillsearch._util.arrays import Array
 from skillsearch.index.segment import CARD_SEPARATOR, Segment, read_passages
@@ -137,9 +137,9 @@ class SkillMap(Mapping[str, Skill]):
 
     @cached_property
     def version(self) -> str:
-        """Eight hexadecimal digits, which change when one of these skills is added, edited or removed."""
+        """Changes when one of these skills is added, edited or removed. 64 bits, so that no two tenants share one."""
         flags = self.snapshot.fork[self.rows].tobytes() + self.snapshot.pinned[self.rows].tobytes()
-        return xxh32_hexdigest(self.snapshot.text_ids[self.rows].tobytes() + flags)
+        return xxh3_64_hexdigest(self.snapshot.text_ids[self.rows].tobytes() + flags)
 
     def row(self, name: str) -> int | None:
         row = self.snapshot.row(name) if isinstance(name, str) else None

@@ -31,7 +31,7 @@ ADVICE = {
     WITHDRAWN: "These no longer apply. Do not follow or load them.",
 }
 
-_VERSION = re.compile(r"Version ([0-9a-f]{8})\.\)")
+_VERSION = re.compile(r"Version ([0-9a-f]{16})\.\)")
 _JSON_TEXT = r'"(?:[^"\\\0-\x1f]|\\["\\bfnrt]|\\u[0-9a-f]{4})*"'
 _LINE = re.compile(rf"- (?:({_JSON_TEXT})|(.*?))(?:(: .*)| \({FORK_NOTE}\))?$", re.MULTILINE)
 _SECTION = re.compile(

@@ -176,7 +176,7 @@ def name_in(line):
 @pytest.mark.parametrize("budget", [70, 3000])
 def test_after_any_changes_the_model_knows_the_names_that_there_are(given, seed, budget):
     chance = random.Random(seed)
-    names = ["a", "a: b", "b", "<b>", "ünï", "x (use_skill only)", "Version 00000000.)", "- c"]
+    names = ["a", "a: b", "b", "<b>", "ünï", "x (use_skill only)", f"Version {'0' * 16}.)", "- c"]
     chat = Chat(SkillRouter(given, listing_token_budget=budget))
     known = set()
     for _ in range(8):
