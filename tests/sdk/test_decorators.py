@@ -90,11 +90,12 @@ async def test_hooks_hear_each_event_and_a_broken_one_stops_nothing(service):
         hook(event)(lambda event: 1 / 0)
         hook(event)(listen)
     router = SkillRouter(service, top_k=1)
-    routing_id = router.smart_route(REVIEW)["routing_id"]
+    route = router.smart_route(REVIEW)
     result = await router.tools.call("use_skill", {"name": "code-review"})
-    turn = {"routing_id": routing_id, "session_id": None, "agent_name": None}
+    turn = {"routing_id": route["routing_id"], "session_id": None, "agent_name": None}
+    facts = {"scores": [route["skills"][0]["score"]], "mode": "keyword", "silence": None, "listed": 0}
     assert heard == [
-        {"event": "routed", "query": REVIEW, "skills": ["code-review"], **turn},
+        {"event": "routed", "query": REVIEW, "skills": ["code-review"], **facts, **turn},
         {"event": "loaded", "name": "code-review", **turn},
         {"event": "tool_called", "tool": "use_skill", "arguments": {"name": "code-review"}, "result": result},
     ]
