@@ -220,7 +220,7 @@ class SkillCatalog(Closing):
     def verify(self) -> results.VerifyResult:
         """Compare the installed skills with the lock file, and exported copies with their originals.
 
-        It fetches nothing, and needs no right to write.
+        It fetches nothing, and writes only to the temporary folder, if git has ignore rules for an exported skill.
         """
         lock = settled_lock(self.project)
         skills = check_skills(self.project, lock)

@@ -124,6 +124,7 @@ def test_verify_writes_nothing(catalog, upstream, project, own_home, monkeypatch
     catalog.install("pdf")
     (own_home / "file").touch()
     monkeypatch.setenv("SKILLSEARCH_STATE_DIR", str(own_home / "file/state"))  # not even root can create this
+    monkeypatch.setattr("tempfile.tempdir", str(own_home / "file/temp"))
     before = project.path.stat().st_mtime_ns
     assert SkillCatalog().verify()["ok"] and project.path.stat().st_mtime_ns == before
 

@@ -41,10 +41,16 @@ def find_ignored(skills: Mapping[Path, Collection[str]], root: Path, *, personal
     top_rules = {top: _top_rules(top, personal) for top in {view.top for view in views}}
     tracked = cache(_tracked)
     ignored: dict[Path, set[str]] = {skill: set() for skill in skills}
-    with tempfile.TemporaryDirectory() as scratch:
-        for number, view in enumerate(views):
-            _copy_rules(view, top_rules[view.top], Path(scratch, str(number)))
-        if any(Path(scratch).iterdir()):
+    rule_files = {
+        Path(str(number), folder, RULE_FILE): rules
+        for number, view in enumerate(views)
+        for folder, rules in _rules_by_folder(view, top_rules[view.top])
+    }
+    if rule_files:
+        with tempfile.TemporaryDirectory() as scratch:
+            for path, rules in rule_files.items():
+                Path(scratch, path).parent.mkdir(parents=True, exist_ok=True)
+                Path(scratch, path).write_bytes(rules)
             for view, name in _ask(Path(scratch), views, tracked):
                 ignored[view.skill].add(name)
     for view in views:
@@ -90,12 +96,11 @@ def _read_rules(path: Path) -> bytes:
     return path.read_bytes().removeprefix(codecs.BOM_UTF8) + b"\n" if os.path.isfile(path) else b""  # noqa: PTH113
 
 
-def _copy_rules(view: _View, top_rules: bytes, copy: Path) -> None:
+def _rules_by_folder(view: _View, top_rules: bytes) -> Iterator[tuple[PurePosixPath, bytes]]:
     for folder in _folders(view.paths.values()):
         rules = (b"" if folder.parts else top_rules) + _read_rules(view.top / folder / RULE_FILE)
         if any(line and not line.startswith(b"#") for line in rules.splitlines()):
-            (copy / folder).mkdir(parents=True, exist_ok=True)
-            (copy / folder / RULE_FILE).write_bytes(rules)
+            yield folder, rules
 
 
 def _ask(scratch: Path, views: list[_View], tracked: Callable[[Path], set[str]]) -> list[tuple[_View, str]]:
