@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from skillsearch.loading.io import with_lines
+
 _COMMANDS = ("curl", "wget", "iwr", "irm", "invoke-webrequest", "invoke-restmethod", "fetch -", "gh api")
 _CALLS = ("downloadstring", "urlopen", "requests.get")
 _DOWNLOADER = rf"(?:(?<![\w.-])(?:{'|'.join(_COMMANDS)})(?:\.exe)?\s*+(?<=[\s-])[^|]|\b(?:{'|'.join(_CALLS)}) ?\()"
@@ -60,13 +62,8 @@ def find_piped_downloads(text: str) -> Iterator[tuple[int, str]]:
     """Each command that runs a download as it arrives, with the number of its first line."""
     if not _names_a_downloader(text):  # much quicker than the patterns
         return
-    number = 1
-    counted = 0
-    for match in _LINE.finditer(text):
-        if not _names_a_downloader(match[0]):
-            continue
-        number += text.count("\n", counted, match.start())
-        counted = match.start()
+    downloads = (match for match in _LINE.finditer(text) if _names_a_downloader(match[0]))
+    for number, match in with_lines(downloads, text):
         line = _CONTINUATION.sub(" ", match[0]).replace("\n", " ").replace("\t", " ")
         for cell in _cells(line):
             yield from ((number, command) for command in _piped(cell))

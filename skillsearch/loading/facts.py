@@ -13,7 +13,7 @@ from skillsearch.errors import InputError, SkillFileError
 from skillsearch.frontmatter.document import parse_frontmatter
 from skillsearch.frontmatter.fields import as_tools, canonical
 from skillsearch.loading.downloads import find_piped_downloads
-from skillsearch.loading.io import UNICODE, decode_with_encoding, is_skill_file, unify_newlines
+from skillsearch.loading.io import UNICODE, decode_with_encoding, is_skill_file, unify_newlines, with_lines
 from skillsearch.loading.plugin_parts import UNREADABLE, Plugins, describe_programs
 from skillsearch.render import reveal
 
@@ -121,11 +121,7 @@ def _examine(file: str, data: bytes, is_command: bool) -> Iterator[_Finding]:
     for text in _readings(data, is_text=file.lower().endswith((".md", ".sh"))):
         if is_command or is_skill_file(posixpath.basename(file)):
             yield from _frontmatter_facts(text)
-            line = 1
-            counted = 0
-            for match in _LOAD_COMMAND.finditer(text):
-                line += text.count("\n", counted, match.start())
-                counted = match.start()
+            for line, match in with_lines(_LOAD_COMMAND.finditer(text), text):
                 yield "load-command", line, match[1] or match[2]
         yield from (("piped-download", line, command) for line, command in find_piped_downloads(text))
         yield from _invisible(text)

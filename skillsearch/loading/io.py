@@ -1,8 +1,10 @@
 """Reads a skill's files, without hanging on a pipe or filling the memory, and decodes them to text."""
 
 import os
+import re
 import stat
 import unicodedata
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import filterfalse
 
@@ -113,3 +115,13 @@ def _non_ascii_lines(data: bytes) -> bytes:
 def spell_symbols(name: str) -> str:
     """A skill's name with `+` and `#` as words, so that C, C++ and C# stay apart where only letters may stand."""
     return name.replace("+", " plus ").replace("#", " sharp ")
+
+
+def with_lines(matches: Iterable[re.Match[str]], text: str) -> Iterator[tuple[int, re.Match[str]]]:
+    """Each match in `text`, after the number of its first line."""
+    line = 1
+    counted = 0
+    for match in matches:
+        line += text.count("\n", counted, match.start())
+        counted = match.start()
+        yield line, match

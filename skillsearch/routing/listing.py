@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from skillsearch.index.snapshot import SkillMap
 from skillsearch.render import escape, reveal, summary
-from skillsearch.routing.prompt import BLOCK, FORK_NOTE, MENU_HEADING, estimate_tokens, how_to_load
+from skillsearch.routing.prompt import BLOCK, FORK_NOTE, MENU_HEADING, how_to_load, line_tokens, lines_within
 from skillsearch.routing.turns import BoundedDict
 from skillsearch.view import SkillView, checked_skills
 
@@ -104,10 +104,9 @@ class Lister:
         self, view: SkillView, fitting: Sequence[str], context: Sequence[str], tools: Sequence[str], hint_budget: int
     ) -> Written:
         """The listing, or else the changes since the one in `context`; then a hint at the skills that fit."""
-        loaded = {name for text in context for name in BLOCK.findall(text)}
-        skills = checked_skills(view, loaded, or_all=True)
-        catalog = self._catalog(skills, tools)
         told = _read_context(context, _Told())
+        skills = checked_skills(view, told.loaded, or_all=True)
+        catalog = self._catalog(skills, tools)
         fitting = [name for name in fitting if name in catalog.text_ids]
         parts = []
         listed = []
@@ -124,7 +123,7 @@ class Lister:
 
         known = told.hinted | told.loaded.keys()
         hints = {name: _line(skills, name, name not in told.described) for name in fitting if name not in known}
-        lines = _within(hints.values(), hint_budget)
+        lines = lines_within(hints.values(), hint_budget)
         if lines:
             parts.append(_section(HINT, how_to_load(tools), lines))
         return Written("\n\n".join(parts), list(hints)[: len(lines)], known, set(told.loaded), len(listed))
@@ -138,7 +137,7 @@ class Lister:
         rows = skills.rows if with_forks else skills.rows[~snapshot.fork[skills.rows]]
         names = [snapshot.names[row] for row in rows.tolist()]
         lines = (_line(skills, name, is_described=True) for name in names)
-        if len(_within(lines, self._budget * DESCRIPTIONS_SHARE)) == len(names):
+        if len(lines_within(lines, self._budget * DESCRIPTIONS_SHARE)) == len(names):
             described = set(names)
         else:
             flags = snapshot.pinned[rows].tolist()
@@ -151,13 +150,13 @@ class Lister:
         """The names to list, in order. The described ones are always among them, and then the most used."""
         if len(catalog.described) == len(catalog.text_ids):
             return list(dict.fromkeys([*fitting, *catalog.text_ids]))
-        room = self._budget - sum(_tokens(_line(skills, name, is_described=True)) for name in catalog.described)
+        room = self._budget - sum(line_tokens(_line(skills, name, is_described=True)) for name in catalog.described)
         others = [name for name in catalog.text_ids if name not in catalog.described]
-        count = len(_within((f"- {name}" for name in others), room))
+        count = len(lines_within((f"- {name}" for name in others), room))
         if count < len(others):
             loads = self._recent_loads()
             others.sort(key=lambda name: -loads.get(name, 0))
-            count = len(_within((f"- {name}" for name in others), room))
+            count = len(lines_within((f"- {name}" for name in others), room))
         return sorted([*catalog.described, *others[:count]])
 
     def _recent_loads(self) -> Mapping[str, int]:
@@ -182,7 +181,7 @@ class Lister:
         notices = []
         for heading, names in ((WITHDRAWN, withdrawn), (CHANGED, changed), (NEW, new)):
             lines = (_line(skills, name, name in catalog.described or name in told.described) for name in names)
-            shown = _within(lines, self._budget)
+            shown = lines_within(lines, self._budget)
             if shown:
                 notices.append(_section(heading, ADVICE[heading], shown, catalog.version, len(names)))
         return notices
@@ -236,18 +235,3 @@ def _section(heading: str, advice: str, lines: list[str], version: str = "", tot
     more = f"{total - len(lines):,} more are not listed, and a search finds them. " if total > len(lines) else ""
     ending = f"({more}Version {version}.)" if version else ""
     return "\n".join(filter(None, [heading, advice, *lines, ending]))
-
-
-def _tokens(line: str) -> int:
-    return estimate_tokens(f"\n{line}")
-
-
-def _within(lines: Iterable[str], token_budget: float) -> list[str]:
-    """The first lines, as many as fit."""
-    kept = []
-    for line in lines:
-        token_budget -= _tokens(line)
-        if token_budget < 0:
-            break
-        kept.append(line)
-    return kept

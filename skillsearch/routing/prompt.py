@@ -37,6 +37,21 @@ def estimate_tokens(text: str) -> int:
     return math.ceil(len(text.encode("ascii", "ignore")) / ASCII_CHARS_PER_TOKEN + extra_bytes / 2)
 
 
+def line_tokens(line: str) -> int:
+    return estimate_tokens(f"\n{line}")
+
+
+def lines_within(lines: Iterable[str], token_budget: float) -> list[str]:
+    """The first lines, as many as fit."""
+    kept = []
+    for line in lines:
+        token_budget -= line_tokens(line)
+        if token_budget < 0:
+            break
+        kept.append(line)
+    return kept
+
+
 def how_to_load(tools: Collection[str]) -> str:
     return f"If one fits the request, call {' or '.join(tools)} with its name, and follow it." if tools else ""
 
@@ -45,17 +60,12 @@ def write_menu(skills: Collection[Skill], token_budget: int, tools: Collection[s
     """A menu of as many of `skills` as fit, and how many that is. `tools` can load them."""
     heading = "\n".join(filter(None, [MENU_HEADING, how_to_load(tools)]))
     left = token_budget - estimate_tokens(heading + MORE.format(len(skills)))
-    lines = []
-    for skill in skills:
-        line = "\n" + skill_line(skill.name, skill.description, note=FORK_NOTE if skill.fork else "")
-        left -= estimate_tokens(line)
-        if left < 0:
-            break
-        lines.append(line)
+    described = (skill_line(skill.name, skill.description, note=FORK_NOTE if skill.fork else "") for skill in skills)
+    lines = lines_within(described, left)
     if not lines:
         return "", 0
     more = MORE.format(len(skills) - len(lines)) if len(lines) < len(skills) else ""
-    return heading + "".join(lines) + more, len(lines)
+    return "\n".join([heading, *lines]) + more, len(lines)
 
 
 def find_sent(names: Collection[str], context: Iterable[str]) -> tuple[set[str], set[str]]:
