@@ -77,17 +77,20 @@ class _Sessions:
     def __init__(self, bridge: Bridge) -> None:
         self._bridge = bridge
         self._routing_ids: BoundedDict[str] = BoundedDict()  # by session
-        self._menus: BoundedDict[asyncio.Task[str]] = BoundedDict(256)  # by event
+        self._menus: BoundedDict[asyncio.Task[list[str]]] = BoundedDict(256)  # in parts, by event
         self._calls: BoundedDict[dict[str, Any]] = BoundedDict()
 
     async def add_context(self, index: int, count: int, event: Any, event_id: str | None, context: Any) -> Any:
         """One part of the event's menu. Claude Code calls the hooks of all parts at once."""
-        menu = self._menus.get(event_id) or self._menus.put(event_id, asyncio.create_task(self._write_menu(event)))
-        parts = _split(_with_full_names(await menu))
+        menu = self._menus.get(event_id) or self._menus.put(event_id, asyncio.create_task(self._write_parts(event)))
+        parts = await menu
         if index >= len(parts):
             return {}
         text = parts[index] if index + 1 < count else "\n".join(parts[index:])
         return {"hookSpecificOutput": {"hookEventName": event["hook_event_name"], "additionalContext": text}}
+
+    async def _write_parts(self, event: Any) -> list[str]:
+        return _split(_with_full_names(await self._write_menu(event)))
 
     async def _write_menu(self, event: Any) -> str:
         if event["hook_event_name"] == "SessionStart":

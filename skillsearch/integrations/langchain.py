@@ -223,8 +223,9 @@ def _unstored(request: ModelRequest[Any], listing: str = "") -> dict[str, Any]:
 
 
 def _has_lost_listing(request: ModelRequest[Any]) -> bool:
-    menus = _menus(request.messages, _unstored(request))
-    return bool(request.state.get("skill_listed")) and not has_listing(menus.values())
+    if not request.state.get("skill_listed"):
+        return False
+    return not has_listing(_menus(request.messages, _unstored(request)).values())
 
 
 def _join(*menus: str | None) -> str:

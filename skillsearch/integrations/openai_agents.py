@@ -111,7 +111,8 @@ class _SkillHooks(AgentHooks[Any]):
         self, context: RunContextWrapper[Any], agent: Agent[Any], system_prompt: str | None, input_items: list[Any]
     ) -> None:
         held = _request.get() or _Held()
-        messages = [_read(item) for item in input_items]
+        given = [_read(item) for item in input_items]
+        messages = list(given)
         menus = _stored_menus(input_items, agent.name)
         for index, menu in menus.items():
             messages[index] = messages[index]._replace(menu=menu)
@@ -128,7 +129,7 @@ class _SkillHooks(AgentHooks[Any]):
             run.routing_id = prepared.routing_id
             run.is_routed = True
         run.unstored_menu = prepared.menu
-        known = [*earlier, *map(_read, input_items), *(Message(menu=menu) for menu in [*menus.values(), prepared.menu])]
+        known = [*earlier, *given, *(Message(menu=menu) for menu in [*menus.values(), prepared.menu])]
         if held.is_all and self._bridge.lacks_listing(known):
             run.unstored_menu = "\n".join(filter(None, [prepared.menu, await self._bridge.alisting(context)]))
         if run.unstored_menu:

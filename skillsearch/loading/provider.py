@@ -232,9 +232,11 @@ def _find_commands(root: str) -> Iterator[Found]:
 
     files = [entry.path for _, entry in walk_files(root, skip_folder=lambda name: name.startswith("."))]
     for path in [root, *sorted(files, key=lambda path: path.split(os.sep)[:-1])]:
+        if not path.endswith(".md"):
+            continue
         with suppress(OSError):
             status = os.lstat(path)
-            if path.endswith(".md") and stat.S_ISREG(status.st_mode):
+            if stat.S_ISREG(status.st_mode):
                 yield path, status
 
 

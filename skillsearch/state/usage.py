@@ -153,6 +153,10 @@ class UsageRecorder:
     def __init__(self, project_dir: StrPath | None = None, enabled: bool = True) -> None:
         self._log = UsageLog(project_dir) if enabled and not switched_off("SKILLSEARCH_USAGE_LOG") else None
 
+    @property
+    def is_on(self) -> bool:
+        return self._log is not None
+
     def record_turn(self, routing_id: str, offered: Iterable[str], **details: object) -> None:
         if self._log:
             self._log.record_turn(offered, routing_id, **details)

@@ -211,7 +211,8 @@ class Mirror:
         git("add", "--all")
         added = git("ls-files", "-z").split("\0")[:-1]
         unwanted = "".join(f"{path}\0" for path in _ignored_from_above(folder, added, self._project.root))
-        git("update-index", "--force-remove", "-z", "--stdin", stdin=unwanted)
+        if unwanted:
+            git("update-index", "--force-remove", "-z", "--stdin", stdin=unwanted)
         ignored = git("ls-files", "-z", "--others", "--directory", "--no-empty-directory")
         commit = self._git("commit-tree", "-m", "Files", self._git("write-tree"), env=environment)
         return commit, ignored.split("\0")[:-1]

@@ -44,6 +44,8 @@ class McpUsage:
         self._offered_in |= dict.fromkeys(names, routing_id)
 
     def log_load(self, name: str) -> None:
+        if not self._recorder.is_on:
+            return
         routing_id = self._offered_in.pop(name, None)
         with suppress(StateError):
             routing_id = routing_id or self._hook_offers.recent_routing_id(name)
