@@ -130,8 +130,9 @@ def measure_speed(engines, data, work):
     all_sets = read_queries(data)
     sets = {name: all_sets[name] for name in TIMED_SETS}
     folder = write_skills(skills, work / "catalog")
+    one = write_skills(skills[:1], work / "one")
     for engine in engines:  # so that no download or model build is timed
-        index(engine, write_skills(skills[:1], work / "one"))
+        index(engine, one)
     results = {engine: {"cold index, s": index(engine, folder)} for engine in engines}
 
     encoded = queries_that_run_the_encoder(folder, sets)

@@ -141,6 +141,7 @@ def main():
     parser.add_argument("--sizes", type=int, nargs="+", default=[20, 500, 5000])
     options = parser.parse_args()
     skills = read_skills(options.data)
+    sets = read_queries(options.data)
     results = {}
     with work_folder(options.work) as work:
         in_fresh_process(build_model, work)
@@ -149,7 +150,7 @@ def main():
             if not root.exists():
                 write_skills(multiply(skills, size), work / "unfinished").rename(root)
             time.sleep(SETTLE_S)
-            results[size] = measure_size(root, work, read_queries(options.data))
+            results[size] = measure_size(root, work, sets)
     print_table(results)
     save(results, options.out / "scale.json")
     plot_time_against_size(results, options.out / "time-size.png")

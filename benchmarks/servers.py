@@ -114,10 +114,8 @@ def measure_hook(data: Path, work: Path) -> dict:
     return figures | {"encoder_over_numpy": figures["encoder_ms"] / figures["numpy_ms"]}
 
 
-def measure_mcp(data: Path, work: Path) -> dict:
+def measure_mcp(project: Path, queries: list[str]) -> dict:
     """From the start of a server to its handshake, beside one that serves nothing, and to our first result."""
-    project = work / "project"
-    queries = index_project(project, data, SERVER_SKILLS)
     first_search = {"name": "skill_search", "arguments": {"query": queries[0]}}
     times = {"empty_ms": [], "handshake_ms": [], "first_result_ms": []}
 
@@ -137,10 +135,8 @@ def measure_mcp(data: Path, work: Path) -> dict:
     return figures | {"ratio": figures["handshake_ms"] / figures["empty_ms"]}
 
 
-def measure_load(data: Path, work: Path, seconds: float) -> dict:
+def measure_load(project: Path, queries: list[str], seconds: float) -> dict:
     """Every client searches without pause, while a skill is rewritten twice a second."""
-    project = work / "project"
-    queries = index_project(project, data, SERVER_SKILLS)
     file = project / ".claude" / "skills" / "changing" / "SKILL.md"
     file.parent.mkdir(exist_ok=True)
     errors = Counter()
@@ -191,10 +187,13 @@ def main() -> None:
         harness.keep_bytecode(work)
         if "hook" in options.only:
             print_figures("hook", measure_hook(options.data, work))
-        if "mcp" in options.only:
-            print_figures("mcp", measure_mcp(options.data, work))
-        if "load" in options.only:
-            print_figures("load", measure_load(options.data, work, options.seconds))
+        if {"mcp", "load"} & set(options.only):
+            project = work / "project"
+            queries = index_project(project, options.data, SERVER_SKILLS)
+            if "mcp" in options.only:
+                print_figures("mcp", measure_mcp(project, queries))
+            if "load" in options.only:
+                print_figures("load", measure_load(project, queries, options.seconds))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from skillsearch import SkillAgent, SkillCatalog, SkillRouter, SkillsService, To
 from skillsearch.errors import InputError
 from skillsearch.sdk import agent, tool
 from skillsearch.tools.registry import object_schema
-from tests.routing.fixtures import project, service  # noqa: F401
+from tests.routing.fixtures import project, promote, service  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("project")
 KNOWLEDGE = ["skill_search", "skill_get", "skill_list"]
@@ -68,8 +68,7 @@ def define_tides_and_learn_reindex():
         async def on_message(self, message):
             return ""
 
-    catalog = SkillCatalog()
-    catalog.promote_skill(catalog.record_learning("Steps.")["id"], "reindex", "Rebuild the zebra index.")
+    promote()
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-import tomllib
 from contextlib import closing
 from pathlib import Path
 
@@ -20,6 +19,7 @@ from skillsearch.routing.session import session_view
 from skillsearch.state.offers import OfferStore
 from skillsearch.state.usage import UsageLog
 from tests.catalog.repositories import append, files_in
+from tests.hosts.files import read
 
 RELEASES = sorted((Path(__file__).parent.parent / "fixtures" / "stored").iterdir())
 UNPROMOTED_LEARNING = {"0.1.0": "6f5e9d8304d14bea985e63405588e23d", "0.2.0": "a2a6c17524ef46ff96895320b4cc8954"}
@@ -31,10 +31,6 @@ since_0_2 = pytest.mark.parametrize("release", RELEASES[1:], ids=lambda release:
 
 def digest(path):
     return hashlib.sha256(str(path).encode()).hexdigest()
-
-
-def read(path):
-    return (tomllib if path.suffix == ".toml" else json).loads(path.read_text("utf-8"))
 
 
 def hooks_in(path):

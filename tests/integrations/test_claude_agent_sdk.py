@@ -4,8 +4,6 @@ import asyncio
 import json
 import os
 import re
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
 from pathlib import Path
 
@@ -15,6 +13,7 @@ from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, HookMatcher
 from skillsearch import InputError, Skill, SkillsService
 from skillsearch.integrations._conversation import text_of
 from skillsearch.integrations.claude_agent_sdk import install
+from tests.embedding.servers import Handler, serve
 from tests.integrations.scripted import call_id
 from tests.routing.fixtures import NONSENSE, REVIEW, logged
 
@@ -55,7 +54,7 @@ def reply_to(request):
     return {"type": "tool_use", "id": call_id(), "name": tool["name"], "input": {"name": name}}
 
 
-class MessagesApi(BaseHTTPRequestHandler):
+class MessagesApi(Handler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         self.server.requests.append(request)
@@ -79,9 +78,6 @@ class MessagesApi(BaseHTTPRequestHandler):
         for kind, event in events.items():
             self.wfile.write(f"event: {kind}\ndata: {json.dumps({'type': kind, **event})}\n\n".encode())
 
-    def log_message(self, *details):
-        pass
-
 
 @pytest.fixture
 def requests(monkeypatch, own_home):
@@ -90,16 +86,13 @@ def requests(monkeypatch, own_home):
             monkeypatch.delenv(name)
     for name in SWITCHES:
         monkeypatch.setenv(name, "1")
-    with ThreadingHTTPServer(("127.0.0.1", 0), MessagesApi) as server:
-        monkeypatch.setenv("ANTHROPIC_BASE_URL", f"http://127.0.0.1:{server.server_port}")
+    with serve(MessagesApi) as server:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
         monkeypatch.setenv("ANTHROPIC_API_KEY", "unused")
         monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(own_home / ".claude"))
         monkeypatch.setenv("ENABLE_TOOL_SEARCH", "true")  # as with the real API
         monkeypatch.setenv("CLAUDE_CODE_MAX_RETRIES", "0")
-        server.requests = []
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server.requests
-        server.shutdown()
 
 
 async def chat(options, *prompts):

@@ -66,6 +66,19 @@ async def talk(chat, *messages):
     return [await conversation.say(message) for message in messages][-1]
 
 
+async def talk_before_and_after(edit, chat, script):
+    """Two chats say the same, and `edit` comes between their openings. The requests of each must only grow."""
+    before = chat()
+    await before.say(TIDES)
+    edit()
+    after = chat()
+    await after.say(TIDES)
+    await before.say("thanks")
+    await after.say("thanks")
+    assert_each_begins_with_the_last(script.log[::2])
+    assert_each_begins_with_the_last(script.log[1::2])
+
+
 @each_way
 async def test_the_menu_follows_the_message_and_the_body_comes_back(build, service):
     script = Script({REVIEW: ["code-review"]})
@@ -129,15 +142,8 @@ async def test_the_same_opening_before_and_after_an_edit_keeps_its_own_menu(buil
     add_skill("tides", "Print the tide table for a harbour, OLD.")
     script = Script()
     chat = build(script, service=service, top_k=1)
-    before = chat()
-    await before.say(TIDES)
-    add_skill("tides", "Print the tide table for a harbour, NEW.")
-    after = chat()
-    await after.say(TIDES)
-    await before.say("thanks")
-    await after.say("thanks")
-    assert_each_begins_with_the_last(script.log[::2])
-    assert_each_begins_with_the_last(script.log[1::2])
+    edit = partial(add_skill, "tides", "Print the tide table for a harbour, NEW.")
+    await talk_before_and_after(edit, chat, script)
     assert ["NEW" in request.text for request in script.log] == [False, True, True, True]
     assert ["OLD" in request.text for request in script.log] == [True, False] * 2
 
@@ -198,15 +204,10 @@ async def test_a_skill_hidden_between_two_openings_stays_in_the_first_chat_alone
     add_skill("tides", "Print the tide table for a harbour.")
     script = Script()
     chat = build(script, service=service)
-    before = chat()
-    await before.say(TIDES)
-    add_skill("tides", "Print the tide table for a harbour.", frontmatter="disable-model-invocation: true")
-    after = chat()
-    await after.say(TIDES)
-    await before.say("thanks")
-    await after.say("thanks")
-    assert_each_begins_with_the_last(script.log[::2])
-    assert_each_begins_with_the_last(script.log[1::2])
+    edit = partial(
+        add_skill, "tides", "Print the tide table for a harbour.", frontmatter="disable-model-invocation: true"
+    )
+    await talk_before_and_after(edit, chat, script)
     assert ["- tides: " in request.text for request in script.log] == [True, False] * 2
 
 

@@ -18,6 +18,7 @@ from google.genai import types
 
 from skillsearch import InputError, Skill, SkillsService
 from skillsearch.integrations.google_adk import SkillSearchRegistry, install
+from tests.integrations.checks import listings
 from tests.integrations.scripted import Script
 from tests.routing.fixtures import KUBERNETES, NONSENSE, REVIEW, logged
 
@@ -64,10 +65,6 @@ async def chat(agent, *messages, user="ann", sessions=None, **compaction):
             pass
 
 
-def count_listings(request):
-    return request.text.count("## Available skills")
-
-
 @pytest.mark.parametrize("count", [25, 300])
 async def test_a_model_that_reads_only_its_request_loads_a_skill_after_a_silent_turn(count):
     def model(system, tools, messages):
@@ -90,7 +87,7 @@ async def test_requests_only_grow_with_one_listing_then_hints_and_notices(servic
     add_skill("zebra-care")
     await chat(install(agent_of(script), service), KUBERNETES, NONSENSE, sessions=sessions)
 
-    assert {count_listings(request) for request in script.log} == {1}
+    assert set(listings(script)) == {1}
     assert script.requests[REVIEW][0].hinted[0] == "code-review"
     assert "code-review" not in script.requests[REVIEW + " again"][0].menu
     assert re.search(r"## New skills\n.*\n- zebra-care", script.requests[KUBERNETES][0].menu)
@@ -104,7 +101,7 @@ async def test_an_instruction_that_adk_moves_about_is_not_the_users_message(serv
     script = Script()
     await chat(install(agent_of(script, static_instruction="Hi.", instruction=KUBERNETES), service), NONSENSE, "yes")
     assert script.log[1].messages[:2] == script.log[0].messages[1:]
-    assert count_listings(script.log[1]) == 1
+    assert listings(script)[1] == 1
     assert "## Skills that may fit" not in script.log[1].text
 
 
