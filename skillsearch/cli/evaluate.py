@@ -1,30 +1,34 @@
 """`eval`: how well the skills get found."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from skillsearch.cli.options import PROJECT, CommandParser, ServiceOptions, open_service
-from skillsearch.cli.output import NO_SKILLS, CommandResult, one_line, say, warn
+from skillsearch.cli.output import NO_SKILLS, CommandResult, counted, one_line, say, warn
 from skillsearch.errors import InputError
 from skillsearch.evaluation.cases import cases_of_file, cases_of_skills
 from skillsearch.evaluation.scoring import Evaluation, evaluate
+from skillsearch.hosts.prompt_hook import DEFAULT_TOP_K
 
 MAX_NAMED_SKILLS = 5
 NO_QUERIES = (
     'no query should find a skill. Give a skill an evals/evals.json like {"evals": [{"prompt": "..."}]}, '
     'or name a file with lines like {"query": "...", "relevant": ["skill-name"]}'
 )
+NO_SEARCHES = "--min-hit has nothing to judge: each request has a history, which a search lacks. Use --min-offered"
 
 
 def eval_command(parser: CommandParser) -> CommandResult:
-    cases_help = """JSON Lines of {"query", "relevant"} (default: each skill's evals/evals.json)"""
+    cases_help = """JSON Lines of {"query", "relevant", "not", "history"} (default: each skill's evals/evals.json)"""
     parser.add_argument("file", nargs="?", type=Path, metavar="FILE", help=cases_help)
     floor = "exit 1 if hit@1 is under this: 0.8, 80 or 80%%"
     parser.add_argument("--min-hit", type=_share, metavar="SHARE", help=floor)
-    ceiling = "exit 1 if more than this share of the queries that should get no skill would be offered one: 0.02 or 2%%"
+    floor = "exit 1 if under this share of the requests would be offered a skill that they need: 0.8, 80 or 80%%"
+    parser.add_argument("--min-offered", type=_share, metavar="SHARE", help=floor)
+    ceiling = "exit 1 if over this share of the queries that rule out some or all skills would get one: 0.02 or 2%%"
     parser.add_argument("--max-false", type=_ceiling, metavar="SHARE", help=ceiling)
     parser.add_service_options(PROJECT)
     parser.add_json_option()
@@ -42,8 +46,8 @@ def eval_command(parser: CommandParser) -> CommandResult:
     warn(*warnings)
     with open_service(options, require_hybrid=not options.keyword) as service:
         service.load()
-        evaluation = evaluate(service, cases)
-    failures = list(_failures(evaluation, args.min_hit, args.max_false))
+        evaluation = evaluate(service, cases, DEFAULT_TOP_K)
+    failures = list(_failures(evaluation, args.min_hit, args.min_offered, args.max_false))
     show = partial(_show_evaluation, evaluation, failures)
     return CommandResult({**evaluation, "warnings": warnings}, show, bool(failures), failures)
 
@@ -62,15 +66,23 @@ def _ceiling(text: str) -> float:
     return _share(text)
 
 
-def _failures(evaluation: Evaluation, min_hit: float | None, max_false: float | None) -> Iterator[str]:
-    if not evaluation["queries"]:
-        if min_hit is not None or max_false is None:
+def _failures(
+    evaluation: Evaluation, min_hit: float | None, min_offered: float | None, max_false: float | None
+) -> Iterator[str]:
+    offers = evaluation["offers"]
+    if not offers["requests"]:
+        if min_hit is not None or min_offered is not None or max_false is None:
             yield NO_QUERIES
-    elif min_hit is not None and evaluation["hit@1"] < min_hit:
-        yield f"hit@1 is {evaluation['hit@1']:.1%}, under {min_hit:.1%}"
+    else:
+        if min_hit is not None and not evaluation["queries"]:
+            yield NO_SEARCHES
+        elif min_hit is not None and evaluation["hit@1"] < min_hit:
+            yield f"hit@1 is {evaluation['hit@1']:.1%}, under {min_hit:.1%}"
+        if min_offered is not None and offers["share"] < min_offered:
+            yield f"{offers['share']:.1%} of the requests would be offered their skill, under {min_offered:.1%}"
     if evaluation["negatives"]:
         share = evaluation["false_triggers"] / evaluation["negatives"]
-        judged = "the queries that should get no skill"
+        judged = "the queries that rule out a skill"
     else:
         share = evaluation["ordinary"]["share"]
         judged = "the built-in ordinary turns"
@@ -79,19 +91,47 @@ def _failures(evaluation: Evaluation, min_hit: float | None, max_false: float | 
 
 
 def _show_evaluation(evaluation: Evaluation, failures: list[str]) -> None:
+    _show_faults(evaluation)
+    _show_measures(evaluation)
+    warn(*failures)
+
+
+def _show_faults(evaluation: Evaluation) -> None:
     for miss in evaluation["misses"]:
-        say(one_line("miss: ", miss["query"]))
         if miss["expected"]:
             place = f"rank {miss['rank']}" if miss["rank"] else "not found"
-            say(f"      wanted {' or '.join(miss['expected'])} ({place}), got {miss['won'] or 'nothing'}")
+            outcome = f"wanted {' or '.join(miss['expected'])} ({place}), got {miss['won'] or 'nothing'}"
         else:
-            say(f"      should not have offered {miss['won']}")
+            outcome = f"should not have offered {miss['won']}"
+        _show_query("miss", miss["query"], miss.get("history", ()), outcome)
+    offers = evaluation["offers"]
+    for label, requests in (("silent", offers["silent"]), ("only others", offers["only_others"])):
+        for request in requests:
+            offered = ", ".join(request["offered"]) or "nothing"
+            outcome = f"wanted {' or '.join(request['expected'])}, offered {offered}"
+            _show_query(label, request["query"], request["history"], outcome)
     for confusion in evaluation["confused"]:
         say(f"confused: {' and '.join(confusion['skills'])} ({confusion['count']})")
+
+
+def _show_query(label: str, query: str, history: Sequence[str], outcome: str) -> None:
+    say(one_line(f"{label}: ", query))
+    if history:
+        say(one_line("      after: ", history[-1]))
+    say(f"      {outcome}")
+
+
+def _show_measures(evaluation: Evaluation) -> None:
     if evaluation["queries"]:
         say(
             f"hit@1 {evaluation['hit@1']:.1%}  hit@5 {evaluation['hit@5']:.1%}  MRR {evaluation['mrr']:.3f}  "
             f"({evaluation['queries']} queries, {evaluation['mode']} search)"
+        )
+    offers = evaluation["offers"]
+    if offers["requests"]:
+        say(
+            f"offered {offers['share']:.1%}  silent {len(offers['silent'])}  only others {len(offers['only_others'])}  "
+            f"({counted(offers['requests'], 'request')})"
         )
     negatives = evaluation["negatives"]
     if negatives:
@@ -103,4 +143,3 @@ def _show_evaluation(evaluation: Evaluation, failures: list[str]) -> None:
     if most:
         counts += f"; most often {most}"
     say(f"ordinary turns that would be offered a skill: {counts}")
-    warn(*failures)

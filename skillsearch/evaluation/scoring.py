@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
-from skillsearch.evaluation.cases import Case, ordinary_turns
+from skillsearch.evaluation.cases import ordinary_turns
+from skillsearch.loading.labelled import Case
 from skillsearch.results import SearchResult
 from skillsearch.view import SkillView
 
@@ -18,6 +19,26 @@ class Miss(TypedDict):
     expected: list[str]
     won: str | None
     rank: int | None
+    history: NotRequired[list[str]]  # of a false trigger whose row has one
+
+
+class UnmetRequest(TypedDict):
+    """A request for which none of `expected` was offered, and what was offered instead."""
+
+    query: str
+    history: list[str]
+    expected: list[str]
+    offered: list[str]
+
+
+class Offers(TypedDict):
+    """How often a request that needs a skill is offered it."""
+
+    requests: int
+    offered: int
+    share: float
+    silent: list[UnmetRequest]
+    only_others: list[UnmetRequest]
 
 
 class Confusion(TypedDict):
@@ -40,11 +61,12 @@ Evaluation = TypedDict(
     "Evaluation",
     {
         "mode": str,
-        "queries": int,  # those that should find a skill. The next three are shares of them
+        "queries": int,  # those that should find a skill and have no history. The next three are shares of them
         "hit@1": float,
         "hit@5": float,
         "mrr": float,
-        "negatives": int,  # the queries that should not
+        "offers": Offers,
+        "negatives": int,  # the queries that should not get a skill: any, or one that they name
         "false_triggers": int,
         "ordinary": OrdinaryTurns,
         "misses": list[Miss],
@@ -53,40 +75,78 @@ Evaluation = TypedDict(
 )
 
 
-def evaluate(view: SkillView, cases: Sequence[Case]) -> Evaluation:
-    """Search for each query that should find a skill, and see what is offered for each that should not."""
-    ranks: list[int | None] = []
-    misses: list[Miss] = []
-    for query, relevant, unwanted in cases:
-        if relevant:
-            names = _names(view.skill_search(query, DEPTH))
-            rank = next((rank for rank, name in enumerate(names, 1) if name in relevant), None)
-            ranks.append(rank)
-            if rank != 1:
-                won = names[0] if names else None
-                misses.append({"query": query, "expected": list(relevant), "won": won, "rank": rank})
-        elif wrong := [name for name in _names(view.offer(query)) if unwanted in (name, None)]:
-            misses.append({"query": query, "expected": [], "won": wrong[0], "rank": None})
-    pairs = Counter(
-        tuple(sorted([miss["expected"][0], miss["won"]])) for miss in misses if miss["expected"] and miss["won"]
-    )
-    found = [rank for rank in ranks if rank]
-    total = max(len(ranks), 1)
-    offers = [view.offer(turn) for turn in ordinary_turns()]
-    offered = sum(bool(offer["results"]) for offer in offers)
-    skills = dict(Counter(name for offer in offers for name in _names(offer)).most_common())
+def evaluate(view: SkillView, cases: Sequence[Case], top_k: int) -> Evaluation:
+    """Score the search and the offers.
+
+    A needed skill counts in an offer of `top_k`, the prompt hook's. An unwanted one counts in the router's, which may
+    be longer. So a good result holds for both.
+    """
+    requests = [case for case in cases if case.relevant]
+    searches = [case for case in requests if not case.history]  # a search for "yes, do it" could only miss
+    negatives = [case for case in cases if case.unwanted or not case.relevant]
+    search_misses = [miss for case in searches if (miss := _search_miss(view, case))]
+    false_triggers = [miss for case in negatives if (miss := _false_trigger(view, case))]
+    firsts = len(searches) - len(search_misses)
+    lower_ranks = [miss["rank"] for miss in search_misses if miss["rank"]]
+    total = max(len(searches), 1)
+    pairs = Counter(tuple(sorted([miss["expected"][0], miss["won"]])) for miss in search_misses if miss["won"])
+    ordinary = [view.offer(turn) for turn in ordinary_turns()]
     return {
-        "mode": offers[-1]["mode"],
-        "queries": len(ranks),
-        "hit@1": found.count(1) / total,
-        "hit@5": sum(rank <= 5 for rank in found) / total,
-        "mrr": sum(1 / rank for rank in found) / total,
-        "negatives": len(cases) - len(ranks),
-        "false_triggers": sum(not miss["expected"] for miss in misses),
-        "ordinary": {"turns": len(offers), "offered": offered, "share": offered / len(offers), "skills": skills},
-        "misses": misses,
+        "mode": ordinary[-1]["mode"],
+        "queries": len(searches),
+        "hit@1": firsts / total,
+        "hit@5": (firsts + sum(rank <= 5 for rank in lower_ranks)) / total,
+        "mrr": (firsts + sum(1 / rank for rank in lower_ranks)) / total,
+        "offers": _score_offers(view, requests, top_k),
+        "negatives": len(negatives),
+        "false_triggers": len(false_triggers),
+        "ordinary": _score_ordinary(ordinary),
+        "misses": search_misses + false_triggers,
         "confused": [{"skills": list(pair), "count": count} for pair, count in pairs.most_common()],
     }
+
+
+def _search_miss(view: SkillView, case: Case) -> Miss | None:
+    names = _names(view.skill_search(case.query, DEPTH))
+    rank = next((rank for rank, name in enumerate(names, 1) if name in case.relevant), None)
+    if rank == 1:
+        return None
+    return {"query": case.query, "expected": list(case.relevant), "won": names[0] if names else None, "rank": rank}
+
+
+def _false_trigger(view: SkillView, case: Case) -> Miss | None:
+    names = _names(view.offer(case.query, case.history))
+    wrong = [name for name in names if name in case.unwanted] if case.unwanted else names
+    if not wrong:
+        return None
+    miss: Miss = {"query": case.query, "expected": [], "won": wrong[0], "rank": None}
+    if case.history:
+        miss["history"] = list(case.history)
+    return miss
+
+
+def _score_offers(view: SkillView, requests: Sequence[Case], top_k: int) -> Offers:
+    unmet: list[UnmetRequest] = []
+    for case in requests:
+        names = _names(view.offer(case.query, case.history, top_k))
+        if set(names).isdisjoint(case.relevant):
+            unmet.append(
+                {"query": case.query, "history": list(case.history), "expected": list(case.relevant), "offered": names}
+            )
+    offered = len(requests) - len(unmet)
+    return {
+        "requests": len(requests),
+        "offered": offered,
+        "share": offered / max(len(requests), 1),
+        "silent": [request for request in unmet if not request["offered"]],
+        "only_others": [request for request in unmet if request["offered"]],
+    }
+
+
+def _score_ordinary(offers: Sequence[SearchResult]) -> OrdinaryTurns:
+    offered = sum(bool(offer["results"]) for offer in offers)
+    skills = dict(Counter(name for offer in offers for name in _names(offer)).most_common())
+    return {"turns": len(offers), "offered": offered, "share": offered / len(offers), "skills": skills}
 
 
 def _names(result: SearchResult) -> list[str]:
