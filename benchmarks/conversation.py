@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 
 from benchmarks.data import (
     FIXTURES,
@@ -23,17 +22,25 @@ from benchmarks.data import (
     unpack_project,
     write_skills,
 )
-from benchmarks.fit import EMBEDDERS, named, ranker_of, use_weights, write_weights
+from benchmarks.fitting import EMBEDDERS, logistic, named, ranker_of, use_weights, write_weights
 from benchmarks.harness import argument_parser, loaded_service, work_folder
+from benchmarks.projects import OPENINGS
 from benchmarks.reports import percentages, print_table
-from skillsearch.ranking.conversation import Turn
+from skillsearch.ranking import tables
+from skillsearch.ranking.conversation import Conversation, TurnCache
 
 SAMPLE_SKILLS = FIXTURES / "skills"
-TURNS = {path.stem: read_rows(path) for path in (OWN_DATA / "turns").glob("*.jsonl")}
-OPENINGS = ("", "", "", "ok, now ", "thanks. next: ", "great! also, ", "no, something else: ")
 # Follow-ups weigh most: a skill that is dropped too early costs the work, and one kept too long only some context.
-KIND_WEIGHTS = {"follow_ups": 2.5, "on_subject": 0.8, "new_subjects": 0.8, "requests": 0.8, "thanks": 1.0}
-PENALTY = 0.003
+KIND_WEIGHTS = {
+    "follow_ups": 2.0,
+    "answers": 1.0,
+    "on_subject": 0.8,
+    "new_subjects": 1.5,
+    "requests": 0.8,
+    "thanks": 1.0,
+}
+TURNS = {kind: read_rows(OWN_DATA / "turns" / f"{kind}.jsonl") for kind in KIND_WEIGHTS if kind != "requests"}
+PENALTY = 0.004
 CHECKED_PROMPTS = 280
 
 
@@ -43,7 +50,6 @@ class Example(NamedTuple):
     kind: str
     half: int
     features: dict[str, float]
-    wording: list[str]  # the features that are of the turn alone
 
 
 def fitting_projects(data, work):
@@ -72,37 +78,28 @@ def make_examples(embedder, data, work):
 
 def examples_in_project(ranker, first_requests, later, chance):
     """A later turn that names no request of its own follows one for another skill."""
-    starts = [(Turn(row["query"], ranker, None), row["relevant"]) for row in first_requests]
     for kind, rows in later.items():
         for number, row in enumerate(rows):
-            if "after" in row:
-                start = Turn(row["after"], ranker, None)
-            else:
-                unrelated = [turn for turn, relevant in starts if turn.matches and relevant != row.get("relevant")]
-                start = chance.choice(unrelated)
-            turn = Turn(row["query"], ranker, None)
-            if start.matches and turn.request and not turn.stands_alone:
-                yield Example(kind, number % 2, turn.relation(start), list(turn.wording))
+            unrelated = [first["query"] for first in first_requests if first["relevant"] != row.get("relevant")]
+            messages = [row.get("after") or chance.choice(unrelated), row["query"]]
+            turn = Conversation(messages, ranker, TurnCache(), None, False).turn
+            if turn:
+                yield Example(kind, number % 2, turn.features)
 
 
-def logistic(examples, names, positive_kinds):
+def fit_table(examples, names, positive_kinds):
     """Each kind of turn weighs as `KIND_WEIGHTS` says, however many there are."""
     kinds = [example.kind for example in examples]
-    features = np.array([[example.features[name] for name in names] for example in examples])
-    signs = np.array([1 if kind in positive_kinds else -1 for kind in kinds])
+    features = np.array([[example.features[name] for name in names] for example in examples], float)
     shares = np.array([KIND_WEIGHTS[kind] / kinds.count(kind) for kind in kinds])
-
-    def loss(weights):
-        return shares @ np.logaddexp(0, -signs * (features @ weights)) + PENALTY * weights[1:] @ weights[1:]
-
-    return named(minimize(loss, np.zeros(len(names))).x, names, digits=2)
+    return named(logistic(features, np.isin(kinds, positive_kinds), shares, PENALTY), names, digits=2)
 
 
-def fit_weights(examples):
+def fit_weights(model, examples):
     others = [example for example in examples if example.kind != "thanks"]
     return {
-        "thanks": logistic(examples, examples[0].wording, {"thanks"}),
-        "follow_up": logistic(others, examples[0].features, {"follow_ups", "on_subject"}),
+        "thanks": fit_table(examples, tables.THANKS[model], ["thanks"]),
+        "follow_up": fit_table(others, tables.FOLLOW_UP[model], ["follow_ups", "answers", "on_subject"]),
     }
 
 
@@ -125,6 +122,7 @@ def judge_conversations(service, prompts, half):
         after_thanks = offered(service, thanks, first)
         yield "first turn: offered", wanted in alone
         yield "after a follow-up: offered", wanted in offered(service, follow_up, first)
+        yield "after an answer: offered", wanted in offered(service, chance.choice(turns["answers"]), first)
         yield "after three: offered", wanted in offered(service, follow_up, first, *between)
         yield "no history: offered first", wanted in alone[:1]
         yield "after an unrelated request: offered first", wanted in offered(service, first, unrelated)[:1]
@@ -152,11 +150,11 @@ def measure(model, options, work):
     outcomes = defaultdict(list)
     for half in (0, 1):
         if examples:
-            use_weights(model, fit_weights([example for example in examples if example.half != half]))
+            use_weights(model, fit_weights(model, [example for example in examples if example.half != half]))
         for name, is_right in judge_half(embedder, options.data, work, half):
             outcomes[name].append(is_right)
     if options.write:
-        use_weights(model, fit_weights(examples))
+        use_weights(model, fit_weights(model, examples))
         write_weights()
     return percentages(outcomes)
 

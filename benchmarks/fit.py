@@ -1,13 +1,11 @@
-"""Fits the ranker's weights, and checks them on projects, turns and kinds of request that were left out of the fit.
+"""Fits the weights for searching and offering, and checks them on projects that were left out of the fit.
 
-`--check` searches and offers through the service, first with the fitted weights, then with weights fitted without the
-request's publisher and without its half of the turns. `--ablate` drops each feature and each kind of request in turn.
-The `tasks`, `languages` and `pasted` sets are never fitted on.
+`--check` searches and offers through the service: first with the fitted weights, then with weights fitted without the
+request's publisher and without its half of the turns. Then it prints the figures of `benchmarks.offers`, each project
+with weights fitted without it. `--ablate` drops each feature and each kind of request in turn.
+The `tasks`, `languages`, `pasted` and `wording` sets are never fitted on.
 """
 
-import json
-import pickle
-import zlib
 from collections import defaultdict
 from itertools import product
 from typing import NamedTuple
@@ -15,21 +13,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit, softmax
 
-from benchmarks.data import write_skills
-from benchmarks.harness import argument_parser, loaded_service, work_folder
-from benchmarks.projects import LABELLED, NEGATIVES, make_projects
-from benchmarks.reports import print_row, save
-from skillsearch.embedding.factory import open_embedder
+from benchmarks.fit_offers import Pairs
+from benchmarks.fitting import EMBEDDERS, FOLDS, Bench, logistic, named, ranker_of, use_weights, write_weights
+from benchmarks.harness import argument_parser, work_folder
+from benchmarks.offers import print_offers
+from benchmarks.projects import LABELLED, NEGATIVES, make_offer_projects, make_projects
+from benchmarks.reports import print_row
 from skillsearch.ranking import ranker, tables
 from skillsearch.ranking.request import as_request, read_request
 from skillsearch.ranking.search import floor_divisor
 
-EMBEDDERS = {
-    "keyword": None,
-    "default": "default",
-    "other": "sentence-transformers:sentence-transformers/all-MiniLM-L6-v2",
-}
-# The share of real turns that get no offer, and of small talk that gets an empty search, in whole projects.
+# The share of real turns whose best skill scores under 0.5, and of small talk that gets an empty search.
 SILENT = {"keyword": 0.85, "default": 0.968, "other": 0.88}
 EMPTY = {"keyword": 0.82, "default": 0.92, "other": 0.90}
 SURE = 0.9
@@ -46,7 +40,6 @@ KIND_WEIGHTS = {
 }
 SMALL_PROJECTS = ("coreyhaines31/marketingskills", "samber/cc-skills-golang")  # reported together
 MENU = 3
-FOLDS = 4
 NOT_FOUND = -30.0  # the log-odds of a case that has no candidates
 ALL = slice(None)
 
@@ -127,11 +120,7 @@ class Fit:
         counted = used & self.found & (self.in_menu | ~self.wanted)
         weights = np.where(counted, [row.weight for row in self.rows], 0)
         evidence = self.evidence[:, columns]
-        vector = np.zeros(evidence.shape[1])
-        for _ in range(9):  # Newton's method
-            chances = expit(evidence @ vector)
-            curvature = (evidence.T * (weights * chances * (1 - chances))) @ evidence + np.eye(len(vector))
-            vector -= np.linalg.solve(curvature, evidence.T @ (weights * (chances - self.wanted)) + vector)
+        vector = logistic(evidence, self.wanted, weights)
 
         # The data's mix of requests is arbitrary, so the bias is set by how silent real turns should be.
         turns = self.turns(used)
@@ -156,113 +145,63 @@ class Fit:
         }
 
 
-def named(vector, names, digits=3):
-    return dict(zip(names, vector.round(digits).tolist(), strict=True))
+def ranked_rows(bench, projects, kinds=None):
+    rows = []
+    for project, service in bench.services(projects):
+        finder = ranker_of(service)
+        folders = np.array([skill.path.parent.name for skill in service.skills.values()])
+        for case in project.cases:
+            if kinds is None or case.kind in kinds:
+                found = ranker.rank(finder.retrieve(read_request(case.query) or as_request(case.query)))
+                arrays = _arrays(bench.model, found, folders, case) if found else ()
+                fold = bench.fold(project.publisher or case.publisher, case.half)
+                rows.append(Row(project.shape, fold, case.kind, case.half, *arrays))
+    return rows
 
 
-def use_weights(model, weights):
-    for table, entry in weights.items():
-        tables.WEIGHTS[table][model] = entry
+def _arrays(model, found, folders, case):
+    scored = found.scored
+    features = np.array([scored.features[name] for name in tables.RANKING[model]]).T[scored.order]
+    hits = np.isin(folders[scored.rows[scored.order]], case.relevant)
+    evidence = np.array([found.evidence[name] for name in tables.CONFIDENCE[model]], float)
+    return features, hits, evidence, floor_divisor(scored.lexical.words)
 
 
-def write_weights():
-    save(tables.WEIGHTS, tables.DATA / "weights.json")
-
-
-def ranker_of(service, top_k=1):
-    snapshot = service._index.current()
-    return ranker.Ranker(snapshot.lexicon, service._index.semantic(snapshot), None, top_k)
-
-
-class RememberingEmbedder:
-    """Keeps the queries' vectors on disk, since they take most of the time."""
-
-    def __init__(self, spec, work):
-        self._embedder = open_embedder(spec, work / "cache")
-        self.fingerprint = self._embedder.fingerprint
-        self.embed_documents = self._embedder.embed_documents
-        self._file = work / f"queries-{zlib.crc32(self.fingerprint.encode())}.pickle"
-        self._vectors = pickle.loads(self._file.read_bytes()) if self._file.exists() else {}
-
-    def embed_query(self, text):
-        if text not in self._vectors:
-            self._vectors[text] = self._embedder.embed_query(text)
-        return self._vectors[text]
-
-    def save(self):
-        self._file.write_bytes(pickle.dumps(self._vectors))
-
-
-class Bench:
-    """The projects, as one model sees them."""
-
-    def __init__(self, model, spec, projects, work):
-        self.model = model
-        self._embedder = RememberingEmbedder(spec, work) if spec else None
-        self._projects = [project for project in projects if model != "other" or project.shape != "large"]
-        self._work = work
-        # The publishers with the most requests go into different folds.
-        sizes = {project.publisher: len(project.cases) for project in reversed(projects) if project.publisher}
-        self._folds = {name: number % FOLDS for number, name in enumerate(sorted(sizes, key=sizes.get, reverse=True))}
-
-    def services(self):
-        """Each project, with a service of its skills."""
-        for project in self._projects:
-            if project.shape == "large":
-                root = self._work / "catalog"
-            else:
-                root = self._work / "projects" / str(zlib.crc32(json.dumps(project.skills).encode()))
-            with loaded_service(write_skills(project.skills, root), self._embedder) as service:
-                yield project, service
-        if self._embedder:
-            self._embedder.save()
-
-    def fold(self, project, case):
-        """In the large project, a case that has no publisher goes by its half."""
-        return self._folds.get(project.publisher or case.publisher, FOLDS - 1 - case.half)
-
-    def rows(self, kinds=None):
-        rows = []
-        for project, service in self.services():
-            finder = ranker_of(service)
-            folders = np.array([skill.path.parent.name for skill in service.skills.values()])
-            for case in project.cases:
-                if kinds is None or case.kind in kinds:
-                    found = ranker.rank(finder.retrieve(read_request(case.query) or as_request(case.query)))
-                    arrays = self._arrays(found, folders, case) if found else ()
-                    rows.append(Row(project.shape, self.fold(project, case), case.kind, case.half, *arrays))
-        return rows
-
-    def _arrays(self, found, folders, case):
-        scored = found.scored
-        features = np.array([scored.features[name] for name in tables.RANKING[self.model]]).T[scored.order]
-        hits = np.isin(folders[scored.rows[scored.order]], case.relevant)
-        evidence = np.array([found.evidence[name] for name in tables.CONFIDENCE[self.model]], float)
-        return features, hits, evidence, floor_divisor(scored.lexical.words)
-
-
-def check(bench, fit):
+def check(bench, projects, fit, pairs):
     """Print what the service answers, in the fit and left out of it."""
-    in_the_fit = fit.weights(fit.everything)
-    left_out = {(fold, half): fit.weights(fit.without(fold, half)) for fold, half in product(range(FOLDS), (0, 1))}
+    in_the_fit = fit.weights(fit.everything) | pairs.weights()
+    left_out = {
+        (fold, half): fit.weights(fit.without(fold, half)) | pairs.weights(fold, half)
+        for fold, half in product(range(FOLDS), (0, 1))
+    }
     answers = defaultdict(list)  # by group: for each case, its figures in the fit and left out
-    for project, service in bench.services():
+    for project, service in bench.services(projects):
         for case in project.cases:
             if case.kind == "words":
                 continue
             use_weights(fit.model, in_the_fit)
             fitted = judge(service, case)
-            use_weights(fit.model, left_out[bench.fold(project, case), max(case.half, 0)])
+            fold = bench.fold(project.publisher or case.publisher, case.half)
+            use_weights(fit.model, left_out[min(fold, FOLDS - 1), max(case.half, 0)])
             unseen = judge(service, case)
             for group in groups_of(project, case):
                 answers[group].append((fitted, unseen))
     print(f"\n{fit.model}: in the fit / left out")
-    for group, pairs in sorted(answers.items()):
+    for group, both in sorted(answers.items()):
         cells = []
-        for name in pairs[0][0]:
-            means = np.mean([(fitted[name], unseen[name]) for fitted, unseen in pairs], axis=0)
+        for name in both[0][0]:
+            means = np.mean([(fitted[name], unseen[name]) for fitted, unseen in both], axis=0)
             cells.append(f"{name} {means[0]:.1f} / {means[1]:.1f}")
-        print_row(group, len(pairs), *cells)
+        print_row(group, len(both), *cells)
+
+
+def check_offers(bench, fit, pairs, data, work):
+    def leave_out(project):
+        fold = bench.fold(project)
+        use_weights(fit.model, fit.weights(fit.everything & (fit.fold != fold)) | pairs.weights(fold))
+
+    print(f"\n{fit.model}: offers, with each project left out")
+    print_offers(data, work, bench.embedder, leave_out)
 
 
 def groups_of(project, case):
@@ -326,8 +265,8 @@ def ablate_features(fit):
         for fold, half in product(range(FOLDS), (0, 1))
     ]
 
-    def offered(columns):
-        """The right answers that are offered, at the threshold that silences the usual share of turns."""
+    def probable(columns):
+        """The right answers that count as probable, at the threshold that silences the usual share of turns."""
         odds = log_odds(fit, halves, columns)
         threshold = np.quantile(odds[fit.turns(fit.everything)], SILENT[fit.model])
         return odds[fit.in_menu & (fit.kind != "words")] > threshold
@@ -342,13 +281,15 @@ def ablate_features(fit):
                 print_row(f"without {dropped}", share(measure(columns)))
 
     show("hit@1", tables.RANKING[fit.model], lambda columns: first_is_right(fit, folds, columns))
-    show("right answers offered", tables.CONFIDENCE[fit.model], offered)
+    show("right answers from 0.5", tables.CONFIDENCE[fit.model], probable)
 
 
 def ablate_kinds(fit):
     """Print how each kind of request fares when it is left out."""
     print()
-    print_row(fit.model, "hit@1 in the fit", "with the kind left out", "offered or silent in the fit", "left out")
+    print_row(
+        fit.model, "hit@1 in the fit", "with the kind left out", "on the right side of 0.5 in the fit", "left out"
+    )
     for kind in sorted(set(fit.kind) - {"words"}):
         tested = fit.kind == kind
         splits = [(tested, fit.everything), (tested, fit.everything & ~tested)]
@@ -365,6 +306,7 @@ def main():
     parser = argument_parser(__doc__, "--work", runs_on_fixtures=False)
     parser.add_argument("--models", nargs="+", choices=EMBEDDERS, default=list(EMBEDDERS))
     parser.add_argument("--other-embedder", default=EMBEDDERS["other"])
+    parser.add_argument("--keep-search", action="store_true", help="refit only the weights for offers")
     for flag in ("--write", "--check", "--ablate"):
         parser.add_argument(flag, action="store_true")
     options = parser.parse_args()
@@ -373,16 +315,21 @@ def main():
     with work_folder(options.work) as work:
         for model in options.models:
             bench = Bench(model, specs[model], projects, work)
-            # Evidence is about the best candidate, so the order is fitted first.
-            first = Fit(model, bench.rows(RANKED_KINDS))
+            standing = {table: tables.WEIGHTS[table][model] for table in ("ranking", "confidence", "search_floor")}
+            # Each model's features depend on the one before: the order, then the confidence, then the offers.
+            first = Fit(model, ranked_rows(bench, projects, RANKED_KINDS))
             tables.RANKING[model] = named(first.ranking(first.everything), tables.RANKING[model])
-            fit = Fit(model, bench.rows())
+            fit = Fit(model, ranked_rows(bench, projects))
+            search = standing if options.keep_search else fit.weights(fit.everything)
+            use_weights(model, search)
+            pairs = Pairs(bench, make_offer_projects(options.data))
             if options.ablate:
                 ablate_features(fit)
                 ablate_kinds(fit)
             if options.check:
-                check(bench, fit)
-            use_weights(model, fit.weights(fit.everything))
+                check_offers(bench, fit, pairs, options.data, work)
+                check(bench, projects, fit, pairs)
+            use_weights(model, search | pairs.weights())
             if options.write:
                 write_weights()
 

@@ -2,6 +2,7 @@
 
 import random
 import re
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,9 @@ NEGATIVES = ("small talk", "turns", "traffic", "off topic")  # "traffic" is real
 PROJECT_SKILLS = 110  # a larger publisher is cut down to the skills that have requests, and some others
 TINY_SIZES = (1, 1, 3, 10)
 BRIEF_SIZE = 16
+TURNS = {kind: read_rows(OWN_DATA / "turns" / f"{kind}.jsonl") for kind in ("follow_ups", "answers", "thanks")}
+OPENINGS = ("", "", "", "ok, now ", "thanks. next: ", "great! also, ", "no, something else: ")
+JOINTS = (" Also, ", " Then ", "\n- ", "\n\n", ", and ", " ")
 
 
 class Case(NamedTuple):
@@ -21,6 +25,9 @@ class Case(NamedTuple):
     relevant: list[str]
     origin: str = ""  # names a group that is reported apart
     half: int = -1  # of its set, for a turn that needs no skill
+    history: tuple[str, ...] = ()
+    fine: tuple[str, ...] = ()  # skills that would do no harm
+    in_context: tuple[str, ...] = ()  # skills that are not judged, since the conversation has them already
 
 
 class Publisher(NamedTuple):
@@ -29,7 +36,7 @@ class Publisher(NamedTuple):
 
 
 class Project(NamedTuple):
-    shape: str  # "large", "whole", "brief" (one-line skills) or "tiny"
+    shape: str  # "large", "whole", "brief" (one-line skills), "tiny", "session", "intent" or "tools"
     publisher: str
     skills: list[dict]
     cases: list[Case]
@@ -81,6 +88,65 @@ def make_projects(data: Path) -> list[Project]:
     return projects
 
 
+def make_offer_projects(data: Path) -> list[Project]:
+    """Those of `make_projects`, with conversations added; real sessions; people's short requests; and look-alikes."""
+    chance = random.Random(0)
+    sessions = [_session_project(folder) for folder in sorted(data.glob("sessions/*/"))]
+    in_sessions = {case.query for project in sessions for case in project.cases}
+    projects = [*sessions, *map(_intent_project, sorted(data.glob("intents/*/")))]
+    for project in [*make_projects(data), _tools_project()]:
+        cases = [case for case in project.cases if case.kind not in ("words", "pasted")]
+        cases = [case for case in cases if case.kind != "traffic" or case.query not in in_sessions]
+        projects.append(project._replace(cases=cases + _conversations(cases, chance)))
+    return projects
+
+
+def _session_project(folder):
+    cases = []
+    for _, turns in groupby(read_rows(folder / "turns.jsonl.gz"), lambda turn: turn["session"]):
+        history = ()
+        loaded = ()
+        for turn in turns:
+            if "needed" in turn and not turn["command"]:
+                case = Case("session", folder.name, turn["query"], turn["needed"] + turn["loaded"])
+                cases.append(case._replace(history=history, fine=tuple(turn["fine"]), in_context=loaded))
+            history += (turn["query"],)
+            loaded += (*turn["loaded"], turn["command"])
+    return Project("session", folder.name, read_rows(folder / "skills.jsonl.gz"), cases)
+
+
+def _intent_project(folder):
+    cases = [Case("intent", folder.name, row["query"], row["relevant"]) for row in read_rows(folder / "requests.jsonl")]
+    return Project("intent", folder.name, read_rows(folder / "skills.jsonl.gz"), cases)
+
+
+def _tools_project():
+    folder = OWN_DATA / "queries" / "tools"
+    skills = [_skill(**row) for row in read_rows(folder / "skills.jsonl")]
+    cases = [
+        Case("look-alike", "tools", row["query"], row["relevant"], row["kind"], history=tuple(row.get("history", ())))
+        for row in read_rows(folder / "requests.jsonl")
+    ]
+    return Project("tools", "tools", skills, cases)
+
+
+def _conversations(cases, chance):
+    """Later turns after some of the requests, and two requests in one message."""
+    requests = [case for case in cases if case.relevant and case.kind != "crosslingual" and not case.history]
+    made = []
+    for first in sample(requests, min(len(requests) // 4, 60), chance):
+        after = first._replace(origin="", history=(first.query,), in_context=tuple(first.relevant))
+        for rows in TURNS.values():
+            made.append(after._replace(kind="later turn", query=chance.choice(rows)["query"], relevant=[]))
+        second = chance.choice(requests)
+        if second.relevant != first.relevant:
+            query = chance.choice(OPENINGS) + second.query
+            made.append(after._replace(kind="later request", query=query, relevant=second.relevant))
+            both = first.query + chance.choice(JOINTS) + second.query
+            made.append(Case("two tasks", first.publisher, both, first.relevant + second.relevant))
+    return made
+
+
 def _labelled(sets, sources, origin):
     return [
         Case(kind, sources[row["relevant"][0]], row["query"], row["relevant"], origin)
@@ -127,8 +193,8 @@ def _brief_publisher():
     return Publisher(skills, cases)
 
 
-def _skill(name, description):
-    return {"dir": name, "text": f"---\nname: {name}\ndescription: >\n  {description}\n---\n\nFollow the steps.\n"}
+def _skill(name, description, body="Follow the steps."):
+    return {"dir": name, "text": f"---\nname: {name}\ndescription: >\n  {description}\n---\n\n{body}\n"}
 
 
 def _one_line(skill):

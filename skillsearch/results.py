@@ -25,13 +25,23 @@ class SearchHit(SkillItem):
     explain: NotRequired[dict[str, Any]]
 
 
+class Silence(TypedDict):
+    """Why nothing was offered, the skill that came `nearest`, its `score`, and the score that an offer needs."""
+
+    reason: Literal["no skills", "no request", "no shared words", "low score", "complaint", "thanks", "answer"]
+    nearest: str | None
+    score: float | None
+    min_score: float | None
+
+
 class SearchResult(TypedDict):
-    """The hits, best first. `mode` is "keyword" until every skill has a vector."""
+    """The hits, best first. `mode` is "keyword" until every skill has a vector. Only an empty offer has `explain`."""
 
     query: str
     mode: Mode
     count: int
     results: list[SearchHit]
+    explain: NotRequired[Silence]
 
 
 class SkillFound(SkillItem):

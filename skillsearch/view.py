@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +12,14 @@ from skillsearch._util.text import check_history, check_offset, check_text, near
 from skillsearch.errors import InputError
 from skillsearch.index.live import LiveIndex
 from skillsearch.index.snapshot import Origin, SkillMap, Snapshot
-from skillsearch.ranking.conversation import offer_in_conversation
+from skillsearch.ranking.conversation import Conversation
 from skillsearch.ranking.matches import Match
 from skillsearch.ranking.passages import snippet
 from skillsearch.ranking.ranker import Ranker
 from skillsearch.ranking.search import search
 from skillsearch.ranking.semantic import SemanticIndex
 from skillsearch.render import fill_folders
-from skillsearch.results import GetResult, ListResult, SearchHit, SearchResult, SkillFound, SkillItem
+from skillsearch.results import GetResult, ListResult, SearchHit, SearchResult, Silence, SkillFound, SkillItem
 from skillsearch.skill import Skill, SkillProvider
 
 SkillFilter = Callable[[Skill], bool]
@@ -94,7 +93,8 @@ class SkillView:
             EmbedderError: An embedder that you named failed, or any did with `require_hybrid`.
             StoreError: The vector store refused, or was down with `require_hybrid`.
         """
-        return self._answer(search, check_text("query", query, MAX_QUERY_CHARS), top_k, min_score, explain)
+        check_text("query", query, MAX_QUERY_CHARS)
+        return self._answer(lambda _, ranker: search(query, ranker, min_score, explain), query, top_k, min_score)
 
     def offer(
         self,
@@ -106,16 +106,28 @@ class SkillView:
     ) -> SearchResult:
         """Choose the skills to offer unasked for a turn of a conversation. For most turns there are none.
 
-        See `skill_search` for `top_k`, `explain` and the errors.
+        See `skill_search` for `top_k` and the errors.
 
         Args:
             message: The user's message, of any length. It may be empty.
             history: The user's earlier messages, oldest first.
-            min_score: The lowest score to offer, from 0 to 1. By default a skill must probably fit.
+            min_score: The lowest score to offer, from 0 to 1. A score is the probability that the skill is needed.
+            explain: Add to each hit why it scored as it did, or to an empty result why it is empty.
         """
-        earlier = [fit_query(text) for text in check_history(history)]
         message = fit_query(check_text("message", message, may_be_empty=True))
-        return self._answer(partial(offer_in_conversation, history=earlier), message, top_k, min_score, explain)
+        messages = [*map(fit_query, check_history(history)), message]
+        silence: Silence = {"reason": "no skills", "nearest": None, "score": None, "min_score": min_score}
+
+        def choose(snapshot: Snapshot, ranker: Ranker) -> list[Match]:
+            conversation = Conversation(messages, ranker, snapshot.turns, min_score, explain)
+            if explain:
+                silence.update(conversation.silence())
+            return conversation.offer()
+
+        result = self._answer(choose, message, top_k, min_score)
+        if explain and not result["results"]:
+            result["explain"] = silence
+        return result
 
     def skill_get(self, name: str, file: str | None = None, offset: int = 0, max_chars: int | None = None) -> GetResult:
         """Read a skill's instructions, with placeholders such as `${CLAUDE_SKILL_DIR}` filled in, or one of its files.
@@ -194,7 +206,7 @@ class SkillView:
     askill_list = awaitable(skill_list)
 
     def _answer(
-        self, choose: Callable[..., list[Match]], query: str, top_k: int, min_score: float | None, explain: bool
+        self, choose: Callable[[Snapshot, Ranker], list[Match]], query: str, top_k: int, min_score: float | None
     ) -> SearchResult:
         _check_at_least("top_k", top_k, 1)
         if min_score is not None and not (isinstance(min_score, int | float) and 0 <= min_score <= 1):
@@ -203,7 +215,7 @@ class SkillView:
         def rank_visible(snapshot: Snapshot, semantic: SemanticIndex | None) -> list[Match]:
             seen = self._see(snapshot)
             ranker = Ranker(snapshot.lexicon, semantic, seen.visible, top_k)
-            return choose(query, ranker, min_score, explain) if seen else []
+            return choose(snapshot, ranker) if seen else []
 
         snapshot, matches, mode = self._index.search(rank_visible)
         hits = [self._hit(snapshot, match) for match in matches]

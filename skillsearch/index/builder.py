@@ -15,7 +15,7 @@ from skillsearch.frontmatter.fields import is_pinned
 from skillsearch.index.documents import description_length, document_text, searchable_parts, vector_key
 from skillsearch.index.segment import CARD_SEPARATOR, FIXED_COLUMNS, RAGGED_COLUMNS, TEXT_COLUMNS
 from skillsearch.index.terms import TermCounter, run_starts
-from skillsearch.ranking.analyzer import encode, squash, term_id, text_terms
+from skillsearch.ranking.analyzer import encode, name_id, text_terms
 from skillsearch.ranking.passages import MAX_PASSAGES, passage_bounds
 from skillsearch.ranking.postings import FULL, ID_BITS, IN_HEAD, SLOT_SHIFT
 from skillsearch.skill import Reading
@@ -40,7 +40,9 @@ def build_run(readings: Sequence[Reading], counter: TermCounter) -> dict[str, Ar
     bounds = [passage_bounds(body) for body in bodies]
     padded = [offsets + offsets[-1:] * (MAX_PASSAGES + 1 - len(offsets)) for offsets in bounds]
     arrays: dict[str, Array] = {
-        "name_ids": np.array([term_id(squash(skill.name)) for skill in skills], np.uint64),
+        "name_ids": np.array([name_id(skill.name) for skill in skills], np.uint64),
+        "keyword_ids": np.array([name_id(keyword) for skill in skills for keyword in skill.keywords], np.uint64),
+        "keyword_ids_offsets": np.cumsum([0, *(len(skill.keywords) for skill in skills)], dtype=np.int64),
         "name_terms": np.array([min(len(set(text_terms(skill.name))), 255) for skill in skills], np.uint8),
         "description_lengths": np.array([description_length(skill) for skill in skills], np.uint16),
         "restricted": np.array([skill.hidden or skill.session_id is not None for skill in skills], np.bool_),

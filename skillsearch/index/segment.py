@@ -3,7 +3,7 @@
 from skillsearch._util.arrays import ArrayFile
 from skillsearch.skill import Skill
 
-FORMAT_VERSION = 12  # raise it when the parser, the analyzer, the field weights or the arrays change
+FORMAT_VERSION = 13  # raise it when the parser, the analyzer, the field weights or the arrays change
 
 # A fixed column has one value for each skill. A ragged one has many, and NAME_offsets says where each skill's begin.
 FIXED_COLUMNS = (
@@ -11,7 +11,7 @@ FIXED_COLUMNS = (
     *("restricted", "fork", "pinned", "text_ids", "vector_keys"),
 )
 TEXT_COLUMNS = ("name", "description", "card", "content_hash", "details", "body")
-RAGGED_COLUMNS = (*TEXT_COLUMNS, "term_vectors")
+RAGGED_COLUMNS = (*TEXT_COLUMNS, "keyword_ids", "term_vectors")
 CARD_SEPARATOR = "\0"  # between a path and keywords; splitting is several times quicker than JSON
 
 

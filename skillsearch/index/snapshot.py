@@ -13,6 +13,7 @@ from xxhash import xxh3_64_hexdigest
 
 from skillsearch._util.arrays import Array
 from skillsearch.index.segment import CARD_SEPARATOR, Segment, read_passages
+from skillsearch.ranking.conversation import TurnCache
 from skillsearch.ranking.lexical import LexicalIndex
 from skillsearch.ranking.passages import MAX_PASSAGES
 from skillsearch.ranking.postings import Corrections, Postings
@@ -59,6 +60,7 @@ class Snapshot:
             self.names.__getitem__,
             TextColumn(segments, slots, "description").__getitem__,
             self._column("name_ids"),
+            partial(_rows_with_keyword, segments, slots),
             self._column("name_terms"),
             body_bytes.astype(np.uint32).take(slots),
             self._column("description_lengths"),
@@ -67,6 +69,7 @@ class Snapshot:
         self.private: NDArray[np.bool_] = origins != Origin.STORED
         self.reserved: NDArray[np.bool_] = origins == Origin.RESERVED
         self.fork: NDArray[np.bool_] = self._column("fork")
+        self.turns = TurnCache()
 
     def __len__(self) -> int:
         return len(self.slots)
@@ -159,6 +162,14 @@ class SkillMap(Mapping[str, Skill]):
 
     def __repr__(self) -> str:
         return f"<{len(self)} skills>"
+
+
+def _rows_with_keyword(segments: Sequence[Segment], slots: NDArray[np.int32], keyword_id: int) -> list[int]:
+    found = []
+    for segment, first_slot in zip(segments, (0, segments[0].size), strict=False):
+        places = np.flatnonzero(segment.file.arrays["keyword_ids"] == keyword_id)
+        found += (first_slot + segment.file.arrays["keyword_ids_offsets"].searchsorted(places, "right") - 1).tolist()
+    return list(np.flatnonzero(np.isin(slots, found)).tolist()) if found else []
 
 
 def _locate(segments: Sequence[Segment], slot: int) -> tuple[Segment, int]:

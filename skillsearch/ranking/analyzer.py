@@ -96,6 +96,11 @@ def squash(name: str) -> str:
     return re.sub(r"[^\w+#]|_", "", _without_accents(name).casefold())
 
 
+def name_id(name: str) -> int:
+    """The hash of a name or a keyword, in any spelling that `squash` joins."""
+    return xxh3_64_intdigest(encode(squash(name) or name.strip()))
+
+
 def _spaced_terms(word: str) -> list[str]:
     if len(word) > MAX_TERM_CHARS:
         return []

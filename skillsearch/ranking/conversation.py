@@ -1,127 +1,167 @@
 """What to offer for a message, given the user's earlier ones.
 
 A follow-up keeps the skills in hand, a new subject drops them, and thanks get nothing. Two logistic models tell these
-apart. Nothing is remembered between calls: the skills in hand are worked out from the history.
+apart. The skills in hand are worked out from the history, with a cache, so that each message is ranked once.
 """
 
 import math
-import re
-from collections.abc import Sequence
-from functools import cached_property
+from collections import OrderedDict
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
+from skillsearch.ranking.analyzer import encode, text_terms
 from skillsearch.ranking.matches import Match
+from skillsearch.ranking.names import is_everyday_word, rows_asked_for
 from skillsearch.ranking.offer import offer
 from skillsearch.ranking.query import parse_query
-from skillsearch.ranking.ranker import SCORE_DECAY, Ranker, log_odds, rank
-from skillsearch.ranking.request import read_request
+from skillsearch.ranking.ranker import PROBABLE, Ranker, log_odds
+from skillsearch.ranking.request import Request, read_request
+from skillsearch.ranking.sentences import complains_about, has_word, split_sentences
 from skillsearch.ranking.tables import FOLLOW_UP, THANKS, TURN_CUES
+from skillsearch.results import Silence
 
-MAX_HISTORY = 12  # earlier messages that are read; each may cost a run of the encoder
-CLEAR_SCORE = 0.9  # a skill that fits this well is offered even for a follow-up
-CLEAR_TERMS = 5  # and a message with this many words of content is then a request of its own
+OFFER_FLOOR = 0.22
+MAX_HISTORY = 12  # earlier messages that are read
+CACHED_TURNS = 1024
 NEAREST_SAMPLES = 3
-EARLIER_LOG_ODDS = -1  # an earlier message ends a subject only if it clearly did, or errors would add up over turns
 
 
-class Turn:
-    """One user message, with what it would be offered if it stood alone."""
+class Turn(NamedTuple):
+    """What a message brings by itself."""
 
-    def __init__(self, message: str, ranker: Ranker, min_score: float | None, explain: bool = False) -> None:
+    typed: str
+    matches: list[Match]  # those that score enough
+    nearest: Match | None
+    features: dict[str, float]
+    is_thanks: bool
+    is_follow_up: bool
+
+
+TurnCache = OrderedDict[Hashable, Turn | None]  # of one snapshot, since a match holds a row
+
+
+class Conversation:
+    """A user's messages, oldest first. The last is the one to answer."""
+
+    def __init__(
+        self, messages: Sequence[str], ranker: Ranker, cache: TurnCache, min_score: float | None, explain: bool
+    ) -> None:
+        self._messages = messages[-MAX_HISTORY - 2 :]  # one more, which only precedes the oldest that is read
         self._ranker = ranker
-        self.request = read_request(message)
-        self.matches = offer(message, self.request, ranker, min_score, explain)
-        self.model = ranker.semantic.model if ranker.semantic else "keyword"
+        self._cache = cache
+        self._floor = OFFER_FLOOR if min_score is None else min_score
+        self._explain = explain
+        self._last = len(self._messages) - 1
+        self.turn = self._read(self._last)
 
-    @cached_property
-    def terms(self) -> dict[int, float]:
-        """Each term's id and emphasis."""
-        return {term.id: term.emphasis for term in parse_query(self.request).terms} if self.request else {}
+    def offer(self) -> list[Match]:
+        """The skills for the last message, best first."""
+        if self.turn is None or self.turn.is_thanks:
+            return []
+        return sorted(self._in_hand(self._last, self.turn)[: self._ranker.top_k], key=lambda match: -match.score)
 
-    @property
-    def stands_alone(self) -> bool:
-        """Whether it names a skill or clearly needs one, so that nothing before it matters."""
-        if not self.matches or self.matches[0].score < CLEAR_SCORE:
-            return False
-        return self.matches[0].is_named or len(self.terms) >= CLEAR_TERMS
+    def silence(self) -> Silence:
+        """Why `offer` gave nothing."""
+        turn = self.turn
+        why: Silence = {"reason": "no request", "nearest": None, "score": None, "min_score": self._floor}
+        if turn is None:
+            return why
+        why["reason"] = "no shared words"
+        if turn.nearest:
+            name = self._ranker.lexicon.name(turn.nearest.row)
+            why |= {"reason": "low score", "nearest": name, "score": round(turn.nearest.score, 4)}
+            if turn.matches:
+                why["reason"] = "complaint" if complains_about(name, turn.typed) else "answer"
+        if turn.is_thanks:
+            why["reason"] = "thanks"
+        return why
 
-    @cached_property
-    def wording(self) -> dict[str, float]:
-        """Features of the message alone."""
-        assert self.request
-        text = self.request.typed.lower()
-        semantic = self._ranker.semantic
-        features = {
-            "bias": 1.0,
-            "length": math.log1p(sum(self.terms.values())),
-            **{name: _has_word(words, text) for name, words in TURN_CUES.items()},
-            "asks": float("?" in text or "？" in text),
-        }
-        if semantic:
-            vector = semantic.embed_query(self.request.text)
-            for kind in ("follow_up", "thanks", "new_subject"):
-                likeness = sorted(semantic.standardize(np.vecdot(semantic.samples[kind], vector)).tolist())
-                nearest = sum(likeness[-NEAREST_SAMPLES:]) / NEAREST_SAMPLES
-                features[f"like_{kind}"] = nearest + sum(likeness) / len(likeness)
-        return features
+    def _in_hand(self, position: int, turn: Turn | None) -> list[Match]:
+        """The skills in hand after a message: its own, then those that it keeps at their first scores."""
+        if turn is None or turn.is_thanks:
+            return self._before(position)
+        matches = turn.matches
+        may_answer = is_everyday_word(self._messages[position])
+        earlier = self._before(position) if turn.is_follow_up or may_answer else []
+        if may_answer and earlier:
+            matches = [match for match in matches if not match.is_named or match.row in _rows(earlier)]
+            earlier = earlier if turn.is_follow_up or matches != turn.matches else []
+        kept = [match for match in earlier if match.score >= PROBABLE]
+        matches = [match for match in matches if match.is_named or match.row not in _rows(kept)]
+        new_needs = sum([match.score >= OFFER_FLOOR for match in matches])  # these come first, whatever their scores
+        matches[new_needs:new_needs] = [match for match in kept if match.row not in _rows(matches)]
+        return [match for match in matches if not complains_about(self._ranker.lexicon.name(match.row), turn.typed)]
 
-    def relation(self, start: "Turn") -> dict[str, float]:
-        """`wording`, and features of how the message relates to the turn that brought the skills in hand."""
-        assert self.request and start.request
-        row = start.matches[0].row
-        semantic = self._ranker.semantic
-        ranking = rank(self._ranker.retrieve(self.request, [row]))
-        assert ranking
-        scored = ranking.scored
-        column = scored.column(row)
-        length = sum(self.terms.values()) + 1
-        features = self.wording | {
-            "shared_words": sum([emphasis for term, emphasis in self.terms.items() if term in start.terms]) / length,
-            "words_in_skill": float(scored.features["bm25f"][column]),
-            "score_of_skill": math.exp(SCORE_DECAY * (scored.rank_scores[column] - scored.rank_scores.max())),
-            "another_fits": 0 if ranking.best == row else ranking.probability,
-        }
-        if semantic:
-            cosine = np.vecdot(semantic.embed_query(self.request.text), semantic.embed_query(start.request.text))
-            features["like_start"] = (float(cosine) - semantic.mean) / semantic.deviation
-            features["like_skill"] = float(scored.features["similarity"][column])
-        return features
+    def _before(self, position: int) -> list[Match]:
+        if position == 0 or self._last - position == MAX_HISTORY:
+            return []
+        try:
+            turn = self._cache[self._key(position - 1)]
+        except KeyError:
+            turn = self._read(position - 1)
+        return self._in_hand(position - 1, turn)
 
-    @property
-    def is_thanks(self) -> bool:
-        return not self.matches and log_odds(THANKS[self.model], self.wording) > 0
+    def _key(self, position: int) -> Hashable:
+        """All that a turn depends on, within one snapshot."""
+        ranker = self._ranker
+        messages = [xxh3_64_intdigest(encode(text)) for text in self._messages[max(position - 1, 0) : position + 1]]
+        visible = None if ranker.visible is None else xxh3_64_intdigest(ranker.visible.data)
+        return *messages, visible, ranker.model, ranker.top_k, self._floor, self._explain
 
-    def follows(self, start: "Turn", min_log_odds: float = 0) -> bool:
-        """Whether it goes on with the work that `start` began."""
-        return not self.stands_alone and log_odds(FOLLOW_UP[self.model], self.relation(start)) > min_log_odds
-
-
-def offer_in_conversation(
-    query: str, ranker: Ranker, min_score: float | None, explain: bool, history: Sequence[str]
-) -> list[Match]:
-    """As `offer`, but a follow-up gets the skills in hand, with the scores that they were first offered at."""
-    turns = [turn := Turn(query, ranker, min_score, explain)]
-    if not history or not turn.request or turn.is_thanks:
-        return turn.matches
-    for message in reversed(history[-MAX_HISTORY:]):
-        if turns[-1].stands_alone:
-            break
-        turns.append(Turn(message, ranker, min_score, explain))
-    start: Turn | None = None
-    in_hand: dict[int, Match] = {}
-    for turn in reversed(turns):
-        if not turn.request or (start and turn.is_thanks):  # a host's message or thanks: the subject stays
-            continue
-        if start and turn.follows(start, 0 if turn is turns[0] else EARLIER_LOG_ODDS):
-            in_hand |= {match.row: match for match in turn.matches if match.score >= CLEAR_SCORE}
-        else:
-            start, in_hand = turn if turn.matches else None, {match.row: match for match in turn.matches}
-    return sorted(in_hand.values(), key=lambda match: -match.score)[: ranker.top_k]
+    def _read(self, position: int) -> Turn | None:
+        """Rank a message, and cache the result for the next call. None if it is empty or a host's."""
+        ranker = self._ranker
+        message = self._messages[position]
+        request = read_request(message)
+        turn = None
+        if request:
+            features = wording(request, self._messages[position - 1] if position else None, ranker)
+            names = rows_asked_for(message, request, ranker.lexicon, ranker.visible)
+            best = offer(request, features, names, ranker, self._floor, self._explain)
+            matches = [match for match in best if match.score >= self._floor]
+            features["own_score"] = best[0].score if best else 0
+            is_thanks = not names and features["own_score"] < PROBABLE and log_odds(THANKS[ranker.model], features) > 0
+            is_follow_up = log_odds(FOLLOW_UP[ranker.model], features) > 0
+            turn = Turn(request.typed, matches, best[0] if best else None, features, is_thanks, is_follow_up)
+        self._cache[self._key(position)] = turn
+        if len(self._cache) > CACHED_TURNS:
+            self._cache.popitem(last=False)
+        return turn
 
 
-def _has_word(words: frozenset[str], text: str) -> float:
-    """Words in Asian scripts are found anywhere in the text, since `\\w+` does not set them apart."""
-    if not words.isdisjoint(re.findall(r"\w+", text)):
-        return 1
-    return not text.isascii() and any(word in text for word in words if word >= "\u0900")
+def wording(request: Request, previous: str | None, ranker: Ranker) -> dict[str, float]:
+    """Features of how a message is worded, and of what it has in common with the one before it."""
+    text = request.typed.lower()
+    terms = parse_query(request).terms
+    length = sum([term.emphasis for term in terms])
+    before = read_request(previous) if previous else None
+    earlier_terms = set(text_terms(before.typed)) if before else set()
+    features = {
+        "bias": 1.0,
+        "later": previous is not None,
+        "length": math.log1p(length),
+        "brevity": 1 / (length + 1),
+        **{name: has_word(words, text) for name, words in TURN_CUES.items()},
+        "question": "?" in text or "？" in text,
+        "asks": any(sentence.asks for sentence in split_sentences(request.typed)),
+        "has_digit": any(map(str.isdigit, text)),
+        "words": math.log1p(len(text.split())),
+        "shared_words": sum([term.emphasis for term in terms if term.text in earlier_terms]) / (length + 1),
+    }
+    semantic = ranker.semantic
+    if semantic:
+        vector = semantic.embed_query(request.text)
+        for kind in ("follow_up", "answer", "thanks", "new_subject"):
+            likeness = sorted(semantic.standardize(np.vecdot(semantic.samples[kind], vector)).tolist())
+            nearest = sum(likeness[-NEAREST_SAMPLES:]) / NEAREST_SAMPLES
+            features[f"like_{kind}"] = nearest + sum(likeness) / len(likeness)
+        cosine = np.vecdot(vector, semantic.embed_query(before.text)) if before else semantic.mean
+        features["like_previous"] = (float(cosine) - semantic.mean) / semantic.deviation
+    return features
+
+
+def _rows(matches: list[Match]) -> list[int]:
+    return [match.row for match in matches]

@@ -40,7 +40,8 @@ class LexicalIndex(NamedTuple):
     postings: Postings
     name: Callable[[int], str]
     description: Callable[[int], str]
-    name_ids: NDArray[np.uint64]  # of the squashed name
+    name_ids: NDArray[np.uint64]  # the `name_id` of its name
+    rows_with_keyword: Callable[[int], list[int]]  # takes a `name_id`
     name_terms: NDArray[np.uint8]  # how many distinct terms the name has
     body_bytes: NDArray[np.uint32]
     description_lengths: NDArray[np.uint16]
@@ -130,6 +131,17 @@ class LexicalFeatures:
             "unmatched_name": lexicon.name_terms.take(rows) - name_terms,
             "body_length": np.log1p(lexicon.body_bytes.take(rows) / SHORT_BODY_BYTES),
             "description_length": np.log1p(lexicon.description_lengths.take(rows) / SHORT_DESCRIPTION_CHARS),
+        }
+
+    def coverage(self) -> dict[str, Floats]:
+        """How much of each candidate's name is in the query, and how much of the query is in its head."""
+        content = np.array([term.emphasis * term.general_idf / TYPICAL_IDF for term in self.words.terms])
+        in_head = content @ self._fields[:, :, 1]
+        name_terms = self._fields[:, :, 2].sum(axis=0)
+        return {
+            "name_share": name_terms / np.maximum(name_terms + self.features["unmatched_name"], 1),
+            "head_share": in_head / (self.words.length + 1),
+            "matched_in_head": np.log1p(in_head),
         }
 
     def distinctive(self, shares: Floats) -> Floats:

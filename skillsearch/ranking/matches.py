@@ -1,16 +1,17 @@
-"""A ranking's best rows as matches: their scores beside any named skills, and their explanations."""
+"""A ranking's rows as matches, with their explanations."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from skillsearch.ranking.names import NAME_SCORES
+import numpy as np
+
+from skillsearch.ranking.bm25 import Floats
+from skillsearch.ranking.names import Names
 from skillsearch.ranking.query import Term
-from skillsearch.ranking.ranker import Ranking
-from skillsearch.ranking.tables import CONFIDENCE, RANKING
+from skillsearch.ranking.ranker import Scored
+from skillsearch.ranking.tables import RANKING
 
-BESIDE_A_NAME = 0.85  # scales the other scores to under those of a name
-
-Names = Mapping[int, str]  # for each row that a request names, how: a key of NAME_SCORES
+Features = Mapping[str, Floats | float]  # each has a value for each candidate, or one for all
 
 
 class Match(NamedTuple):
@@ -22,42 +23,33 @@ class Match(NamedTuple):
     explanation: dict[str, Any] | None
 
 
-def top_scores(ranking: Ranking, names: Names, top_k: int, floor: float) -> dict[int, float]:
-    """Row to score for the best `top_k` that reach `floor`, with named skills first."""
-    scores = ranking.scores(top_k)
-    if names:
-        scores = {row: BESIDE_A_NAME * score for row, score in scores.items()}
-        scores |= {row: NAME_SCORES[how] for row, how in names.items()}
-    best = sorted(scores, key=lambda row: -scores[row])[:top_k]
-    return {row: scores[row] for row in best if scores[row] >= floor}
-
-
-def make_matches(ranking: Ranking, scores: Mapping[int, float], names: Names, explain: bool) -> list[Match]:
-    """A match for each row of `scores`."""
+def make_matches(scored: Scored, scores: Mapping[int, float], names: Names, evidence: Features | None) -> list[Match]:
+    """A match for each row of `scores`, which is explained if there is `evidence`: the parts of its log-odds."""
     if not scores:
         return []
-    lexical = ranking.scored.lexical
-    columns = ranking.scored.rows.searchsorted(list(scores)).tolist()
-    passages = lexical.best_passages()
+    columns = scored.rows.searchsorted(list(scores)).tolist()
+    passages = scored.lexical.best_passages()
     matches = []
-    for row, column, terms in zip(scores, columns, lexical.matched_terms(columns), strict=True):
-        explanation = _explain(ranking, column, terms, names.get(row)) if explain else None
+    for row, column, terms in zip(scores, columns, scored.lexical.matched_terms(columns), strict=True):
+        explanation = _explain(scored, column, terms, names.get(row), evidence) if evidence else None
         texts = [term.text for term in terms]
         matches.append(Match(row, scores[row], row in names, passages[column], texts, explanation))
     return matches
 
 
-def _explain(ranking: Ranking, column: int, matched: list[Term], how_named: str | None) -> dict[str, Any]:
-    scored = ranking.scored
-    features = {name: weight * float(scored.features[name][column]) for name, weight in RANKING[scored.model].items()}
-    evidence = {name: weight * ranking.evidence[name] for name, weight in CONFIDENCE[scored.model].items()}
+def _explain(
+    scored: Scored, column: int, matched: list[Term], how_named: str | None, evidence: Features
+) -> dict[str, Any]:
+    def of_column(parts: Features) -> dict[str, float]:
+        return {name: round(np.broadcast_to(part, len(scored.rows)).item(column), 3) for name, part in parts.items()}
+
     return {
         "matched_words": _as_typed(matched),
         "query_words": _as_typed(scored.lexical.words.query.terms),
         "ranked_by": how_named or ("words and meaning" if scored.semantic else "words"),
-        "features": {name: round(part, 3) for name, part in features.items()},
+        "features": of_column({name: weight * scored.features[name] for name, weight in RANKING[scored.model].items()}),
         "margin": round(float(scored.rank_scores.max() - scored.rank_scores[column]), 3),
-        "evidence": {name: round(part, 3) for name, part in evidence.items()},
+        "evidence": of_column(evidence),
     }
 
 

@@ -1,26 +1,44 @@
-"""Finds the skills that a message asks for by name."""
+"""Finds the skills that a message asks for by name or by keyword."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from string import ascii_lowercase, digits
 
 import numpy as np
 
-from skillsearch.ranking.analyzer import squash, term_id
+from skillsearch.ranking.analyzer import name_id, squash, stem, term_id
 from skillsearch.ranking.lexical import LexicalIndex, Visible
-from skillsearch.ranking.tables import ENGLISH
+from skillsearch.ranking.request import Request
+from skillsearch.ranking.tables import ENGLISH, TERMS
 from skillsearch.ranking.typos import LONGEST_WORD, SHORTEST_WORD, edits
 
-NAME_SCORES = {"exact name": 1.0, "name": 0.99, "name with a typo": 0.9}
+NAME_SCORES = {"exact name": 1.0, "name": 0.99, "keyword": 0.985, "name with a typo": 0.9}
 LONGEST_NAME = 255
 NAME_WORDS = 5  # of a name that is typed with spaces
 
 _WORD = re.compile(r"[\w/$@][\w:+#./-]*[,;!?]?", re.ASCII)
 _USE_WORDS = frozenset(("use", "using", "run", "try", "load", "invoke", "apply", "activate"))
 
+Names = Mapping[int, str]  # for each row that is asked for, how: a key of NAME_SCORES
+
+
+def rows_asked_for(message: str, request: Request, lexicon: LexicalIndex, visible: Visible) -> Names:
+    """The visible rows that a message names, or that have all that was typed of it as a keyword."""
+    with_keyword = lexicon.rows_with_keyword(name_id(request.typed)) if 0 < len(request.typed) <= LONGEST_NAME else []
+    names = {row: "keyword" for row in with_keyword if visible is None or visible[row]}
+    wanted = " ".join([sentence.text for sentence in request.sentences])
+    names |= dict.fromkeys(_rows_named_in(wanted, lexicon, visible), "name")
+    return names | rows_named_by(message, lexicon, visible, typos=False)
+
+
+def is_everyday_word(message: str) -> bool:
+    """Whether a message is one common word, which may be the answer to a question even if it is a skill's name."""
+    word = message.strip().rstrip(".!").lower()
+    return word.isalpha() and (word in ENGLISH or stem(word) in TERMS)
+
 
 def rows_named_by(query: str, lexicon: LexicalIndex, visible: Visible, typos: bool) -> dict[int, str]:
-    """The visible rows whose name is the whole query, each with a key of NAME_SCORES."""
+    """The visible rows whose name is the whole query."""
     typed = query.strip()
     if len(typed) > LONGEST_NAME:
         return {}
@@ -37,7 +55,7 @@ def rows_named_by(query: str, lexicon: LexicalIndex, visible: Visible, typos: bo
     return named
 
 
-def rows_named_in(text: str, lexicon: LexicalIndex, visible: Visible) -> list[int]:
+def _rows_named_in(text: str, lexicon: LexicalIndex, visible: Visible) -> list[int]:
     """The visible rows that `text` asks for by name.
 
     A name such as `pdf-forms` is asked for wherever it stands. One that is also an ordinary word must be marked as a

@@ -1,58 +1,95 @@
-"""The decision to offer skills that nobody searched for: silence, unless one probably fits or is asked for by name."""
+"""How probably each skill is needed for a message that nobody searched with. One logistic model judges every pair.
 
-from skillsearch.ranking.matches import Match, Names, make_matches, top_scores
-from skillsearch.ranking.names import rows_named_by, rows_named_in
-from skillsearch.ranking.ranker import PROBABLE, Ranker, Ranking, probability_alone, rank
+A message is ranked in each of its readings: as it is, in full, and task by task. A skill gets its best probability.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skillsearch.ranking.matches import Features, Match, make_matches
+from skillsearch.ranking.names import NAME_SCORES, Names
+from skillsearch.ranking.ranker import Ranker, Ranking, Scored, logistic, rank
 from skillsearch.ranking.request import Request, read_request
+from skillsearch.ranking.sentences import split_tasks
+from skillsearch.ranking.tables import OFFER
 
-TASK_POWER = 3  # each task is one more chance of a false offer, so its probability is raised to this power
-RUNNER_UP_SHARE = 0.25  # of the best one's score
-RUNNER_UP_PROBABILITY = 0.05  # by itself
-
-
-def offer(query: str, request: Request | None, ranker: Ranker, min_score: float | None, explain: bool) -> list[Match]:
-    """The skills to offer for a message, best first: those that score `min_score`, or else that probably fit.
-
-    `request` is `read_request(query)`.
-    """
-    if request is None:
-        return []
-    names = dict.fromkeys(rows_named_in(request.typed, ranker.lexicon, ranker.visible), "name")
-    names |= rows_named_by(query, ranker.lexicon, ranker.visible, typos=False)
-    ranking = ranker.best_reading(request, rank(ranker.retrieve(request, names)), names)
-    matches = []
-    if ranking:
-        scores = top_scores(ranking, names, ranker.top_k, min_score or 0)
-        if min_score is None:
-            scores = {row: score for row, score in scores.items() if _earns_place(ranking, row, score, names)}
-        matches = make_matches(ranking, scores, names, explain)
-
-    # Named skills or the best one come first, then each task's own, and only then the runners-up.
-    leading = max(len(names), 1)
-    chosen = {match.row: match for match in matches[:leading]}
-    floor = PROBABLE if min_score is None else min_score
-    ceiling = min([match.score for match in chosen.values()], default=1.0)
-    for task in filter(None, map(read_request, request.tasks)):
-        own = ranker.rank_part(task, chosen) if len(chosen) < ranker.top_k else None
-        if own is None:
-            continue
-        score = min(own.probability**TASK_POWER, ceiling)
-        if score >= floor:
-            chosen.setdefault(own.best, *make_matches(own, {own.best: score}, {}, explain))
-    for match in matches[leading:]:
-        if len(chosen) < ranker.top_k:
-            chosen.setdefault(match.row, match)
-    return sorted(chosen.values(), key=lambda match: -match.score)
+MAX_PROBABILITY = 0.98  # under the score of a name
+MIN_TASK_CONFIDENCE = 0.2  # by words alone; only then is a task worth a run of the encoder
 
 
-def _earns_place(ranking: Ranking, row: int, score: float, names: Names) -> bool:
-    """The best must probably fit. A runner-up must be close behind it, and be plausible by itself."""
-    if row in names:
-        return True
-    if ranking.probability < PROBABLE:
-        return False
-    if row == ranking.best:
-        return True
-    if names or score < RUNNER_UP_SHARE * ranking.probability:
-        return False
-    return probability_alone(ranking.scored, row) >= RUNNER_UP_PROBABILITY
+class Reading(NamedTuple):
+    scored: Scored
+    features: Features
+
+
+def offer(
+    request: Request, context: Mapping[str, float], names: Names, ranker: Ranker, floor: float, explain: bool
+) -> list[Match]:
+    """The best skills that score `floor`, or else the best one. `context` holds the features of the conversation."""
+    best: dict[int, Match] = {}
+    for scored, features in readings(request, context, names, ranker):
+        evidence = {name: weight * product(name, features) for name, weight in OFFER[scored.model].items()}
+        probabilities = logistic(sum(evidence.values())).clip(max=MAX_PROBABILITY).round(6)
+        scores = dict(zip(scored.rows.tolist(), probabilities.tolist(), strict=True))
+        scores |= {row: NAME_SCORES[how] for row, how in names.items() if row in scores}
+        rows = sorted(scores, key=lambda row: -scores[row])[: ranker.top_k]
+        kept = {row: scores[row] for row in rows if scores[row] >= floor or row == rows[0]}
+        for match in make_matches(scored, kept, names, evidence if explain else None):
+            if match.row not in best or best[match.row].score < match.score:
+                best[match.row] = match
+    return sorted(best.values(), key=lambda match: -match.score)[: ranker.top_k]
+
+
+def product(name: str, features: Features) -> Any:
+    """The value of a feature, or of several that are joined by `*`."""
+    return math.prod([features[factor] for factor in name.split("*")])
+
+
+def readings(request: Request, context: Mapping[str, float], names: Names, ranker: Ranker) -> Iterator[Reading]:
+    context = {**context, "fuller": 0, "task": 0}
+    first = rank(ranker.retrieve(request, names))
+    if first:
+        yield _reading(first, context)
+    fuller = ranker.rank_fuller(request, first, names)
+    if fuller:
+        yield _reading(fuller, context | {"fuller": 1})
+    for task in _rank_tasks(request, ranker, first.scored.best) if first else []:
+        yield _reading(task, context | {"task": 1})
+
+
+def _rank_tasks(request: Request, ranker: Ranker, best: int) -> list[Ranking]:
+    """Nothing, unless the words of some task are about another skill than the message's `best`."""
+    plausible = []
+    others = False
+    for task in filter(None, map(read_request, split_tasks(request.sentences))):
+        candidates = ranker.retrieve_by_words(ranker.look_up(task)[0])
+        by_words = rank(candidates)
+        if by_words and by_words.probability >= MIN_TASK_CONFIDENCE:
+            plausible.append((candidates, task.text))
+            others = others or by_words.scored.best != best
+    return [*filter(None, [rank(ranker.add_by_meaning(*task)) for task in plausible])] if others else []
+
+
+def _reading(ranking: Ranking, context: Mapping[str, float]) -> Reading:
+    scored = ranking.scored
+    best = scored.order[0]
+    gaps = scored.rank_scores - scored.rank_scores[best]
+    log_share = gaps - np.log(np.exp(gaps).sum())
+    features = {
+        **ranking.evidence,
+        **context,
+        **scored.features,
+        **scored.lexical.coverage(),
+        "share": np.exp(log_share),
+        "log_share": log_share,
+        "place": np.log1p(np.argsort(scored.order)),
+        "best_rank_score": scored.rank_scores[best],
+        "confidence": ranking.probability,
+        "confidence_odds": min(max(ranking.log_odds, -9), 9),
+    }
+    if scored.semantic:
+        features["lead"] = scored.semantic.lead(best)
+    return Reading(scored, features)

@@ -27,18 +27,12 @@ _HEADER = r"#|(?:- \S+|[A-Z][\w -]{1,30}):(?: \S+){0,3}$"
 _PUNCTUATION = ".,;:!?'\"()*`“”‘’¿¡«»"
 
 
-class Split(NamedTuple):
-    typed: str
-    pasted: str
-    has_labels: bool  # some of `pasted` is a label such as "Events:", which may have been typed
-
-
 class _Piece(NamedTuple):
     text: str
     is_pasted: bool
 
 
-def split_message(text: str, keep_labels: bool) -> Split:
+def split_message(text: str, keep_labels: bool) -> tuple[str, str]:
     """Split a message into what was typed and what was pasted. A label counts as pasted unless `keep_labels`."""
     pasted = []
     if "```" in text:
@@ -46,20 +40,16 @@ def split_message(text: str, keep_labels: bool) -> Split:
         text = re.sub(_FENCE, "\n\n```\n\n", text)  # a line that is still seen as a paste, so that its label is found
     lines = text.splitlines()
     if len(lines) == 1:
-        return Split(text, "", False)
+        return text, ""
     del lines[EDGE_LINES:-EDGE_LINES]
     pieces = [piece for filled, group in groupby(lines, _has_text) if filled for piece in _pieces([*group])]
-    prose = _prose_of_paste(pieces)
-    labels = {number for number in prose if pieces[number].text.endswith(":")}
-    if keep_labels:
-        prose -= labels
     typed = []
     for number, piece in enumerate(pieces):
-        if piece.is_pasted or number in prose:
+        if piece.is_pasted or (not keep_labels and _is_label(pieces, number)):
             pasted.append(piece.text)
         else:
             typed.append(piece.text)
-    return Split("\n\n".join(typed), "\n".join(pasted), bool(labels))
+    return "\n\n".join(typed), "\n".join(pasted)
 
 
 def digest(pasted: str) -> str:
@@ -83,30 +73,15 @@ def _pieces(paragraph: list[str]) -> list[_Piece]:
     return [_Piece("\n".join(lines), is_pasted) for lines, is_pasted in parts if lines]
 
 
-def _prose_of_paste(pieces: list[_Piece]) -> set[int]:
-    """The numbers of the pieces that belong to a paste, such as a commit's subject or a block's label."""
-    pasted = [number for number, piece in enumerate(pieces) if piece.is_pasted]
-    typed = [number for number, piece in enumerate(pieces) if not piece.is_pasted]
-    if not pasted:
-        return set()
-    between = [number for number in typed if pasted[0] < number < pasted[-1]]
-    inside = {number for number in between if _is_heading(pieces[number].text, True)}
-    has_prose = any(not pieces[number].text.endswith(":") for number in inside)
-    headings = {number for number in typed if number + 1 in pasted and _is_heading(pieces[number].text, has_prose)}
-    if has_prose and typed[0] < pasted[0] and pieces[typed[0]].text.rstrip()[-1] in _SENTENCE_ENDS:
-        headings |= {number for number in typed if number == pasted[-1] + 1 and _is_heading(pieces[number].text, True)}
-    # Something must be left to be the ask.
-    labels = {number for number in headings if pieces[number].text.endswith(":")}
-    return next((marked for marked in (inside | headings, inside | labels) if len(marked) < len(typed)), labels)
-
-
-def _is_heading(text: str, paste_has_prose: bool) -> bool:
-    """Whether text beside a paste is a label such as "Events:", or an unfinished line like those inside the paste."""
-    if "\n" in text:
+def _is_label(pieces: list[_Piece], number: int) -> bool:
+    """Whether a line before a paste belongs to it: a label such as "Events:", or a commit's subject within a log."""
+    text = pieces[number].text
+    if "\n" in text or number + 1 == len(pieces) or not pieces[number + 1].is_pasted:
         return False
     if text.endswith(":"):
         return ENGLISH.isdisjoint(text[:-1].lower().split()) and text.split()[0].lower() not in VERBS and text.isascii()
-    return paste_has_prose and text[-1] not in _SENTENCE_ENDS
+    has_other_ask = any(not end.is_pasted and not end.text.endswith(":") for end in (pieces[0], pieces[-1]))
+    return has_other_ask and number > 0 and pieces[number - 1].is_pasted and text[-1] not in _SENTENCE_ENDS
 
 
 def _pasted_range(lines: list[str]) -> tuple[int, int]:
@@ -115,7 +90,8 @@ def _pasted_range(lines: list[str]) -> tuple[int, int]:
     flags = [_is_pasted(line) or _repeats(openings, number) for number, line in enumerate(lines)]
     if not any(flags):
         return 0, 0
-    start, end = flags.index(True), len(flags) - flags[::-1].index(True)
+    start = flags.index(True)
+    end = len(flags) - flags[::-1].index(True)
     if sum(flags) < PASTED_SHARE * (end - start):
         return 0, 0  # typed lines, a few of which name a file or a command
     while start and not _is_sentence(lines[start - 1]):

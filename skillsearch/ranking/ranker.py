@@ -8,7 +8,7 @@
 """
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,27 +17,19 @@ import numpy as np
 from skillsearch.ranking.bm25 import Floats
 from skillsearch.ranking.lexical import LexicalFeatures, LexicalIndex, LexicalQuery, Visible
 from skillsearch.ranking.query import parse_query
-from skillsearch.ranking.request import Request, as_request, other_readings
+from skillsearch.ranking.request import Request
 from skillsearch.ranking.semantic import SemanticFeatures, SemanticIndex, SemanticQuery
 from skillsearch.ranking.tables import CONFIDENCE, RANKING
 from skillsearch.ranking.typos import correct_words, suspect_words
 from skillsearch.stores.base import Rows
 
-PROBABLE = 0.5  # a skill is offered from this score up
+PROBABLE = 0.5
 LEXICAL_CANDIDATES = 16
 SEMANTIC_CANDIDATES = 24
 SCORE_DECAY = 0.3  # for each unit of rank score that a candidate lies behind the best
 # The weights that tell the leading candidates, before the linear model has all its features.
 FIRST_PASS_BM25F = 2.0
 FIRST_PASS_SIMILARITY = 1.2
-# An ask after this much background is ranked alone too. It wins if it is this clear, and gives the other's skill less.
-LONG_BACKGROUND_CHARS = 120
-CLEAR_ASK = 0.9
-UNRELATED = 0.2
-MIN_PART_TERMS = 2
-# A part of a message is about a skill that has this share of the best BM25F, and this much in itself.
-SAME_SUBJECT_SHARE = 0.7
-SAME_SUBJECT_BM25F = 0.3
 
 
 class Candidates(NamedTuple):
@@ -52,23 +44,24 @@ class Scored(NamedTuple):
     """What `score` gives. Each candidate is a column of the arrays."""
 
     rows: Rows
-    model: str  # which weights apply: "keyword", "default" or "other"
+    model: str  # as `Ranker.model`, but "keyword" if the encoder was skipped
     lexical: LexicalFeatures
     semantic: SemanticFeatures | None
     features: dict[str, Floats]
     rank_scores: Floats
     order: list[int]  # the columns, best first
 
-    def column(self, row: int) -> int:
-        return int(self.rows.searchsorted(row))
+    @property
+    def best(self) -> int:
+        return int(self.rows[self.order[0]])
 
 
 class Ranking(NamedTuple):
     """What `calibrate` gives. The best row's score is `probability`, and the others' fall with their distance."""
 
     scored: Scored
-    best: int  # a row
     evidence: dict[str, float]
+    log_odds: float
     probability: float
 
     def scores(self, count: int | None = None) -> dict[int, float]:
@@ -87,6 +80,11 @@ class Ranker:
     semantic: SemanticIndex | None
     visible: Visible
     top_k: int = 1
+
+    @property
+    def model(self) -> str:
+        """Which weights apply: "keyword", "default" or "other"."""
+        return self.semantic.model if self.semantic else "keyword"
 
     def retrieve(self, request: Request, include: Iterable[int] = ()) -> Candidates:
         words, _ = self.look_up(request)
@@ -113,30 +111,11 @@ class Ranker:
         nearest = vector.shortlist(max(SEMANTIC_CANDIDATES, self.top_k), self.visible)
         return Candidates(_union(nearest, candidates.rows.tolist()), candidates.words, vector)
 
-    def best_reading(self, request: Request, first: Ranking | None, include: Collection[int]) -> Ranking | None:
-        """`first`, the request's own ranking, or that of another reading of its message which a skill fits better."""
-        readings = other_readings(request) if not first or first.probability < PROBABLE else []
-        if readings:
-            rankings = [first, *(rank(self.retrieve(reading, include)) for reading in readings)]
-            return max(filter(None, rankings), key=lambda ranking: ranking.probability, default=None)
-        if first and len(request.background) > max(LONG_BACKGROUND_CHARS, 2 * len(request.ask)):
-            ask = self.rank_part(as_request(request.ask), [first.best], include)
-            if ask and ask.probability > CLEAR_ASK and ask.scores()[first.best] < UNRELATED:
-                return ask
-        return first
-
-    def rank_part(self, part: Request, chosen: Collection[int], include: Iterable[int] = ()) -> Ranking | None:
-        """Rank one part of a message. None, and no encoding, if its words are about a `chosen` row."""
-        words, _ = self.look_up(part)
-        if len(words.query.terms) < MIN_PART_TERMS:
+    def rank_fuller(self, request: Request, first: Ranking | None, include: Iterable[int] = ()) -> Ranking | None:
+        """Rank the request's fuller reading, if it has one and no skill probably fits the `first`."""
+        if request.fuller is None or (first and first.probability >= PROBABLE):
             return None
-        candidates = self.retrieve_by_words(words, [*chosen, *include])
-        if chosen:
-            bm25f = LexicalFeatures(words, candidates.rows).bm25f
-            of_chosen = bm25f[candidates.rows.searchsorted(list(chosen))]
-            if of_chosen.max() >= max(SAME_SUBJECT_SHARE * bm25f.max(), SAME_SUBJECT_BM25F):
-                return None
-        return rank(self.add_by_meaning(candidates, part.text))
+        return rank(self.retrieve(request.fuller, include))
 
 
 def rank(candidates: Candidates) -> Ranking | None:
@@ -169,31 +148,21 @@ def score(candidates: Candidates) -> Scored:
 
 def calibrate(scored: Scored) -> Ranking:
     column = scored.order[0]
-    evidence = _evidence(scored, column, alone=False)
-    return Ranking(scored, scored.rows.item(column), evidence, _probability(scored.model, evidence))
+    evidence = {"bias": 1, **scored.lexical.evidence(column)}
+    if scored.semantic:
+        evidence |= scored.semantic.evidence(column)
+        # A long request says more than any skill does, so the same cosine means more.
+        evidence["similarity_by_length"] = evidence["highest_similarity"] * evidence["query_length"]
+    odds = log_odds(CONFIDENCE[scored.model], evidence)
+    return Ranking(scored, evidence, odds, float(logistic(odds)))
 
 
-def probability_alone(scored: Scored, row: int) -> float:
-    """How probably a row would fit if it were the only candidate."""
-    return _probability(scored.model, _evidence(scored, scored.column(row), alone=True))
+def logistic(log_odds: Floats | float) -> Floats:
+    return 0.5 + 0.5 * np.tanh(log_odds / 2)  # this form cannot overflow
 
 
 def log_odds(weights: Mapping[str, float], features: Mapping[str, float]) -> float:
     return sum([weight * features[name] for name, weight in weights.items()])
-
-
-def _evidence(scored: Scored, column: int, alone: bool) -> dict[str, float]:
-    evidence = {"bias": 1, **scored.lexical.evidence(column)}
-    if scored.semantic:
-        evidence |= scored.semantic.evidence(column, alone)
-        # A long request says more than any skill does, so the same cosine means more.
-        evidence["similarity_by_length"] = evidence["highest_similarity"] * evidence["query_length"]
-    return evidence
-
-
-def _probability(model: str, evidence: dict[str, float]) -> float:
-    """The logistic function, in a form that cannot overflow."""
-    return 0.5 + 0.5 * math.tanh(log_odds(CONFIDENCE[model], evidence) / 2)
 
 
 def _union(rows: Rows, others: Iterable[int]) -> Rows:

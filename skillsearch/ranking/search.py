@@ -3,11 +3,11 @@
 from itertools import takewhile
 
 from skillsearch.ranking.lexical import LexicalQuery
-from skillsearch.ranking.matches import Match, make_matches, top_scores
-from skillsearch.ranking.names import rows_named_by
+from skillsearch.ranking.matches import Match, make_matches
+from skillsearch.ranking.names import NAME_SCORES, rows_named_by
 from skillsearch.ranking.ranker import Candidates, Ranker, Ranking, Scored, rank
-from skillsearch.ranking.request import Request, as_request, other_readings, read_request
-from skillsearch.ranking.tables import SEARCH_FLOOR
+from skillsearch.ranking.request import Request, as_request, read_request
+from skillsearch.ranking.tables import CONFIDENCE, SEARCH_FLOOR
 
 # The encoder takes most of a search's time. In a large catalog, whose word statistics are good, running it on a request
 # that words decide by this margin, or on more than the start of a request, gains nothing on left-out publishers.
@@ -16,6 +16,7 @@ DECISIVE_MARGIN = 1.2
 LARGE_CATALOG_CHARS = 200
 COPY_OVERLAP = 0.7  # of the words of two descriptions
 SMALL_TALK_LENGTH = 2.0  # in terms, by their emphasis
+BESIDE_A_NAME = 0.85  # scales the other scores to under those of a name
 
 
 def search(query: str, ranker: Ranker, min_score: float | None, explain: bool) -> list[Match]:
@@ -27,9 +28,17 @@ def search(query: str, ranker: Ranker, min_score: float | None, explain: bool) -
     ranking = rank(by_words) if names else _rank_unnamed(request, by_words, ranker)
     if not ranking:
         return []
+    scored = ranking.scored
     if min_score is None:
-        min_score = SEARCH_FLOOR[ranking.scored.model] / floor_divisor(ranking.scored.lexical.words)
-    return make_matches(ranking, top_scores(ranking, names, ranker.top_k, min_score), names, explain)
+        min_score = SEARCH_FLOOR[scored.model] / floor_divisor(scored.lexical.words)
+    scores = ranking.scores(ranker.top_k)
+    if names:
+        scores = {row: BESIDE_A_NAME * score for row, score in scores.items()}
+        scores |= {row: NAME_SCORES[how] for row, how in names.items()}
+    best = sorted(scores, key=lambda row: -scores[row])[: ranker.top_k]
+    weights = CONFIDENCE[scored.model]
+    evidence = {name: weight * ranking.evidence[name] for name, weight in weights.items()} if explain else None
+    return make_matches(scored, {row: scores[row] for row in best if scores[row] >= min_score}, names, evidence)
 
 
 def floor_divisor(words: LexicalQuery) -> float:
@@ -39,9 +48,10 @@ def floor_divisor(words: LexicalQuery) -> float:
 
 def _rank_unnamed(request: Request, by_words: Candidates, ranker: Ranker) -> Ranking | None:
     is_large = len(ranker.lexicon.name_ids) >= LARGE_CATALOG
-    if not is_large or by_words.words.query.is_foreign or other_readings(request):
+    if not is_large or by_words.words.query.is_foreign or request.fuller:
         first = rank(ranker.add_by_meaning(by_words, request.text))
-        return ranker.best_reading(request, first, by_words.rows.tolist())
+        rankings = filter(None, [first, ranker.rank_fuller(request, first)])
+        return max(rankings, key=lambda ranking: ranking.probability, default=None)
     ranking = rank(by_words)
     if not ranker.semantic or (ranking and _is_decisive(ranking.scored)):
         return ranking

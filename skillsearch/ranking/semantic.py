@@ -19,6 +19,7 @@ SAMPLE_TEXTS = [text for texts in SAMPLES.values() for text in texts]
 TUNED_MODEL = "ibm-granite/granite-embedding-97m-multilingual-r2@"  # how the default encoder's fingerprint begins
 MIN_DEVIATION = 0.01
 NEAREST_SAMPLES = 3
+NEAREST_SKILLS = 12
 USUAL_LEAD = 0.6  # of the highest similarity over the second, for when there is no second
 # A skill that says next to nothing ("Does a thing.") is near all small talk, and near every request too. Its similarity
 # is lowered by as much as its likeness to small talk passes this, which 99% of published skills stay under.
@@ -77,15 +78,19 @@ class SemanticFeatures:
         self._like_any_talk = self._likeness(sorted(small_talk + work_talk))
         self._like_work_talk = self._likeness(work_talk)
 
-    def evidence(self, column: int, alone: bool) -> dict[str, float]:
-        """Signs that a candidate fits at all. Unless it is judged `alone`, the nearest candidates speak for it too."""
-        similarities = [float(self.similarity[column])] if alone else sorted(self.similarity.tolist())
+    def lead(self, column: int) -> float:
+        """How much nearer a candidate is than the nearest few are on average."""
+        return float(self.similarity[column] - np.sort(self.similarity)[-NEAREST_SKILLS:].mean())
+
+    def evidence(self, column: int) -> dict[str, float]:
+        """Signs that a candidate fits at all. The nearest candidates speak for it too."""
+        similarities = sorted(self.similarity.tolist())
         return {
             "similarity": float(self.similarity[column]),
             "highest_similarity": similarities[-1],
             "second_similarity": similarities[-2] if len(similarities) > 1 else similarities[0] - USUAL_LEAD,
             "centred_similarity": float(self._centred[column]),
-            "highest_centred_similarity": float(self._centred[column] if alone else self._centred.max()),
+            "highest_centred_similarity": float(self._centred.max()),
             "like_any_talk": self._like_any_talk,
             "like_work_talk": self._like_work_talk,
         }

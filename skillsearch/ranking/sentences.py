@@ -1,116 +1,127 @@
-"""Cuts typed text into sentences and tasks, tells orders and questions from statements, and finds what is ruled out.
+"""Cuts typed text into sentences, clauses and tasks, and tells what each does: ask, rule out or complain.
 
-The cues are English, with the commonest of a few other languages. Text without any cue is kept whole.
+The cues are English, with the commonest of a few other languages. Text without any cue is kept whole. Measure a change
+to them with `benchmarks.clauses`.
 """
 
 import re
 from typing import NamedTuple
 
-from skillsearch.ranking.tables import FILLERS, QUESTION_WORDS, VERBS
+from skillsearch.ranking.analyzer import stem
+from skillsearch.ranking.tables import CLAUSE_CUES, CLAUSE_PATTERNS, FILLERS, QUESTION_WORDS, VERBS
 
 MAX_TASKS = 4
 
 _SENTENCE = re.compile(
     r"(?:[^.!?。！？\n]+|[.!?](?!['\"”’)]?[ \t])|(?<=\.\w)\.|(?<=vs)\.)*+(?:[.!?]['\"”’)]?|[。！？\n]|\Z)"
 )
+_CLAUSE_START = re.compile(
+    r"(?<=[,;])(?= )|(?<=[—–，；])|(?= (?:[-(]|(?:and|but|just|then|instead of|rather than|without|except) ))"
+)
 _WISH = re.compile(r"\b(?:(?:i|we)(?:'d| \w+)? (?:need|want|like)|please|(?:can|could) you|help (?:me|us))\b")
 _NEW_TASK = re.compile(
     r"(?:and |oh,? )?(?:also|then|next|plus|second|third|finally|lastly|after that|separately|unrelated|another"
-    r"|additionally|in addition|on a\w* \w+ note|one more)\b|[-*•] |\(?\d[.)] |另外|然后"
+    r"|additionally|in addition|on a\w* \w+ note|one more)\b|and |[-*•] |\(?\d[.)] |另外|然后|再|顺便|并"
 )
-_MAY_RULE_OUT = re.compile(
-    r"n['’]t|dont|\bnot?\b|without|instead|rather|never|skip|forget|não|besoin|bitte|не |[不别无]"
-)
-# Patterns for rarer inputs are left to `re` to compile on first use, which keeps the import quick.
-_RULED_OUT = r"""(?ix)
-    # A cue at the start of a clause,
-    (?: (?:^|(?<=[,;:(—–-])|(?<=\bbut)|(?<=\band)|(?<=\bso)|(?<=\bplease)|(?<=\bjust))\ ?
-        (?: (?:(?:i|we|you)\ )?(?:do\ not|don['’]?t)\ (?:want|need|have\ to|care)\b
-          | (?:do\ not|don['’]?t|(?<!but\ )(?<!and\ )never)\ (?!forget|know|understand|see|get\b|have|think|let|work)
-          | (?:i['’]?m|i\ am|we['’]?re|we\ are)\ not\ (?:asking|looking|after|interested|trying|going)
-          | (?:there['’]s\ |there\ is\ )?no\ (?:need|more)\b
-          | no\ (?=[^,;.]{1,40}(?:needed|required|please|yet|today|for\ now))
-          | (?:skip|forget|never\ mind)\ (?:the|about|any)\b
-          | no\ (?:quiero|necesito|hace\ falta)\b | não\ (?:quero|precis) | pas\ besoin
-          | bitte\ (?:nicht|kein) | не\ (?:надо|нужно) )
-      # or one that opens a clause itself;
-      | (?<=[,;—–])\ ?not\ (?!sure|only|just|even|\w+ing\b)
-      | \b(?P<if_asking>instead\ of|rather\ than|without\ \w+ing)\b
-      | (?:^|(?<=[,，；、请先]))(?:不要|不用|别|无需|不需要) )
-    # the rest of the clause;
-    (?: (?!\b(?:just|but|only|instead(?!\ of)|because|sino|and\ (?:write|make|create|give|do|focus))\b)
-        (?!\ -\ |[.!?](?!\w)) [^,;:()—–，；。] ){0,200}
-    # and the rest of a list that ends in "or".
-    (?: ,\ [^,;:.]{1,40}(?=(?:,\ [^,;:.]{1,40}){0,5},?\ n?or\ ) | ,\ n?or\ [^,;:.]{1,80} ){0,7}"""
-_CLAUSE_END = r"""(?ix) (?P<sure>[，；](?:然后|再|另外|顺便|并))
-    | (?P<marked>[,;]?\ (?:and\ )?(?:then|also|after\ that|afterwards|plus),?\ ) | (?:,?\ and|[,;])\ (?=\w)"""
+_WORD = re.compile(r"[a-z\d\xe0-\u024f]+|[\u0400-\u04ff]+|[^\W\0-\u04ff]")  # in other scripts, each character
 
 
 class Sentence(NamedTuple):
     text: str
     asks: bool  # it is a question, an order or a wish
     opens_paragraph: bool
-    opens_task: bool  # by its first words: "also", "then", a list's bullet
 
 
-def split_sentences(typed: str, keep_ruled_out: bool = False) -> tuple[list[Sentence], bool]:
-    """The sentences of a text, and whether a clause was left out because it seems to rule something out."""
+def split_sentences(typed: str) -> list[Sentence]:
     sentences = []
-    is_cut = False
     for paragraph in typed.split("\n\n"):
         for number, sentence in enumerate(_SENTENCE.findall(paragraph)):
-            if not (text := sentence.strip()):
-                continue
-            if not keep_ruled_out and _MAY_RULE_OUT.search(text.lower()):
-                text = _without_ruled_out(text)
-                is_cut = is_cut or text != sentence.strip()
-            lowered = text.lower()
-            if any(map(str.isalnum, text)) or text == typed:
-                sentences.append(Sentence(text, _asks(lowered), number == 0, bool(_NEW_TASK.match(lowered))))
-    return sentences, is_cut
+            text = sentence.strip()
+            if any(map(str.isalnum, text)) or (text and text == typed):
+                sentences.append(Sentence(text, _asks(text), number == 0))
+    return sentences
+
+
+def split_clauses(sentence: str) -> list[str]:
+    """The clauses, which add up to the sentence. "And" begins one only after a comma, or before an ask."""
+    clauses = [""]
+    for piece in _CLAUSE_START.split(sentence):
+        if piece.startswith(" and ") and not (clauses[-1].endswith(",") or _asks(piece.rstrip("?"))):
+            clauses[-1] += piece
+        else:
+            clauses.append(piece)
+    return [clause for clause in clauses if clause]
 
 
 def split_tasks(sentences: list[Sentence]) -> list[str]:
-    """Each task with its own background, or else each clause that asks. Empty if that would be the whole text."""
-    groups = [sentences[:1]]
-    for sentence in sentences[1:]:
-        has_asked = any(earlier.asks for earlier in groups[-1])
-        if sentence.opens_task or (has_asked and (sentence.opens_paragraph or groups[-1][-1].asks > sentence.asks)):
-            groups.append([])
-        groups[-1].append(sentence)
-    first = groups[-1][0]
-    if not (first.opens_task or first.opens_paragraph or any(sentence.asks for sentence in groups[-1])):
-        groups.pop()  # details after the last ask
-    if len(groups) > 1:
-        return [" ".join([sentence.text for sentence in group]) for group in groups[:MAX_TASKS]]
-    clauses = [clause for sentence in groups[0] if sentence.asks for clause in _clauses(sentence.text)]
-    return clauses[:MAX_TASKS] if len(clauses) > 1 or len(sentences) > 1 else []
+    """The parts that may each need a skill of their own. Empty if there is only one."""
+    tasks = [""]
+    has_asked = False
+    for sentence in sentences:
+        for number, clause in enumerate(split_clauses(f" {sentence.text}")):
+            asks = _asks(clause)
+            is_marked = _NEW_TASK.match(clause.lower().lstrip()) or (sentence.opens_paragraph and number == 0)
+            if len(tasks[-1].split()) > 1 and (is_marked or (asks and has_asked)):
+                tasks.append("")
+                has_asked = False
+            tasks[-1] += clause
+            has_asked = has_asked or asks
+    return [task.strip() for task in tasks[:MAX_TASKS]] if len(tasks) > 1 else []
 
 
-def _without_ruled_out(sentence: str) -> str:
-    # In a statement, "instead of" tells what went wrong: "I committed to main instead of my branch".
-    asks = _asks(sentence.lower())
-    return re.sub(_RULED_OUT, lambda found: found[0] if found["if_asking"] and not asks else "", sentence)
+def without_ruled_out(sentences: list[Sentence]) -> list[Sentence]:
+    """The sentences without clauses such as "don't deploy yet" and "instead of a chart"."""
+    kept = []
+    for sentence in sentences:
+        clauses = split_clauses(sentence.text)
+        found = [_kinds(_words(clause), "ruled out", "contrast") for clause in clauses]
+        ignored = {"contrast"} if any(found) and not any(map(_asks, clauses)) else set()
+        wanted = [clause for clause, kinds in zip(clauses, found, strict=True) if kinds <= ignored]
+        if wanted == clauses:
+            kept.append(sentence)
+        elif text := "".join(wanted).strip():
+            kept.append(Sentence(text, _asks(text), sentence.opens_paragraph))
+    return kept
 
 
-def _asks(lowered: str) -> bool:
+def complains_about(name: str, typed: str) -> bool:
+    """Whether the text mentions a name, and only to complain or to turn it down: "stop suggesting pdf-forms"."""
+    spaced_name = f" {_words(name.rpartition(':')[2])} "
+    if spaced_name not in f" {_words(typed)} ":
+        return False
+    clauses = [f" {_words(clause)} " for text, *_ in split_sentences(typed) for clause in split_clauses(text)]
+    mentions = [clause.replace(spaced_name, " NAME ").strip() for clause in clauses if spaced_name in clause]
+    return bool(mentions) and all(map(_is_complaint, mentions))
+
+
+def _is_complaint(words: str) -> bool:
+    words = re.sub("(?:nothing|anything) to do with", "unrelated", words)
+    cues = " ".join([CLAUSE_CUES.get(stem(word), word) for word in words.split()])
+    return _kinds(cues, "complaint", "ask") == {"complaint"}
+
+
+def _kinds(words: str, *kinds: str) -> set[str]:
+    """The kinds of data/clauses.txt that have a pattern in a clause."""
+    return {kind for kind in kinds if re.search(CLAUSE_PATTERNS[kind], words)}
+
+
+def has_word(words: frozenset[str], text: str) -> bool:
+    """Words in Asian scripts are found anywhere in the text, since `\\w+` does not set them apart."""
+    if not words.isdisjoint(re.findall(r"\w+", text)):
+        return True
+    return not text.isascii() and any(word in text for word in words if word >= "\u0900")
+
+
+def _words(text: str) -> str:
+    """The words in lower case with one space between them, without apostrophes or "the"."""
+    words = _WORD.findall(text.lower().replace("'", "").replace("’", ""))
+    return " ".join([word for word in words if word != "the"])
+
+
+def _asks(text: str) -> bool:
+    lowered = text.lower()
     if lowered.rstrip("\"'”’)")[-1:] in ("?", "？"):
         return True
-    first = ""
-    for word in lowered.split(None, 5)[:5]:
-        if (first := word.strip(",.:'\"*-•()0123456789")) and first not in FILLERS:
-            break
+    words = (word.strip(",.:'\"*-•()0123456789") for word in lowered.split(None, 5)[:5])
+    first = next((word for word in words if word and word not in FILLERS), "")
     return first in VERBS or first in QUESTION_WORDS or _WISH.search(lowered) is not None
-
-
-def _clauses(sentence: str) -> list[str]:
-    """Cut before each further order: "merge the files, then chart the totals"."""
-    clauses, position = [], 0
-    for end in re.finditer(_CLAUSE_END, sentence):
-        rest = sentence[end.end() : end.end() + 60].lower()
-        verb, following, *_ = *rest.split(" ", 2), ""
-        is_order = _asks(rest) if end["marked"] else verb in VERBS and following not in ("and", "or", "")
-        if end["sure"] or (is_order and " " in sentence[position : end.start()]):
-            clauses.append(sentence[position : end.start()])
-            position = end.end()
-    return [*clauses, sentence[position:]]

@@ -32,11 +32,12 @@ def _read_vocabulary() -> dict[str, tuple[int, int]]:
     return terms
 
 
-# `benchmarks.fit` writes the first three, and `benchmarks.conversation` the last two.
+# `benchmarks.fit` writes the first four, and `benchmarks.conversation` the last two.
 WEIGHTS = json.loads((DATA / "weights.json").read_bytes())
 RANKING: Weights = WEIGHTS["ranking"]
 CONFIDENCE: Weights = WEIGHTS["confidence"]
 SEARCH_FLOOR: dict[str, float] = WEIGHTS["search_floor"]
+OFFER: Weights = WEIGHTS["offer"]
 THANKS: Weights = WEIGHTS["thanks"]
 FOLLOW_UP: Weights = WEIGHTS["follow_up"]
 
@@ -51,4 +52,13 @@ ENGLISH = OTHER_STOP_WORDS.pop("English")
 TURN_CUES = _read_words("cues.txt")
 FILLERS = TURN_CUES.pop("filler")
 QUESTION_WORDS = TURN_CUES.pop("question")
+POINTING_WORDS = TURN_CUES.pop("pointing")
 VERBS = TURN_CUES.pop("verb")
+
+_START = r"^(?:(?:and|but|so|please|just|oh|ok) )*"
+_CLAUSES = _read_sections("clauses.txt")
+CLAUSE_PATTERNS = {
+    kind: "|".join(_CLAUSES.pop(kind)).replace(" ...", r"(?: \S+){0,3}").replace("START ", _START)
+    for kind in ("ruled out", "contrast", "complaint", "ask")
+}
+CLAUSE_CUES = {word: cue for cue, lines in _CLAUSES.items() for word in " ".join(lines).split()}  # by stem

@@ -13,6 +13,8 @@ from skillsearch._util.paths import StrPath
 from skillsearch._util.protocols import awaitable
 from skillsearch._util.text import check_history, check_text, check_texts
 from skillsearch.errors import InputError, NotFoundError, SkillSearchError
+from skillsearch.ranking.names import is_everyday_word
+from skillsearch.ranking.sentences import complains_about
 from skillsearch.ranking.wrappers import split_sections
 from skillsearch.render import escape, fill_folders
 from skillsearch.results import ListResult, SearchHit, SearchResult
@@ -65,7 +67,7 @@ class SkillRouter:
         scopes: Show only the skills of these scopes.
         capabilities: Show only the skills whose required tools are all among these.
         top_k: The most skills in a menu or a search.
-        min_score: Offer whatever scores this much, in place of the default decision.
+        min_score: The lowest score to offer. See `SkillView.offer`.
         menu_token_budget: The most tokens in a menu.
         listing_token_budget: The most tokens in a conversation's listing. 0 sends none.
         pin: A listing always describes the skills with these names.
@@ -195,7 +197,8 @@ class SkillRouter:
         with self._traced("route", turn, session_id=self.session_id, agent_name=self.agent_name) as facts:
             found = self.view.offer(query, earlier, self.top_k, self.min_score)
             visible = self.view.visible
-            hits = self._with_triggered(query, found["results"], visible, "use_skill" in tools)
+            triggered = [skill for skill in _triggered(query, visible) if _is_asked_for(skill, query, found["results"])]
+            hits = self._with_triggered(triggered, found["results"], visible, "use_skill" in tools)
             names = [hit["name"] for hit in hits]
             if listing and self.listing_token_budget:
                 written = self._lister.write(self.view, names, context, tools, self.menu_token_budget)
@@ -255,7 +258,8 @@ class SkillRouter:
         if query is None or not check_text("query", query, may_be_empty=True).strip():
             return self.view.skill_list(cursor, LIST_PAGE_SIZE)
         found = self.view.skill_search(fit_query(query), self.top_k, self.min_score)
-        hits = self._with_triggered(query, found["results"], self.view.visible, with_forks=True)
+        visible = self.view.visible
+        hits = self._with_triggered(_triggered(query, visible), found["results"], visible, with_forks=True)
         return {**found, "count": len(hits), "results": hits}
 
     def load_skill(self, name: str, routing_id: str | None = None, *, file: str | None = None, offset: int = 0) -> str:
@@ -346,12 +350,10 @@ class SkillRouter:
         return [name for name in LOADING_TOOLS if name in self.tools] if given is None else check_texts("tools", given)
 
     def _with_triggered(
-        self, query: str, found: Sequence[SearchHit], visible: Mapping[str, Skill], with_forks: bool
+        self, triggered: Sequence[Skill], found: Sequence[SearchHit], visible: Mapping[str, Skill], with_forks: bool
     ) -> list[SearchHit]:
-        """The Python skills whose trigger keyword is in `query`, then those `found`."""
-        triggered = get_registry().triggered(fit_query(query))
-        named = [visible[name] for name in triggered if name in visible]
-        hits = {skill.name: _triggered_hit(skill) for skill in named if skill.scope == PYTHON_SCOPE}
+        """The `triggered` skills, then those `found`."""
+        hits = {skill.name: _triggered_hit(skill) for skill in triggered}
         for hit in found:
             hits.setdefault(hit["name"], hit)
         usable = [skill for skill in map(visible.get, hits) if skill and (with_forks or not skill.fork)]
@@ -445,6 +447,19 @@ def _why_silent(query: str, visible: Mapping[str, Skill], fitting: Sequence[str]
     if not visible:
         return "no_skills"
     return "no_fit" if any(section.text.strip() for section in split_sections(fit_query(query))) else "no_request"
+
+
+def _triggered(query: str, visible: Mapping[str, Skill]) -> list[Skill]:
+    """The Python skills whose trigger keyword is in `query`."""
+    skills = [visible[name] for name in get_registry().triggered(fit_query(query)) if name in visible]
+    return [skill for skill in skills if skill.scope == PYTHON_SCOPE]
+
+
+def _is_asked_for(skill: Skill, query: str, offered: Sequence[SearchHit]) -> bool:
+    """A trigger has a name's exceptions: a complaint, and an everyday word sent alone with other skills in hand."""
+    if offered and is_everyday_word(query):
+        return any(hit["name"] == skill.name for hit in offered)
+    return not any(complains_about(word, fit_query(query)) for word in (skill.name, *skill.keywords))
 
 
 def _triggered_hit(skill: Skill) -> SearchHit:

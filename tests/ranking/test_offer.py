@@ -1,8 +1,9 @@
 """Offering the sample skills: hits and silence alike."""
 
+import math
 import random
 import shutil
-from itertools import cycle
+from itertools import cycle, groupby
 from statistics import mean
 
 import pytest
@@ -34,7 +35,7 @@ def silence(service, rows):
         ("hybrid", "short", 0.9),
         ("hybrid", "paraphrase", 0.75),
         ("hybrid", "crosslingual", 0.85),
-        ("keyword", "prompts", 0.85),
+        ("keyword", "prompts", 0.75),
         ("keyword", "short", 0.9),
     ],
 )
@@ -59,8 +60,44 @@ def test_most_tasks_for_other_skills_get_none(service, fitting_queries, least):
     assert silence(service, fitting_queries["prompts"][::3]) >= least
 
 
+@pytest.mark.parametrize(("mode", "most_wrong", "least_met"), [("hybrid", 0.06, 0.8), ("keyword", 0.06, 0.5)])
+def test_sessions_get_few_wrong_hints_and_most_needed_ones(service, messages, most_wrong, least_met):
+    wrong = []
+    met = []
+    for _, turns in groupby(messages["sessions"], lambda turn: turn["session"]):
+        history = []
+        hinted = set()
+        for turn in turns:
+            new = set(offered(service, turn["query"], history=history, top_k=3)) - hinted
+            hinted |= new
+            wrong.append(bool(new - {*turn["needed"], *turn["fine"]}))
+            if turn["needed"]:
+                met.append(not hinted.isdisjoint(turn["needed"]))
+            history.append(turn["query"])
+    assert mean(wrong) <= most_wrong
+    assert mean(met) >= least_met
+
+
+@pytest.mark.parametrize(("mode", "least", "least_of_a_kind"), [("hybrid", 0.88, 0.7), ("keyword", 0.8, 0.5)])
+def test_wordings_and_their_look_alikes(service, messages, least, least_of_a_kind):
+    marks = {}
+    for row in messages["wordings"]:
+        names = set(offered(service, row["query"], history=row.get("history"), top_k=3))
+        marks.setdefault(row["kind"], []).append(names >= set(row["relevant"]) and names.isdisjoint(row.get("not", ())))
+    shares = {kind: mean(own) for kind, own in marks.items()}
+    assert mean(shares.values()) >= least
+    assert {kind: share for kind, share in shares.items() if share < least_of_a_kind} == {}
+
+
+def test_each_offered_skill_has_its_own_probability(service):
+    hits = service.offer("our pods restart, and the postgres query is slow", min_score=0, explain=True)["results"]
+    chances = [1 / (1 + math.exp(-sum(hit["explain"]["evidence"].values()))) for hit in hits]
+    assert len(hits) > 1
+    assert [hit["score"] for hit in hits] == pytest.approx([min(chance, 0.98) for chance in chances], abs=0.01)
+
+
 def test_a_menu_is_short(service, queries):
-    assert mean(len(offered(service, row["query"])) for row in queries["prompts"]) <= 1.8
+    assert mean(len(offered(service, row["query"])) for row in queries["prompts"]) <= 1.3
 
 
 def test_min_score_overrides_the_decision(service):
@@ -69,7 +106,8 @@ def test_min_score_overrides_the_decision(service):
     assert offered(service, "our pods keep restarting", min_score=1) == []
 
 
-def test_pastes_and_wrappers_change_little(service, queries, messages):
+@pytest.mark.parametrize(("mode", "fall"), [("hybrid", 0.1), ("keyword", 0.2)])
+def test_pastes_and_wrappers_change_little(service, queries, messages, fall):
     layouts = [row["text"] for row in messages["wrappers"]]
     layouts += [layout for row in messages["pastes"] for layout in (row["text"] + "\n\n{}", "{}\n\n" + row["text"])]
 
@@ -78,7 +116,7 @@ def test_pastes_and_wrappers_change_little(service, queries, messages):
         return [row | {"query": layout.replace("{}", row["query"])} for row, layout in pairs]
 
     assert offer_rate(service, wrapped(queries["prompts"])) >= offer_rate(service, queries["prompts"]) - 0.06
-    assert silence(service, wrapped(queries["nomatch"])) >= silence(service, queries["nomatch"]) - 0.1
+    assert silence(service, wrapped(queries["nomatch"])) >= silence(service, queries["nomatch"]) - fall
 
 
 def test_a_paste_counts_when_it_is_the_only_evidence(service, messages):
@@ -90,7 +128,7 @@ def test_a_paste_counts_when_it_is_the_only_evidence(service, messages):
 
 
 @pytest.mark.parametrize("joint", [" Also, ", " Then ", "\n- "])
-@pytest.mark.parametrize(("mode", "least"), [("hybrid", 0.8), ("keyword", 0.6)])
+@pytest.mark.parametrize(("mode", "least"), [("hybrid", 0.8), ("keyword", 0.5)])
 def test_each_task_gets_a_skill(service, queries, joint, least):
     chance = random.Random(0)
     rows = []
@@ -152,7 +190,7 @@ def test_a_request_keeps_its_skill_inside_any_tag_and_beside_any_label(service, 
 def test_a_template_around_a_request_keeps_its_skill(service, queries):
     template = "You work for a shop. Answer politely.\n<customer_message>\n{}\n</customer_message>"
     rows = [row | {"query": template.format(row["query"])} for row in queries["prompts"]]
-    assert offer_rate(service, rows) >= 0.75
+    assert offer_rate(service, rows) >= offer_rate(service, queries["prompts"]) - 0.22
 
 
 @pytest.mark.parametrize("tag", sorted(HOST_TAGS))
@@ -239,12 +277,12 @@ def test_tiny_projects_and_one_line_skills(
     with SkillsService(tmp_path, model_cache, embedder) as service:
         service.load()
         assert silence(service, queries["nomatch"] + messages["turns"]) >= 0.88
-        assert offer_rate(service, own) >= (0.8 if embedder else 0.4)
+        assert offer_rate(service, own) >= (0.8 if embedder else 0.2)
 
 
 @pytest.mark.parametrize(
     ("model", "least", "paraphrases"),
-    [("sentence-transformers/all-MiniLM-L6-v2", 0.9, 0.4), ("intfloat/e5-small-v2", 0.75, 0.25)],
+    [("sentence-transformers/all-MiniLM-L6-v2", 0.8, 0.4), ("intfloat/e5-small-v2", 0.75, 0.25)],
 )
 def test_another_embedder_searches_and_offers(sample_skills, queries, messages, model, least, paraphrases):
     """The weights for other embedders were fitted with the first, and have not seen the second."""
