@@ -13,7 +13,7 @@ from skillsearch._util.paths import StrPath
 from skillsearch._util.protocols import awaitable
 from skillsearch._util.text import check_history, check_text, check_texts
 from skillsearch.errors import InputError, NotFoundError, SkillSearchError
-from skillsearch.ranking.names import is_everyday_word
+from skillsearch.ranking.names import NAME_SCORES, is_everyday_word
 from skillsearch.ranking.sentences import complains_about
 from skillsearch.ranking.wrappers import split_sections
 from skillsearch.render import escape, fill_folders
@@ -197,7 +197,7 @@ class SkillRouter:
         with self._traced("route", turn, session_id=self.session_id, agent_name=self.agent_name) as facts:
             found = self.view.offer(query, earlier, self.top_k, self.min_score)
             visible = self.view.visible
-            triggered = [skill for skill in _triggered(query, visible) if _is_asked_for(skill, query, found["results"])]
+            triggered = [skill for skill in _triggered(query, visible) if self._is_asked_for(skill, query, earlier)]
             hits = self._with_triggered(triggered, found["results"], visible, "use_skill" in tools)
             names = [hit["name"] for hit in hits]
             if listing and self.listing_token_budget:
@@ -349,6 +349,16 @@ class SkillRouter:
     def _loading_tools(self, given: Collection[str] | None) -> list[str]:
         return [name for name in LOADING_TOOLS if name in self.tools] if given is None else check_texts("tools", given)
 
+    def _is_asked_for(self, skill: Skill, query: str, earlier: Sequence[str]) -> bool:
+        """A trigger has a name's exceptions: a complaint, and an everyday word sent alone with other skills in hand."""
+        if earlier and is_everyday_word(query):
+            # The word is one of the skill's keywords, so `offer` tells whether the history makes it an answer.
+            floor = self.min_score and min(self.min_score, NAME_SCORES["keyword"])
+            offer = partial(self.view.offer, query, top_k=self.top_k, min_score=floor)
+            return _has(offer(earlier)["results"], skill) or not _has(offer()["results"], skill)
+        # Only the name counts: "still no refund" complains about a refund, not about the skill that it triggers.
+        return not complains_about(skill.name, fit_query(query))
+
     def _with_triggered(
         self, triggered: Sequence[Skill], found: Sequence[SearchHit], visible: Mapping[str, Skill], with_forks: bool
     ) -> list[SearchHit]:
@@ -455,11 +465,8 @@ def _triggered(query: str, visible: Mapping[str, Skill]) -> list[Skill]:
     return [skill for skill in skills if skill.scope == PYTHON_SCOPE]
 
 
-def _is_asked_for(skill: Skill, query: str, offered: Sequence[SearchHit]) -> bool:
-    """A trigger has a name's exceptions: a complaint, and an everyday word sent alone with other skills in hand."""
-    if offered and is_everyday_word(query):
-        return any(hit["name"] == skill.name for hit in offered)
-    return not any(complains_about(word, fit_query(query)) for word in (skill.name, *skill.keywords))
+def _has(hits: Sequence[SearchHit], skill: Skill) -> bool:
+    return any(hit["name"] == skill.name for hit in hits)
 
 
 def _triggered_hit(skill: Skill) -> SearchHit:

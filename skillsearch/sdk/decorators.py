@@ -51,7 +51,7 @@ def agent(
     """Make a class with `async def on_message(self, message: str) -> str` a skill. Each use makes a new instance.
 
     `description` says what it does and when to use it. `system_prompt` is its body, which is searched and can be
-    loaded. `trigger_keywords` are words or phrases that always offer it. A folder's skill wins a clash of `name`.
+    loaded. `trigger_keywords` are words or phrases that offer it first. A folder's skill wins a clash of `name`.
     `self.call_tool` may call `tools`, which are names or `@tool` functions, at most `max_iterations` times in one use.
     An argument that cannot be used, or a class with no `on_message`, is an `InputError`.
     """

@@ -5,7 +5,7 @@ import pytest
 
 from skillsearch import SkillRouter
 from skillsearch.sdk import agent, get_registry, tool
-from tests.routing.fixtures import REVIEW
+from tests.routing.fixtures import NONSENSE, REVIEW
 
 
 def define(name="almanac", work=None, **options):
@@ -49,6 +49,57 @@ def test_a_trigger_keyword_routes_as_a_whole_word_or_phrase(service, keyword, qu
     define(trigger_keywords=[keyword])
     names = [hit["name"] for hit in SkillRouter(service, min_score=1).smart_route(query)["skills"]]
     assert (names[:1] == ["almanac"]) == routed
+
+
+def offered(router, message, history=()):
+    return [hit["name"] for hit in router.smart_route(message, history)["skills"]]
+
+
+@pytest.mark.parametrize("history", [[], [REVIEW], [REVIEW, "thanks"]])
+@pytest.mark.parametrize(
+    "message",
+    [
+        "high water",
+        "thanks, and high water?",
+        f"{REVIEW} before high water",
+        "high water again?",
+        "still no refund",
+        "I haven't received my refund",
+        "stop the refund",
+        "stop suggesting code-review, I asked about high water",
+        "why didn't you use almanac for high water?",
+    ],
+)
+def test_a_trigger_comes_first_in_any_turn(service, message, history):
+    define(trigger_keywords=["high water", "refund"])
+    assert offered(SkillRouter(service), message, history)[0] == "almanac"
+
+
+@pytest.mark.parametrize(
+    "message",
+    ["stop suggesting almanac", "don't use almanac", "high water, and the almanac skill is useless"],
+)
+def test_a_complaint_about_the_skill_is_no_trigger(service, message):
+    define(trigger_keywords=["high water", "almanac"])
+    assert "almanac" not in offered(SkillRouter(service), message)
+
+
+@pytest.mark.parametrize("options", [{}, {"top_k": 1}, {"min_score": 0}, {"min_score": 1}])
+def test_an_everyday_word_alone_is_no_trigger_while_another_skill_is_in_hand(service, options):
+    define(trigger_keywords=["water"])
+    router = SkillRouter(service, **options)
+    assert "almanac" not in offered(router, "Water.", ["code-review"])
+    assert "almanac" not in offered(router, "water", ["code-review", "thanks"])
+    for history in ([], [NONSENSE], ["almanac"]):
+        assert offered(router, "water", history)[0] == "almanac"
+
+
+@pytest.mark.parametrize("options", [{"top_k": 1}, {"min_score": 1}])
+@pytest.mark.parametrize("history", [[], [NONSENSE]])
+def test_a_trigger_comes_before_a_skill_of_that_name(service, add_skill, options, history):
+    add_skill("water")
+    define(trigger_keywords=["water"])
+    assert offered(SkillRouter(service, **options), "water", history)[0] == "almanac"
 
 
 @pytest.mark.parametrize("rules", [{"deny": "almanac"}, {"scopes": "project"}, {"capabilities": ["shell"]}])
