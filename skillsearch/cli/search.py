@@ -24,7 +24,7 @@ def search_command(parser: CommandParser) -> CommandResult:
     parser.add_argument("--min-score", type=float, metavar="S", help="drop matches under this score, from 0 to 1")
     parser.add_flag("--explain", "show why each skill scored as it did")
     target = parser.add_mutually_exclusive_group()
-    target.add_argument("--why", metavar="NAME", help="say how this skill fared, and what it lacks")
+    target.add_argument("--why", metavar="NAME", help="say how this skill fared, and what would get it offered")
     target.add_argument("--corpus", action="store_true", help="search the git sources, not the installed skills")
     parser.add_user_option()
     parser.add_service_options()
@@ -40,8 +40,9 @@ def search_command(parser: CommandParser) -> CommandResult:
         why = None
         if args.why is not None:
             from skillsearch.evaluation.why import explain_skill
+            from skillsearch.hosts.prompt_hook import DEFAULT_TOP_K
 
-            why = explain_skill(service, result, args.why)
+            why = explain_skill(service, result, args.why, DEFAULT_TOP_K)
         finish_in_background(service, options)
 
     def show() -> None:
@@ -49,8 +50,7 @@ def search_command(parser: CommandParser) -> CommandResult:
             _show_hit(hit, hit["name"], str(hit["path"]))
             if hit["snippet"] != hit["description"]:
                 say(one_line("      > ", hit["snippet"]))
-            for name, value in hit.get("explain", {}).items():
-                say(f"      {name}: {_flat(value)}")
+            _show_explanation(hit)
         if why:
             if result["results"]:
                 say("")
@@ -73,8 +73,7 @@ def _search_corpus(query: str, args: argparse.Namespace) -> CommandResult:
             marks = [hit["trust"], "installed"] if hit["installed"] else [hit["trust"]]
             marks += [f"also {copy}" for copy in hit["copies"][:2]]
             _show_hit(hit, hit["id"], ", ".join(marks))
-            for name, value in hit.get("explain", {}).items():
-                say(f"      {name}: {value}")
+            _show_explanation(hit)
         warn(*result["warnings"])
         if not result["results"]:
             warn("no skill fits; for weak matches, add --min-score 0" if catalog.list_sources() else NO_SOURCES)
@@ -84,6 +83,11 @@ def _search_corpus(query: str, args: argparse.Namespace) -> CommandResult:
 
 def _show_hit(hit: "SearchHit", name: str, note: str) -> None:
     say(f"{hit['score']:.2f}  {name}  ({note})", one_line("      ", hit["description"]))
+
+
+def _show_explanation(hit: "SearchHit") -> None:
+    for name, value in hit.get("explain", {}).items():
+        say(f"      {name}: {_flat(value)}")
 
 
 def _flat(value: Any) -> str:

@@ -1,9 +1,10 @@
 """Explains in plain words how one skill fares on one request."""
 
 from collections.abc import Iterator
-from typing import Literal, TypedDict
+from typing import Literal
 
 from skillsearch.errors import NotFoundError
+from skillsearch.evaluation.why_offer import WhyOffer, explain_offer
 from skillsearch.frontmatter.fields import HIDING_FLAG
 from skillsearch.loading.io import read_skill_bytes
 from skillsearch.loading.skill_file import parse_skill
@@ -15,7 +16,7 @@ DEPTH = 100  # ranks are counted this far
 MAX_NAMED_WORDS = 12
 
 
-class Why(TypedDict):
+class Why(WhyOffer):
     """What became of a skill. `explanation` says all of it in sentences."""
 
     name: str
@@ -26,15 +27,14 @@ class Why(TypedDict):
     winner_words: list[str]  # the request's words that the winner has, weightiest first
     matched_words: list[str]
     missing_words: list[str]
-    offered: bool  # unasked, by the router and the prompt hook
     shadowed: list[str]  # the files of other skills of this name, which do not load
     explanation: list[str]
 
 
-def explain_skill(service: SkillsService, result: SearchResult, name: str) -> Why:
+def explain_skill(service: SkillsService, result: SearchResult, name: str, top_k: int) -> Why:
     """Why the search that gave `result` did or did not return a skill. `name` is its own, or its folder's.
 
-    Raises `NotFoundError` if there is none.
+    `top_k` is the prompt hook's. Raises `NotFoundError` if there is no such skill.
     """
     report = service.load(timeout=0)
     by_folder = (skill for skill in service.skills.values() if skill.path and skill.path.parent.name == name)
@@ -49,6 +49,9 @@ def explain_skill(service: SkillsService, result: SearchResult, name: str) -> Wh
         "matched_words": [],
         "missing_words": [],
         "offered": False,
+        "offer_score": None,
+        "reason": None,
+        "advice": {},
         "shadowed": [],
         "explanation": [],
     }
@@ -69,7 +72,10 @@ def explain_skill(service: SkillsService, result: SearchResult, name: str) -> Wh
         why["explanation"] = [f"{skill.name} is hidden from the model, so no search finds it: {cause}."]
     else:
         _rank(service, result, why)
-        why["explanation"] = list(_sentences(why, result))
+        facts, sentences = explain_offer(service, result["query"], skill, top_k)
+        why = {**why, **facts, "explanation": [*_sentences(why, result), *sentences]}
+        if result["mode"] == "keyword":
+            why["explanation"].append("This search used words alone, without the model.")
     for path in why["shadowed"]:
         why["explanation"].append(f"{path} is shadowed: {skill.path} has the same name and loads instead.")
     return why
@@ -103,7 +109,6 @@ def _rank(service: SkillsService, result: SearchResult, why: Why) -> None:
     why["winner_words"] = _words(winner, "matched_words")
     why["matched_words"] = _words(own, "matched_words")
     why["missing_words"] = [word for word in _words(own or winner, "query_words") if word not in why["matched_words"]]
-    why["offered"] = any(hit["name"] == name for hit in service.offer(query)["results"])
 
 
 def _words(hit: SearchHit | None, key: str) -> list[str]:
@@ -124,11 +129,7 @@ def _sentences(why: Why, result: SearchResult) -> Iterator[str]:
     has = _listed(why["matched_words"]) if why["matched_words"] else "none of the request's words"
     yield f"It has {has}."
     if why["missing_words"]:
-        advice = "" if why["rank"] == 1 and why["offered"] else " Add the fitting ones to its description or keywords."
-        yield f"It lacks {_listed(why['missing_words'])}.{advice}"
-    yield f"It would {'' if why['offered'] else 'not '}be offered unasked for this message."
-    if result["mode"] == "keyword":
-        yield "This search used words alone, without the model."
+        yield f"It lacks {_listed(why['missing_words'])}."
 
 
 def _listed(words: list[str]) -> str:
