@@ -90,7 +90,7 @@ def test_the_archives_hold_the_package_and_the_adapter_and_no_other_weights_or_c
     data.append("catalog/built_in_earlier/81c7ec3cb3027db521d2f942b14e7c277689f568/SKILL.md")
     data += ["__init__.pyi", "loading/vague_words.txt", "sdk/scaffold.txt", "servers/http/docs_page.html"]
     data += ["tools/units.toml", "ranking/data/weights.json"]
-    data += [f"ranking/data/{name}.txt" for name in ("cues", "samples", "stop_words", "vocabulary")]
+    data += [f"ranking/data/{name}.txt" for name in ("clauses", "cues", "samples", "stop_words", "vocabulary")]
     package = code | {ADAPTER, *(f"skillsearch/{name}" for name in data)}
     assert {name for name in in_wheel if ".dist-info/" not in name} == package
     assert in_sdist >= package | {"LICENSE", "README.md", "tests/conftest.py"}
