@@ -6,6 +6,7 @@ import random
 import re
 import subprocess
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
 
 OWN_DATA = Path(__file__).parent  # its `queries/` and `turns/` are model-written and model-labelled
@@ -55,6 +56,24 @@ def skills_folder(data: Path, work: Path) -> Path:
 
 def unpack_project(project: Path, work: Path) -> Path:
     return write_skills(read_rows(project / "skills.jsonl.gz"), work / project.name)
+
+
+def read_sessions(project: Path) -> list[list[dict]]:
+    """Each session's turns, oldest first."""
+    return [list(turns) for _, turns in groupby(read_rows(project / "turns.jsonl.gz"), lambda turn: turn["session"])]
+
+
+def read_examples(project: Path) -> list[dict]:
+    """Rows of `query` and `relevant`: those of the project's file, or of its skills. Most projects have none."""
+    if (project / "examples.jsonl").exists():
+        return read_rows(project / "examples.jsonl")
+    skills = read_rows(project / "skills.jsonl.gz")
+    return [{"query": text, "relevant": [skill["dir"]]} for skill in skills for text in skill.get("examples", [])]
+
+
+def write_rows(rows: Iterable[dict], file: Path) -> Path:
+    file.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return file
 
 
 def commit(repository: Path) -> None:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit, softmax
 
-from benchmarks.fit_offers import Pairs
+from benchmarks.fit_offers import offer_pairs, vote_pairs
 from benchmarks.fitting import EMBEDDERS, FOLDS, Bench, logistic, named, ranker_of, use_weights, write_weights
 from benchmarks.harness import argument_parser, work_folder
 from benchmarks.offers import print_offers
@@ -195,13 +195,15 @@ def check(bench, projects, fit, pairs):
         print_row(group, len(both), *cells)
 
 
-def check_offers(bench, fit, pairs, data, work):
+def check_offers(bench, fit, pairs, votes, data):
     def leave_out(project):
         fold = bench.fold(project)
         use_weights(fit.model, fit.weights(fit.everything & (fit.fold != fold)) | pairs.weights(fold))
+        use_weights(fit.model, votes.weights(fold))
 
-    print(f"\n{fit.model}: offers, with each project left out")
-    print_offers(data, work, bench.embedder, leave_out)
+    for examples, learn in product((False, True), repeat=2):
+        print(f"\n{fit.model}: offers with each project left out, {learn=}, {examples=}")
+        print_offers(data, bench.work, bench.embedder, learn, examples, leave_out)
 
 
 def groups_of(project, case):
@@ -316,20 +318,22 @@ def main():
         for model in options.models:
             bench = Bench(model, specs[model], projects, work)
             standing = {table: tables.WEIGHTS[table][model] for table in ("ranking", "confidence", "search_floor")}
-            # Each model's features depend on the one before: the order, then the confidence, then the offers.
+            # Each model's features depend on the one before: the order, the confidence, the offers, and the votes.
             first = Fit(model, ranked_rows(bench, projects, RANKED_KINDS))
             tables.RANKING[model] = named(first.ranking(first.everything), tables.RANKING[model])
             fit = Fit(model, ranked_rows(bench, projects))
             search = standing if options.keep_search else fit.weights(fit.everything)
             use_weights(model, search)
-            pairs = Pairs(bench, make_offer_projects(options.data))
+            pairs = offer_pairs(bench, make_offer_projects(options.data))
+            use_weights(model, pairs.weights())
+            votes = vote_pairs(bench, options.data)
             if options.ablate:
                 ablate_features(fit)
                 ablate_kinds(fit)
             if options.check:
-                check_offers(bench, fit, pairs, options.data, work)
+                check_offers(bench, fit, pairs, votes, options.data)
                 check(bench, projects, fit, pairs)
-            use_weights(model, search | pairs.weights())
+            use_weights(model, search | pairs.weights() | votes.weights())
             if options.write:
                 write_weights()
 

@@ -1,14 +1,19 @@
-"""The fit of the offer's weights: one logistic model over pairs of a turn and a skill."""
+"""The fits of the offer's weights, then of the votes': logistic models over pairs of a turn and a skill."""
 
+import random
 from collections import Counter
 
 import numpy as np
 
+from benchmarks.data import read_examples, read_sessions, unpack_project, write_rows
 from benchmarks.fitting import logistic, named, ranker_of
+from benchmarks.harness import loaded_service
+from benchmarks.offers import learn_session
+from benchmarks.projects import intent_project, session_cases
 from skillsearch.ranking import tables
 from skillsearch.ranking.conversation import wording
 from skillsearch.ranking.names import rows_asked_for
-from skillsearch.ranking.offer import product, readings
+from skillsearch.ranking.offer import product, readings, voting_features, weigh
 from skillsearch.ranking.request import read_request
 
 CANDIDATES = 10  # of each reading; the rest are never offered
@@ -22,46 +27,107 @@ SHAPE_WEIGHTS = {"large": 0.3, "brief": 0.7}
 # counts little. A rival has some share of the ranking.
 RIVAL = 0.05
 RIVAL_SHARE = 0.02
-WRONG_IN_A_SESSION = 1.7  # without this, high scores are right less often than they say
+WRONG_IN_A_SESSION = 1.8  # without this, high scores are right less often than they say
 FINE = 0.05  # a skill that does no harm counts as needed, but barely
+# With votes to go by, a wrong skill weighs less: they are there to find what the descriptions miss.
+WRONG_WITH_VOTES = 0.8
+INTENTS_WITH_VOTES = 0.06
+PARTLY_TAUGHT = 0.5  # the weight of a project that has only some of its examples
 
 
 class Pairs:
-    """Each case with each of its leading candidates, except those that it names or has loaded."""
+    """Cases with each of their leading candidates, except those that they name. `table` is "offer" or "votes"."""
 
-    def __init__(self, bench, projects):
-        self._names = list(tables.OFFER[bench.model])
-        blocks = []
-        for project, service in bench.services(projects):
-            ranker = ranker_of(service)
-            ids = [
-                name if project.shape == "session" else skill.path.parent.name for name, skill in service.skills.items()
-            ]
-            for case, weight in zip(project.cases, _case_weights(project), strict=True):
-                fold = bench.fold(project.publisher or case.publisher, case.half)
-                for features, rows, shares in self._candidates(case, ranker):
-                    labels = [_label(case, weight, ids[row], share) for row, share in zip(rows, shares, strict=True)]
-                    blocks.append(np.c_[features, labels, np.full((len(rows), 2), (fold, case.half))])
-        table = np.concatenate(blocks)
-        self._features = table[:, :-4]
-        self._labels, self._weights, self._folds, self._halves = table[:, -4:].T
+    def __init__(self, bench, table):
+        self._bench = bench
+        self._table = table
+        self._names = list(tables.WEIGHTS[table][bench.model])
+        self._blocks = []
+
+    def add(self, service, project, cases, weights, wrong_in_a_session):
+        """`project` is the publisher's name, if all the cases have one."""
+        ranker = ranker_of(service)
+        skills = service.skills
+        folders = [skill.path.parent.name for skill in skills.values()]
+        for case, weight in zip(cases, weights, strict=True):
+            ids = list(skills) if case.kind == "session" else folders
+            fold = self._bench.fold(project or case.publisher, case.half)
+            for values, rows, shares in self._candidates(case, ranker):
+                labels = np.array(
+                    [_label(case, ids[row], share, wrong_in_a_session) for row, share in zip(rows, shares, strict=True)]
+                )
+                self._blocks.append(np.c_[values, labels * (1, weight), np.full((len(rows), 2), (fold, case.half))])
 
     def weights(self, fold=None, half=None):
         """Fitted without one fold, and without one half of the turns that need no skill."""
-        used = (self._folds != fold) & (self._halves != half)
-        return {"offer": named(logistic(self._features[used], self._labels[used], self._weights[used]), self._names)}
+        self._blocks = [table := np.concatenate(self._blocks)]
+        table = table[(table[:, -2] != fold) & (table[:, -1] != half)]
+        offsets, labels, weights = table[:, -5:-2].T
+        return {self._table: named(logistic(table[:, :-5], labels, weights, offsets=offsets), self._names)}
 
     def _candidates(self, case, ranker):
+        """For each reading: the candidates' features and starting log-odds, their rows and their shares."""
         request = read_request(case.query)
         if request is None:
             return
         context = wording(request, case.history[-1] if case.history else None, ranker)
         names = rows_asked_for(case.query, request, ranker.lexicon, ranker.visible)
         for scored, features in readings(request, context, names, ranker):
-            columns = [column for column in scored.order[:CANDIDATES] if scored.rows[column] not in names]
-            values = np.array([np.broadcast_to(product(name, features), len(scored.rows)) for name in self._names])
+            leading = set(scored.order[:CANDIDATES])
+            offsets = 0
+            if self._table == "votes":
+                offsets, features = voting_features(weigh(tables.OFFER[scored.model], features), features)
+                for kind in ("example", "use"):
+                    leading.update(np.flatnonzero(features.get(f"{kind}_vote", 0)).tolist())
+            values = [product(name, features) if name.partition("*")[0] in features else 0 for name in self._names]
+            columns = [column for column in sorted(leading) if scored.rows[column] not in names]
             if columns:
-                yield values.T[columns], scored.rows[columns], features["share"][columns]
+                table = np.array([np.broadcast_to(value, len(scored.rows)) for value in [*values, offsets]])
+                yield table.T[columns], scored.rows[columns], features["share"][columns]
+
+
+def offer_pairs(bench, projects):
+    pairs = Pairs(bench, "offer")
+    for project, service in bench.services(projects):
+        pairs.add(service, project.publisher, project.cases, _case_weights(project), WRONG_IN_A_SESSION)
+    return pairs
+
+
+def vote_pairs(bench, data):
+    """Each project with all of its examples and with some; its sessions also while it learns from the earlier ones."""
+    pairs = Pairs(bench, "votes")
+    for folder in sorted([*data.glob("sessions/*/"), *data.glob("intents/*/")]):
+        has_sessions = folder.parent.name == "sessions"
+        for rows, learn, weight in _teachings(read_examples(folder), has_sessions):
+            file = write_rows(rows, bench.work / "examples.jsonl")
+            with loaded_service(unpack_project(folder, bench.work), bench.embedder, file, learn) as service:
+                for turns in read_sessions(folder) if has_sessions else []:
+                    cases = list(session_cases(folder.name, turns))
+                    pairs.add(service, folder.name, cases, [weight] * len(cases), WRONG_WITH_VOTES)
+                    learn_session(service, turns)
+                if not has_sessions:
+                    project = intent_project(folder)
+                    weights = weight * INTENTS_WITH_VOTES * np.array(_case_weights(project))
+                    pairs.add(service, folder.name, project.cases, weights, WRONG_WITH_VOTES)
+    if bench.embedder:
+        bench.embedder.save()
+    return pairs
+
+
+def _teachings(examples, can_learn):
+    """Yield the examples to give, whether to learn, and what that weighs."""
+    if can_learn:
+        yield [], True, 1
+    if not examples:
+        return
+    yield examples, False, 1
+    if can_learn:
+        yield examples, True, PARTLY_TAUGHT
+    chance = random.Random(0)
+    skills = sorted({row["relevant"][0] for row in examples})
+    half = chance.sample(skills, len(skills) // 2)
+    yield [row for row in examples if row["relevant"][0] in half], False, PARTLY_TAUGHT
+    yield chance.sample(examples, len(examples) // 10), False, PARTLY_TAUGHT
 
 
 def _case_weights(project):
@@ -71,16 +137,14 @@ def _case_weights(project):
     return [KIND_WEIGHTS.get(case.kind, OTHER_KINDS) * SHAPE_WEIGHTS.get(project.shape, 1) for case in project.cases]
 
 
-def _label(case, weight, skill, share):
-    """Whether the skill fits, and what that weighs."""
+def _label(case, skill, share, wrong_in_a_session):
+    """Whether the skill fits, and what that weighs within its case."""
     if skill in case.in_context:
         return False, 0
     if skill in case.relevant:
-        return True, weight
+        return True, 1
     if skill in case.fine:
-        return True, FINE * weight
+        return True, FINE
     if case.kind == "session":
-        return False, WRONG_IN_A_SESSION * weight
-    if case.relevant and share > RIVAL_SHARE:
-        return False, RIVAL * weight
-    return False, weight
+        return False, wrong_in_a_session
+    return False, RIVAL if case.relevant and share > RIVAL_SHARE else 1

@@ -11,7 +11,7 @@ from benchmarks.data import write_skills
 from benchmarks.harness import loaded_service
 from benchmarks.reports import save
 from skillsearch.embedding.factory import open_embedder
-from skillsearch.ranking import ranker, tables
+from skillsearch.ranking import tables
 
 EMBEDDERS = {
     "keyword": None,
@@ -21,13 +21,23 @@ EMBEDDERS = {
 FOLDS = 4
 
 
-def logistic(features, labels, weights, penalty=1.0):
-    """Newton's method. `features` has a row for each case."""
+def logistic(features, labels, weights, penalty=1.0, offsets=0):
+    """Newton's method. `features` has a row for each case, whose log-odds start from its entry of `offsets`."""
+
+    def loss(vector):
+        return (
+            weights @ np.logaddexp(0, (1 - 2 * labels) * (features @ vector + offsets)) + penalty * vector @ vector / 2
+        )
+
     vector = np.zeros(features.shape[1])
     for _ in range(10):
-        chances = expit(features @ vector)
+        chances = expit(features @ vector + offsets)
         curvature = (features.T * (weights * chances * (1 - chances))) @ features + penalty * np.eye(len(vector))
-        vector -= np.linalg.solve(curvature, features.T @ (weights * (chances - labels)) + penalty * vector)
+        step = np.linalg.solve(curvature, features.T @ (weights * (chances - labels)) + penalty * vector)
+        most = loss(vector) + 1e-6
+        while loss(vector - step) > most:
+            step /= 2
+        vector -= step
     return vector
 
 
@@ -46,11 +56,13 @@ def write_weights():
 
 def ranker_of(service, top_k=1):
     snapshot = service._index.current()
-    return ranker.Ranker(snapshot.lexicon, service._index.semantic(snapshot), None, top_k)
+    return service._index.ranker(snapshot, service._index.semantic(snapshot), None, top_k)
 
 
 class RememberingEmbedder:
     """Keeps the queries' vectors on disk, since they take most of the time."""
+
+    is_local = True
 
     def __init__(self, spec, work):
         self._embedder = open_embedder(spec, work / "cache")
@@ -74,7 +86,7 @@ class Bench:
     def __init__(self, model, spec, projects, work):
         self.model = model
         self.embedder = RememberingEmbedder(spec, work) if spec else None
-        self._work = work
+        self.work = work
         # The publishers with the most requests go into different folds.
         sizes = {project.publisher: len(project.cases) for project in reversed(projects) if project.publisher}
         self._folds = {name: number % FOLDS for number, name in enumerate(sorted(sizes, key=sizes.get, reverse=True))}
@@ -83,9 +95,9 @@ class Bench:
         """Each project, with a service of its skills."""
         for project in projects:
             if project.shape != "large":
-                root = self._work / "projects" / str(zlib.crc32(json.dumps(project.skills).encode()))
+                root = self.work / "projects" / str(zlib.crc32(json.dumps(project.skills).encode()))
             elif self.model != "other":
-                root = self._work / "catalog"
+                root = self.work / "catalog"
             else:
                 continue  # that embedder takes too long over it
             with loaded_service(write_skills(project.skills, root), self.embedder) as service:

@@ -63,8 +63,14 @@ def keep_bytecode(work: Path) -> None:
 
 
 @contextmanager
-def loaded_service(root: Path, embedder) -> "Iterator[skillsearch.SkillsService]":
-    with skillsearch.SkillsService(root, embedder=embedder) as service:
+def loaded_service(root: Path, embedder, examples=(), learn=False) -> "Iterator[skillsearch.SkillsService]":
+    """One that learns starts having learned nothing."""
+    with (
+        tempfile.TemporaryDirectory() as project,
+        skillsearch.SkillsService(
+            root.absolute(), embedder=embedder, examples=examples, learn=learn, cwd=project
+        ) as service,
+    ):
         service.load()
         yield service
 

@@ -1,12 +1,13 @@
 """How often an offer helps or misleads: in real sessions, on people's short requests, and on look-alike wordings."""
 
+import tempfile
 from collections import defaultdict
-from itertools import groupby
 from pathlib import Path
 
-from benchmarks.data import read_rows, unpack_project
+from benchmarks.data import read_examples, read_rows, read_sessions, unpack_project, write_rows
 from benchmarks.harness import argument_parser, loaded_service, work_folder
 from benchmarks.reports import print_row
+from skillsearch.view import remember
 
 TOP_K = 3  # as in the prompt hook
 BANDS = (0.9, 0.7, 0.5, 0.4, 0)  # where each begins
@@ -14,8 +15,14 @@ BANDS = (0.9, 0.7, 0.5, 0.4, 0)  # where each begins
 
 # Each judge yields a figure's name and whether it holds, each time that a turn counts for that figure.
 def judge_sessions(service, project):
-    for _, turns in groupby(read_rows(project / "turns.jsonl.gz"), lambda turn: turn["session"]):
-        yield from judge_session(service, turns)
+    for session in read_sessions(project):
+        yield from judge_session(service, session)
+        learn_session(service, session)
+
+
+def learn_session(service, turns):
+    """It does nothing unless the service learns."""
+    remember(service, [(turn["query"], [*turn["loaded"], turn["command"] or ""]) for turn in turns])
 
 
 def judge_session(service, turns):
@@ -88,21 +95,30 @@ def _folders(result):
     return {Path(hit["path"]).parent.name for hit in result["results"]}
 
 
-def print_offers(data, work, embedder, before_project=lambda name: None):
+def print_offers(data, work, embedder, learn=False, examples=False, before_project=lambda name: None):
+    """With `learn`, only the sessions are judged, and with `examples` only the projects that have some."""
     outcomes = defaultdict(list)
     for project in sorted(file.parent for file in data.glob("*/*/skills.jsonl.gz")):
+        rows = read_examples(project) if examples else []
+        if (examples and not rows) or (learn and project.parent.name != "sessions"):
+            continue
         before_project(project.name)
-        with loaded_service(unpack_project(project, work), embedder) as service:
-            for figure, holds in judge_project(service, project, data):
-                outcomes[figure].append(holds)
+        with tempfile.TemporaryDirectory() as scratch:
+            file = write_rows(rows, Path(scratch, "examples.jsonl"))
+            with loaded_service(unpack_project(project, work), embedder, file, learn) as service:
+                for figure, holds in judge_project(service, project, data):
+                    outcomes[figure].append(holds)
     for figure, marks in sorted(outcomes.items()):
         print_row(figure, f"{100 * sum(marks) / len(marks):.1f}% of {len(marks)}")
 
 
 def main():
-    options = argument_parser(__doc__, "--work", "--keyword", runs_on_fixtures=False).parse_args()
+    parser = argument_parser(__doc__, "--work", "--keyword", runs_on_fixtures=False)
+    parser.add_argument("--learn", action="store_true", help="after each session, show the service what was loaded")
+    parser.add_argument("--examples", action="store_true", help="give it the projects' example requests")
+    options = parser.parse_args()
     with work_folder(options.work) as work:
-        print_offers(options.data, work, options.embedder)
+        print_offers(options.data, work, options.embedder, options.learn, options.examples)
 
 
 if __name__ == "__main__":

@@ -2,11 +2,10 @@
 
 import random
 import re
-from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.data import OWN_DATA, read_queries, read_rows, read_skills, sample
+from benchmarks.data import OWN_DATA, read_queries, read_rows, read_sessions, read_skills, sample
 
 LABELLED = ("prompts", "paraphrase", "short", "crosslingual")
 NEGATIVES = ("small talk", "turns", "traffic", "off topic")  # "traffic" is real; the first two are model-written
@@ -93,7 +92,7 @@ def make_offer_projects(data: Path) -> list[Project]:
     chance = random.Random(0)
     sessions = [_session_project(folder) for folder in sorted(data.glob("sessions/*/"))]
     in_sessions = {case.query for project in sessions for case in project.cases}
-    projects = [*sessions, *map(_intent_project, sorted(data.glob("intents/*/")))]
+    projects = [*sessions, *map(intent_project, sorted(data.glob("intents/*/")))]
     for project in [*make_projects(data), _tools_project()]:
         cases = [case for case in project.cases if case.kind not in ("words", "pasted")]
         cases = [case for case in cases if case.kind != "traffic" or case.query not in in_sessions]
@@ -102,20 +101,23 @@ def make_offer_projects(data: Path) -> list[Project]:
 
 
 def _session_project(folder):
-    cases = []
-    for _, turns in groupby(read_rows(folder / "turns.jsonl.gz"), lambda turn: turn["session"]):
-        history = ()
-        loaded = ()
-        for turn in turns:
-            if "needed" in turn and not turn["command"]:
-                case = Case("session", folder.name, turn["query"], turn["needed"] + turn["loaded"])
-                cases.append(case._replace(history=history, fine=tuple(turn["fine"]), in_context=loaded))
-            history += (turn["query"],)
-            loaded += (*turn["loaded"], turn["command"])
+    cases = [case for turns in read_sessions(folder) for case in session_cases(folder.name, turns)]
     return Project("session", folder.name, read_rows(folder / "skills.jsonl.gz"), cases)
 
 
-def _intent_project(folder):
+def session_cases(project, turns):
+    """The labelled turns of one session."""
+    history = ()
+    loaded = ()
+    for turn in turns:
+        if "needed" in turn and not turn["command"]:
+            case = Case("session", project, turn["query"], turn["needed"] + turn["loaded"])
+            yield case._replace(history=history, fine=tuple(turn["fine"]), in_context=loaded)
+        history += (turn["query"],)
+        loaded += (*turn["loaded"], turn["command"])
+
+
+def intent_project(folder):
     cases = [Case("intent", folder.name, row["query"], row["relevant"]) for row in read_rows(folder / "requests.jsonl")]
     return Project("intent", folder.name, read_rows(folder / "skills.jsonl.gz"), cases)
 

@@ -28,7 +28,10 @@ class SearchHit(SkillItem):
 class Silence(TypedDict):
     """Why nothing was offered, the skill that came `nearest`, its `score`, and the score that an offer needs."""
 
-    reason: Literal["no skills", "no request", "no shared words", "low score", "complaint", "thanks", "answer"]
+    reason: Literal[
+        "no skills", "no request", "no shared words", "low score", "complaint", "thanks", "answer",
+        "example", "like an example", "earlier use",
+    ]  # fmt: skip
     nearest: str | None
     score: float | None
     min_score: float | None
@@ -94,7 +97,7 @@ class LoadReport:
         parsed: How many were new or changed.
         mode: How searches are answered now.
         problems: The files that could not be used.
-        warnings: The files that were repaired or shadowed.
+        warnings: The files that were repaired or shadowed, and the examples that were skipped.
     """
 
     skills: int

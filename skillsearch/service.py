@@ -1,5 +1,6 @@
 """`SkillsService`: the entry point of the library, which every other interface goes through."""
 
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ from skillsearch.errors import EmbedderError, InputError
 from skillsearch.index.cache import IndexCache
 from skillsearch.index.live import WARMUP_TIMEOUT_S, LiveIndex
 from skillsearch.index.snapshot import SkillMap
+from skillsearch.loading.examples import examples_file
 from skillsearch.loading.given import GivenProvider, GivenSkills
 from skillsearch.loading.provider import FolderProvider
 from skillsearch.results import LoadReport, Status
@@ -39,6 +41,8 @@ class SkillsService(SkillView, Closing):
             name clash. None reads every host's folders.
         skills: The program's own skills, as `Skill` objects or dicts of their fields. See `replace_skills`.
         providers: Further sources of skills. The folders win a name clash.
+        examples: A file of example requests, or several, in place of the project's and the user's.
+        learn: Remember the turns that `observe` is shown, and rank by them. One user's words then steer all offers.
         require_hybrid: Never fall back to keywords. A search waits for the vectors, and raises if they cannot be had.
         watch: Index edits in the background as they are saved, so that no call has to scan for them.
         auto_embed: Embed new and edited skills when a call finds them. If false, only `load`, `warmup`, `vectors` and
@@ -47,7 +51,7 @@ class SkillsService(SkillView, Closing):
         cwd: Where to look for the project. The default is the working folder.
 
     Raises:
-        InputError: A root does not exist, or another argument cannot be used.
+        InputError: A root or a named file does not exist, or another argument cannot be used.
         MissingExtraError: The store needs an extra that is not installed.
     """
 
@@ -62,6 +66,8 @@ class SkillsService(SkillView, Closing):
         host: str | None = None,
         skills: GivenSkills | None = None,
         providers: Iterable[SkillProvider] = (),
+        examples: StrPath | Iterable[StrPath] | None = None,
+        learn: bool = False,
         require_hybrid: bool = False,
         watch: bool = False,
         auto_embed: bool = True,
@@ -71,6 +77,7 @@ class SkillsService(SkillView, Closing):
         self.cache_dir = cache_folder(cache_dir)
         if roots is None and skills is not None:
             roots = []
+        scopes = [scopes] if isinstance(scopes, str) else list(scopes)
         self.folders = FolderProvider(roots, scopes, cwd, host)
         cache = IndexCache([self.folders, *providers], self.cache_dir, progress or no_progress)
         vectors = None
@@ -80,7 +87,14 @@ class SkillsService(SkillView, Closing):
             vectors = VectorIndex(embedder, store, cache, require_hybrid)
         elif require_hybrid:
             raise InputError("require_hybrid needs an embedder; leave out embedder=None")
-        super().__init__(LiveIndex(cache, vectors, watch, auto_embed), Path(cwd or ".").absolute())
+        remembered = None
+        if learn:
+            from skillsearch.index.remembered import RememberedTurns
+
+            remembered = RememberedTurns(cwd, has_embedder=embedder is not None)
+        self.example_files = _example_files(examples, scopes, cwd)
+        index = LiveIndex(cache, vectors, watch, auto_embed, self.example_files, remembered)
+        super().__init__(index, Path(cwd or ".").absolute())
         self._given = GivenProvider()
         if skills is not None:
             self.replace_skills(skills)
@@ -97,7 +111,8 @@ class SkillsService(SkillView, Closing):
             StoreError: The vector store refused, or was down with `require_hybrid`.
         """
         result = self._index.load(timeout, embed)
-        return LoadReport(len(result.snapshot), result.parsed, self.status()["mode"], result.problems, result.warnings)
+        warnings = result.warnings + self._index.examples.warnings
+        return LoadReport(len(result.snapshot), result.parsed, self.status()["mode"], result.problems, warnings)
 
     def warmup(self, timeout: float | None = WARMUP_TIMEOUT_S) -> LoadReport:
         """Load, and prime the encoder so that the first search is as quick as the rest. See `load`."""
@@ -114,6 +129,13 @@ class SkillsService(SkillView, Closing):
         """Name to skill, hidden ones too."""
         snapshot = self._index.current()
         return SkillMap(snapshot, ~snapshot.reserved)
+
+    @property
+    def lacks_vectors(self) -> bool:
+        """Whether a load would embed some skill or example. It neither loads nor waits."""
+        status = self.status()
+        lacks_skills = status["mode"] != "hybrid" and status["skills"] > 0
+        return self._index.vectors is not None and (lacks_skills or self._index.examples.lacks_vectors)
 
     @property
     def index_folder(self) -> Path:
@@ -180,3 +202,15 @@ class SkillsService(SkillView, Closing):
 
     aload = awaitable(load)
     awarmup = awaitable(warmup)
+
+
+def _example_files(named: StrPath | Iterable[StrPath] | None, scopes: list[str], cwd: StrPath | None) -> list[Path]:
+    """The usual files need not exist, but a named one must."""
+    if named is None:
+        return [examples_file(scope, cwd) for scope in ("project", "user") if scope in scopes]
+    paths = [named] if isinstance(named, str | os.PathLike) else named
+    files = [Path(cwd or ".", Path(path).expanduser()).absolute() for path in paths]
+    for file in files:
+        if not file.is_file():
+            raise InputError(f"there is no file of examples at {file}")
+    return files

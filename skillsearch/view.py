@@ -8,7 +8,7 @@ import numpy as np
 
 from skillsearch._util.paths import project_root
 from skillsearch._util.protocols import awaitable
-from skillsearch._util.text import check_history, check_offset, check_text, near_names
+from skillsearch._util.text import check_history, check_offset, check_text, check_texts, near_names
 from skillsearch.errors import InputError
 from skillsearch.index.live import LiveIndex
 from skillsearch.index.snapshot import Origin, SkillMap, Snapshot
@@ -16,6 +16,7 @@ from skillsearch.ranking.conversation import Conversation
 from skillsearch.ranking.matches import Match
 from skillsearch.ranking.passages import snippet
 from skillsearch.ranking.ranker import Ranker
+from skillsearch.ranking.request import read_request
 from skillsearch.ranking.search import search
 from skillsearch.ranking.semantic import SemanticIndex
 from skillsearch.render import fill_folders
@@ -41,7 +42,7 @@ class SkillView:
     """The skills of a service that pass a filter. `SkillsService.view` makes one.
 
     The first call loads the service. Every skill that a call returns has just been checked against its file.
-    `askill_search`, `askill_get`, `askill_list` and `aoffer` are the async forms, which never block the event loop.
+    `askill_search`, `askill_get`, `askill_list`, `aoffer` and `aobserve` are async forms, which never block the loop.
     An argument that cannot be used raises `InputError`.
     """
 
@@ -129,6 +130,17 @@ class SkillView:
             result["explain"] = silence
         return result
 
+    def observe(self, message: str, loaded: Iterable[str] = ()) -> None:
+        """Learn from a turn: the user's `message`, and the names of the skills that were `loaded` for it, often none.
+
+        It does nothing unless the service has `learn=True`. Routers and integrations call it themselves.
+
+        Raises:
+            StateError: The state folder cannot be used.
+        """
+        turn = (fit_query(check_text("message", message, may_be_empty=True)), check_texts("loaded", loaded))
+        remember(self, [turn])
+
     def skill_get(self, name: str, file: str | None = None, offset: int = 0, max_chars: int | None = None) -> GetResult:
         """Read a skill's instructions, with placeholders such as `${CLAUDE_SKILL_DIR}` filled in, or one of its files.
 
@@ -202,6 +214,7 @@ class SkillView:
 
     askill_search = awaitable(skill_search)
     aoffer = awaitable(offer)
+    aobserve = awaitable(observe)
     askill_get = awaitable(skill_get)
     askill_list = awaitable(skill_list)
 
@@ -214,7 +227,7 @@ class SkillView:
 
         def rank_visible(snapshot: Snapshot, semantic: SemanticIndex | None) -> list[Match]:
             seen = self._see(snapshot)
-            ranker = Ranker(snapshot.lexicon, semantic, seen.visible, top_k)
+            ranker = self._index.ranker(snapshot, semantic, seen.visible, top_k)
             return choose(snapshot, ranker) if seen else []
 
         snapshot, matches, mode = self._index.search(rank_visible)
@@ -254,6 +267,26 @@ class SkillView:
         if match.explanation is not None:
             hit["explain"] = match.explanation
         return hit
+
+
+def is_learning(view: SkillView) -> bool:
+    return view._index.remembered is not None
+
+
+def remember(view: SkillView, turns: Sequence[tuple[str, Sequence[str]]]) -> int:
+    """As `SkillView.observe`, for many turns at once. Returns how many were stored."""
+    index = view._index
+    if index.remembered is None:
+        return 0
+    snapshot = index.current()
+    return index.remembered.add(turns, snapshot, index.semantic(snapshot))
+
+
+def is_example(view: SkillView, message: str) -> bool:
+    """Whether a message is one of the service's examples, apart from case, spaces and punctuation."""
+    snapshot = view._index.current()
+    ranker = view._index.ranker(snapshot, view._index.semantic(snapshot), None, 1)
+    return ranker.taught(message, read_request(message)) is not None
 
 
 def add_reserved(service: SkillView, provider: SkillProvider) -> None:

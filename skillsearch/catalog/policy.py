@@ -109,7 +109,9 @@ class ModelPolicy(Policy):
         from skillsearch.service import SkillsService  # imports numpy, which most commands do not need
 
         project = self._project
-        return SkillsService(None, project.cache_dir, embedder=None, scopes=("project", "user"), cwd=project.base)
+        return SkillsService(
+            None, project.cache_dir, embedder=None, examples=(), scopes=("project", "user"), cwd=project.base
+        )
 
 
 PERSON = Policy()

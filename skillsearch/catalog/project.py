@@ -54,7 +54,7 @@ class Project:
         roots = self.skill_roots()
         if not any(any(root.iterdir()) for root in roots):
             return {}
-        with SkillsService(roots, self.cache_dir, embedder=None) as service:
+        with SkillsService(roots, self.cache_dir, embedder=None, examples=()) as service:
             return service.skills
 
     def command(self, arguments: str) -> str:

@@ -61,7 +61,7 @@ def _share(options: ServiceOptions) -> None:
         index = service.index_folder
         if service.load(embed=False).parsed or not index.is_dir():
             raise StoreError(f"the index could not be stored in {cache}; set SKILLSEARCH_CACHE_DIR to another folder")
-    trees = [tree for tree in (index, cache / "encoder", cache / "vectors") if tree.exists()]
+    trees = [tree for tree in (index, cache / "encoder", cache / "vectors", cache / "examples") if tree.exists()]
     for path in [cache, index.parent, *trees, *(path for tree in trees for path in tree.rglob("*"))]:
         with suppress(FileNotFoundError):  # a draft of another process
             path.chmod(path.stat().st_mode | (0o055 if path.is_dir() else 0o044))
@@ -72,8 +72,7 @@ def _share(options: ServiceOptions) -> None:
 
 def finish_in_background(service: "SkillsService", options: ServiceOptions, cwd: StrPath | None = None) -> None:
     """Call this last in a short-lived process, so that the next one finds the vectors that this one lacked."""
-    status = service.status()
-    if not options.keyword and status["mode"] != "hybrid" and status["skills"]:
+    if service.lacks_vectors:
         index_in_background(options, cwd)
 
 

@@ -14,6 +14,7 @@ class Embedder(Protocol):
     """Turns text into vectors, which need not have unit length. It may also be `Warmable` and `Closeable`.
 
     Every method may be called from any thread. Any exception reaches the caller of a search as an `EmbedderError`.
+    Give it `is_local = True` if it sends no text anywhere. Only then is it given the turns that a service remembers.
     """
 
     @property

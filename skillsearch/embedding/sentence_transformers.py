@@ -27,6 +27,8 @@ _loading = PerProcess(threading.Lock)
 class SentenceTransformerEmbedder:
     """An `Embedder`. It downloads and loads the model at once, and raises EmbedderError if it cannot."""
 
+    is_local = True
+
     def __init__(self, model: str) -> None:
         self._name = model
         self._model = _open(model)

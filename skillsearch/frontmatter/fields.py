@@ -12,7 +12,7 @@ WORD_FIELDS = ("name", "version", HIDING_FLAG, "user-invocable", "context", "age
 GRANTING_FIELDS = ("allowed-tools", "hooks")  # they let a skill act without asking
 _OTHER_FIELDS = ("license", "compatibility", "metadata", "disallowed-tools", "argument-hint", "paths")
 _COMMON_FIELDS = (*WORD_FIELDS, *PROSE_FIELDS, *KEYWORD_FIELDS, *GRANTING_FIELDS, *_OTHER_FIELDS)
-KNOWN_FIELDS = frozenset({*_COMMON_FIELDS, "arguments", "background", "effort", "shell"})
+KNOWN_FIELDS = frozenset({*_COMMON_FIELDS, "arguments", "background", "effort", "examples", "shell"})
 # A pattern for the keys that mark a line of broken YAML as a field. Prose, too, can begin with "Background:".
 KNOWN_KEY = "|".join(_COMMON_FIELDS).replace("-", "[-_]")
 TRUE_WORDS = ("true", "yes", "on", "1")

@@ -15,6 +15,7 @@ from skillsearch.frontmatter.fields import is_pinned
 from skillsearch.index.documents import description_length, document_text, searchable_parts, vector_key
 from skillsearch.index.segment import CARD_SEPARATOR, FIXED_COLUMNS, RAGGED_COLUMNS, TEXT_COLUMNS
 from skillsearch.index.terms import TermCounter, run_starts
+from skillsearch.loading.examples import skill_examples
 from skillsearch.ranking.analyzer import encode, name_id, text_terms
 from skillsearch.ranking.passages import MAX_PASSAGES, passage_bounds
 from skillsearch.ranking.postings import FULL, ID_BITS, IN_HEAD, SLOT_SHIFT
@@ -91,6 +92,7 @@ def _texts(reading: Reading) -> dict[str, bytes]:
         "card": CARD_SEPARATOR.join(card).encode("utf-8", "surrogatepass"),  # a path may not be valid Unicode
         "content_hash": reading.content_hash.encode("utf-8", "surrogatepass"),
         "details": json.dumps(details, default=str).encode(),
+        "examples": encode("\n".join(skill_examples(skill.frontmatter))),
         "body": encode(skill.body),
     }
 

@@ -79,6 +79,11 @@ def vector_key(text: str) -> str:
     return blake2b(text.encode(), digest_size=16).hexdigest()
 
 
+def request_key(text: str) -> str:
+    """As `vector_key`, for a text that is embedded as a query."""
+    return vector_key(encode(f"query\0{text}").decode())
+
+
 def searchable_parts(skill: Skill, body: bytes, bounds: list[int]) -> list[bytes]:
     """The texts to index: name, description and keywords, then the body's passages between `bounds`.
 

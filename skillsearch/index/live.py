@@ -9,7 +9,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -18,15 +18,19 @@ from weakref import WeakKeyDictionary
 from skillsearch._util.process import PerProcess, native_call
 from skillsearch.errors import SkillSearchError
 from skillsearch.index.cache import IndexCache, LoadResult
+from skillsearch.index.examples import ExampleIndex
 from skillsearch.index.providers import GuardedProvider, unguarded
 from skillsearch.index.snapshot import Origin, SkillMap, Snapshot
 from skillsearch.index.worker import Worker
+from skillsearch.ranking.lexical import Visible
 from skillsearch.ranking.matches import Match
+from skillsearch.ranking.ranker import Ranker
 from skillsearch.ranking.semantic import SemanticIndex
 from skillsearch.results import Mode, Status
 from skillsearch.skill import FileProvider, Notice, SkillProvider
 
 if TYPE_CHECKING:
+    from skillsearch.index.remembered import RememberedTurns
     from skillsearch.index.vectors import VectorIndex
     from skillsearch.index.watcher import Watcher
 
@@ -56,8 +60,18 @@ class _State:
 class LiveIndex:
     """The newest snapshot of some providers, and its vectors. Thread-safe."""
 
-    def __init__(self, cache: IndexCache, vectors: "VectorIndex | None", watch: bool, auto_embed: bool) -> None:
+    def __init__(
+        self,
+        cache: IndexCache,
+        vectors: "VectorIndex | None",
+        watch: bool,
+        auto_embed: bool,
+        example_files: Sequence[Path] = (),
+        remembered: "RememberedTurns | None" = None,
+    ) -> None:
         self.cache = cache
+        self.examples = ExampleIndex(example_files, cache, vectors)
+        self.remembered = remembered
         self.vectors = vectors
         self._auto_embed = auto_embed
         self._state: _State | None = None
@@ -86,8 +100,13 @@ class LiveIndex:
                 self.vectors.follow(result.snapshot, embed)  # tries again after a failure
         if self._watcher and not closed.is_set():
             self._watcher.get()
+        started = time.monotonic()
         if self.vectors:
             self.vectors.wait(timeout)
+        if not closed.is_set():
+            time_left = None if timeout in (None, math.inf) else started + (timeout or 0) - time.monotonic()
+            is_ready = self.vectors and self.vectors.is_ready(result.snapshot)
+            self.examples.load(result.snapshot, self.semantic(result.snapshot) if is_ready else None, embed, time_left)
         return result
 
     def warm_up(self) -> None:
@@ -152,12 +171,18 @@ class LiveIndex:
             if is_hybrid or not is_required:  # otherwise a reload replaced the snapshot during the wait
                 return snapshot, matches, "hybrid" if is_hybrid else "keyword"
 
+    def ranker(self, snapshot: Snapshot, semantic: SemanticIndex | None, visible: Visible, top_k: int) -> Ranker:
+        examples = self.examples.current(snapshot, semantic, self._auto_embed)
+        use = self.remembered.current(snapshot, semantic) if self.remembered else None
+        return Ranker(snapshot.lexicon, semantic, visible, top_k, examples, use)
+
     def semantic(self, snapshot: Snapshot) -> SemanticIndex | None:
         """The vectors of `snapshot`, if they are ready."""
         return self.vectors.semantic(snapshot) if self.vectors else None
 
     def close(self) -> None:
         self._scanner.close()
+        self.examples.close()
         self._state = None
         self.views = WeakKeyDictionary()
         if self._watcher and (watcher := self._watcher.take()):

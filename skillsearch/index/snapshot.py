@@ -92,6 +92,15 @@ class Snapshot:
         """A hash of each skill's name, description and body."""
         return self._column("text_ids")
 
+    @property
+    def has_examples(self) -> bool:
+        return any(len(segment.file.arrays["examples"]) for segment in self.segments)
+
+    def examples(self) -> list[tuple[int, str]]:
+        """Each request in the skills' own `examples`, after its row."""
+        texts = TextColumn(self.segments, self.slots, "examples")
+        return [(row, line) for row in range(len(self)) for line in texts[row].split("\n") if line]
+
     def row(self, name: str) -> int | None:
         row = bisect_left(self.names, name)
         return row if row < len(self) and self.names[row] == name else None

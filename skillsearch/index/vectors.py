@@ -4,7 +4,8 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,7 +18,7 @@ from skillsearch.embedding.factory import check_spec, open_embedder
 from skillsearch.embedding.granite.encoder import default_is_ready, preload_default
 from skillsearch.errors import EmbedderError, SkillSearchError, StoreError, StoreUnavailableError
 from skillsearch.index.cache import IndexCache
-from skillsearch.index.documents import document_text, vector_key
+from skillsearch.index.documents import document_text, request_key, vector_key
 from skillsearch.index.snapshot import Snapshot
 from skillsearch.index.worker import Worker
 from skillsearch.ranking.semantic import SAMPLE_TEXTS, SemanticIndex
@@ -27,7 +28,7 @@ from skillsearch.stores.matrix import ExactMatrix, JoinedSet
 
 logger = logging.getLogger(__name__)
 
-SAMPLE_KEYS = [vector_key(f"query\0{text}") for text in SAMPLE_TEXTS]
+SAMPLE_KEYS = list(map(request_key, SAMPLE_TEXTS))
 # Batches grow while they are quick, and stay short enough that closing never waits long for one.
 FIRST_BATCH = 16
 LARGEST_BATCH = 256
@@ -50,6 +51,7 @@ class VectorBuilder:
         self._store = store
         self._catalog = cache.folder.name
         self._progress = progress
+        self._requests_progress = cache.progress  # `progress` counts the skills that have a vector
         self._lock_path = cache.cache_dir / "locks" / f"embed-{vector_key(self.space)}.lock"
         self._private: ByKey = {}  # the vectors of the last snapshot's private skills
 
@@ -62,7 +64,8 @@ class VectorBuilder:
         if samples is None:
             return None
         embed_query = partial(_embed_query, self.embedder)
-        return SemanticIndex(embed_query, vectors, samples.vectors(np.arange(len(SAMPLE_KEYS))), self.space)
+        is_local = getattr(self.embedder, "is_local", False) is True
+        return SemanticIndex(embed_query, vectors, samples.vectors(np.arange(len(SAMPLE_KEYS))), self.space, is_local)
 
     def build(self, snapshot: Snapshot, stop: threading.Event) -> SemanticIndex | None:
         """Embed what is missing, then select. Each batch is stored as it is made, so an interrupted build resumes."""
@@ -74,7 +77,7 @@ class VectorBuilder:
             (every_row, held.update),  # succeeds even if the store is deleted or starts afresh meanwhile
         ]
         for rows, keep in passes:
-            self._embed_samples(stop, keep)
+            self._embed_queries(SAMPLE_TEXTS, stop, keep)
             self._embed_skills(snapshot, rows, stop, keep)
             if stop.is_set():
                 return None
@@ -83,6 +86,25 @@ class VectorBuilder:
                 self._progress("embed", len(snapshot), len(snapshot))
                 return semantic
         raise StoreUnavailableError("the vector store lost vectors that it was just given")
+
+    def embed_requests(self, texts: Sequence[str], stop: threading.Event) -> None:
+        """Embed and store those of `texts` that no process has, so that an interrupted run resumes."""
+        for number, batch in enumerate(batches(texts, LARGEST_BATCH)):
+            self._requests_progress("embed", number * LARGEST_BATCH, len(texts))
+            with cache_lock(self._lock_path):
+                self._embed_queries(batch, stop, lambda _: None)
+            if stop.is_set():
+                return
+        self._requests_progress("embed", len(texts), len(texts))
+
+    def stored_requests(self, texts: Sequence[str]) -> Iterator[Vectors | None]:
+        """The vector of each text, if the store has it and answers."""
+        for batch in batches(texts, KEYS_PER_LOOKUP):
+            keys = list(map(request_key, batch))
+            found: ByKey = {}
+            with suppress(StoreUnavailableError):
+                found = self._store.get(self.space, keys)
+            yield from map(found.get, keys)
 
     def _select_rows(self, snapshot: Snapshot, held: ByKey) -> VectorSet | None:
         """The store selects only the stored index's rows, which are the same for every service that shares it."""
@@ -106,10 +128,10 @@ class VectorBuilder:
             return ExactMatrix(np.array([held[key] for key in keys], np.float32))
         return selected
 
-    def _embed_samples(self, stop: threading.Event, keep: Keep) -> None:
-        missing = self._missing(SAMPLE_KEYS, keep)
-        texts = dict(zip(SAMPLE_KEYS, SAMPLE_TEXTS, strict=True))
-        vectors = [_embed_query(self.embedder, texts[key]) for key in missing if not stop.is_set()]
+    def _embed_queries(self, texts: Sequence[str], stop: threading.Event, keep: Keep) -> None:
+        text_of = {request_key(text): text for text in texts}
+        missing = self._missing(list(text_of), keep)
+        vectors = [_embed_query(self.embedder, text_of[key]) for key in missing if not stop.is_set()]
         if missing and not stop.is_set():
             self._put(missing, np.array(vectors), keep)
 
@@ -176,7 +198,7 @@ class VectorIndex:
         self._store = open_store(store, cache.cache_dir) if isinstance(store, str) else store
         self._owns_store = isinstance(store, str)
         self._cache = cache
-        self._builder: VectorBuilder | None = None
+        self.builder: VectorBuilder | None = None
         self._attempt: _Attempt | None = None
         self._lock = PerProcess(threading.RLock)  # keeps the attempt and the worker's task in step
         self._worker = Worker("skillsearch-vectors", CLOSE_WAIT_S, self._release)
@@ -233,7 +255,7 @@ class VectorIndex:
 
     def warm_up(self, snapshot: Snapshot) -> None:
         """Do now what would slow down the first query."""
-        builder = self._builder
+        builder = self.builder
         if builder and self.is_ready(snapshot):
             try:
                 if isinstance(builder.embedder, Warmable):
@@ -254,7 +276,7 @@ class VectorIndex:
         """Remove this embedder's vectors from the store, except those of `snapshot`."""
         if not isinstance(self._store, Prunable):
             raise StoreError(f"{type(self._store).__name__} has no prune(space, keep) method")
-        builder = self._builder
+        builder = self.builder
         if not (builder and len(snapshot) and self.is_ready(snapshot)):
             raise StoreError("nothing was pruned: that needs at least one skill, and a vector for every skill")
         return int(self._store.prune(builder.space, [*Keys(snapshot.vector_keys), *SAMPLE_KEYS]))
@@ -282,8 +304,8 @@ class VectorIndex:
                 self._raise_unless_fallback(attempt.error)
 
     def _release(self) -> None:
-        builder = self._builder
-        self._builder = None
+        builder = self.builder
+        self.builder = None
         if builder and isinstance(self._embedder, str) and isinstance(builder.embedder, Closeable):
             builder.embedder.close()
         if self._owns_store:
@@ -309,12 +331,12 @@ class VectorIndex:
             self._record(attempt, error)
 
     def _open(self, download: bool) -> VectorBuilder | None:
-        if self._builder is None and (download or not self._is_default or default_is_ready(self._cache.cache_dir)):
+        if self.builder is None and (download or not self._is_default or default_is_ready(self._cache.cache_dir)):
             embedder = self._embedder
             if isinstance(embedder, str):
                 embedder = open_embedder(embedder, self._cache.cache_dir, self._cache.progress, download=download)
-            self._builder = VectorBuilder(embedder, self._store, self._cache, self._report)
-        return self._builder
+            self.builder = VectorBuilder(embedder, self._store, self._cache, self._report)
+        return self.builder
 
     def _report(self, stage: str, done: int, total: int) -> None:
         self.embedded = done
@@ -326,7 +348,7 @@ class VectorIndex:
         attempt.catch_up_until = 0
         attempt.retry_at = time.monotonic() + RETRY_AFTER_S
         if self._is_default and isinstance(error, EmbedderError):
-            self._builder = None  # opening it anew rebuilds a damaged model
+            self.builder = None  # opening it anew rebuilds a damaged model
             if not self.required:
                 attempt.retry_at = math.inf  # that may take a download, so it is left to the next load
         if self._is_recoverable(error) and not self.required and self._logged is not type(error):

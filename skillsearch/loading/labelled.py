@@ -20,6 +20,7 @@ class Case(NamedTuple):
     relevant: tuple[str, ...]
     unwanted: tuple[str, ...]  # the row's `not`
     history: tuple[str, ...]  # the user's earlier messages, oldest first
+    by_model: bool = False  # the row has `"written_by": "model"`
 
 
 def read_cases(path: Path) -> Iterator[Case | InputError]:
@@ -51,7 +52,8 @@ def parse_case(row: object, place: str) -> Case:
     unwanted = _names(row, "not", place)
     if row.get("relevant") is None and not unwanted:
         raise InputError(f"{place}: {ROW_SHAPE}")
-    return Case(place, _query(row, place), _names(row, "relevant", place), unwanted, _history(row, place))
+    relevant = _names(row, "relevant", place)
+    return Case(place, _query(row, place), relevant, unwanted, _history(row, place), row.get("written_by") == "model")
 
 
 def read_json(path: Path) -> Any:

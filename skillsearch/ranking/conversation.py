@@ -13,7 +13,8 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from skillsearch.ranking.analyzer import encode, text_terms
-from skillsearch.ranking.matches import Match
+from skillsearch.ranking.matches import VOTERS, Match
+from skillsearch.ranking.memory import Label
 from skillsearch.ranking.names import is_everyday_word, rows_asked_for
 from skillsearch.ranking.offer import offer
 from skillsearch.ranking.query import parse_query
@@ -38,6 +39,7 @@ class Turn(NamedTuple):
     features: dict[str, float]
     is_thanks: bool
     is_follow_up: bool
+    taught: Label | None  # if the message is an example
 
 
 TurnCache = OrderedDict[Hashable, Turn | None]  # of one snapshot, since a match holds a row
@@ -75,6 +77,10 @@ class Conversation:
             why |= {"reason": "low score", "nearest": name, "score": round(turn.nearest.score, 4)}
             if turn.matches:
                 why["reason"] = "complaint" if complains_about(name, turn.typed) else "answer"
+            elif turn.nearest.reason in VOTERS:
+                why["reason"] = "earlier use" if turn.nearest.reason == "earlier use" else "like an example"
+        if turn.taught and (turn.matches or not turn.taught.unwanted):
+            why["reason"] = "example"
         if turn.is_thanks:
             why["reason"] = "thanks"
         return why
@@ -84,6 +90,8 @@ class Conversation:
         if turn is None or turn.is_thanks:
             return self._before(position)
         matches = turn.matches
+        if turn.taught and (turn.taught.wanted or not turn.taught.unwanted):
+            return [match for match in matches if match.row in turn.taught.wanted]
         may_answer = is_everyday_word(self._messages[position])
         earlier = self._before(position) if turn.is_follow_up or may_answer else []
         if may_answer and earlier:
@@ -93,6 +101,7 @@ class Conversation:
         matches = [match for match in matches if match.is_named or match.row not in _rows(kept)]
         new_needs = sum([match.score >= OFFER_FLOOR for match in matches])  # these come first, whatever their scores
         matches[new_needs:new_needs] = [match for match in kept if match.row not in _rows(matches)]
+        matches = [match for match in matches if not (turn.taught and match.row in turn.taught.unwanted)]
         return [match for match in matches if not complains_about(self._ranker.lexicon.name(match.row), turn.typed)]
 
     def _before(self, position: int) -> list[Match]:
@@ -109,7 +118,8 @@ class Conversation:
         ranker = self._ranker
         messages = [xxh3_64_intdigest(encode(text)) for text in self._messages[max(position - 1, 0) : position + 1]]
         visible = None if ranker.visible is None else xxh3_64_intdigest(ranker.visible.data)
-        return *messages, visible, ranker.model, ranker.top_k, self._floor, self._explain
+        examples = ranker.examples and ranker.examples.version
+        return *messages, visible, examples, ranker.model, ranker.top_k, self._floor, self._explain
 
     def _read(self, position: int) -> Turn | None:
         """Rank a message, and cache the result for the next call. None if it is empty or a host's."""
@@ -119,13 +129,20 @@ class Conversation:
         turn = None
         if request:
             features = wording(request, self._messages[position - 1] if position else None, ranker)
+            taught = ranker.taught(message, request)
             names = rows_asked_for(message, request, ranker.lexicon, ranker.visible)
+            if taught and taught.wanted:
+                names = dict.fromkeys(taught.wanted, "example")
             best = offer(request, features, names, ranker, self._floor, self._explain)
             matches = [match for match in best if match.score >= self._floor]
             features["own_score"] = best[0].score if best else 0
-            is_thanks = not names and features["own_score"] < PROBABLE and log_odds(THANKS[ranker.model], features) > 0
+            is_thanks = (
+                not (names or taught)
+                and features["own_score"] < PROBABLE
+                and log_odds(THANKS[ranker.model], features) > 0
+            )
             is_follow_up = log_odds(FOLLOW_UP[ranker.model], features) > 0
-            turn = Turn(request.typed, matches, best[0] if best else None, features, is_thanks, is_follow_up)
+            turn = Turn(request.typed, matches, best[0] if best else None, features, is_thanks, is_follow_up, taught)
         self._cache[self._key(position)] = turn
         if len(self._cache) > CACHED_TURNS:
             self._cache.popitem(last=False)

@@ -12,7 +12,7 @@ from skillsearch.ranking.request import Request
 from skillsearch.ranking.tables import ENGLISH, TERMS
 from skillsearch.ranking.typos import LONGEST_WORD, SHORTEST_WORD, edits
 
-NAME_SCORES = {"exact name": 1.0, "name": 0.99, "keyword": 0.985, "name with a typo": 0.9}
+NAME_SCORES = {"exact name": 1.0, "example": 0.995, "name": 0.99, "keyword": 0.985, "name with a typo": 0.9}
 LONGEST_NAME = 255
 NAME_WORDS = 5  # of a name that is typed with spaces
 

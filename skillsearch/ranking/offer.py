@@ -9,14 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skillsearch.ranking.matches import Features, Match, make_matches
+from skillsearch.ranking.bm25 import Floats
+from skillsearch.ranking.matches import Features, Match, make_matches, voter
 from skillsearch.ranking.names import NAME_SCORES, Names
 from skillsearch.ranking.ranker import Ranker, Ranking, Scored, logistic, rank
 from skillsearch.ranking.request import Request, read_request
 from skillsearch.ranking.sentences import split_tasks
-from skillsearch.ranking.tables import OFFER
+from skillsearch.ranking.tables import OFFER, VOTES
 
 MAX_PROBABILITY = 0.98  # under the score of a name
+LEAST_PRIOR = -4.5  # in log-odds. A team's own word may have nothing in common with its skill's description
+MAX_FALL_BY_USE = 2.0  # in log-odds
 MIN_TASK_CONFIDENCE = 0.2  # by words alone; only then is a task worth a run of the encoder
 
 
@@ -28,19 +31,57 @@ class Reading(NamedTuple):
 def offer(
     request: Request, context: Mapping[str, float], names: Names, ranker: Ranker, floor: float, explain: bool
 ) -> list[Match]:
-    """The best skills that score `floor`, or else the best one. `context` holds the features of the conversation."""
+    """The best skills that score `floor`. Failing that, one that only the votes hold back, or else the best.
+
+    `context` holds the features of the conversation.
+    """
     best: dict[int, Match] = {}
     for scored, features in readings(request, context, names, ranker):
-        evidence = {name: weight * product(name, features) for name, weight in OFFER[scored.model].items()}
-        probabilities = logistic(sum(evidence.values())).clip(max=MAX_PROBABILITY).round(6)
-        scores = dict(zip(scored.rows.tolist(), probabilities.tolist(), strict=True))
+        rows = scored.rows.tolist()
+        evidence = weigh(OFFER[scored.model], features)
+        unvoted = _probabilities(rows, evidence)
+        scores = unvoted
+        reasons = dict(names)
+        if scored.votes:
+            evidence = with_votes(evidence, features, VOTES[scored.model])
+            scores = _probabilities(rows, evidence)
+            reasons = {
+                row: voter(scored, row) for row in rows if (scores[row] >= floor) != (unvoted[row] >= floor)
+            } | reasons
         scores |= {row: NAME_SCORES[how] for row, how in names.items() if row in scores}
-        rows = sorted(scores, key=lambda row: -scores[row])[: ranker.top_k]
-        kept = {row: scores[row] for row in rows if scores[row] >= floor or row == rows[0]}
-        for match in make_matches(scored, kept, names, evidence if explain else None):
+        rows.sort(key=lambda row: (scores[row] < floor and row not in reasons, -scores[row]))
+        kept = {row: scores[row] for row in rows[: ranker.top_k] if scores[row] >= floor or row == rows[0]}
+        for match in make_matches(scored, kept, reasons, evidence if explain else None):
             if match.row not in best or best[match.row].score < match.score:
                 best[match.row] = match
     return sorted(best.values(), key=lambda match: -match.score)[: ranker.top_k]
+
+
+def weigh(weights: Mapping[str, float], features: Features) -> dict[str, Any]:
+    """Each feature's part in the log-odds."""
+    return {name: weight * product(name, features) for name, weight in weights.items()}
+
+
+def with_votes(evidence: dict[str, Any], features: Features, weights: Mapping[str, float]) -> dict[str, Any]:
+    """`evidence` with the parts of the votes, which may come from examples, from use or from both."""
+    prior, features = voting_features(evidence, features)
+    votes = weigh({name: weight for name, weight in weights.items() if name.partition("*")[0] in features}, features)
+    if "use_vote" in features:
+        # Models overlook skills, so turns without a load cannot silence one that clearly fits.
+        by_use = sum([part for name, part in votes.items() if name.startswith("use_")])
+        votes["use_limit"] = np.maximum(-MAX_FALL_BY_USE - by_use, 0)
+    return evidence | {"least_prior": prior - sum(evidence.values())} | votes
+
+
+def voting_features(evidence: dict[str, Any], features: Features) -> tuple[Floats, Features]:
+    """The log-odds that the votes start from, and `features` with how far those are above the least."""
+    prior = np.logaddexp(sum(evidence.values()), LEAST_PRIOR)
+    return prior, {**features, "prior": prior - LEAST_PRIOR}
+
+
+def _probabilities(rows: list[int], evidence: dict[str, Any]) -> dict[int, float]:
+    probabilities = logistic(sum(evidence.values())).clip(max=MAX_PROBABILITY).round(6)
+    return dict(zip(rows, probabilities.tolist(), strict=True))
 
 
 def product(name: str, features: Features) -> Any:
@@ -82,6 +123,7 @@ def _reading(ranking: Ranking, context: Mapping[str, float]) -> Reading:
         **ranking.evidence,
         **context,
         **scored.features,
+        **scored.votes,
         **scored.lexical.coverage(),
         "share": np.exp(log_share),
         "log_share": log_share,

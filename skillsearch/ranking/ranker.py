@@ -1,14 +1,15 @@
-"""Ranks a catalog's skills for a request, in three stages.
+"""Ranks a catalog's skills for a request, in four stages.
 
-1. `Ranker.retrieve` finds a few dozen candidates, by words and by meaning.
+1. `Ranker.retrieve` finds a few dozen candidates: by words, by meaning, and by what like requests needed.
 2. `score` computes their features, and orders them by a linear model.
 3. `calibrate` judges by a logistic model how probably the best one fits at all.
+4. A search then applies the votes of like requests with `rerank`. An offer weighs them in its own model.
 
-`rank` runs the last two. A new stage is a function that is called there.
+`rank` runs the second and the third.
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ import numpy as np
 
 from skillsearch.ranking.bm25 import Floats
 from skillsearch.ranking.lexical import LexicalFeatures, LexicalIndex, LexicalQuery, Visible
+from skillsearch.ranking.memory import Examples, Label, Memory, Recalled
 from skillsearch.ranking.query import parse_query
 from skillsearch.ranking.request import Request
 from skillsearch.ranking.semantic import SemanticFeatures, SemanticIndex, SemanticQuery
@@ -30,6 +32,10 @@ SCORE_DECAY = 0.3  # for each unit of rank score that a candidate lies behind th
 # The weights that tell the leading candidates, before the linear model has all its features.
 FIRST_PASS_BM25F = 2.0
 FIRST_PASS_SIMILARITY = 1.2
+# What a whole vote adds to a rank score in a search.
+EXAMPLE_LIFT = 30
+USE_LIFT = 10
+VARIANT_LIKENESS = (0.5, 0.7)
 
 
 class Candidates(NamedTuple):
@@ -38,6 +44,7 @@ class Candidates(NamedTuple):
     rows: Rows  # ascending, and perhaps none
     words: LexicalQuery
     vector: SemanticQuery | None = None
+    recalled: Sequence[Recalled] = ()
 
 
 class Scored(NamedTuple):
@@ -50,6 +57,7 @@ class Scored(NamedTuple):
     features: dict[str, Floats]
     rank_scores: Floats
     order: list[int]  # the columns, best first
+    votes: Mapping[str, Floats | float]  # the features from examples and from use; empty without either
 
     @property
     def best(self) -> int:
@@ -80,6 +88,8 @@ class Ranker:
     semantic: SemanticIndex | None
     visible: Visible
     top_k: int = 1
+    examples: Examples | None = None
+    use: Memory | None = None  # the remembered turns
 
     @property
     def model(self) -> str:
@@ -104,12 +114,24 @@ class Ranker:
         return Candidates(_union(best, include), words)
 
     def add_by_meaning(self, candidates: Candidates, text: str) -> Candidates:
-        """Run the encoder on `text`, if there is one."""
-        if self.semantic is None:
-            return candidates
-        vector = SemanticQuery(text, self.semantic)
-        nearest = vector.shortlist(max(SEMANTIC_CANDIDATES, self.top_k), self.visible)
-        return Candidates(_union(nearest, candidates.rows.tolist()), candidates.words, vector)
+        """Run the encoder on `text`, if there is one, and recall the requests that are like it."""
+        rows = candidates.rows
+        vector = None
+        if self.semantic:
+            vector = SemanticQuery(text, self.semantic)
+            rows = _union(vector.shortlist(max(SEMANTIC_CANDIDATES, self.top_k), self.visible), rows.tolist())
+        recalled = [memory.recall(text, vector, self.visible) for memory in (self.examples, self.use) if memory]
+        for each in recalled:
+            rows = _union(rows, each.suggested())
+        return Candidates(rows, candidates.words, vector, recalled)
+
+    def taught(self, message: str, request: Request | None) -> Label | None:
+        """The label of a message that is an example, as a whole or without a host's wrappers."""
+        if self.examples is None:
+            return None
+        is_wrapped = request and request.typed not in ("", message) and not (request.pasted or request.fuller)
+        label = self.examples.label(message, self.visible)
+        return label or (self.examples.label(request.typed, self.visible) if request and is_wrapped else None)
 
     def rank_fuller(self, request: Request, first: Ranking | None, include: Iterable[int] = ()) -> Ranking | None:
         """Rank the request's fuller reading, if it has one and no skill probably fits the `first`."""
@@ -126,7 +148,7 @@ def rank(candidates: Candidates) -> Ranking | None:
 
 
 def score(candidates: Candidates) -> Scored:
-    rows, words, vector = candidates
+    rows, words, vector, recalled = candidates
     lexical = LexicalFeatures(words, rows)
     semantic = SemanticFeatures(vector, rows) if vector else None
     features = lexical.features
@@ -143,7 +165,8 @@ def score(candidates: Candidates) -> Scored:
     # Rounded, so that equal skills tie whatever order their sums were taken in; the lower row then wins.
     rank_scores = np.dot(list(weights.values()), [features[name] for name in weights]).round(5)
     order = (-rank_scores).argsort(kind="stable").tolist()
-    return Scored(rows, model, lexical, semantic, features, rank_scores, order)
+    votes = {name: values for each in recalled for name, values in each.features(rows).items()}
+    return Scored(rows, model, lexical, semantic, features, rank_scores, order, votes)
 
 
 def calibrate(scored: Scored) -> Ranking:
@@ -155,6 +178,32 @@ def calibrate(scored: Scored) -> Ranking:
         evidence["similarity_by_length"] = evidence["highest_similarity"] * evidence["query_length"]
     odds = log_odds(CONFIDENCE[scored.model], evidence)
     return Ranking(scored, evidence, odds, float(logistic(odds)))
+
+
+def rerank(ranking: Ranking) -> Ranking:
+    """Lift each candidate by its votes. Its lift is the feature `votes`, which adds to its rank score and log-odds."""
+    scored = ranking.scored
+    if not scored.votes:
+        return ranking
+    lifts = np.zeros(len(scored.rows))
+    if "example_vote" in scored.votes:
+        lifts += EXAMPLE_LIFT * scored.votes["example_vote"]
+        has_examples = np.asarray(scored.votes["example_cover"]) > 0
+        if has_examples.any():
+            # The others rise with the best that has some, so that examples only reorder the skills that have them.
+            # That fades as the request becomes a variant of one example.
+            before = scored.rank_scores[has_examples]
+            gain = (before + lifts[has_examples]).max() - before.max()
+            lifts[~has_examples] += gain * np.interp(np.max(scored.votes["example_nearest"]), VARIANT_LIKENESS, (1, 0))
+    lifts += USE_LIFT * scored.votes.get("use_vote", 0)
+    rank_scores = (scored.rank_scores + lifts).round(5)
+    order = (-rank_scores).argsort(kind="stable").tolist()
+    reranked = calibrate(
+        scored._replace(rank_scores=rank_scores, order=order, features=scored.features | {"votes": lifts})
+    )
+    votes = SCORE_DECAY * lifts.item(order[0])
+    odds = reranked.log_odds + votes
+    return Ranking(reranked.scored, reranked.evidence | {"votes": votes}, odds, float(logistic(odds)))
 
 
 def logistic(log_odds: Floats | float) -> Floats:

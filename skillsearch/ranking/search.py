@@ -3,9 +3,9 @@
 from itertools import takewhile
 
 from skillsearch.ranking.lexical import LexicalQuery
-from skillsearch.ranking.matches import Match, make_matches
+from skillsearch.ranking.matches import Match, make_matches, voter
 from skillsearch.ranking.names import NAME_SCORES, rows_named_by
-from skillsearch.ranking.ranker import Candidates, Ranker, Ranking, Scored, rank
+from skillsearch.ranking.ranker import Candidates, Ranker, Ranking, Scored, rank, rerank
 from skillsearch.ranking.request import Request, as_request, read_request
 from skillsearch.ranking.tables import CONFIDENCE, SEARCH_FLOOR
 
@@ -24,21 +24,30 @@ def search(query: str, ranker: Ranker, min_score: float | None, explain: bool) -
     request = read_request(query) or as_request(query)
     words, may_have_typo = ranker.look_up(request)
     names = rows_named_by(query, ranker.lexicon, ranker.visible, may_have_typo)
+    taught = ranker.taught(query, request)
+    if taught and taught.wanted:
+        names = dict.fromkeys(taught.wanted, "example")
     by_words = ranker.retrieve_by_words(words, names)
-    ranking = rank(by_words) if names else _rank_unnamed(request, by_words, ranker)
-    if not ranking:
+    unvoted = rank(by_words) if names else _rank_unnamed(request, by_words, ranker)
+    if not unvoted:
         return []
+    ranking = rerank(unvoted)
     scored = ranking.scored
     if min_score is None:
         min_score = SEARCH_FLOOR[scored.model] / floor_divisor(scored.lexical.words)
-    scores = ranking.scores(ranker.top_k)
+    scores = ranking.scores(None if taught else ranker.top_k)
     if names:
         scores = {row: BESIDE_A_NAME * score for row, score in scores.items()}
         scores |= {row: NAME_SCORES[how] for row, how in names.items()}
+    if taught:
+        scores |= dict.fromkeys(scores.keys() & taught.unwanted if any(taught) else scores, 0)
     best = sorted(scores, key=lambda row: -scores[row])[: ranker.top_k]
-    weights = CONFIDENCE[scored.model]
+    reasons = dict(names)
+    if scored.best != unvoted.scored.best or unvoted.probability < min_score <= ranking.probability:
+        reasons.setdefault(scored.best, voter(scored, scored.best))
+    weights = CONFIDENCE[scored.model] | ({"votes": 1} if scored.votes else {})
     evidence = {name: weight * ranking.evidence[name] for name, weight in weights.items()} if explain else None
-    return make_matches(scored, {row: scores[row] for row in best if scores[row] >= min_score}, names, evidence)
+    return make_matches(scored, {row: scores[row] for row in best if scores[row] >= min_score}, reasons, evidence)
 
 
 def floor_divisor(words: LexicalQuery) -> float:
@@ -48,7 +57,7 @@ def floor_divisor(words: LexicalQuery) -> float:
 
 def _rank_unnamed(request: Request, by_words: Candidates, ranker: Ranker) -> Ranking | None:
     is_large = len(ranker.lexicon.name_ids) >= LARGE_CATALOG
-    if not is_large or by_words.words.query.is_foreign or request.fuller:
+    if not is_large or by_words.words.query.is_foreign or request.fuller or ranker.examples or ranker.use:
         first = rank(ranker.add_by_meaning(by_words, request.text))
         rankings = filter(None, [first, ranker.rank_fuller(request, first)])
         return max(rankings, key=lambda ranking: ranking.probability, default=None)

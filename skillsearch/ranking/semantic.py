@@ -32,10 +32,18 @@ class SemanticIndex:
     """Skill vectors, with the model's baseline cosine mean and deviation. `samples` has a row for each SAMPLE_TEXTS."""
 
     def __init__(
-        self, embed_query: Callable[[str], Vectors], vectors: VectorSet, samples: Vectors, fingerprint: str
+        self,
+        embed_query: Callable[[str], Vectors],
+        vectors: VectorSet,
+        samples: Vectors,
+        fingerprint: str,
+        is_local: bool,
     ) -> None:
         self.embed_query = lru_cache(RECENT_QUERIES)(embed_query)
         self.vectors = vectors
+        self.fingerprint = fingerprint
+        self.is_local = is_local  # the embedder sends no text anywhere
+        self.request_centre = samples.mean(axis=0)
         self.model = "default" if fingerprint.startswith(TUNED_MODEL) else "other"
         ends = np.cumsum([len(texts) for texts in SAMPLES.values()])
         self.samples = dict(zip(SAMPLES, np.split(samples, ends[:-1]), strict=True))

@@ -32,12 +32,13 @@ def _read_vocabulary() -> dict[str, tuple[int, int]]:
     return terms
 
 
-# `benchmarks.fit` writes the first four, and `benchmarks.conversation` the last two.
+# `benchmarks.fit` writes the first five, and `benchmarks.conversation` the last two.
 WEIGHTS = json.loads((DATA / "weights.json").read_bytes())
 RANKING: Weights = WEIGHTS["ranking"]
 CONFIDENCE: Weights = WEIGHTS["confidence"]
 SEARCH_FLOOR: dict[str, float] = WEIGHTS["search_floor"]
 OFFER: Weights = WEIGHTS["offer"]
+VOTES: Weights = WEIGHTS["votes"]
 THANKS: Weights = WEIGHTS["thanks"]
 FOLLOW_UP: Weights = WEIGHTS["follow_up"]
 

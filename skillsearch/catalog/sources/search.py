@@ -100,7 +100,9 @@ class SourceSearch:
         self._sources = sources
         self._background = background
         self._provider = SourceProvider(sources)
-        self._service = SkillsService([], sources.project.cache_dir, providers=[self._provider], **settings)
+        self._service = SkillsService(
+            [], sources.project.cache_dir, providers=[self._provider], examples=(), **settings
+        )
         self._views = {hidden: self._service.view(include_hidden=hidden) for hidden in (False, True)}
         self._lock = PerProcess(threading.Lock)
         self._indexed: object = None  # each source with its change token, as of the last load

@@ -39,6 +39,8 @@ class DefaultEncoder:
     A model that the cache lacks is downloaded and built. If that fails, or without `download`, it raises EmbedderError.
     """
 
+    is_local = True
+
     def __init__(self, cache_dir: Path, progress: Progress = no_progress, *, download: bool = True) -> None:
         weights = f"{pinned.MODEL}@{pinned.DIGESTS['model.safetensors'][:16]}:{pinned.ADAPTER_DIGEST}"
         reading = f"{pinned.DOCUMENT_TOKENS}:{pinned.QUERY_TOKENS}:{pinned.QUERY_PROMPT}"
