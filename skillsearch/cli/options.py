@@ -2,7 +2,8 @@
 
 import argparse
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from skillsearch._util.paths import StrPath, project_levels
@@ -18,6 +19,7 @@ SERVICE_FLAGS = {
     "roots": "--root",
     "scopes": "--scope",
     "for_host": "--for",
+    "examples": "--examples",
     "keyword": "--keyword",
     "embedder": "--embedder",
     "store": "--store",
@@ -30,6 +32,7 @@ class ServiceOptions(NamedTuple):
     roots: list[str] | None = None
     scopes: Sequence[str] = ()
     for_host: str | None = None
+    examples: list[str] | None = None
     keyword: bool = False
     embedder: str | None = None
     store: str | None = None
@@ -56,13 +59,15 @@ class ServiceOptions(NamedTuple):
         return words
 
     def in_project(self, cwd: StrPath | None) -> "ServiceOptions":
-        """A team's entry names its roots relative to the project, and a host may start in a folder below that."""
+        """A team's entry names its paths relative to the project, and a host may start in a folder below that."""
         levels = project_levels(cwd)
 
-        def locate(root: str) -> str:
-            return next((str(level / root) for level in levels if root and (level / root).is_dir()), root)
+        def locate(path: str, exists: Callable[[Path], bool]) -> str:
+            return next((str(level / path) for level in levels if path and exists(level / path)), path)
 
-        return self._replace(roots=self.roots and list(map(locate, self.roots)))
+        roots = self.roots and [locate(root, Path.is_dir) for root in self.roots]
+        examples = self.examples and [locate(file, Path.is_file) for file in self.examples]
+        return self._replace(roots=roots, examples=examples)
 
     def model_arguments(self) -> dict[str, Any]:
         """Those that a service and a catalog both take."""
@@ -73,8 +78,8 @@ def open_service(options: ServiceOptions, **overrides: Any) -> "SkillsService":
     """`overrides` are arguments of `SkillsService`."""
     from skillsearch.service import SkillsService
 
-    folders = {"roots": options.roots, "scopes": options.scopes, "host": options.for_host}
-    arguments = {**folders, **options.model_arguments(), "progress": ProgressBars(), **overrides}
+    files = {"roots": options.roots, "scopes": options.scopes, "host": options.for_host, "examples": options.examples}
+    arguments = {**files, **options.model_arguments(), "progress": ProgressBars(), **overrides}
     return SkillsService(**arguments)
 
 
@@ -100,6 +105,8 @@ class CommandParser(argparse.ArgumentParser):
         self._add("scopes", where, action="append", choices=SCOPES)
         as_host = "see the skills as this host does: its folders, settings and precedence"
         self._add("for_host", as_host, choices=HOSTS, metavar="HOST")
+        in_place = "use this file of example requests, not the project's and your own; repeatable"
+        self._add("examples", in_place, action="append", metavar="FILE")
         self.add_model_options()
 
     def add_model_options(self) -> None:

@@ -47,7 +47,7 @@ def embed_in_background(catalog: SkillCatalog, args: argparse.Namespace) -> None
     """Index the sources by keyword, and leave any missing vectors to another process."""
     status = catalog.index_sources(timeout=0)
     if not args.keyword and status["mode"] == "keyword" and status["skills"]:
-        model = ServiceOptions.from_args(args)._replace(roots=None, scopes=(), for_host=None)
+        model = ServiceOptions.from_args(args)._replace(roots=None, scopes=(), for_host=None, examples=None)
         user = ["--user"] if args.user else []
         run_detached(["source", "index", *user, "--detached", *model.to_argv()])
 
