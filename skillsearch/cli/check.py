@@ -1,6 +1,7 @@
 """`check`: what is wrong with the skills."""
 
 import argparse
+import logging
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -8,8 +9,10 @@ from pathlib import Path
 from skillsearch.cli.options import PROJECT, CommandParser, ServiceOptions, open_service
 from skillsearch.cli.output import CommandResult, counted, say, warn
 from skillsearch.errors import CatalogError
+from skillsearch.loading.examples import examples_file
 from skillsearch.loading.lint import check_paths, check_skills, split_paths
 from skillsearch.loading.provider import FolderProvider
+from skillsearch.skill import Notice
 
 
 def check_command(parser: CommandParser) -> CommandResult:
@@ -24,6 +27,8 @@ def check_command(parser: CommandParser) -> CommandResult:
     if args.overlaps:
         return _overlaps(args, options, provider)
     report = check_paths(args.paths, provider, _is_export) if args.paths else check_skills(provider, _is_export)
+    if not args.paths:
+        report.warnings.extend(_skipped_examples(options))
     findings = {"problem": report.problems, "warning": report.warnings, "note": report.notes}
 
     def show() -> None:
@@ -39,6 +44,19 @@ def check_command(parser: CommandParser) -> CommandResult:
     return CommandResult({"count": len(report.skills), **listed}, show, failed)
 
 
+def _skipped_examples(options: ServiceOptions) -> list[Notice]:
+    """The rows that a service with these options skips."""
+    if not options.examples and not any(os.path.lexists(examples_file(scope)) for scope in ("project", "user")):
+        return []
+    logger = logging.getLogger("skillsearch.index.examples")
+    logger.disabled = True  # or each would be on stderr too
+    try:
+        with open_service(options, embedder=None) as service:
+            return [notice for notice in service.load().warnings if notice.path in service.example_files]
+    finally:
+        logger.disabled = False
+
+
 def _is_export(folder: Path) -> bool:
     from skillsearch.catalog.export import read_manifest  # slow to import, and needed only when names clash
 
@@ -52,7 +70,7 @@ def _overlaps(args: argparse.Namespace, options: ServiceOptions, provider: Folde
 
     inside, outside = split_paths(args.paths, provider)
     roots = [*filter(os.path.isdir, provider.watch_paths()), *outside] if outside else options.roots
-    with open_service(options, require_hybrid=not options.keyword, roots=roots) as service:
+    with open_service(options, require_hybrid=not options.keyword, roots=roots, examples=()) as service:
         service.load()
         rows = [row for row, skill in enumerate(service.skills.values()) if not skill.hidden]
         skills = list(service.visible.values())

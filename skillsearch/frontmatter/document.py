@@ -9,7 +9,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from skillsearch.errors import SkillFileError
-from skillsearch.frontmatter.fields import KNOWN_KEY
+from skillsearch.frontmatter.examples import keep_examples_as_typed
+from skillsearch.frontmatter.fields import KNOWN_KEY, canonical
 from skillsearch.frontmatter.yaml import MAX_FRONTMATTER_BYTES, QUOTED, InvalidYamlError, Scanner, require_match
 
 MAX_PREAMBLE_LINES = 10
@@ -102,6 +103,8 @@ def parse_frontmatter(text: str) -> Frontmatter:
         repeated = [key for key, count in Counter(key for key, _ in document.starts).items() if count > 1]
         document.repairs += [(document.line_of(key), f"'{key}' is given more than once; keep one") for key in repeated]
     _keep_hash_in_description(document)
+    if "xamples:" in source:
+        _keep_examples(document)
     if fences.fault:
         document.repairs.insert(0, (max(opening, 1), fences.fault))
     return document
@@ -190,3 +193,11 @@ def _keep_hash_in_description(document: Frontmatter) -> None:
         cut = line[len(value) :].lstrip()
         if line.startswith(value) and cut.startswith("#") and (value or cut[1:2].isalnum()):
             document.fields["description"] = line
+
+
+def _keep_examples(document: Frontmatter) -> None:
+    for key, (start, end) in document._extents.items():
+        if canonical(key) == "examples":
+            keep_examples_as_typed(document.fields, document.source[start:end])
+        elif canonical(key) == "metadata" and isinstance(document.fields.get(key), dict):
+            keep_examples_as_typed(document.fields[key], document.source[start:end])

@@ -14,6 +14,7 @@ from skillsearch.errors import InputError, SkillFileError
 from skillsearch.frontmatter import fields
 from skillsearch.frontmatter.document import Frontmatter
 from skillsearch.loading import discovery
+from skillsearch.loading.examples import skill_examples
 from skillsearch.loading.hosts import PROJECT_FOLDERS
 from skillsearch.loading.io import SKILL_FILE, folder_name, is_skill_file, read_skill_bytes, spell_symbols
 from skillsearch.loading.links import dead_links_on_disk, may_link
@@ -158,6 +159,7 @@ def _lint(skill: Skill, path: Path, project: Path) -> tuple[list[Notice], list[N
     """One skill's warnings and notes."""
     document = cache(lambda: read_document(read_skill_bytes(str(path))))  # most skills never need it
     faults = [*_standard_faults(skill, path, document), *_key_faults(skill, document), *_unfinished(skill)]
+    faults += _example_faults(skill)
     warnings = [Notice(path, message, document().line_of(key)) for key, message in faults]
     if may_link(skill.body):
         for link in dead_links_on_disk(path, project):
@@ -226,6 +228,13 @@ def _nearest_field(key: str) -> str | None:
     # A different start, as in `enable-` for `disable-`, is another meaning and not a typo.
     alike = sorted(field for field in fields.KNOWN_FIELDS if field[:1] == key[:1] and abs(len(field) - len(key)) <= 2)
     return next(iter(near_names(key, alike, 1, MIN_TYPO_SIMILARITY)), None) if alike else None
+
+
+def _example_faults(skill: Skill) -> Iterator[_Fault]:
+    values = fields.canonical_fields(skill.frontmatter)
+    for key, place in (("examples", values), ("metadata", fields.canonical_fields(values.get("metadata")))):
+        if "examples" in place and not skill_examples({"examples": place["examples"]}):
+            yield key, "its examples hold no request; write one on each line, below 'examples: |'"
 
 
 def _unfinished(skill: Skill) -> Iterator[_Fault]:

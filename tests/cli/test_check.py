@@ -71,3 +71,30 @@ def test_the_advice_for_an_edited_export_is_export(tmp_path, monkeypatch, capsys
 def test_other_generators_templates(cli, tmp_path, write_skill, description, is_template):
     write_skill(tmp_path / "new", "planner", description)
     assert ("still the template's" in cli("check", str(tmp_path / "new"))[1]) == is_template
+
+
+def test_skipped_examples_are_shown_once(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = ['{"query": "look", "relevant": ["code-review"]}', "oops", '{"query": "brew", "relevant": ["tea"]}']
+    Path("skillsearch.examples.jsonl").write_text("\n".join(rows))
+    for _ in range(2):  # the second time from the cache
+        status, out, err = cli("check", "--strict")
+        places = [line.split()[0] for line in out.splitlines() if ": warning: skipped" in line]
+        assert (status, places, err) == (1, ["skillsearch.examples.jsonl:2:", "skillsearch.examples.jsonl:3:"], "")
+
+
+@pytest.mark.parametrize(
+    ("frontmatter", "warnings"),
+    [
+        ("examples:\n  - a cuppa", 0),
+        ("metadata:\n  examples: |\n    a cuppa", 0),
+        ("examples: []", 1),
+        ("examples:\n  - input: a\n    output: b", 1),
+        ("metadata:\n  examples:", 1),
+    ],
+)
+def test_examples_that_hold_no_request(cli, tmp_path, write_skill, frontmatter, warnings):
+    write_skill(tmp_path, "tea", "Brew green leaves in a pot.", frontmatter=frontmatter)
+    found = json.loads(cli("check", "--json", root=tmp_path)[1])
+    assert ["hold no request" in warning["message"] for warning in found["warnings"]] == [True] * warnings
+    assert found["notes"] == []
