@@ -19,6 +19,7 @@ NO_QUERIES = (
     'or name a file with lines like {"query": "...", "relevant": ["skill-name"]}'
 )
 NO_SEARCHES = "--min-hit has nothing to judge: each request has a history, which a search lacks. Use --min-offered"
+ONLY_EXAMPLES = "nothing is left to judge: each {} is also an example. Write others, in other words"
 
 
 def eval_command(parser: CommandParser) -> CommandResult:
@@ -35,7 +36,8 @@ def eval_command(parser: CommandParser) -> CommandResult:
     args = parser.parse()
     options = ServiceOptions.from_args(args)
     warnings: list[str] = []
-    with open_service(options, embedder=None) as service:  # a broken file is refused without waiting for vectors
+    # A broken file is refused without waiting for vectors.
+    with open_service(options, embedder=None, examples=()) as service:
         skills = service.visible.values()
         if not skills:
             raise InputError(NO_SKILLS)
@@ -70,9 +72,13 @@ def _failures(
     evaluation: Evaluation, min_hit: float | None, min_offered: float | None, max_false: float | None
 ) -> Iterator[str]:
     offers = evaluation["offers"]
+    left_out = evaluation["left_out"]
+    if left_out["rows"] and not offers["requests"] and not evaluation["negatives"]:
+        yield ONLY_EXAMPLES.format("row")
+        return
     if not offers["requests"]:
         if min_hit is not None or min_offered is not None or max_false is None:
-            yield NO_QUERIES
+            yield ONLY_EXAMPLES.format("request") if left_out["requests"] else NO_QUERIES
     else:
         if min_hit is not None and not evaluation["queries"]:
             yield NO_SEARCHES
@@ -86,7 +92,9 @@ def _failures(
     else:
         share = evaluation["ordinary"]["share"]
         judged = "the built-in ordinary turns"
-    if max_false is not None and share > max_false:
+    if max_false is not None and left_out["negatives"] and not evaluation["negatives"]:
+        yield ONLY_EXAMPLES.format("row that rules out a skill")
+    elif max_false is not None and share > max_false:
         yield f"false triggers are {share:.1%} of {judged}, over {max_false:.1%}"
 
 
@@ -122,6 +130,8 @@ def _show_query(label: str, query: str, history: Sequence[str], outcome: str) ->
 
 
 def _show_measures(evaluation: Evaluation) -> None:
+    if evaluation["left_out"]["rows"]:
+        say(f"left out: {counted(evaluation['left_out']['rows'], 'row')}, also among the examples")
     if evaluation["queries"]:
         say(
             f"hit@1 {evaluation['hit@1']:.1%}  hit@5 {evaluation['hit@5']:.1%}  MRR {evaluation['mrr']:.3f}  "

@@ -7,7 +7,7 @@ from typing import NotRequired, TypedDict
 from skillsearch.evaluation.cases import ordinary_turns
 from skillsearch.loading.labelled import Case
 from skillsearch.results import SearchResult
-from skillsearch.view import SkillView
+from skillsearch.view import SkillView, is_example
 
 DEPTH = 10  # a skill ranked lower adds nothing to the mean reciprocal rank
 
@@ -41,6 +41,14 @@ class Offers(TypedDict):
     only_others: list[UnmetRequest]
 
 
+class LeftOut(TypedDict):
+    """How many rows were not judged because they are examples too: in all, and of each kind."""
+
+    rows: int
+    requests: int
+    negatives: int
+
+
 class Confusion(TypedDict):
     """Two skills, and how often one was found in place of the other."""
 
@@ -71,6 +79,7 @@ Evaluation = TypedDict(
         "ordinary": OrdinaryTurns,
         "misses": list[Miss],
         "confused": list[Confusion],
+        "left_out": LeftOut,
     },
 )
 
@@ -79,11 +88,14 @@ def evaluate(view: SkillView, cases: Sequence[Case], top_k: int) -> Evaluation:
     """Score the search and the offers.
 
     A needed skill counts in an offer of `top_k`, the prompt hook's. An unwanted one counts in the router's, which may
-    be longer. So a good result holds for both.
+    be longer. So a good result holds for both. A case that is also an example would pass by rote, and is left out.
     """
+    known = {case.query for case in cases if is_example(view, case.query)}
+    left_out = [case for case in cases if case.query in known]
+    cases = [case for case in cases if case.query not in known]
     requests = [case for case in cases if case.relevant]
     searches = [case for case in requests if not case.history]  # a search for "yes, do it" could only miss
-    negatives = [case for case in cases if case.unwanted or not case.relevant]
+    negatives = [case for case in cases if _is_negative(case)]
     search_misses = [miss for case in searches if (miss := _search_miss(view, case))]
     false_triggers = [miss for case in negatives if (miss := _false_trigger(view, case))]
     firsts = len(searches) - len(search_misses)
@@ -103,7 +115,16 @@ def evaluate(view: SkillView, cases: Sequence[Case], top_k: int) -> Evaluation:
         "ordinary": _score_ordinary(ordinary),
         "misses": search_misses + false_triggers,
         "confused": [{"skills": list(pair), "count": count} for pair, count in pairs.most_common()],
+        "left_out": {
+            "rows": len(left_out),
+            "requests": sum(bool(case.relevant) for case in left_out),
+            "negatives": sum(map(_is_negative, left_out)),
+        },
     }
+
+
+def _is_negative(case: Case) -> bool:
+    return bool(case.unwanted or not case.relevant)
 
 
 def _search_miss(view: SkillView, case: Case) -> Miss | None:

@@ -221,3 +221,44 @@ def test_the_ordinary_turns_are_not_among_the_rankers_fitting_queries():
     fitted = {json.loads(line).get("query", "").lower() for file in files for line in file.read_bytes().splitlines()}
     assert len(fitted) > 100
     assert fitted.isdisjoint(map(str.lower, ordinary_turns()))
+
+
+@pytest.fixture
+def examples(tmp_path):
+    rows = [{"query": "Ship it!", "relevant": ["release-notes"]}, {"query": CATS, "relevant": []}]
+    put(tmp_path / "examples.jsonl", "\n".join(map(json.dumps, rows)))
+    return f"--examples={tmp_path / 'examples.jsonl'}"
+
+
+SHIP = {"query": "ship it", "relevant": ["release-notes"]}
+NO_CATS = {"query": CATS, "relevant": []}
+NEW = {"query": REVIEW, "relevant": ["code-review"]}
+
+
+def test_a_row_that_is_an_example_is_left_out(run_rows, examples):
+    status, out, _ = run_rows([SHIP, NO_CATS, NEW], examples, "--json", "--min-hit=100%")
+    found = json.loads(out)
+    assert (status, found["queries"], found["negatives"]) == (0, 1, 0)
+    assert found["left_out"] == {"rows": 2, "requests": 1, "negatives": 1}
+    assert "left out: 2 rows" in run_rows([SHIP, NO_CATS, NEW], examples)[1]
+
+
+@pytest.mark.parametrize(
+    ("rows", "gate"),
+    [
+        ([SHIP], "--min-hit=0"),
+        ([SHIP], "--max-false=100%"),
+        ([SHIP, {"query": "good morning", "relevant": []}], "--min-offered=0"),
+        ([NO_CATS, NEW], "--max-false=100%"),
+    ],
+)
+def test_a_gate_with_no_rows_left_fails(run_rows, examples, rows, gate):
+    assert run_rows(rows, gate)[0] == 0
+    status, _, err = run_rows(rows, gate, examples)
+    assert (status, "is also an example" in err) == (1, True)
+
+
+def test_a_skills_evals_are_never_its_examples(cli, project):
+    write_evals(project, "tea", json.dumps({"evals": [{"prompt": "fancy a cuppa"}]}))
+    found = json.loads(cli("eval", "--json", root=project)[1])
+    assert (found["queries"], found["hit@1"], found["offers"]["offered"], found["left_out"]["rows"]) == (1, 0, 0, 0)
