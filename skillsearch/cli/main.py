@@ -26,6 +26,8 @@ COMMANDS = {
     "index": ("index", "bring the index and its vectors up to date"),
     "check": ("check", "report skills that are broken, unfinished, shadowed or overlapping"),
     "eval": ("evaluate", "measure how well your skills get found"),
+    "teach": ("teach", "say which skills a request needs"),
+    "examples": ("teach", "have your own model write example requests for each skill"),
     "new": ("new", "start a new skill"),
     "source": ("source", "add, list, sync or remove git sources"),
     "install": ("install", "install skills from sources, or restore the lock file"),

@@ -39,10 +39,11 @@ def search_command(parser: CommandParser) -> CommandResult:
         has_skills = bool(result["results"] or service.skills)
         why = None
         if args.why is not None:
+            from skillsearch.cli.teach import teach_line
             from skillsearch.evaluation.why import explain_skill
             from skillsearch.hosts.prompt_hook import DEFAULT_TOP_K
 
-            why = explain_skill(service, result, args.why, DEFAULT_TOP_K)
+            why = explain_skill(service, result, args.why, DEFAULT_TOP_K, partial(teach_line, service, options))
         finish_in_background(service, options)
 
     def show() -> None:

@@ -19,7 +19,7 @@ def ordinary_turns() -> list[str]:
 
 def cases_of_skills(skills: Collection[Skill]) -> tuple[list[Case], list[str]]:
     """The queries in the skills' own files, and a warning for each file that was skipped, whole or in part."""
-    names = _names_by_label(skills)
+    names = names_by_label(skills)
     cases = []
     warnings = []
     for skill in skills:
@@ -36,7 +36,7 @@ def cases_of_skills(skills: Collection[Skill]) -> tuple[list[Case], list[str]]:
 
 def cases_of_file(path: Path, skills: Collection[Skill]) -> list[Case]:
     """The rows of a file, which name any of `skills` or their folders. A bad row raises an `InputError`."""
-    names = _names_by_label(skills)
+    names = names_by_label(skills)
     cases = []
     for case in read_cases(path):
         if isinstance(case, InputError):
@@ -45,7 +45,8 @@ def cases_of_file(path: Path, skills: Collection[Skill]) -> list[Case]:
     return cases
 
 
-def _names_by_label(skills: Collection[Skill]) -> dict[str, str]:
+def names_by_label(skills: Collection[Skill]) -> dict[str, str]:
+    """Each skill's name, by that name and by its folder's."""
     folders = {skill.path.parent.name: skill.name for skill in skills if skill.path}
     return folders | {skill.name: skill.name for skill in skills}
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from skillsearch.errors import NotFoundError
-from skillsearch.evaluation.why_offer import WhyOffer, explain_offer
+from skillsearch.evaluation.why_offer import DECIDED_BY, TeachLine, WhyOffer, decided_by, explain_offer
 from skillsearch.frontmatter.fields import HIDING_FLAG
 from skillsearch.loading.io import read_skill_bytes
 from skillsearch.loading.skill_file import parse_skill
@@ -31,7 +31,7 @@ class Why(WhyOffer):
     explanation: list[str]
 
 
-def explain_skill(service: SkillsService, result: SearchResult, name: str, top_k: int) -> Why:
+def explain_skill(service: SkillsService, result: SearchResult, name: str, top_k: int, teach_line: TeachLine) -> Why:
     """Why the search that gave `result` did or did not return a skill. `name` is its own, or its folder's.
 
     `top_k` is the prompt hook's. Raises `NotFoundError` if there is no such skill.
@@ -51,6 +51,7 @@ def explain_skill(service: SkillsService, result: SearchResult, name: str, top_k
         "offered": False,
         "offer_score": None,
         "reason": None,
+        "decided_by": None,
         "advice": {},
         "shadowed": [],
         "explanation": [],
@@ -71,9 +72,10 @@ def explain_skill(service: SkillsService, result: SearchResult, name: str, top_k
             cause = f"{skill.path} sets {HIDING_FLAG}"
         why["explanation"] = [f"{skill.name} is hidden from the model, so no search finds it: {cause}."]
     else:
-        _rank(service, result, why)
-        facts, sentences = explain_offer(service, result["query"], skill, top_k)
-        why = {**why, **facts, "explanation": [*_sentences(why, result), *sentences]}
+        deep = service.skill_search(result["query"], DEPTH, min_score=0, explain=True)
+        _rank(service, result, deep["results"], why)
+        facts, sentences = explain_offer(service, result["query"], skill, top_k, teach_line)
+        why = {**why, **facts, "explanation": [*_sentences(why, result, decided_by(deep, why["winner"])), *sentences]}
         if result["mode"] == "keyword":
             why["explanation"].append("This search used words alone, without the model.")
     for path in why["shadowed"]:
@@ -89,10 +91,9 @@ def _shadowed_by(skill: Skill, service: SkillsService, warnings: list[Notice]) -
     return [path for path, reading in readings.items() if reading and reading.skill.name == skill.name]
 
 
-def _rank(service: SkillsService, result: SearchResult, why: Why) -> None:
+def _rank(service: SkillsService, result: SearchResult, hits: list[SearchHit], why: Why) -> None:
     query = result["query"]
     name = why["name"]
-    hits = service.skill_search(query, DEPTH, min_score=0, explain=True)["results"]
     # What the user saw comes first, since a deeper search can order near ties differently.
     order = list(dict.fromkeys(hit["name"] for hit in (*result["results"], *hits)))
     by_name = {hit["name"]: hit for hit in hits}
@@ -115,7 +116,7 @@ def _words(hit: SearchHit | None, key: str) -> list[str]:
     return list(hit["explain"][key]) if hit else []
 
 
-def _sentences(why: Why, result: SearchResult) -> Iterator[str]:
+def _sentences(why: Why, result: SearchResult, winners_way: str | None) -> Iterator[str]:
     name = why["name"]
     winner = why["winner"]
     if why["rank"] is None:
@@ -125,6 +126,8 @@ def _sentences(why: Why, result: SearchResult) -> Iterator[str]:
         yield f"{name} ranked {why['rank']} with a score of {why['score']:.2f}{shown}."
     if winner and winner != name:
         grounds = f"on {_listed(why['winner_words'])}" if why["winner_words"] else "on meaning alone"
+        if winners_way:
+            grounds = f"since {DECIDED_BY[winners_way]}"
         yield f"{winner} won, {grounds}." if result["results"] else f"No skill fits; {winner} came nearest, {grounds}."
     has = _listed(why["matched_words"]) if why["matched_words"] else "none of the request's words"
     yield f"It has {has}."

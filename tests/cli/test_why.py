@@ -2,10 +2,14 @@
 
 import io
 import json
+import shlex
 import shutil
 
 import pytest
 
+from skillsearch import SkillsService
+from skillsearch.cli.main import main
+from skillsearch.evaluation.why import explain_skill
 from skillsearch.ranking.conversation import OFFER_FLOOR
 
 TEA = "brew some green tea"
@@ -30,6 +34,7 @@ def root(tmp_path, sample_skills, write_skill):
 @pytest.fixture(params=[False, True], ids=["keyword", "hybrid"])
 def run(request, cli, root, sample_services, model_cache, monkeypatch):
     monkeypatch.setenv("SKILLSEARCH_CACHE_DIR", str(model_cache))
+    monkeypatch.chdir(root)
 
     def run(*arguments):
         assert cli("index", root=root, hybrid=request.param)[0] == 0
@@ -74,7 +79,7 @@ def test_the_reason_for_no_offer(why, message, name, reason, words):
     found = why(message, name)
     assert (found["offered"], found["reason"]) == (False, reason)
     assert any("would not be offered" in line and words in line for line in found["explanation"])
-    assert bool(found["advice"]) == (reason in ("low score", "ruled out", "thanks"))
+    assert bool(found["advice"]) == (reason not in ("complaint", "no request"))
 
 
 def test_an_offered_skill_gets_no_advice(why):
@@ -108,4 +113,51 @@ def test_each_piece_of_advice_gets_the_skill_offered(why, hook, root, write_skil
                 write_skill(root, name, OWN[name], frontmatter=f"metadata:\n  keywords: {advice['keyword']}")
                 assert line in hook(message) and why(message, name)["offer_score"] > 0.98, message
                 write_skill(root, name, OWN[name])
-    assert kinds == {"keyword", "name", "min_score"}
+    assert kinds == {"teach", "keyword", "name", "min_score"}
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "thanks, that is all",
+        'it\'s "$HOME" time; `now`!',
+        "two\nlines\u200b",
+        "-v please",
+        "来一杯，谢谢",
+        "the password is gone",
+        "bill-east, bill-north, bill-south",
+    ],
+)
+def test_the_advice_to_teach_works_as_it_is_printed(run, why, hook, message):
+    assert run("teach", f" {message}", "tea", "--force", "--user")  # the user's row overrides the project's
+    printed = run("search", f" {message}", "--why", "coffee")
+    assert "the message is an example that does not get it" in printed
+    assert "tea won, since the message is one of its examples." in printed
+    program, *words = shlex.split(printed.partition(", run: ")[2].split("\n")[0])
+    assert (program, main(words)) == ("skillsearch", 0)
+    assert "- coffee: " in hook(message)
+    assert why(f" {message}", "coffee")["decided_by"] == "example"
+
+
+def test_a_request_that_starts_with_a_dash_is_not_taken_for_a_flag(root, monkeypatch, capsys):
+    monkeypatch.chdir(root)
+    assert main(["search", "--root=.", "--keyword", "--why=tea", "--json", "--", "--cuppa"]) == 0
+    line = json.loads(capsys.readouterr().out)["why"]["advice"]["teach"]
+    assert line == "skillsearch teach --root=. --keyword -- --cuppa tea"
+    assert main(shlex.split(line)[1:]) == 0
+
+
+def test_a_like_example_is_named_as_the_cause(run, why):
+    for request in ("yeet it upstream", "yeet this upstream", "yeet that upstream now"):
+        run("teach", request, "deploy")
+    assert why("please yeet it upstream now", "deploy")["decided_by"] == "like an example"
+    assert "ranked_by: like an example" in run("search", "please yeet it upstream now", "--explain")
+
+
+def test_earlier_use_is_named_as_the_cause(root):
+    with SkillsService(root, embedder=None, learn=True, cwd=root) as service:
+        for number in range(20):
+            service.observe(f"yeet ticket {number} upstream", ["deploy"])
+        found = explain_skill(service, service.skill_search("yeet ticket 99 upstream"), "deploy", 3, lambda *_: None)
+    assert found["decided_by"] == "earlier use"
+    assert "it was loaded for earlier messages like this one" in found["explanation"][-2]
