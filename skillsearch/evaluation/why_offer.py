@@ -33,7 +33,7 @@ REASONS = {
 }
 DECIDED_BY = {  # by a hit's `ranked_by`
     "example": "the message is one of its examples",
-    "like an example": "the message is like its examples",
+    "like an example": "examples like this message favour it over the others",
     "earlier use": "it was loaded for earlier messages like this one",
 }
 ADVICE = {
