@@ -43,6 +43,7 @@ class HookEvent(NamedTuple):
     session: str | None
     transcript: str | None
     compacted: bool  # the host has just compacted or cleared the conversation
+    follows_turn: bool  # the turn before it is over
 
 
 def read_event(data: bytes, host_name: str | None = None) -> HookEvent:
@@ -66,6 +67,7 @@ def read_event(data: bytes, host_name: str | None = None) -> HookEvent:
         session=ascii(texts["session_id"])[1:-1] if "session_id" in texts else None,
         transcript=texts.get("transcript_path"),
         compacted=name == host.compact_event or is_restart,
+        follows_turn=name in (host.prompt_event, "SessionEnd"),
     )
 
 
@@ -121,6 +123,14 @@ class HookSession:
         context = "\n".join([HEADING, *(lines[name] for name in names)])
         return json.dumps(event.host.hook_output(context))
 
+    def finished_until(self) -> int:
+        """The turns that begin before this position in the transcript are over."""
+        transcript = self._transcript
+        if not self._event.follows_turn:
+            return 0
+        has_prompt = transcript.messages[-1:] == [self._event.prompt]
+        return transcript.last_message_at if has_prompt else transcript.size
+
     def _follow_compaction(self, session: str) -> None:
         gone = {
             name: offer._replace(in_context=False)
@@ -135,9 +145,7 @@ class HookSession:
         """Count the skills that the host loaded lately, and return those that are still in its context."""
         in_context = set()
         for use in self._transcript.uses:
-            candidates = visible.values() if use.by_folder else ()
-            in_folder = (skill.name for skill in candidates if skill.path and skill.path.parent.name == use.name)
-            name = use.name if use.name in visible else next(in_folder, None)
+            name = use.find(visible)
             if not name:
                 continue
             # Later calls see the same use again. Under the same id, it counts once.

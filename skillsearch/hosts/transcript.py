@@ -1,4 +1,4 @@
-"""The end of a host's transcript: the user's recent messages, the skills used, the last compaction.
+"""The rows of a host's transcript, and what its end says: recent messages, the skills used, the last compaction.
 
 No format is documented, so a row that is not understood is skipped. Each row is shown to every host, since the hook
 may have had to guess its own.
@@ -7,7 +7,7 @@ may have had to guess its own.
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -15,12 +15,13 @@ from typing import NamedTuple
 from skillsearch.loading.hosts import HOSTS
 from skillsearch.loading.hosts.base import TranscriptRow
 from skillsearch.ranking.wrappers import split_sections
+from skillsearch.skill import Skill
 
 MAX_MESSAGES = 4
 MAX_READ_BYTES = 4 << 20
 
 # Most of a transcript is tool output, which is not worth parsing.
-_MARKS = tuple(dict.fromkeys(mark for host in HOSTS.values() for mark in host.row_marks))
+MARKS = tuple(dict.fromkeys(mark for host in HOSTS.values() for mark in host.row_marks))
 _HOSTS_OWN_TEXT = tuple(start for host in HOSTS.values() for start in host.own_text)
 _INVOCATIONS = [host.invocation for host in HOSTS.values() if host.invocation]
 _SKILL_FOLDER = r"""(?<![^/\\\s"'])([^/\\\s"']++)[/\\]++SKILL\.md"""
@@ -32,6 +33,14 @@ class Use(NamedTuple):
     name: str
     by_folder: bool  # its file was read, so `name` is its folder's
     position: int
+    by_user: bool = False
+
+    def find(self, skills: Mapping[str, Skill]) -> str | None:
+        """Its name among `skills`, if it is one of them."""
+        if self.name in skills:
+            return self.name
+        candidates = skills.values() if self.by_folder else ()
+        return next((skill.name for skill in candidates if skill.path and skill.path.parent.name == self.name), None)
 
 
 class Transcript:
@@ -41,6 +50,7 @@ class Transcript:
         self.size = 0
         self.compacted_at = -1
         self.messages: list[str] = []  # oldest first
+        self.last_message_at = -1
         self.uses: list[Use] = []
         with suppress(OSError, ValueError):
             if path and Path(path).is_file():
@@ -57,13 +67,38 @@ class Transcript:
     def _add_row(self, row: TranscriptRow, position: int) -> None:
         if row.compacts:
             self.compacted_at = max(self.compacted_at, position)
-        by_user = [name for text in row.texts for pattern in _INVOCATIONS for name in re.findall(pattern, text)]
-        self.uses += [Use(name, False, position) for name in [*row.invoked, *by_user]]
-        self.uses += [Use(folder, True, position) for folder in re.findall(_SKILL_FOLDER, row.read)]
-        typed = "\n".join(filter(_is_typed, row.texts)).strip()
+        self.uses += uses_in(row, position)
+        typed = typed_text(row)
         is_repeat = self.messages[:1] == [typed]  # a host may write each message twice
-        if typed and not row.is_generated and not is_repeat:
+        if typed and not is_repeat:
             self.messages.insert(0, typed)
+        if typed and len(self.messages) == 1:
+            self.last_message_at = position
+
+
+def read_line(line: bytes, marks: Sequence[bytes] = MARKS) -> list[TranscriptRow]:
+    """What the hosts make of a line that has one of `marks`."""
+    rows = []
+    if b'"tool_result"' not in line and any(mark in line for mark in marks):
+        with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            fields = json.loads(line)
+            for host in HOSTS.values():
+                row = host.read_row(fields)
+                if row:
+                    rows.append(row)
+    return rows
+
+
+def uses_in(row: TranscriptRow, position: int) -> list[Use]:
+    by_user = [name for text in row.texts for pattern in _INVOCATIONS for name in re.findall(pattern, text)]
+    uses = [Use(name, False, position, by_user=True) for name in by_user]
+    uses += [Use(name, False, position) for name in row.invoked]
+    return uses + [Use(folder, True, position) for folder in re.findall(_SKILL_FOLDER, row.read)]
+
+
+def typed_text(row: TranscriptRow) -> str:
+    """What the user wrote, if anything."""
+    return "" if row.is_generated else "\n".join(filter(_is_typed, row.texts)).strip()
 
 
 def _rows_from_the_end(data: bytes) -> Iterator[tuple[int, TranscriptRow]]:
@@ -72,13 +107,8 @@ def _rows_from_the_end(data: bytes) -> Iterator[tuple[int, TranscriptRow]]:
         begin = data.rfind(b"\n", 0, end) + 1
         line = data[begin:end]
         end = begin - 1
-        if b'"tool_result"' not in line and any(mark in line for mark in _MARKS):
-            with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
-                fields = json.loads(line)
-                for host in HOSTS.values():
-                    row = host.read_row(fields)
-                    if row:
-                        yield begin, row
+        for row in read_line(line):
+            yield begin, row
 
 
 def _is_typed(text: str) -> bool:

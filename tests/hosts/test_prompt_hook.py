@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from skillsearch import Skill, SkillsService
 from skillsearch.cli.main import main
 from skillsearch.hosts.prompt_hook import HEADING, read_event, skill_lines
+from tests.hosts.rows import append, claude, claude_tool, codex, codex_user
 from tests.servers.processes import COMMAND, run, wait_until
 
 REVIEW = "review a pull request"
@@ -26,27 +27,6 @@ def event(project, prompt=REVIEW, **fields):
 
 def names(output):
     return [line[2:].partition(": ")[0] for line in context(output).splitlines()[1:]] if output else []
-
-
-def append(transcript, *rows):
-    with transcript.open("a") as file:
-        file.writelines(f"{json.dumps(row)}\n" for row in rows)
-
-
-def claude(role, content, **more):
-    return {"type": role, "message": {"role": role, "content": content}, **more}
-
-
-def claude_tool(name, **arguments):
-    return claude("assistant", [{"type": "tool_use", "name": name, "input": arguments}])
-
-
-def codex(kind="response_item", **payload):
-    return {"type": kind, "payload": payload}
-
-
-def codex_user(text):
-    return codex(type="message", role="user", content=[{"type": "input_text", "text": text}])
 
 
 def context(output):

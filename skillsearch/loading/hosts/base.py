@@ -25,6 +25,18 @@ class TranscriptRow(NamedTuple):
     read: str = ""  # the paths that the model read, or the command that it ran
     compacts: bool = False
 
+    # Only learning needs the rest.
+    id: str = ""  # of a message, if its copies in other sessions have the same
+    arguments: str | None = None  # the message is a command, and these words were typed after its name
+    is_copy: bool = False  # of a message of another session
+    is_echo: bool = False  # the host may have written the message in a row of another kind too
+    fetched: Sequence[str] = ()  # the skills that the model read from our server
+    ends_turn: bool = False
+    timestamp: str = ""
+    cwd: str = ""
+    origin: str = ""  # the id of the session whose rows follow
+    is_child: bool = False  # the session is a child agent's
+
     @classmethod
     def of_message(cls, content: str | list[dict[str, Any]], is_generated: bool = False) -> "TranscriptRow":
         """Its `content` is a string or a list of blocks."""
@@ -88,6 +100,8 @@ class Host:
     row_marks: Sequence[bytes] = ()  # a line with none of them is not parsed
     own_text: tuple[str, ...] = ()  # how the texts begin that it puts into the user's messages
     invocation = ""  # the pattern in those texts whose group is a skill that the user invoked
+    session_files: Sequence[str] = ()  # a glob for each place where it keeps past sessions
+    session_marks: Sequence[bytes] = ()  # of the lines that only learning needs
 
     def __init__(self, **attributes: object) -> None:
         """A host of which only the folders are known needs no subclass: it gives its `attributes` here."""
@@ -152,6 +166,11 @@ class Host:
     def hook_output(self, context: str) -> dict[str, Any]:
         """What makes it add `context` to the prompt."""
         return {"hookSpecificOutput": {"hookEventName": self.prompt_event, "additionalContext": context}}
+
+    def past_sessions(self) -> list[Path]:
+        """The transcripts of all projects."""
+        patterns = [pattern.partition("/") for pattern in self.session_files]
+        return [path for folder, _, rest in patterns for path in in_home(folder).glob(rest)]
 
     def read_row(self, row: dict[str, Any]) -> TranscriptRow | None:
         """A transcript's line, or None if it is not this host's. A line of an unknown shape may raise."""

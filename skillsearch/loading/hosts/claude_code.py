@@ -122,6 +122,8 @@ class ClaudeCode(Host):
     row_marks = (b'"user"', b'"Skill"', b"SKILL.md", b'"compact_boundary"')
     own_text = ("<command-name>", "<command-message>")
     invocation = r"<command-name>/?([^<\n]+)</command-name>"
+    session_files = (".claude/projects/*/*.jsonl",)
+    session_marks = (b'"end_turn"', b'"queued_command"', b"__skill_get")
 
     def roots(self, scopes: Collection[str], levels: Sequence[Path]) -> list[SkillRoot]:
         folders = self.folders(scopes, levels)
@@ -219,17 +221,36 @@ class ClaudeCode(Host):
             return None
         if row.get("subtype") == "compact_boundary":
             return TranscriptRow(compacts=True)
-        if row.get("type") not in ("user", "assistant"):
+        if row.get("type") == "user":
+            return _read_message(row, row, row["message"]["content"])
+        if row.get("type") == "attachment" and row["attachment"]["type"] == "queued_command":  # typed during a turn
+            return _read_message(row, row["attachment"], row["attachment"]["prompt"])
+        if row.get("type") != "assistant":
             return None
-        content = row["message"]["content"]
-        if row["type"] == "user":
-            return TranscriptRow.of_message(
-                content, is_generated=bool(row.get("isMeta") or row.get("isCompactSummary"))
-            )
-        calls = [block for block in content if block.get("type") == "tool_use"]
+        calls = [block for block in row["message"]["content"] if block.get("type") == "tool_use"]
         invoked = [call["input"]["skill"].removeprefix("/") for call in calls if call["name"] == "Skill"]
         paths = [str(call["input"]["file_path"]) for call in calls if call["name"] == "Read"]
-        return TranscriptRow(invoked=invoked, read=" ".join(paths))
+        fetched = [str(call["input"]["name"]) for call in calls if call["name"].endswith("__skill_get")]
+        ends_turn = row["message"].get("stop_reason") == "end_turn"
+        return TranscriptRow(invoked=invoked, read=" ".join(paths), fetched=fetched, ends_turn=ends_turn)
+
+
+def _read_message(row: dict[str, Any], details: dict[str, Any], content: Any) -> TranscriptRow:
+    """`details` is the part of the row that says who sent it."""
+    sender = as_table(details.get("origin")).get("kind", "human")
+    is_generated = bool(details.get("isMeta") or details.get("isCompactSummary")) or sender != "human"
+    message = TranscriptRow.of_message(content, is_generated)
+    arguments = None
+    for text in message.texts:
+        if text.startswith(ClaudeCode.own_text):
+            arguments = text.partition("<command-args>")[2].partition("</command-args>")[0].strip()
+    return message._replace(
+        id=str(row.get("uuid") or ""),
+        arguments=arguments,
+        is_copy=bool(row.get("forkedFrom")),  # such a fork gives its copies new ids
+        timestamp=str(row.get("timestamp") or ""),
+        cwd=str(row.get("cwd") or ""),
+    )
 
 
 def _plugin_name(manifest: dict[str, Any], default: str) -> str:

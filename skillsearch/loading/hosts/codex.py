@@ -1,6 +1,7 @@
 """Codex."""
 
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,9 @@ SERVER_VARIABLES = [
     *("OPENAI_API_KEY", "OPENAI_BASE_URL", "SSH_AUTH_SOCK", "SSL_CERT_FILE", "HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY"),
     *("https_proxy", "http_proxy", "no_proxy"),
 ]
+
+_EDITOR_CONTEXT = r"(?s)\A# .*?\n## My request(?: for Codex)?:"  # open tabs and attached files
+_FETCH = r"""skill_get\W[^{}]{0,20}\{[^{}]{0,200}?\bname["']?\s*:\s*["']([^"']+)"""  # in JSON or in a script
 
 
 class CodexSettings(HostSettings):
@@ -80,8 +84,15 @@ class Codex(Host):
     after_restart = "approve the hooks in /hooks"
 
     row_marks = (b'"user"', b'"user_message"', b"SKILL.md", b'"compacted"')
-    own_text = ("<skill>", "<user_instructions>", "# AGENTS.md instructions")
+    own_text = ("<skill>", "<user_instructions>", "# AGENTS.md instructions", "<image>", "<image name=", "</image>")
     invocation = r"\A<skill>\s*<name>([^<\n]+)</name>"
+    session_files = (
+        ".codex/sessions/**/*.jsonl",
+        ".codex/sessions/**/*.jsonl.zst",
+        ".codex/archived_sessions/**/*.jsonl",
+        ".codex/archived_sessions/**/*.jsonl.zst",
+    )
+    session_marks = (b'"session_meta"', b'"task_complete"', b'"turn_aborted"', b"skill_get")
 
     def roots(self, scopes: Collection[str], levels: Sequence[Path]) -> list[SkillRoot]:
         folders = self.folders(scopes, levels)
@@ -129,12 +140,29 @@ class Codex(Host):
     def read_row(self, row: dict[str, Any]) -> TranscriptRow | None:
         if row.get("type") == "compacted":
             return TranscriptRow(compacts=True)
-        if row.get("type") not in ("response_item", "event_msg"):
+        if row.get("type") not in ("session_meta", "response_item", "event_msg"):
             return None
         item = row["payload"]
+        if row["type"] == "session_meta":
+            origin = str(item.get("forked_from_id") or item.get("id") or "")
+            is_child = "subagent" in as_table(item.get("source"))
+            return TranscriptRow(cwd=str(item.get("cwd") or ""), origin=origin, is_child=is_child)
+        if item.get("type") in ("task_complete", "turn_aborted"):
+            return TranscriptRow(ends_turn=True)
         if item.get("type") in ("function_call", "custom_tool_call"):  # it reads a skill with a shell command
             call = str(item.get("arguments") or item.get("input"))
-            return None if "*** Begin Patch" in call else TranscriptRow(read=call)
-        if item.get("type") == "user_message":
-            return TranscriptRow([item["message"].strip()])
-        return TranscriptRow.of_message(item["content"]) if item.get("role") == "user" else None
+            if "*** Begin Patch" in call:
+                return None
+            return TranscriptRow(read=call, fetched=re.findall(_FETCH, f"{item.get('name')} {call}"))
+        is_echo = item.get("type") == "user_message"
+        if not is_echo and item.get("role") != "user":
+            return None
+        message = TranscriptRow.of_message(item["message"] if is_echo else item["content"])
+        kinds = as_table(item.get("internal_chat_message_metadata_passthrough")).get("content_item_kinds")
+        return TranscriptRow(
+            [re.sub(_EDITOR_CONTEXT, "", text).strip() for text in message.texts],
+            is_generated=bool(kinds) and not any(kind.startswith("user.") for kind in as_list(kinds)),
+            id=str(item.get("id") or ""),
+            is_echo=is_echo,
+            timestamp=str(row.get("timestamp") or ""),
+        )
