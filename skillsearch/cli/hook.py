@@ -11,8 +11,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
+from skillsearch.cli.learn import has_learned, learn_in_background
 from skillsearch.cli.options import CommandParser, ServiceOptions, open_service
 from skillsearch.hosts.prompt_hook import DEFAULT_TOP_K, HookEvent, HookSession, read_event
+from skillsearch.state.consent import Consent
 
 logger = logging.getLogger(__name__)
 
@@ -27,13 +29,15 @@ def hook_command(parser: CommandParser) -> None:
     args = parser.parse()
     if sys.argv[1:2] == ["hook"]:  # we own the process. The prompt would wait for the interpreter's teardown too
         atexit.register(os._exit, 0)
+    if os.environ.get("SKILLSEARCH_IDLE") == "1":
+        with _never_failing():
+            sys.stdin.buffer.read()  # or the host's write could fail
+        return
     gc.disable()  # collecting garbage during the imports only slows a process that is about to exit
     with _never_failing():
         event = read_event(sys.stdin.buffer.read(), args.for_host)
         options = ServiceOptions.from_args(args).in_project(event.project)
         options = options._replace(for_host=event.host.name or None)
-        if not event.prompt:  # counting the skills that were used needs no model
-            options = options._replace(keyword=True)
         worker = threading.Thread(target=_answer, args=(event, options, args.top_k, args.min_score), daemon=True)
         worker.start()
         worker.join(DEADLINE_S)
@@ -79,17 +83,22 @@ def _exit_with_zero(status: int = 0, message: str | None = None) -> NoReturn:
 def _answer(event: HookEvent, options: ServiceOptions, top_k: int, min_score: float | None) -> None:
     with _never_failing():
         session = HookSession(event)
-        if not session.needs_skills:
-            return
-        from skillsearch.cli.index import finish_in_background
+        if session.needs_skills:
+            from skillsearch.cli.index import finish_in_background
 
-        service = open_service(options, cwd=event.project, progress=None, auto_embed=False)
-        service.load(STORED_VECTORS_WAIT_S, embed=False)
-        output = session.answer(service, top_k, min_score)
-        if output:
-            print(output, flush=True)
-        session.usage.flush()
-        finish_in_background(service, options, event.project)
+            # Counting the skills that were used needs no model.
+            needed = options if event.prompt else options._replace(keyword=True)
+            learn = has_learned(event.project)
+            service = open_service(needed, cwd=event.project, progress=None, auto_embed=False, learn=learn)
+            service.load(STORED_VECTORS_WAIT_S, embed=False)
+            output = session.answer(service, top_k, min_score)
+            if output:
+                print(output, flush=True)
+            session.usage.flush()
+            finish_in_background(service, needed, event.project)
+        until = session.finished_until()
+        if event.transcript and until and Consent(event.host.name, event.project).answer():
+            learn_in_background(event.transcript, until, options, event.project)
 
 
 @contextmanager

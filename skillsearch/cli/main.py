@@ -37,6 +37,7 @@ COMMANDS = {
     "verify": ("install", "compare installed skills with the lock file, and exported copies with their originals"),
     "export": ("install", "mirror skills into other hosts' folders"),
     "stats": ("stats", "show how often skills are offered, loaded and successful"),
+    "learn": ("learn", "learn from this project's past sessions in Claude Code and Codex"),
     "mcp": ("serve", "run the MCP server"),
     "serve": ("serve", "run the HTTP server"),
     "hook": ("hook", "offer skills for a prompt in Claude Code or Codex"),

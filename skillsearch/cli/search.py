@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from skillsearch.cli.index import finish_in_background
+from skillsearch.cli.learn import has_learned
 from skillsearch.cli.options import CommandParser, ServiceOptions, open_service
 from skillsearch.cli.output import NO_SKILLS, NO_SOURCES, CommandResult, one_line, say, say_text, warn
 
@@ -34,7 +35,7 @@ def search_command(parser: CommandParser) -> CommandResult:
     if args.corpus:
         return _search_corpus(query, args)
     options = ServiceOptions.from_args(args)
-    with open_service(options) as service:
+    with open_service(options, learn=has_learned()) as service:
         result = service.skill_search(query, args.top_k, args.min_score, args.explain)
         has_skills = bool(result["results"] or service.skills)
         why = None

@@ -47,17 +47,20 @@ def mcp_command(parser: CommandParser) -> None:
     options = ServiceOptions.from_args(args).in_project(args.project)
     FolderProvider(options.roots, cwd=args.project)  # a mistyped root stops the server before it starts
     host = HOSTS.get(args.for_host, ANY_HOST)
+    is_shared = bool(args.http or args.host or args.port is not None)
 
     def open_agent() -> Opened:
         from skillsearch.agent import SkillAgent
         from skillsearch.catalog.catalog import SkillCatalog
 
-        agent = SkillAgent(open_service(options, watch=True, cwd=args.project), code_skills=args.code_skills)
+        # No tool records a turn, so `learn` only ranks by what the project has learned.
+        service = open_service(options, watch=True, cwd=args.project, learn=not is_shared)
+        agent = SkillAgent(service, code_skills=args.code_skills)
         return agent, SkillCatalog(project_root(args.project), **options.model_arguments())
 
     with Startup(open_agent, args.allow_install) as startup:
         server = create_server(startup, host_runs_skills=host.invokes_by_name and not options.roots)
-        if args.http or args.host or args.port is not None:
+        if is_shared:
             listener = _listen(args, MCP_PORT)
             app = create_http_app(server, args.require_token or args.allow_install or listener.is_public)
             startup.begin()

@@ -2,6 +2,7 @@
 
 import argparse
 import shutil
+import sys
 from pathlib import Path
 
 from skillsearch._util.paths import project_root
@@ -14,12 +15,21 @@ from skillsearch.hosts.setup import Setup
 from skillsearch.loading.hosts import HOSTS
 from skillsearch.loading.hosts.base import SHORT_LISTING_CHARS, Trim
 from skillsearch.loading.provider import FolderProvider
+from skillsearch.state.consent import Consent
+
+WHAT_IS_KEPT = (
+    "skillsearch can learn from your prompts which skills they need. It would keep no text: only each prompt's vector,",
+    "hashes of the words that recur, and the names of the skills that were loaded. A short prompt can be guessed from",
+    "its vector. It is kept on this machine, for each project apart, until you run `skillsearch learn --forget`.",
+)
 
 
 def setup_command(parser: CommandParser) -> None:
     parser.add_argument("host", choices=[name for name, host in HOSTS.items() if host.servers_file])
     parser.add_flag("--project", "use this project's settings, not the user's")
     parser.add_flag("--keep-listing", "leave the host's own listing of skills whole")
+    learn = "let the hook learn from your prompts, or not, without being asked"
+    parser.add_argument("--learn", action=argparse.BooleanOptionalAction, help=learn)
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--print", action="store_true", help="show what would be added, and change nothing")
     mode.add_argument("--undo", action="store_true", help="remove what setup added")
@@ -28,6 +38,8 @@ def setup_command(parser: CommandParser) -> None:
     next(action for action in parser._actions if action.dest == "for_host").help = argparse.SUPPRESS  # that is `host`
     parser.set_defaults(default_scopes=(), embedder=None, store=None, top_k=None)  # only what is typed goes into a file
     args = parser.parse()
+    if args.learn and args.undo:
+        parser.error("--undo ends learning; leave out --learn")
     host = HOSTS[args.host]
     project = project_root() if args.project else None
     if project and project == Path.home().resolve():
@@ -74,12 +86,53 @@ def _connect(setup: Setup, args: argparse.Namespace) -> None:
     _show_trim(trim, host.server_chars)
     if args.project and not shutil.which("skillsearch"):
         warn("the project's entries start `skillsearch` from the PATH, which does not have it; install it as a tool")
+    if host.hooks_file and host.session_files:
+        _settle_learning(host.name, args)
+    elif args.learn:
+        warn(f"{host.name} has no hook that could learn from its prompts, so --learn does nothing")
     if changed:
         say(f"Restart {host.name}, and {host.after_restart}." if host.after_restart else f"Restart {host.name}.")
         say(f"To undo: skillsearch setup {host.name} {'--project --undo' if args.project else '--undo'}")
 
 
+def _settle_learning(host: str, args: argparse.Namespace) -> None:
+    consent = Consent(host)
+    answer = args.learn
+    earlier = consent.answer(args.project)
+    if not earlier and (answer or (answer is None and earlier is None)):
+        say(*WHAT_IS_KEPT)
+    if answer is None and earlier is None:
+        answer = _ask(f"Learn from your prompts in {host}{', in this project' if args.project else ''}? [y/N] ")
+    if answer is not None:
+        consent.record(answer, args.project)
+    is_on = bool(consent.answer())
+    # A project's own answer comes before the user's.
+    has_own = args.project or is_on != bool(consent.answer(in_project=False))
+    command = f"skillsearch setup {host}{' --project' if has_own else ''}"
+    state = f"Learning is {'on' if is_on else 'off'}{' in this project' if has_own else ''}."
+    if is_on:
+        say(f"{state} To end it: {command} --no-learn", "To learn from past sessions too: skillsearch learn")
+    else:
+        say(f"{state} To turn it on: {command} --learn")
+
+
+def _ask(question: str) -> bool | None:
+    """None if nobody is there to answer."""
+    if not all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout)):
+        return None
+    try:
+        return input(question).strip().lower() in ("y", "yes")
+    except EOFError:
+        return None
+
+
 def _undo(setup: Setup, args: argparse.Namespace) -> None:
+    consent = Consent(args.host)
+    was_learning = consent.withdraw(args.project)
+    if consent.answer():
+        say(f"Learning stays on for all your projects. To end it: skillsearch setup {args.host} --no-learn")
+    elif was_learning:
+        say("Learning has ended. To delete what a project has learned, run there: skillsearch learn --forget")
     changed = setup.save(None)
     for path in changed:
         say(f"{'Restored' if path.exists() else 'Removed'} {path}")
@@ -87,7 +140,10 @@ def _undo(setup: Setup, args: argparse.Namespace) -> None:
     if path_left:
         warn(f"{path_left} still runs the hook inside a command of your own; remove that by hand")
     other = "For the user's settings, leave out" if args.project else "For a project's settings, add"
-    say(f"Restart {args.host}." if changed else f"Nothing to undo. {other} --project.")
+    if changed:
+        say(f"Restart {args.host}.")
+    elif not was_learning:
+        say(f"Nothing to undo. {other} --project.")
 
 
 def _show_trim(trim: Trim, server_chars: int) -> None:
