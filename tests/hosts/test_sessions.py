@@ -8,9 +8,11 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from skillsearch import Skill
 from skillsearch.hosts import sessions
 from skillsearch.hosts.sessions import read_turns, session_files
 from skillsearch.loading.hosts import HOSTS
+from skillsearch.teaching.prompt import write_prompt
 from tests.hosts.files import put
 from tests.hosts.rows import (
     CLAUDE_DONE,
@@ -101,6 +103,13 @@ def test_codexs_turns_and_each_kind_of_load(project, own_home):
     )
     codex_session(own_home, project, "child", *codex_typed("a child's task"), source={"subagent": "review"})
     assert turns(project) == [("make a pr", "yeet"), ("yes",), ("yes",), ("$qa 390", "qa", "notes", "docs")]
+
+
+def test_the_prompt_that_asks_a_model_for_examples_is_no_turn(project, own_home):
+    prompt = write_prompt(Skill("beehive", "Inspects a beehive."), [])
+    claude_session(own_home, "a", claude_user(project, prompt))
+    codex_session(own_home, project, "b", *codex_typed(prompt))
+    assert turns(project) == []
 
 
 def test_a_session_belongs_to_the_project_in_which_it_began(project, own_home, tmp_path):
