@@ -44,13 +44,17 @@ def setup_command(parser: CommandParser) -> None:
     project = project_root() if args.project else None
     if project and project == Path.home().resolve():
         raise InputError("the home folder is not a project; leave out --project, or run this in one")
-    roots = [str(Path(root).expanduser().absolute()) for root in args.roots or ()]
-    typed = ServiceOptions.from_args(args)._replace(roots=roots, for_host=None)
+    typed = ServiceOptions.from_args(args)
+    typed = typed._replace(roots=_absolute(typed.roots), examples=_absolute(typed.examples), for_host=None)
     setup = Setup(host, project, typed.to_argv(), offer_flags(args), SERVICE_FLAGS.values())
     if args.undo:
         _undo(setup, args)
     else:
         _connect(setup, args)
+
+
+def _absolute(paths: list[str] | None) -> list[str]:
+    return [str(Path(path).expanduser().absolute()) for path in paths or ()]
 
 
 def _connect(setup: Setup, args: argparse.Namespace) -> None:

@@ -478,3 +478,12 @@ def test_a_record_that_cannot_be_read_is_named(own_home, tmp_path, capsys, text,
     put(record, text)
     assert setup("cursor --undo") == 1
     assert said in capsys.readouterr().err and files(own_home) == before
+
+
+def test_a_file_of_examples_is_found_from_any_folder(project, own_home):
+    put(project / "ours.jsonl", {"query": "make a pr", "relevant": ["code-review"]})
+    assert setup("claude-code --examples ours.jsonl") == setup("claude-code --examples ours.jsonl --project") == 0
+    assert (
+        f"--examples={project / 'ours.jsonl'}" in read(own_home / ".claude.json")["mcpServers"]["skillsearch"]["args"]
+    )
+    assert "--examples=ours.jsonl" in read(project / ".mcp.json")["mcpServers"]["skillsearch"]["args"]
