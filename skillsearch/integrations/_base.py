@@ -6,7 +6,7 @@ import logging
 import threading
 import weakref
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -25,8 +25,9 @@ from skillsearch.integrations._conversation import (
     shared_sections,
     wrap,
 )
+from skillsearch.routing import observer
 from skillsearch.routing.listing import has_listing, without_versions
-from skillsearch.routing.prompt import find_sent, write_menu
+from skillsearch.routing.prompt import BLOCK_HEADING, find_sent, write_menu
 from skillsearch.routing.router import METADATA, Route, SkillRouter, ViewFunction, preview_route
 from skillsearch.service import SkillsService
 from skillsearch.skill import Skill
@@ -65,6 +66,8 @@ class Step(NamedTuple):
     # With `find_turn`, in the middle of a turn: it had a listing, which comes back if its messages were dropped.
     was_listed: bool = False
     is_preview: bool = False  # it is only counted, so no turn begins and nothing is remembered
+    run_key: Hashable = None  # the same for all the agents that work on this user message
+    is_subagent: bool = False  # a model wrote the message
 
 
 NEW_TURN = Step()
@@ -136,7 +139,8 @@ class Bridge:
     def prepare(self, messages: Sequence[Message], run: Any, step: Step = NEW_TURN) -> Prepared:
         """Decide the text of one request: restore the earlier menus, route the last user message, and remember both.
 
-        If routing fails, that is logged, and the turn has no menu. Give each reply to `sent.note_reply`.
+        If routing fails, that is logged, and the turn has no menu. Give each reply to `note_reply`, and call
+        `observer.end_turn` after the last.
         """
         draft = _Draft([], {}, needs_turn=step.starts_turn or step.find_turn)
         route = None
@@ -145,7 +149,8 @@ class Bridge:
             draft = self._restore(router, messages, step)
             if step.starts_turn and draft.needs_turn:
                 smart_route = partial(preview_route, router) if step.is_preview else router.smart_route
-                route = smart_route(**self._route_arguments(draft.messages, step))
+                with _observed(messages, step):
+                    route = smart_route(**self._route_arguments(draft.messages, step))
         return self._remember(draft, route, step)
 
     async def aprepare(self, messages: Sequence[Message], run: Any, step: Step = NEW_TURN) -> Prepared:
@@ -157,8 +162,14 @@ class Bridge:
             draft = await asyncio.to_thread(self._restore, router, messages, step)
             if step.starts_turn and draft.needs_turn:
                 smart_route = partial(run_async, preview_route, router) if step.is_preview else router.asmart_route
-                route = await smart_route(**self._route_arguments(draft.messages, step))
+                with _observed(messages, step):
+                    route = await smart_route(**self._route_arguments(draft.messages, step))
         return self._remember(draft, route, step)
+
+    def note_reply(self, routing_id: str | None, reply: Message) -> None:
+        """Tie a reply to its turn, so that a later request that holds the reply is known."""
+        self.sent.note_reply(routing_id, reply)
+        observer.note_reply(routing_id, reply.reply_id)
 
     def lacks_listing(self, messages: Iterable[Message]) -> bool:
         """Whether a request that `prepare` has seen has lost its listing since, as when a framework trims it."""
@@ -249,12 +260,12 @@ class Bridge:
                 )
 
     def call(self, run: Any, routing_id: str | None, name: str, arguments: Arguments) -> str:
-        with _log_routing_failure():
+        with _log_routing_failure(), observer.unobserved(not routing_id):
             return _as_text(self._tools_of(self.router.for_run(run), routing_id).call_sync(name, arguments))
         return UNAVAILABLE
 
     async def acall(self, run: Any, routing_id: str | None, name: str, arguments: Arguments) -> str:
-        with _log_routing_failure():
+        with _log_routing_failure(), observer.unobserved(not routing_id):
             return _as_text(await self._tools_of(await self.router.afor_run(run), routing_id).call(name, arguments))
         return UNAVAILABLE
 
@@ -299,6 +310,16 @@ def _has_menu(messages: Sequence[Message], index: int) -> bool:
     """Whether the history says what a user message was sent with: in it, or in a message of its own after it."""
     following = messages[index + 1] if index + 1 < len(messages) else Message()
     return messages[index].menu is not None or (bool(following.menu) and following.said is None)
+
+
+@contextmanager
+def _observed(messages: Sequence[Message], step: Step) -> Iterator[None]:
+    """Tell the observer what it needs to know of the turn that is routed in this block."""
+    work = messages[last_user_index(messages) + 1 :]
+    reply_ids = [message.reply_id for message in work if message.reply_id]
+    has_loaded = any(BLOCK_HEADING in message.results for message in work)
+    with observer.unobserved(step.is_subagent), observer.in_run(observer.Run(step.run_key, reply_ids, has_loaded)):
+        yield
 
 
 @contextmanager

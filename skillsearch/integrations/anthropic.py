@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import traceback
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
@@ -13,6 +14,8 @@ from skillsearch.errors import needs_extra
 from skillsearch.integrations._base import Bridge, Prepared, Skills, Step
 from skillsearch.integrations._conversation import Message, from_model, from_user, last_user_index, text_of
 from skillsearch.routing.listing import has_listing
+from skillsearch.routing.observer import end_turn
+from skillsearch.routing.router import may_observe
 from skillsearch.routing.turns import MAX_TURNS_IN_CONTEXT, BoundedDict
 from skillsearch.tools.registry import ToolSpec
 
@@ -23,6 +26,7 @@ with needs_extra("anthropic"):
 
 C = TypeVar("C")
 COUNT_PATH = "/v1/messages/count_tokens"
+UNFINISHED = (None, "tool_use", "pause_turn", "compaction")  # the stop reasons after which a turn goes on
 
 
 @dataclass
@@ -252,6 +256,7 @@ class _Exchange:
             has_history=has_history,
             was_listed=is_compacted or origins.find(self._history.last_mark()).is_listed,
             is_preview=is_preview,
+            is_subagent=may_observe(bridge.router) and _is_in_tool(),
         )
 
     def add_menus(self, prepared: Prepared) -> None:
@@ -286,10 +291,12 @@ class _Exchange:
             message = _parse_reply(read_body())
             self._origins.note_reply(self.origin, message)
             reply = _read(message)
-            self._bridge.sent.note_reply(self.origin.routing_id, reply)
+            self._bridge.note_reply(self.origin.routing_id, reply)
+            if message.get("stop_reason") not in UNFINISHED:
+                end_turn(self.origin.routing_id)
             if self._prefill:
                 whole = Message(reply=self._prefill + reply.reply)
-                self._bridge.sent.note_reply(self.origin.routing_id, whole)
+                self._bridge.note_reply(self.origin.routing_id, whole)
                 self.origin.marks.add(_mark(whole))
 
 
@@ -328,6 +335,8 @@ def _parse_reply(body: str) -> dict[str, Any]:
     message: dict[str, Any] = {}
     for event in (json.loads(line[5:]) for line in body.split("\n") if line.startswith("data:")):
         message |= event.get("message", {})
+        if event.get("type") == "message_delta":
+            message["stop_reason"] = event["delta"].get("stop_reason")
         if "content_block" in event:
             blocks.append(event["content_block"])
         for key in {"text", "signature", "content"} & event.get("delta", {}).keys():
@@ -344,6 +353,12 @@ def _add_line_and_tools(body: dict[str, Any], bridge: Bridge) -> None:
     if missing:
         body["tools"] = own + missing
     bridge.check_names((tool.get("name") for tool in own + missing), is_installed=True)
+
+
+def _is_in_tool() -> bool:
+    """Whether one of the tool runner's tools makes this request. Only the stack tells."""
+    calls = (BetaFunctionTool.call.__code__, BetaAsyncFunctionTool.call.__code__)
+    return any(frame.f_code in calls for frame, _ in traceback.walk_stack(None))
 
 
 def _is_message_request(request: APIRequest) -> bool:

@@ -15,8 +15,9 @@ from typing import Any
 from skillsearch.errors import InputError, needs_extra
 from skillsearch.integrations._base import SEARCH_TOOL, Bridge, Skills, Step
 from skillsearch.integrations._conversation import CLOSE, OPEN, Message, from_user, text_of
+from skillsearch.routing.observer import end_turn, unobserved
 from skillsearch.routing.prompt import ASCII_CHARS_PER_TOKEN
-from skillsearch.routing.router import SkillRouter
+from skillsearch.routing.router import SkillRouter, may_observe
 from skillsearch.routing.turns import BoundedDict
 from skillsearch.sdk.runtime import as_list
 from skillsearch.tools.registry import ToolSpec
@@ -64,6 +65,8 @@ def install(
         server: Any = create_sdk_mcp_server(SERVER, tools=[sessions.tool(spec) for spec in bridge.tools])
         agent.mcp_servers = {**agent.mcp_servers, SERVER: server | {"alwaysLoad": True}}  # not behind its tool search
     own: dict[Any, list[HookMatcher]] = agent.hooks or {}
+    if may_observe(router):  # the program's own hook may send the model back to work
+        ours["Stop"] = HookMatcher(hooks=[partial(sessions.stop, bool(own.get("Stop")))])
     agent.hooks = own | {event: [*own.get(event, ()), matcher] for event, matcher in ours.items()}
     if agent.skills is None and agent.setting_sources is None:
         agent.setting_sources = ["user", "project", "local"]  # the default, which setting `skills` would narrow
@@ -110,11 +113,16 @@ class _Sessions:
         decision = {"permissionDecision": "allow", "updatedInput": {**event["tool_input"], "event": key}}
         return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}}
 
+    async def stop(self, may_go_on: bool, event: Any, event_id: str | None, context: Any) -> Any:
+        end_turn(self._routing_ids.get(event["session_id"]), may_go_on)
+        return {}
+
     def tool(self, spec: ToolSpec) -> SdkMcpTool[Any]:
         async def call(arguments: dict[str, Any]) -> dict[str, Any]:
             event = self._calls.get(arguments.pop("event", None))
             routing_id = self._routing_ids.get(event["session_id"]) if event else None
-            text = await self._bridge.acall(event, routing_id, spec.name, arguments)
+            with unobserved("agent_id" in (event or ())):
+                text = await self._bridge.acall(event, routing_id, spec.name, arguments)
             return {"content": [{"type": "text", "text": _with_full_names(text)}]}
 
         description = f"{spec.description} {self._bridge.line}" if spec.name == SEARCH_TOOL else spec.description

@@ -13,8 +13,9 @@ from skillsearch.integrations._base import SEARCH_LINE, SEARCH_TOOL, Bridge, Ski
 from skillsearch.integrations._conversation import Message, attachment, from_user, last_user_index
 from skillsearch.loading.bundled import list_files, read_bundled
 from skillsearch.render import escape, reveal, summary
+from skillsearch.routing.observer import end_turn
 from skillsearch.routing.prompt import BLOCK_HEADING
-from skillsearch.routing.router import SkillRouter
+from skillsearch.routing.router import SkillRouter, may_observe
 from skillsearch.routing.turns import BoundedDict
 from skillsearch.skill import Skill
 
@@ -24,6 +25,7 @@ with needs_extra("google-adk"):
     from google.adk.models.llm_request import LlmRequest
     from google.adk.skills import SkillRegistry, models
     from google.adk.skills.prompt import format_skills_as_xml
+    from google.adk.tools._forwarding_artifact_service import ForwardingArtifactService
     from google.adk.tools.base_tool import BaseTool
     from google.adk.tools.skill_toolset import SkillDiscoveryMode, SkillToolset
     from google.genai.types import Content, Part
@@ -62,7 +64,9 @@ def install(
         asked = last_user_index(messages)
         if asked >= 0 and all(content.role == "user" for content in contents[asked:]):
             messages[asked] = messages[asked]._replace(menu=None)
-            prepared = await bridge.aprepare(messages[: asked + 1], callback_context, Step(has_history=has_history))
+            is_subagent = _is_subagent(callback_context)
+            step = Step(has_history=has_history, run_key=callback_context.invocation_id, is_subagent=is_subagent)
+            prepared = await bridge.aprepare(messages[: asked + 1], callback_context, step)
             routing_ids.put(callback_context.invocation_id, prepared.routing_id)
             messages[asked] = messages[asked]._replace(menu=prepared.menu)
         elif messages and has_history and bridge.lacks_listing(messages):  # it was compacted within the turn
@@ -82,7 +86,14 @@ def install(
         text = await bridge.acall(tool_context, routing_id, "load_skill", {"name": args.get("skill_name")})
         return None if text.startswith(BLOCK_HEADING) else {"error": text}
 
+    def note_end(callback_context: Context) -> None:
+        if _has_answered(callback_context) and not _is_subagent(callback_context):
+            in_workflow = not isinstance(agent.root_agent, LlmAgent) or agent.mode == "single_turn"
+            end_turn(routing_ids.get(callback_context.invocation_id), may_go_on=in_workflow)
+
     agent.before_model_callback = [*agent.canonical_before_model_callbacks, add_menus]
+    if may_observe(bridge.router):  # first, since ADK stops at a callback that returns something
+        agent.after_agent_callback = [note_end, *agent.canonical_after_agent_callbacks]
     if bridge.tools:
         agent.before_tool_callback = [*agent.canonical_before_tool_callbacks, charge_load]
         agent.tools = [*agent.tools, _Toolset(bridge.router)]
@@ -159,6 +170,21 @@ class _Files(models.Resources):
         with suppress(SkillSearchError):
             return read_bundled(self.skill_md, self.files.get(path, path))
         return None
+
+
+def _is_subagent(context: Context) -> bool:
+    """Whether another agent called this one as a tool."""
+    invocation = context.get_invocation_context()
+    agent: Any = invocation.agent
+    is_delegate = agent.mode in ("task", "single_turn") and isinstance(agent.parent_agent, LlmAgent)
+    return is_delegate or isinstance(invocation.artifact_service, ForwardingArtifactService)
+
+
+def _has_answered(context: Context) -> bool:
+    """An agent also stops when it fails, is cancelled, or waits for a tool's result or approval."""
+    last = context.session.events[-1]
+    is_waiting = last.long_running_tool_ids or last.actions.requested_tool_confirmations
+    return bool(last.author != "user" and last.content and last.is_final_response() and not is_waiting)
 
 
 def _get(router: SkillRouter, name: str) -> models.Skill | None:

@@ -11,9 +11,10 @@ from typing import Annotated, Any, NotRequired
 
 from skillsearch.errors import InputError, needs_extra
 from skillsearch.integrations import _deepagents
-from skillsearch.integrations._base import Bridge, Prepared, Skills
+from skillsearch.integrations._base import Bridge, Prepared, Skills, Step
 from skillsearch.integrations._conversation import Message, from_model, from_user
 from skillsearch.routing.listing import has_listing
+from skillsearch.routing.observer import end_turn
 from skillsearch.tools.registry import ToolSpec
 
 with needs_extra("langchain"):
@@ -21,6 +22,7 @@ with needs_extra("langchain"):
     from langchain.agents.middleware.types import PrivateStateAttr
     from langchain.tools import ToolRuntime
     from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+    from langchain_core.runnables import ensure_config
     from langchain_core.tools import StructuredTool
     from langgraph.runtime import get_runtime
 
@@ -75,11 +77,11 @@ class SkillMiddleware(AgentMiddleware[SkillState, Any]):
 
     def before_agent(self, state: SkillState, runtime: object) -> dict[str, Any]:
         """Route the run."""
-        return self._update(state, self._bridge.prepare(_read_all(state["messages"]), runtime))
+        return self._update(state, self._bridge.prepare(_read_all(state["messages"]), runtime, _step(state)))
 
     async def abefore_agent(self, state: SkillState, runtime: object) -> dict[str, Any]:
         """`before_agent`, for async runs."""
-        return self._update(state, await self._bridge.aprepare(_read_all(state["messages"]), runtime))
+        return self._update(state, await self._bridge.aprepare(_read_all(state["messages"]), runtime, _step(state)))
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
@@ -138,7 +140,9 @@ class SkillMiddleware(AgentMiddleware[SkillState, Any]):
     ) -> ModelResponse[Any]:
         routing_id: Any = request.state.get("skill_routing_id")
         for message in response.result:
-            self._bridge.sent.note_reply(routing_id, _read(message))
+            self._bridge.note_reply(routing_id, _read(message))
+        if _is_last(request, response):  # an `after_agent` hook would add a step to every graph
+            end_turn(routing_id, may_go_on=bool(_outer_nodes()))
         if not (unstored and response.result):
             return response
         reply, *rest = response.result
@@ -160,6 +164,26 @@ class SkillMiddleware(AgentMiddleware[SkillState, Any]):
             coroutine=acall,
             metadata={TOOL_KEY: True},
         )
+
+
+def _outer_nodes() -> list[str]:
+    """The names of the nodes, in other graphs, that this agent runs in."""
+    *outer, _ = ensure_config()["configurable"].get("checkpoint_ns", "").split("|")
+    return [node.partition(":")[0] for node in outer]
+
+
+def _step(state: SkillState) -> Step:
+    """The agents of a larger graph may each work on the same message."""
+    outer = _outer_nodes()
+    asked = [(message.id, str(message.text)) for message in state["messages"] if isinstance(message, HumanMessage)]
+    return Step(run_key=asked[-1] if outer and asked else None, is_subagent="tools" in outer)
+
+
+def _is_last(request: ModelRequest[Any], response: ModelResponse[Any]) -> bool:
+    """Whether the run ends with this response."""
+    called = {call["name"] for message in response.result for call in getattr(message, "tool_calls", ())}
+    direct = {tool.name for tool in request.tools if not isinstance(tool, dict) and tool.return_direct}
+    return called <= direct or response.structured_response is not None
 
 
 def _read(message: BaseMessage) -> Message:

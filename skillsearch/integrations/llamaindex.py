@@ -9,6 +9,9 @@ from skillsearch.errors import needs_extra
 from skillsearch.integrations._base import Bridge, Skills, Step
 from skillsearch.integrations._conversation import Message, from_model, from_user
 from skillsearch.routing.listing import has_listing
+from skillsearch.routing.observer import end_turn, unobserved
+from skillsearch.routing.router import may_observe
+from skillsearch.state.usage import new_routing_id
 from skillsearch.tools.registry import ToolSpec
 
 with needs_extra("llamaindex"):
@@ -16,9 +19,11 @@ with needs_extra("llamaindex"):
     from llama_index.core.llms import ChatMessage
     from llama_index.core.tools import FunctionTool, ToolMetadata
     from llama_index.core.workflow import Context
+    from llama_index_instrumentation.span import active_span_id
 
 A = TypeVar("A", bound=BaseWorkflowAgent | AgentWorkflow)
 MEMORY_SHARE = 0.75  # of a memory's limit. The rest is left for the reply
+RUN_KEY = "skill_run"  # in a run's context, for all of its agents
 FILE_TOKENS = 2048  # the most that a memory counts for a file by default
 
 
@@ -38,7 +43,20 @@ def install(
     bridge.check_names(tool.metadata.name for member in members for tool in member.tools or ())
     for member in members:
         _equip(member, bridge, f"skill_turn_{members[0].name}")
+    if may_observe(bridge.router):
+        _follow_runs(agent)
     return agent
+
+
+def _follow_runs(agent: BaseWorkflowAgent | AgentWorkflow) -> None:
+    """A run that a tool starts is a subagent's. Only the span that it starts in tells."""
+    own_run = agent.run
+
+    def run(*args: Any, **settings: Any) -> Any:
+        with unobserved((active_span_id.get() or "").startswith("FunctionTool.")):
+            return own_run(*args, **settings)
+
+    vars(agent)["run"] = run
 
 
 def _equip(agent: BaseWorkflowAgent, bridge: Bridge, key: str) -> None:
@@ -52,12 +70,16 @@ def _equip(agent: BaseWorkflowAgent, bridge: Bridge, key: str) -> None:
         query = await ctx.store.get("user_msg_str", default="")
         routed_query, _ = await ctx.store.get(key, default=(None, None))
         # After a handoff, another agent of the workflow may have routed this message already.
-        starts_turn = routed_query != query or not await ctx.store.get("num_iterations", default=0)
+        is_first = not await ctx.store.get("num_iterations", default=0)
+        starts_turn = routed_query != query or is_first
+        if is_first and may_observe(bridge.router):
+            await ctx.store.set(RUN_KEY, new_routing_id())
         messages = [_read(message) for message in llm_input]
         said = from_user(query).said if messages[-1].said is not None else None
         if said:
             messages[-1] = messages[-1]._replace(said=said)  # without the agent's state, which LlamaIndex writes in
-        prepared = await bridge.aprepare(messages, ctx, Step(starts_turn))
+        step = Step(starts_turn, run_key=await ctx.store.get(RUN_KEY, default=None))
+        prepared = await bridge.aprepare(messages, ctx, step)
         sent = []
         for index, message in enumerate(llm_input):
             sent.append(message)
@@ -80,11 +102,15 @@ def _equip(agent: BaseWorkflowAgent, bridge: Bridge, key: str) -> None:
         return await noted(ctx, await own_step(ctx, _with_line(agent, sent, bridge.line), tools, memory))
 
     async def finalize(ctx: Context, output: AgentOutput, memory: Any) -> AgentOutput:
-        return await noted(ctx, await own_finalize(ctx, output, memory))  # a ReAct agent's answer, less its thoughts
+        hands_off = any(call.tool_name == "handoff" for call in output.tool_calls)
+        output = await noted(ctx, await own_finalize(ctx, output, memory))  # a ReAct agent's answer, less its thoughts
+        _, routing_id = await ctx.store.get(key, default=(None, None))
+        end_turn(routing_id, may_go_on=hands_off)
+        return output
 
     async def noted(ctx: Context, output: AgentOutput) -> AgentOutput:
         _, routing_id = await ctx.store.get(key, default=(None, None))
-        bridge.sent.note_reply(routing_id, _read(output.response))
+        bridge.note_reply(routing_id, _read(output.response))
         return output
 
     def function_tool(spec: ToolSpec) -> FunctionTool:

@@ -21,6 +21,7 @@ from skillsearch.integrations._conversation import (
     text_of,
 )
 from skillsearch.routing.listing import has_listing
+from skillsearch.routing.observer import end_turn
 from skillsearch.routing.subagent import ProfileRunner
 from skillsearch.routing.turns import BoundedDict
 from skillsearch.skill import Skill
@@ -39,7 +40,7 @@ with needs_extra("openai-agents"):
     )
     from agents.memory import openai_responses_compaction_session
     from agents.models.fake_id import FAKE_RESPONSES_ID
-    from agents.run_internal import run_loop
+    from agents.run_internal import agent_tool_configuration, run_loop
 
 T = TypeVar("T")
 MENU_KEY = "skillsearch_menu"
@@ -89,10 +90,14 @@ class _Run:
 
 
 def _run_of(context: RunContextWrapper[Any], runs: BoundedDict[_Run]) -> _Run:
+    key = _run_key(context)
+    return runs.get(key) or runs.put(key, _Run(context.usage, new_routing_id()))
+
+
+def _run_key(context: RunContextWrapper[Any]) -> tuple[int, int]:
     """A run's contexts share only their `usage`, and an agent that is called as a tool shares its caller's."""
     said = (text_of(item.get("content")) for item in reversed(context.turn_input) if item.get("role") == "user")
-    key = (id(context.usage), hash(next(said, "")))
-    return runs.get(key) or runs.put(key, _Run(context.usage, new_routing_id()))
+    return id(context.usage), hash(next(said, ""))
 
 
 class _SkillHooks(AgentHooks[Any]):
@@ -121,7 +126,9 @@ class _SkillHooks(AgentHooks[Any]):
         run = _run_of(context, self._runs)
         starts_turn = not run.is_routed or (bool(messages) and messages[-1].said is not None)
         earlier = [Message(menu="".join(sections)) for sections in held.menus]
-        step = Step(starts_turn, has_history=held.is_all)
+        step = Step(
+            starts_turn, has_history=held.is_all, run_key=_run_key(context), is_subagent=len(_runs_here.get()) > 1
+        )
         prepared = await self._bridge.aprepare([*earlier, *messages], context, step)
         menus |= {index - len(earlier): menu for index, menu in prepared.restored.items()}
         menus = _current_menus(menus, input_items)
@@ -145,12 +152,20 @@ class _SkillHooks(AgentHooks[Any]):
         # Not a reasoning item: the SDK drops one that has provider data.
         replies: list[Any] = [item for item in response.output if item.type in ("message", "function_call")]
         for reply in replies:
-            self._bridge.sent.note_reply(run.routing_id, _read(reply.model_dump()))
+            self._bridge.note_reply(run.routing_id, _read(reply.model_dump()))
         if replies and run.unstored_menu:
             stored = getattr(replies[0], "provider_data", None) or {}
             replies[0].provider_data = {**stored, MENU_KEY: run.unstored_menu, AGENT_KEY: agent.name}
         run.unstored_menu = ""
         await self._own.on_llm_end(context, agent, response)
+
+    async def on_handoff(self, context: RunContextWrapper[Any], agent: Agent[Any], source: Agent[Any]) -> None:
+        end_turn(_run_of(context, self._runs).routing_id, may_go_on=True)  # the next agent may not have these hooks
+        await self._own.on_handoff(context, agent=agent, source=source)
+
+    async def on_end(self, context: Any, agent: Agent[Any], output: Any) -> None:
+        end_turn(_run_of(context, self._runs).routing_id)
+        await self._own.on_end(context, agent, output)
 
 
 def _read(item: dict[str, Any]) -> Message:
@@ -227,6 +242,14 @@ class _Held:
 _held: BoundedDict[_Held] = BoundedDict(MAX_REMEMBERED)  # by the id of a conversation or of a response
 # For the request that this task is making. It is kept once the server has answered.
 _request: ContextVar[_Held | None] = ContextVar("held_by_server", default=None)
+# The unfinished runs of this task, and of those that started it. All but the first are subagents'.
+_runs_here: ContextVar[tuple[Any, ...]] = ContextVar("runs_here", default=())
+
+
+def _note_run() -> None:
+    current = agent_tool_configuration._current_run.get()
+    outer = [run for run in _runs_here.get() if run and run is not current and not run.closed]
+    _runs_here.set((*outer, current))
 
 
 def _held_by_server(tracker: Any) -> _Held:
@@ -246,6 +269,7 @@ def _follow_the_server() -> None:
 
     def note_request(items: Any, settings: Any, tracker: Any, *args: Any, **kwargs: Any) -> Any:
         _request.set(_held_by_server(tracker))
+        _note_run()
         return before(items, settings, tracker, *args, **kwargs)
 
     def note_response(session: Any, context: Any, digests: Any, response: Any, *args: Any, **kwargs: Any) -> Any:

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from skillsearch.errors import needs_extra
-from skillsearch.integrations._base import Bridge, Skills
+from skillsearch.integrations._base import Bridge, Skills, Step
 from skillsearch.integrations._conversation import Message, from_model, from_user, text_of
 from skillsearch.routing.listing import has_listing
+from skillsearch.routing.observer import end_turn
 from skillsearch.routing.subagent import ProfileRunner
 from skillsearch.routing.turns import BoundedDict
 from skillsearch.skill import Skill
@@ -18,6 +19,7 @@ from skillsearch.tools.registry import ToolSpec
 
 with needs_extra("pydantic-ai"):
     from pydantic_ai import Agent, DeferredToolRequests, RunContext, ToolDefinition
+    from pydantic_ai._run_context import get_current_run_context
     from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
     from pydantic_ai.messages import (
         ModelMessage,
@@ -59,7 +61,9 @@ def install(
             return await bridge.acall(context, routing_ids.get(context.run_id) or context.run_id, spec.name, arguments)
 
     def iterate(*args: Any, capabilities: Any = None, **settings: Any) -> Any:
-        return own_iter(*args, capabilities=[*(capabilities or ()), _RunHooks(bridge, routing_ids)], **settings)
+        caller = get_current_run_context()
+        hooks = _RunHooks(bridge, routing_ids, is_subagent=bool(caller and caller.tool_call_id))
+        return own_iter(*args, capabilities=[*(capabilities or ()), hooks], **settings)
 
     # A built agent takes no more hooks, but each run does, and every run goes through `iter`.
     own_iter = agent.iter
@@ -76,6 +80,7 @@ class _RunHooks(AbstractCapability[Any]):
 
     bridge: Bridge
     routing_ids: BoundedDict[str]
+    is_subagent: bool
     context: RunContext[Any] | None = None  # of the request under way, if a compaction may still change that
     unstored_listing: str = ""  # from a request that had lost its listing until the reply
 
@@ -86,7 +91,8 @@ class _RunHooks(AbstractCapability[Any]):
         if self.routing_ids.get(ctx.run_id) or not (messages and isinstance(messages[-1], ModelRequest)):
             return messages
         window = post_compaction_window(messages)
-        prepared = await self.bridge.aprepare([_read(message) for message in window], ctx)
+        step = Step(is_subagent=self.is_subagent)
+        prepared = await self.bridge.aprepare([_read(message) for message in window], ctx, step)
         self.routing_ids.put(ctx.run_id, prepared.routing_id)
         menus = {index - len(window): menu for index, menu in prepared.restored.items()}
         return _with_menus(messages, {**menus, -1: prepared.menu})
@@ -107,11 +113,16 @@ class _RunHooks(AbstractCapability[Any]):
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
-        self.bridge.sent.note_reply(self.routing_ids.get(ctx.run_id), _read(response))
+        self.bridge.note_reply(self.routing_ids.get(ctx.run_id), _read(response))
         if self.unstored_listing:
             request = next(message for message in reversed(ctx.messages) if isinstance(message, ModelRequest))
             request.parts = [*request.parts, UserPromptPart(self.unstored_listing)]
         return response
+
+    async def after_run(self, ctx: RunContext[Any], *, result: Any) -> Any:
+        if not isinstance(result.output, DeferredToolRequests):  # another run goes on with that turn
+            end_turn(self.routing_ids.get(ctx.run_id))
+        return result
 
     async def _with_one_listing(self, ctx: RunContext[Any], messages: list[ModelMessage]) -> list[ModelMessage]:
         if not (self.bridge.sends_listing and isinstance(messages[-1], ModelRequest)):

@@ -19,6 +19,7 @@ from skillsearch.ranking.wrappers import split_sections
 from skillsearch.render import escape, fill_folders
 from skillsearch.results import ListResult, SearchHit, SearchResult
 from skillsearch.routing.listing import Lister, Written
+from skillsearch.routing.observer import Observer, end_turn, observer_of
 from skillsearch.routing.prompt import estimate_tokens, find_sent, write_block, write_menu
 from skillsearch.routing.session import Names, Session, name_matcher
 from skillsearch.routing.subagent import ChildRunner, run_subagent
@@ -31,7 +32,7 @@ from skillsearch.tools.calling import emit, run_async, run_sync
 from skillsearch.tools.output_limits import limited
 from skillsearch.tools.registry import READ_ONLY, ToolRegistry, ToolSpec, object_schema
 from skillsearch.tools.skill_tools import CURSOR, FILE, OFFSET, SKILL_NAME, knowledge_tools
-from skillsearch.view import DEFAULT_TOP_K, SkillView, fit_query
+from skillsearch.view import DEFAULT_TOP_K, SkillView, fit_query, is_learning
 
 LOADING_TOOLS = ("load_skill", "use_skill")
 METADATA = {"family": "router", "excludes": "knowledge"}  # the knowledge tools would bypass the budgets
@@ -79,6 +80,7 @@ class SkillRouter:
         skill_tools: More tools that Python skills may call.
         usage_log: Log what each turn offers and loads.
         log_queries: Log the users' messages too.
+        observe: Show each turn to the service, if that has `learn=True`. Turn it off where no user writes the messages.
         project_dir: The project's folder. The default is the repository that holds the service's `cwd`.
 
     Attributes:
@@ -112,6 +114,7 @@ class SkillRouter:
         skill_tools: Iterable[ToolSpec] = (),
         usage_log: bool = True,
         log_queries: bool = False,
+        observe: bool = True,
         project_dir: StrPath | None = None,
     ) -> None:
         if not (isinstance(listing_token_budget, int) and listing_token_budget >= 0):
@@ -126,11 +129,13 @@ class SkillRouter:
         self.runner = runner
         self._skill_tools = skill_tools
         self._log_queries = log_queries
+        self._observes = observe
         self._is_preview = False
         rules = {"allow": allow, "deny": deny, "scopes": scopes, "capabilities": capabilities}
         cwd = service.cwd if isinstance(service, SkillView) else Path.cwd()
         self._session = Session(cwd, project_dir, session_id, agent_name, rules)
         self._view = None if callable(service) else self._session.view_of(service)
+        self._source: Any = service  # that `_view` was made of
         self.agent_name = self._session.agent_name
         self._turns = Turns(self.budgets, has_tenants=callable(service))
         self._usage = UsageRecorder(self._session.project, usage_log)
@@ -158,6 +163,7 @@ class SkillRouter:
     def _with_view(self, source: object) -> Self:
         router = copy.copy(self)
         router._view = self._session.view_of(source)
+        router._source = source
         router.tools = ToolRegistry(router._tool_specs())
         return router
 
@@ -193,6 +199,7 @@ class SkillRouter:
         earlier = check_history(history)[-MAX_HISTORY:]
         context = check_texts("context", context)
         tools = self._loading_tools(tools)
+        previous = self._turns.here()
         turn = self._turns.begin()
         with self._traced("route", turn, session_id=self.session_id, agent_name=self.agent_name) as facts:
             found = self.view.offer(query, earlier, self.top_k, self.min_score)
@@ -217,6 +224,10 @@ class SkillRouter:
                 for hit in offered:
                     with suppress(SkillSearchError):
                         parts.append(self._load(turn, hit["name"], next(iter(tools), None)))
+        if observer := self._observer():
+            # A model that was sent a body, or has no tool, does not load what it needs.
+            needs_load = not tools or (inject and bool(offered))
+            observer.begin(self._source, turn.id, [*earlier, query], previous.id if previous else None, needs_load)
         return {"routing_id": turn.id, "skills": hits, "prompt": "\n\n".join(filter(None, parts))}
 
     async def asmart_route(self, query: str, history: Iterable[str] | None = None, **options: Any) -> Route:
@@ -275,9 +286,12 @@ class SkillRouter:
             A `## Skill: <name>` block, or text that starts with `Refused` and says why.
         """
         try:
-            return self._load(self._turns.find(routing_id), name, "load_skill", None, file, offset)
+            turn = self._turns.find(routing_id)
+            block = self._load(turn, name, "load_skill", None, file, offset)
         except SkillSearchError as error:
             return _refusal("load", name, error)
+        self._observe_load(turn, name, bool(routing_id))
+        return block
 
     aload_skill = awaitable(load_skill)
 
@@ -315,7 +329,11 @@ class SkillRouter:
         try:
             arguments = check_text("arguments", "" if arguments is None else arguments, may_be_empty=True)
             skill = await asyncio.to_thread(self._find, name)
-            report = partial(self._report_loaded, turn, name)
+
+            def report() -> None:
+                self._report_loaded(turn, name)
+                self._observe_load(turn, name, bool(routing_id))
+
             if skill.fork:
                 with self._traced("load", turn, skill=name, mode="fork"):
                     result = await run_subagent(self.runner, skill, arguments, self._session.project, report)
@@ -327,6 +345,7 @@ class SkillRouter:
                     tools = [*self._skill_tools, *knowledge_tools(self.view)]
                     return {"name": name, "mode": "python", **await run_python_skill(definition, arguments, tools)}
             block = await asyncio.to_thread(self._load, turn, name, "use_skill", arguments, file, offset)
+            self._observe_load(turn, name, bool(routing_id))
             await asyncio.to_thread(self._session.activate, name)
         except SkillSearchError as error:
             return {"error": _refusal("use", name, error)}
@@ -341,6 +360,11 @@ class SkillRouter:
         """
         check_text("routing_id", routing_id)
         self._usage.record_outcome(routing_id, bool(success))
+        end_turn(routing_id)
+
+    def end_turn(self, routing_id: str) -> None:
+        """Say that the turn `routing_id` will load nothing more, so that a service with `learn=True` learns it now."""
+        end_turn(check_text("routing_id", routing_id))
 
     def track(self) -> AbstractContextManager[list[str]]:
         """Collect the routing ids of the turns begun inside a `with` block, such as by a framework's run."""
@@ -423,6 +447,19 @@ class SkillRouter:
         self._usage.record_load(turn.id, name)
         emit("loaded", routing_id=turn.id, name=name, session_id=self.session_id, agent_name=self.agent_name)
 
+    def _observer(self) -> Observer | None:
+        return observer_of(self.view) if self._observes and not self._is_preview else None
+
+    def _observe_load(self, turn: RoutedTurn, name: str, is_named: bool) -> None:
+        """Only for a skill that the model chose, which an injected one is not."""
+        observer = self._observer()
+        if observer is None:
+            return
+        if is_named or turn is self._turns.here():
+            observer.note_load(turn.id, name, is_named)
+        else:
+            observer.note_stray_load(self._source, turn.id, name)
+
     def _tool_specs(self) -> list[ToolSpec]:
         query = {"type": ["string", "null"], "description": "The task, in plain words."}
         arguments = {"type": ["string", "null"], "description": "What the skill is to work on."}
@@ -449,6 +486,11 @@ def preview_route(router: SkillRouter, **arguments: Any) -> Route:
     router._is_preview = True
     router._turns = Turns(router.budgets, has_tenants=False)
     return copy_context().run(router.smart_route, **arguments)
+
+
+def may_observe(router: SkillRouter) -> bool:
+    """Whether any run's turns may be shown to a learning service."""
+    return router._observes and (router._view is None or is_learning(router._view))
 
 
 def _why_silent(query: str, visible: Mapping[str, Skill], fitting: Sequence[str], written: Written) -> str:

@@ -14,6 +14,7 @@ from skillsearch.catalog.learned import PROFILE as VERIFICATION
 from skillsearch.catalog.learned import SCOPE as LEARNED_SCOPE
 from skillsearch.loading.bundled import list_files
 from skillsearch.render import escape, reveal
+from skillsearch.routing.observer import unobserved
 from skillsearch.routing.prompt import fill_in
 from skillsearch.routing.turns import RefusedError
 from skillsearch.skill import Skill
@@ -103,7 +104,8 @@ async def run_subagent(
 async def _run_child(runner: ChildRunner, skill: Skill, arguments: str, profile: str, cwd: Path) -> dict[str, Any]:
     _depth.set(_depth.get() + 1)
     try:
-        returned = await run_async(runner.run, skill, arguments, profile, cwd)
+        with unobserved():
+            returned = await run_async(runner.run, skill, arguments, profile, cwd)
     except Exception as error:
         # Only the log gets the message: a model provider's error may quote the skill's body.
         logger.warning("the child agent for %s failed", skill.name, exc_info=error)

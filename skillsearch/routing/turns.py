@@ -138,11 +138,11 @@ class Turns:
         if routing_id:
             with self._lock:
                 return self._turns.get(routing_id) or self._turns.put(routing_id, RoutedTurn(self._budgets, routing_id))
-        for begun_id in _begun_here.get():
-            turn = self._turns.get(begun_id)
-            if turn:
-                return turn
-        return RoutedTurn(self._budgets) if self._has_tenants else self.latest or self._unrouted
+        return self.here() or (RoutedTurn(self._budgets) if self._has_tenants else self.latest or self._unrouted)
+
+    def here(self) -> RoutedTurn | None:
+        """The latest turn of this task or thread."""
+        return next(filter(None, map(self._turns.get, _begun_here.get())), None)
 
     @contextmanager
     def track(self) -> Iterator[list[str]]:

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.routing.fixtures import add_skill, project, service  # noqa: F401
+from tests.routing.fixtures import add_skill, learner, project, service  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

@@ -174,3 +174,10 @@ def test_options_that_cannot_take_the_tools_are_refused(service):
     for options in (install(ClaudeAgentOptions(), service), ClaudeAgentOptions(mcp_servers="servers.json")):
         with pytest.raises(InputError, match="mcp_servers must be a dict"):
             install(options, service)
+
+
+async def test_a_learning_service_observes_each_turn_once(requests, learner):
+    options = install(ClaudeAgentOptions(), learner)
+    await asyncio.gather(chat(options, NONSENSE, "Load code-rev"), chat(options, "Load api-des"))
+    expected = [("Load api-des", ["api-design"]), ("Load code-rev", ["code-review"]), (NONSENSE, [])]
+    assert (sorted(learner.next(3)), learner.rest()) == (expected, [])

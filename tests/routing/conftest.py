@@ -1,1 +1,1 @@
-from tests.routing.fixtures import add_skill, project, service  # noqa: F401
+from tests.routing.fixtures import add_skill, learner, project, service  # noqa: F401

@@ -1,5 +1,6 @@
 """Fixtures that the tests of the agent layer share."""
 
+import queue
 import re
 import sqlite3
 from contextlib import closing
@@ -8,6 +9,7 @@ import pytest
 
 from skillsearch import SkillCatalog, SkillsService
 from skillsearch._util.paths import state_folder
+from skillsearch.routing import observer
 from skillsearch.sdk import get_registry
 from skillsearch.state.usage import UsageLog
 
@@ -32,6 +34,35 @@ def service(sample_skills, project):
     (project / "skills").mkdir()
     with SkillsService([project / "skills", sample_skills], embedder=None) as service:
         yield service
+
+
+class Learner(SkillsService):
+    """Tells which turns it has observed."""
+
+    def __init__(self, *args, **options):
+        super().__init__(*args, embedder=None, learn=True, **options)
+        self._observed = queue.SimpleQueue()
+
+    def observe(self, message, loaded=()):
+        super().observe(message, loaded)
+        self._observed.put((message, list(loaded)))
+
+    def next(self, count=1):
+        """Wait for so many turns, without ending any."""
+        return [self._observed.get(timeout=30) for _ in range(count)]
+
+    def rest(self):
+        """End the open turns, as an exit does, and return all that `next` has not."""
+        observer.flush(self)
+        return self.next(self._observed.qsize())
+
+
+@pytest.fixture
+def learner(sample_skills, service, project):
+    """As `service`, with `learn=True`."""
+    with Learner([project / "skills", sample_skills]) as learner:
+        yield learner
+        observer.flush()
 
 
 @pytest.fixture
