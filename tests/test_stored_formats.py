@@ -1,4 +1,4 @@
-"""What users stored with a release opens whole. That release wrote each folder of fixtures/stored: never edit one."""
+"""What users stored with a release opens whole. A release or a format wrote each of fixtures/stored: never edit one."""
 
 import hashlib
 import io
@@ -12,16 +12,20 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from xxhash import xxh3_128_hexdigest
 
 from skillsearch import SkillCatalog, SkillRouter, SkillsService
 from skillsearch.cli.main import main
 from skillsearch.routing.session import session_view
 from skillsearch.state.offers import OfferStore
+from skillsearch.state.turns import TurnStore, turns_folder
 from skillsearch.state.usage import UsageLog
 from tests.catalog.repositories import append, files_in
 from tests.hosts.files import read
+from tests.state.test_turns import Words
 
-RELEASES = sorted((Path(__file__).parent.parent / "fixtures" / "stored").iterdir())
+STORED = Path(__file__).parent.parent / "fixtures" / "stored"
+RELEASES = sorted(STORED.glob("[0-9]*"))
 UNPROMOTED_LEARNING = {"0.1.0": "6f5e9d8304d14bea985e63405588e23d", "0.2.0": "a2a6c17524ef46ff96895320b4cc8954"}
 STORED_PROJECT = "/srv/example/project"
 STORED_HOME = "/srv/example/home"
@@ -143,6 +147,24 @@ def test_the_usage_log_keeps_its_counts_and_takes_more(project):
     with SkillsService(embedder=None) as service:
         SkillRouter(service).smart_route("plum-jam")
     assert counts() == (6, stored | {"plum-jam": (2, 1, 0.5, 0, 0)})
+
+
+@pytest.mark.parametrize("release", [STORED / "0.2.0"], ids=["turns-1"])
+@pytest.mark.parametrize("embedder", [None, Words("words:1")], ids=["keyword", "vectors"])
+def test_remembered_turns_still_decide_and_take_more(project, own_home, embedder):
+    def offered(message):
+        return [hit["name"] for hit in service.offer(message)["results"]]
+
+    folder = own_home / "state/turns" / xxh3_128_hexdigest(bytes(project))
+    shutil.copytree(STORED / "turns-1", folder)
+    with SkillsService(embedder=embedder, learn=True) as service:
+        service.load()
+        assert offered("do the sunday thing") == ["rye-bread"]
+        assert offered("zap the gizmo") == ["wash-up"]  # it was loaded as "dishes"
+        service.observe("do the sunday thing", ["rye-bread"])
+    turns = list(TurnStore(turns_folder(), "words:1" if embedder else "keyword").read(0).turns.values())
+    assert [turn.skills for turn in turns] == [("rye-bread",), ("dishes",), ()] * 12 + [("rye-bread",)]
+    assert turns[-1] == turns[0] and len(turns[0].vector) == (256 if embedder else 0)
 
 
 @since_0_2

@@ -1,17 +1,21 @@
 """The turns that a project remembers for one embedder: vectors, hashes of words and skills' names, but no text."""
 
 import json
+import os
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
 from skillsearch._util.paths import StrPath, state_folder
+from skillsearch.errors import StateError
 from skillsearch.state.database import Database, project_key
 
 MAX_TURNS = 5000  # the oldest go first
+WORDS_BYTES = 48
 
 MIGRATIONS = [
     [
@@ -57,6 +61,7 @@ class TurnStore:
 
     def __init__(self, folder: Path, space: str) -> None:
         self._database = Database(xxh3_128_hexdigest(space.encode(errors="replace")), MIGRATIONS, folder)
+        self._damage = ""  # that the last read found
 
     def change_token(self) -> object:
         try:
@@ -67,14 +72,21 @@ class TurnStore:
 
     def read(self, after: int) -> News:
         """The turns whose id is over `after`."""
+        self._damage = ""
         rows = self._database.read("SELECT * FROM turns WHERE id > ? ORDER BY id", [after])
-        names = {text: tuple(json.loads(text)) for text in {row["skills"] for row in rows}}
-        turns = {id_: StoredTurn(words, vector, names[skills]) for id_, words, vector, skills in rows}
-        marks = {name: SkillMark(*mark) for name, *mark in self._database.read("SELECT * FROM skills")}
+        try:
+            names = {text: _read_names(text) for text in {row["skills"] for row in rows}}
+            turns = {id_: _read_turn(words, vector, names[skills]) for id_, words, vector, skills in rows}
+            marks = {name: _read_mark(*mark) for name, *mark in self._database.read("SELECT * FROM skills")}
+        except (ValueError, TypeError) as error:  # SQLite does not notice damage inside a row
+            self._damage = f"{self._database.path} is damaged. Move it, or run `skillsearch learn --forget`"
+            raise StateError(self._damage) from error
         oldest = self._database.read("SELECT id FROM turns ORDER BY id LIMIT 1")
         return News(oldest[0]["id"] if oldest else after + 1, turns, marks)
 
     def add(self, turns: Sequence[StoredTurn], marks: Mapping[str, SkillMark]) -> None:
+        if self._damage:  # nobody could read these turns
+            raise StateError(self._damage)
         with self._database.write() as connection:
             # Ids follow the clock, so that a reader tells new turns from those that it read before all were forgotten.
             newest = connection.execute("SELECT coalesce(max(id), 0) FROM turns").fetchone()[0]
@@ -86,5 +98,28 @@ class TurnStore:
             connection.executemany("INSERT INTO turns VALUES (?, ?, ?, ?)", rows[-MAX_TURNS:])
             too_old = "SELECT id FROM turns ORDER BY id DESC LIMIT 1 OFFSET ?"
             connection.execute(f"DELETE FROM turns WHERE id <= ({too_old})", [MAX_TURNS])
+            known = {name for (name,) in connection.execute("SELECT name FROM skills")}
             rows_of_marks = [(name, *mark) for name, mark in marks.items()]
             connection.executemany("INSERT OR REPLACE INTO skills VALUES (?, ?, ?, ?, ?, ?)", rows_of_marks)
+            if marks.keys() - known:  # this reads every turn, so it waits until the table grows
+                connection.execute("DELETE FROM skills WHERE name NOT IN (SELECT value FROM turns, json_each(skills))")
+        # The file system's own clock is coarse, and two writes in one tick would leave the same change token.
+        with suppress(OSError):
+            os.utime(self._database.path, ns=(first, first))
+
+
+def _read_names(text: str) -> tuple[str, ...]:
+    names = json.loads(text)
+    if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+        raise ValueError("not a list of names")
+    return tuple(names)
+
+
+def _read_turn(words: object, vector: object, skills: tuple[str, ...]) -> StoredTurn:
+    if not (isinstance(words, bytes) and len(words) == WORDS_BYTES and isinstance(vector, bytes)):
+        raise ValueError("not a turn")
+    return StoredTurn(words, vector, skills)
+
+
+def _read_mark(last_name: str, description_length: int, description: str, body_bytes: int, body: str) -> SkillMark:
+    return SkillMark(str(last_name), int(description_length), description, int(body_bytes), body)
