@@ -28,7 +28,7 @@ from skillsearch.servers.http.docs_page import HEADERS, render_docs
 from skillsearch.servers.schemas import model_of
 from skillsearch.service import SkillsService
 from skillsearch.state.learnings import LearningStore
-from skillsearch.view import DEFAULT_TOP_K, PAGE_SIZE, SkillView, agent_view
+from skillsearch.view import DEFAULT_TOP_K, PAGE_SIZE, SkillView, agent_view, is_learning
 
 STATUSES = {NotFoundError: 404, CatalogError: 409, InputError: 422, SkillSearchError: 503}  # the first that fits
 BEARER = [Security(HTTPBearer(auto_error=False))]  # for the OpenAPI document; the guard does the checking
@@ -58,8 +58,13 @@ def create_app(
         require_token: Ask every request for the token, and accept any `Host`: for use behind a proxy.
 
     Raises:
-        InputError: A token is required and there is none, or `service` belongs to another project.
+        InputError: A token is required and there is none, or `service` learns or belongs to another project.
     """
+    if service is not None and is_learning(service):
+        raise InputError(
+            "the HTTP server is shared, so one user's words must not steer its answers; "
+            "give it a service without learn=True"
+        )
     owned = ExitStack()
 
     @asynccontextmanager

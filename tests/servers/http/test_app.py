@@ -14,7 +14,7 @@ import httpx
 import pytest
 from fastapi import FastAPI
 
-from skillsearch import SkillRouter, SkillsService
+from skillsearch import InputError, SkillRouter, SkillsService
 from skillsearch.catalog.results import Learning
 from skillsearch.servers.http import models
 from skillsearch.servers.http.app import create_app
@@ -35,6 +35,11 @@ async def api(service, project):
     outer.mount("/skills", create_app(service, token=TOKEN))
     async with httpx.AsyncClient(transport=httpx.ASGITransport(outer), base_url="http://localhost/skills") as client:
         yield client
+
+
+def test_a_service_that_learns_is_refused(project):
+    with SkillsService(cwd=project, embedder=None, learn=True) as service, pytest.raises(InputError, match="learn="):
+        create_app(service)
 
 
 async def learn(api, name, session_id=None):
