@@ -21,7 +21,8 @@ from benchmarks.harness import argument_parser, in_fresh_process, loaded_service
 from benchmarks.reports import print_table
 
 TOP_K = 3
-AGGREGATIONS = ("mean", "max", "sum")
+# Each with the number of nearest examples that it is taken over. The first is the default, and the last covers all.
+AGGREGATIONS = [("mean", 5), ("max", 5), ("sum", 3), ("sum", 5), ("mean", 10_000)]
 WARM_UP = "warm up with something else entirely"
 
 
@@ -46,7 +47,7 @@ def ask_skillsearch(project: Path, work: Path, queries: list[str]) -> list[Answe
     return answers[1:]
 
 
-def ask_semantic_router(project: Path, aggregation: str, queries: list[str]) -> list[Answer]:
+def ask_semantic_router(project: Path, aggregation: str, nearest: int, queries: list[str]) -> list[Answer]:
     from semantic_router import IndexedRouter, Route
     from semantic_router.encoders import HuggingFaceEncoder
 
@@ -55,7 +56,7 @@ def ask_semantic_router(project: Path, aggregation: str, queries: list[str]) -> 
         utterances.setdefault(row["relevant"][0], []).append(row["query"])
     routes = [Route(name=name, utterances=texts) for name, texts in utterances.items()]
     encoder = HuggingFaceEncoder(name="sentence-transformers/all-MiniLM-L6-v2", device="cpu")
-    router = IndexedRouter(encoder, routes, aggregation=aggregation)
+    router = IndexedRouter(encoder, routes, aggregation=aggregation, top_k=nearest)
     answers = []
     for query in [WARM_UP, *queries]:
         start = time.perf_counter()
@@ -91,7 +92,7 @@ def compare(project: Path, work: Path) -> dict[str, dict]:
     requests = read_rows(project / "requests.jsonl")
     queries = [request["query"] for request in requests]
     ours = in_fresh_process(ask_skillsearch, project, work, queries)
-    tries = [in_fresh_process(ask_semantic_router, project, aggregation, queries) for aggregation in AGGREGATIONS]
+    tries = [in_fresh_process(ask_semantic_router, project, *aggregation, queries) for aggregation in AGGREGATIONS]
     tried = [figures(as_silent_as(ours, answers, requests), requests) for answers in tries]
     best = {name: (min if name.endswith("ms") else max)(each[name] for each in tried) for name in tried[0]}
     return {f"{project.name}: skillsearch": figures(ours, requests), f"{project.name}: semantic-router": best}
