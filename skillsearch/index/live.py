@@ -72,6 +72,7 @@ class LiveIndex:
         self.cache = cache
         self.examples = ExampleIndex(example_files, cache, vectors)
         self.remembered = remembered
+        self.before_close: Callable[[], None] = lambda: None  # ends the routers' open turns
         self.vectors = vectors
         self._auto_embed = auto_embed
         self._state: _State | None = None
@@ -181,6 +182,7 @@ class LiveIndex:
         return self.vectors.semantic(snapshot) if self.vectors else None
 
     def close(self) -> None:
+        self.before_close()
         self._scanner.close()
         self.examples.close()
         self._state = None

@@ -13,6 +13,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from skillsearch._util.process import PerProcess
@@ -101,6 +102,7 @@ class Observer:
         run = _run.get()
         *history, message = messages
         turn = _Turn(source, fit_query(message), hash(tuple(history)), run is None, is_answered=run is None)
+        source._index.before_close = partial(flush, _service(turn))
         keys: list[Hashable] = [(_service(turn), turn.message, reply_id) for reply_id in run.reply_ids] if run else []
         if run and run.key:
             keys.append((_service(turn), run.key))
@@ -154,10 +156,10 @@ class Observer:
             if not may_go_on:
                 self._release([turn])
 
-    def flush(self, view: SkillView | None = None) -> None:
-        """End the turns of this view's service, or of all, and wait until they have been observed."""
+    def flush(self, service: int | None = None) -> None:
+        """End the turns of one service, or of all, and wait until they have been observed."""
         with self._changed:
-            self._release([turn for turn in self._open if view is None or _service(turn) == id(view._index)])
+            self._release([turn for turn in self._open if service in (None, _service(turn))])
         self._observe_ended()
 
     def _end_earlier(self, turn: _Turn, history: Sequence[str], previous: _Turn | None) -> None:
@@ -262,10 +264,10 @@ def end_turn(routing_id: str | None, may_go_on: bool = False) -> None:
 
 
 @atexit.register
-def flush(view: SkillView | None = None) -> None:
+def flush(service: int | None = None) -> None:
     """See `Observer.flush`."""
     if observer := _made_in.get(os.getpid()):
-        observer.flush(view)
+        observer.flush(service)
 
 
 def _service(turn: _Turn) -> int:

@@ -9,7 +9,6 @@ import pytest
 
 from skillsearch import SkillCatalog, SkillsService
 from skillsearch._util.paths import state_folder
-from skillsearch.routing import observer
 from skillsearch.sdk import get_registry
 from skillsearch.state.usage import UsageLog
 
@@ -52,8 +51,8 @@ class Learner(SkillsService):
         return [self._observed.get(timeout=30) for _ in range(count)]
 
     def rest(self):
-        """End the open turns, as an exit does, and return all that `next` has not."""
-        observer.flush(self)
+        """Close, which ends the open turns, and return all that `next` has not."""
+        self.close()
         return self.next(self._observed.qsize())
 
 
@@ -62,7 +61,6 @@ def learner(sample_skills, service, project):
     """As `service`, with `learn=True`."""
     with Learner([project / "skills", sample_skills]) as learner:
         yield learner
-        observer.flush()
 
 
 @pytest.fixture
