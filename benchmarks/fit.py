@@ -325,8 +325,7 @@ def main():
             search = standing if options.keep_search else fit.weights(fit.everything)
             use_weights(model, search)
             pairs = offer_pairs(bench, make_offer_projects(options.data))
-            use_weights(model, pairs.weights())
-            votes = vote_pairs(bench, options.data)
+            votes = vote_pairs(bench, options.data, pairs)
             if options.ablate:
                 ablate_features(fit)
                 ablate_kinds(fit)

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 
 from benchmarks.data import read_examples, read_sessions, unpack_project, write_rows
-from benchmarks.fitting import logistic, named, ranker_of
+from benchmarks.fitting import logistic, named, ranker_of, use_weights
 from benchmarks.harness import loaded_service
 from benchmarks.offers import learn_session
 from benchmarks.projects import intent_project, session_cases
@@ -19,19 +19,19 @@ from skillsearch.ranking.request import read_request
 CANDIDATES = 10  # of each reading; the rest are never offered
 # What a case weighs beside a turn of a real session. These were chosen with the left-out figures in view.
 KIND_WEIGHTS = {"session": 1, "traffic": 4.5, "look-alike": 1.2, "off topic": 0.06}
-KIND_WEIGHTS |= dict.fromkeys(("prompts", "short", "later request"), 0.15)
+KIND_WEIGHTS |= dict.fromkeys(("short", "later request"), 0.15)
 OTHER_KINDS = 0.25
-INTENT_HALF = 500  # a project's requests that need a skill weigh this together, and so do those that need none
+INTENT_WEIGHTS = {True: 650, False: 1400}  # of all a project's requests that need a skill, and all that need none
 SHAPE_WEIGHTS = {"large": 0.3, "brief": 0.7}
 # Only sessions say which further skills would do no harm. Elsewhere a rival of the right skill may fit too, so it
 # counts little. A rival has some share of the ranking.
-RIVAL = 0.05
+RIVAL = 0.08
 RIVAL_SHARE = 0.02
-WRONG_IN_A_SESSION = 1.8  # without this, high scores are right less often than they say
+WRONG_IN_A_SESSION = 1.85  # without this, high scores are right less often than they say
 FINE = 0.05  # a skill that does no harm counts as needed, but barely
 # With votes to go by, a wrong skill weighs less: they are there to find what the descriptions miss.
-WRONG_WITH_VOTES = 0.8
-INTENTS_WITH_VOTES = 0.06
+WRONG_WITH_VOTES = 1.05
+INTENTS_WITH_VOTES = 0.12
 PARTLY_TAUGHT = 0.5  # the weight of a project that has only some of its examples
 
 
@@ -93,10 +93,14 @@ def offer_pairs(bench, projects):
     return pairs
 
 
-def vote_pairs(bench, data):
-    """Each project with all of its examples and with some; its sessions also while it learns from the earlier ones."""
+def vote_pairs(bench, data, offers):
+    """Each project with all of its examples and with some; its sessions also while it learns from the earlier ones.
+
+    The votes correct the offers of a project that those were not fitted on, so each is left out of `offers`.
+    """
     pairs = Pairs(bench, "votes")
     for folder in sorted([*data.glob("sessions/*/"), *data.glob("intents/*/")]):
+        use_weights(bench.model, offers.weights(bench.fold(folder.name)))
         has_sessions = folder.parent.name == "sessions"
         for rows, learn, weight in _teachings(read_examples(folder), has_sessions):
             file = write_rows(rows, bench.work / "examples.jsonl")
@@ -133,7 +137,7 @@ def _teachings(examples, can_learn):
 def _case_weights(project):
     if project.shape == "intent":
         counts = Counter(bool(case.relevant) for case in project.cases)
-        return [INTENT_HALF / counts[bool(case.relevant)] for case in project.cases]
+        return [INTENT_WEIGHTS[bool(case.relevant)] / counts[bool(case.relevant)] for case in project.cases]
     return [KIND_WEIGHTS.get(case.kind, OTHER_KINDS) * SHAPE_WEIGHTS.get(project.shape, 1) for case in project.cases]
 
 

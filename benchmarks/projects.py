@@ -129,6 +129,10 @@ def _tools_project():
         Case("look-alike", "tools", row["query"], row["relevant"], row["kind"], history=tuple(row.get("history", ())))
         for row in read_rows(folder / "requests.jsonl")
     ]
+    # A name before a ticket's number is a command without its slash.
+    for number, skill in enumerate(skills):
+        query = f"{skill['dir']} {('', '#', 'pr ')[number % 3]}{37 * number + 5}"
+        cases.append(Case("look-alike", "tools", query, [skill["dir"]], history=(cases[number].query,) * (number % 2)))
     return Project("tools", "tools", skills, cases)
 
 

@@ -273,11 +273,15 @@ def is_learning(view: SkillView) -> bool:
     return view._index.remembered is not None
 
 
-def remember(view: SkillView, turns: Sequence[tuple[str, Sequence[str]]]) -> int:
-    """As `SkillView.observe`, for many turns at once. Returns how many were stored."""
+def remember(view: SkillView, turns: Sequence[tuple[str, Sequence[str]]], earlier: Iterable[str] = ()) -> int:
+    """As `SkillView.observe`, for many turns at once. Returns how many were stored.
+
+    `earlier` are messages that are stored already. A word that one of them has too is known to recur.
+    """
     index = view._index
     if index.remembered is None:
         return 0
+    index.remembered.count_words(earlier)
     snapshot = index.current()
     return index.remembered.add(turns, snapshot, index.semantic(snapshot))
 

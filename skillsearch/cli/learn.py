@@ -98,7 +98,8 @@ def _learn(turns: "list[SessionTurn]", options: ServiceOptions, for_hook: bool) 
             new = [turn for turn in over if turn.key not in known]
             report |= _sizes(turns) | {"known": len(over) - len(new), "unfinished": len(turns) - len(over)}
             bar = stack.enter_context(_bar("learn", "turns", total=len(new)))
-            for size, stored in learn_turns(new, service_for, ledger):
+            earlier = [turn for turn in over if turn.key in known]
+            for size, stored in learn_turns(new, earlier, service_for, ledger):
                 bar.update(size)
                 report["learned"] += stored
                 report["skipped"] += size - stored

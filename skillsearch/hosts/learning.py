@@ -16,6 +16,7 @@ from skillsearch.stores.base import batches
 from skillsearch.view import remember
 
 BATCH_TURNS = 200
+MAX_EARLIER = 1000
 SHOWN_CHARS = 200
 
 ServiceFor = Callable[[str], SkillsService]  # by a host's name: a loaded service that sees the skills as it does
@@ -42,10 +43,13 @@ class Replay(TypedDict):
     never_used: list[str]
 
 
-def learn_turns(turns: Sequence[SessionTurn], service_for: ServiceFor, ledger: Ledger) -> Iterator[tuple[int, int]]:
-    """Store `turns` in their order. After each batch, yields its size and how many of its turns were stored."""
+def learn_turns(
+    turns: Sequence[SessionTurn], earlier: Sequence[SessionTurn], service_for: ServiceFor, ledger: Ledger
+) -> Iterator[tuple[int, int]]:
+    """Store `turns`, which follow the `earlier` ones. Yields each batch's size, and how many of it were stored."""
     for host, of_host in groupby(turns, lambda turn: turn.file.host):
         service = service_for(host)
+        remember(service, [], [turn.message for turn in earlier[-MAX_EARLIER:]])
         for batch in batches(list(of_host), BATCH_TURNS):
             skills = service.skills
             with ledger.storing([turn.key for turn in batch]):

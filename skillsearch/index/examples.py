@@ -5,9 +5,10 @@ import logging
 import os
 import re
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -45,6 +46,7 @@ logger = logging.getLogger(__name__)
 
 CATCH_UP_S = 1.0  # how long a call waits for the vectors of new examples
 CLOSE_WAIT_S = 1.2
+CLOCK_TICK_NS = 20_000_000  # of a file system's times
 
 
 class _State(NamedTuple):
@@ -203,8 +205,11 @@ def _gather(
                 warnings.append((str(file), f"skipped: {place.string[place.end() :]}", int(place[1] or 1)))
             else:
                 rows.append(row)
+    names = set(snapshot.lexicon.name_ids.tolist())
     for is_taught, query, label in sorted(rows, key=lambda row: row[0]):
         id_ = name_id(query)
+        if id_ in names and not is_taught:  # only a person may take a skill's name away from it
+            continue
         _, earlier = requests.get(id_, (query, Label(())))
         if any(label):
             kept = () if is_taught and label.wanted else earlier.wanted
@@ -215,28 +220,36 @@ def _gather(
 
 
 def _file_rows(snapshot: Snapshot, file: Path) -> Iterator[tuple[bool, str, Label] | InputError]:
-    """Whether each row was taught, its request and its label. A name is a skill's own, or else its folder's."""
-    by_folder: dict[str, int] = {}
-    known: dict[str, int | None] = {}
+    """Whether each row was taught, its request and its label."""
+    other_names = cache(partial(_other_names, snapshot))
+
+    @cache
+    def find(name: str) -> int | None:
+        row = snapshot.row(name)
+        return other_names().get(name) if row is None else row
+
     for case in read_examples(file):
         if isinstance(case, InputError):
             yield case
             continue
         for name in (*case.relevant, *case.unwanted):
-            if name not in known:
-                known[name] = snapshot.row(name)
-            if known[name] is None:
-                by_folder = by_folder or {
-                    Path(snapshot.card(row)[2] or "").parent.name: row for row in range(len(snapshot))
-                }
-                known[name] = by_folder.get(name)
-            if known[name] is None:
+            if find(name) is None:
                 yield InputError(f"{case.place}: there is no skill named {name!r}")
-        wanted, unwanted = (
-            [row for name in names if (row := known[name]) is not None] for names in (case.relevant, case.unwanted)
-        )
+        wanted = tuple(row for row in map(find, case.relevant) if row is not None)
+        unwanted = tuple(row for row in map(find, case.unwanted) if row is not None)
         if wanted or unwanted or not (case.relevant or case.unwanted):
-            yield not case.by_model, case.query, Label(tuple(wanted), tuple(unwanted))
+            yield not case.by_model, case.query, Label(wanted, unwanted)
+
+
+def _other_names(snapshot: Snapshot) -> dict[str, int]:
+    """One file serves all hosts, and some name a skill by its folder and others by its frontmatter."""
+    rows = {}
+    for row in range(len(snapshot)):
+        skill = snapshot.read_skill(row)
+        rows[str(skill.frontmatter.get("name"))] = row
+        if skill.path:
+            rows[skill.path.parent.name] = row
+    return rows
 
 
 def _open(file: ArrayFile, skills: int) -> Examples | None:
@@ -258,4 +271,7 @@ def _stat_key(file: Path) -> str:
         status = file.stat()
     except OSError:
         return ""
+    now = time.time_ns()
+    if abs(now - status.st_mtime_ns) < CLOCK_TICK_NS:  # it could be saved again with the same time, so read it again
+        return str(now)
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from xxhash import xxh3_64_hexdigest
@@ -23,11 +23,11 @@ from skillsearch.ranking.memory import (
     pack_words,
     request_words,
     sign_bits,
-    word_hash,
+    word_hashes,
 )
 from skillsearch.ranking.request import read_request
 from skillsearch.ranking.semantic import SemanticIndex
-from skillsearch.ranking.tables import ENGLISH
+from skillsearch.ranking.tables import ENGLISH, TERMS
 from skillsearch.state.credentials import may_hold_credential
 from skillsearch.state.turns import MAX_TURNS, SkillMark, StoredTurn, TurnStore, turns_folder
 from skillsearch.stores.base import Vectors
@@ -81,9 +81,18 @@ class RememberedTurns:
             # A renamed skill's mark is kept up to date, so that it is found after later edits too.
             rows = copy.renamed | {name: row for loaded in loads for name, row in loaded.items()}
             marks = {name: _mark(snapshot, row) for name, row in rows.items()}
-            copy.store.add(list(map(StoredTurn, words, vectors, map(tuple, loads))), marks)
+        # Not under the lock, which offers take: this may wait for another process.
+        copy.store.add(list(map(StoredTurn, words, vectors, map(tuple, loads))), marks)
+        with self._lock.get():
             copy.memory(snapshot, force=True)  # now, so that the next offer does not wait for it
         return len(texts)
+
+    def count_words(self, messages: Iterable[str]) -> None:
+        """Let the words of messages that another process stored recur in the next turns."""
+        requests = [read_request(message) for message in messages if not may_hold_credential(message)]
+        with self._lock.get():
+            for request in filter(None, requests):
+                self._word_counts.update(map(term_id, request_words(request.text)))
 
     def _copy_for(self, semantic: SemanticIndex | None) -> "_Copy | None":
         if self._has_embedder and not semantic:
@@ -95,7 +104,7 @@ class RememberedTurns:
         return self._copy
 
     def _recurring_words(self, texts: list[str], snapshot: Snapshot, copy: "_Copy") -> list[bytes]:
-        """Of each text, the words that a skill has too, and the plain ones that another turn has."""
+        """Of each text, the common words, those that a skill has too, and the plain ones that another turn has."""
         if len(self._word_counts) > MAX_COUNTED_WORDS:
             self._word_counts.clear()
         of_texts = list(map(request_words, texts))
@@ -103,8 +112,8 @@ class RememberedTurns:
             self._word_counts.update(map(term_id, words))
         distinct = list({word for words in of_texts for word in words})
         in_skills = snapshot.lexicon.postings.statistics(list(map(term_id, distinct))).df.tolist()
-        is_stored = np.isin([word_hash(word) for word in distinct], copy.requests.words).tolist()
-        kept = {NUMBER, *ENGLISH}
+        is_stored = np.isin([word_hashes([word])[0] for word in distinct], copy.requests.words).tolist()
+        kept = {NUMBER, *ENGLISH, *TERMS}
         for word, skills, stored in zip(distinct, in_skills, is_stored, strict=True):
             is_plain = word.isalpha() and len(word) <= MAX_PLAIN_CHARS
             if skills or (is_plain and (stored or self._word_counts[term_id(word)] > 1)):

@@ -3,7 +3,7 @@
 from skillsearch._util.arrays import ArrayFile
 from skillsearch.skill import Skill
 
-FORMAT_VERSION = 14  # raise it when the parser, the analyzer, the field weights or the arrays change
+FORMAT_VERSION = 15  # raise it when the parser, the analyzer, the field weights or the arrays change
 
 # A fixed column has one value for each skill. A ragged one has many, and NAME_offsets says where each skill's begin.
 FIXED_COLUMNS = (

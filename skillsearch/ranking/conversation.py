@@ -26,8 +26,10 @@ from skillsearch.results import Silence
 
 OFFER_FLOOR = 0.22
 MAX_HISTORY = 12  # earlier messages that are read
+TELLING_VOTE = 0.25
 CACHED_TURNS = 1024
 NEAREST_SAMPLES = 3
+SHORT_TERMS = 2.7  # by their emphasis
 
 
 class Turn(NamedTuple):
@@ -79,7 +81,7 @@ class Conversation:
                 why["reason"] = "complaint" if complains_about(name, turn.typed) else "answer"
             elif turn.nearest.reason in VOTERS:
                 why["reason"] = "earlier use" if turn.nearest.reason == "earlier use" else "like an example"
-        if turn.taught and (turn.matches or not turn.taught.unwanted):
+        if turn.taught and (not turn.taught.unwanted or (turn.nearest and turn.nearest.row in turn.taught.unwanted)):
             why["reason"] = "example"
         if turn.is_thanks:
             why["reason"] = "thanks"
@@ -95,7 +97,7 @@ class Conversation:
         may_answer = is_everyday_word(self._messages[position])
         earlier = self._before(position) if turn.is_follow_up or may_answer else []
         if may_answer and earlier:
-            matches = [match for match in matches if not match.is_named or match.row in _rows(earlier)]
+            matches = [match for match in matches if not _is_only_named(match) or match.row in _rows(earlier)]
             earlier = earlier if turn.is_follow_up or matches != turn.matches else []
         kept = [match for match in earlier if match.score >= PROBABLE]
         matches = [match for match in matches if match.is_named or match.row not in _rows(kept)]
@@ -161,6 +163,7 @@ def wording(request: Request, previous: str | None, ranker: Ranker) -> dict[str,
         "later": previous is not None,
         "length": math.log1p(length),
         "brevity": 1 / (length + 1),
+        "short_opening": min((SHORT_TERMS + 1) / (length + 1), 1) ** 2 if previous is None else 0,
         **{name: has_word(words, text) for name, words in TURN_CUES.items()},
         "question": "?" in text or "？" in text,
         "asks": any(sentence.asks for sentence in split_sentences(request.typed)),
@@ -178,6 +181,11 @@ def wording(request: Request, previous: str | None, ranker: Ranker) -> dict[str,
         cosine = np.vecdot(vector, semantic.embed_query(before.text)) if before else semantic.mean
         features["like_previous"] = (float(cosine) - semantic.mean) / semantic.deviation
     return features
+
+
+def _is_only_named(match: Match) -> bool:
+    """A team that sends "release" to ask for that skill has shown that the word is no answer."""
+    return match.is_named and match.vote < TELLING_VOTE
 
 
 def _rows(matches: list[Match]) -> list[int]:

@@ -98,7 +98,7 @@ class LexicalQuery:
         scores = self.lexicon.postings.scores(ids, weights, len(self.lexicon.name_ids))
         if visible is not None:
             scores = np.where(visible, scores, 0)
-        return _highest(scores, count)
+        return highest(scores, count)
 
 
 class LexicalFeatures:
@@ -138,8 +138,11 @@ class LexicalFeatures:
         content = np.array([term.emphasis * term.general_idf / TYPICAL_IDF for term in self.words.terms])
         in_head = content @ self._fields[:, :, 1]
         name_terms = self._fields[:, :, 2].sum(axis=0)
+        name_share = name_terms / np.maximum(name_terms + self.features["unmatched_name"], 1)
+        has_first_term = self.words.terms[:1] == self.words.query.terms[:1]
         return {
-            "name_share": name_terms / np.maximum(name_terms + self.features["unmatched_name"], 1),
+            "name_share": name_share,
+            "name_opens": self._fields[:1, :, 2].sum(axis=0) * (name_share == 1) * has_first_term,
             "head_share": in_head / (self.words.length + 1),
             "matched_in_head": np.log1p(in_head),
         }
@@ -191,7 +194,7 @@ class LexicalFeatures:
         return [[terms[term] for term in order if tf[term]] for tf in self._fields[:, columns, 0].T.tolist()]
 
 
-def _highest(scores: NDArray[np.number], count: int) -> Rows:
+def highest(scores: NDArray[np.number], count: int) -> Rows:
     """The rows of the `count` highest scores over zero, in order of row."""
     best: Rows = (scores > scores.max() / 3).nonzero()[0]  # usually enough, and far fewer to sort
     if len(best) < count:

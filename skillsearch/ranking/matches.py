@@ -20,6 +20,7 @@ class Match(NamedTuple):
     row: int
     score: float
     reason: str | None  # a key of NAME_SCORES, or of VOTERS if those decided
+    vote: float  # of the examples and the remembered turns together
     passage: int
     terms: list[str]
     explanation: dict[str, Any] | None
@@ -35,11 +36,14 @@ def make_matches(scored: Scored, scores: Mapping[int, float], names: Names, evid
         return []
     columns = scored.rows.searchsorted(list(scores)).tolist()
     passages = scored.lexical.best_passages()
+    votes = np.zeros(len(scored.rows)) + sum([scored.votes.get(name, 0) for name in VOTERS.values()])
     matches = []
     for row, column, terms in zip(scores, columns, scored.lexical.matched_terms(columns), strict=True):
         explanation = _explain(scored, column, terms, names.get(row), evidence) if evidence else None
         texts = [term.text for term in terms]
-        matches.append(Match(row, scores[row], names.get(row), passages[column], texts, explanation))
+        matches.append(
+            Match(row, scores[row], names.get(row), votes.item(column), passages[column], texts, explanation)
+        )
     return matches
 
 

@@ -4,7 +4,8 @@ They are examples, or remembered turns. Nothing is fitted ahead. The nearest few
 ridge regression among those alone gives each its weight, so that many copies of one request count little more than one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,19 +13,20 @@ from numpy.typing import NDArray
 
 from skillsearch.ranking.analyzer import encode, name_id, plain_punctuation, split_words, term_id, word_terms
 from skillsearch.ranking.bm25 import Floats
-from skillsearch.ranking.lexical import Visible
+from skillsearch.ranking.lexical import Visible, highest
 from skillsearch.ranking.semantic import SemanticQuery
 from skillsearch.stores.base import Rows, Vectors
 
 MAX_WORDS = 24  # of a request
 MAX_CHARS = 400
+MAX_WORD_BYTES = 3 * (MAX_WORDS + 1)  # that many pairs of characters, in a script without spaces
 WORD_HASHES = 1 << 16  # so few that many words share each. 0 stands for no word
 NUMBER = "0"  # stands for any number, so that "qa 390" is like "qa 17"
 PRIOR_REQUESTS = 20  # counted as lacking every word, so that IDF means something from the first request on
 WORDS_SHARE = 1 / 3  # of the likeness of two requests; the rest is their vectors' cosine, squared
-NEIGHBOURS = 40
-KERNEL_HASHES = 512
-RIDGE = {"example": 0.2, "use": 1.0}  # models overlook skills, so one turn says less than one example
+NEIGHBOURS = {"example": 40, "use": 24}
+KERNEL_HASHES = 256
+RIDGE = {"example": 0.2, "use": 0.4}  # models overlook skills, so one turn says less than one example
 SUGGESTED = 4  # skills that the votes add to the candidates
 FULL_COVER = 10  # examples of one skill
 BLOCK = 4096  # vectors that are unpacked at a time
@@ -62,16 +64,19 @@ class Recalled(NamedTuple):
         kind = self.memory.kind
         votes = self._votes()
         nearest: dict[int, float] = {}
-        against_all = 0.0
+        candidates = rows.tolist()
+        against = np.zeros(len(rows))
         for label, weight, likeness in zip(self.labels, self.weights, self.likeness, strict=True):
             for row in label.wanted:
                 nearest[row] = max(likeness, nearest.get(row, 0))
-            if kind == "example" and not any(label):  # a turn without a load is too weak a sign for this
-                against_all += weight
-        candidates = rows.tolist()
-        vote = np.array([votes.get(row, 0) - against_all for row in candidates])
+            if label.unwanted:
+                against += weight * np.isin(rows, label.unwanted)
+            elif kind == "example" and not label.wanted:  # a turn without a load is too weak a sign for this
+                against += weight
+        vote = np.array([votes.get(row, 0) for row in candidates]) - against
         return {
             f"{kind}_vote": vote,
+            f"{kind}_against": against.clip(min=0),
             f"{kind}_root": np.sqrt(vote.clip(min=0)),
             f"{kind}_nearest": np.array([nearest.get(row, 0) for row in candidates]),
             f"{kind}_density": sum(self.weights),
@@ -83,8 +88,6 @@ class Recalled(NamedTuple):
         for label, weight in zip(self.labels, self.weights, strict=True):
             for row in label.wanted:
                 votes[row] = votes.get(row, 0) + weight
-            for row in label.unwanted:
-                votes[row] = votes.get(row, 0) - weight
         return votes
 
 
@@ -99,7 +102,11 @@ class Memory:
         self._label_ids = label_ids
         self._labels = labels
         self._signs = np.ascontiguousarray(requests.signs.T)
-        self._has_vector = requests.signs.any(axis=1)
+        self._has_vector = requests.signs.any(axis=1).astype(np.float32)
+        # The squared cosine of two vectors, by how many of their signs differ.
+        self._square_of = (
+            np.cos(np.linspace(0, np.pi, requests.vectors.shape[1] + 1, dtype=np.float32)).clip(min=0) ** 2
+        )
         self._skill_of = np.array([(*label.wanted, *label.unwanted, -1)[0] for label in labels]).take(label_ids)
         self.cover = np.zeros(skills)  # from 0 to 1: how many requests need each skill
         for label, count in zip(labels, np.bincount(label_ids, minlength=len(labels)).tolist(), strict=True):
@@ -116,8 +123,9 @@ class Memory:
         self._postings = words.argsort(kind="stable")[counts[0] :] // MAX_WORDS
         self._norms = np.linalg.norm(self._idf.take(requests.words), axis=1) + 1e-6
 
-    def recall(self, text: str, query: SemanticQuery | None, visible: Visible) -> Recalled:
-        likeness = self._by_words(text)
+    def recall(self, hashes: list[int], query: SemanticQuery | None, visible: Visible) -> Recalled:
+        """`hashes` are those of the request's words."""
+        likeness = self._by_words(hashes)
         query = query if self._requests.vectors.size else None
         rough = likeness
         if query:
@@ -125,8 +133,7 @@ class Memory:
             rough = WORDS_SHARE * likeness + (1 - WORDS_SHARE) * self._by_signs(vector)
         if visible is not None:  # a hidden skill's requests must not even take a neighbour's place
             rough = rough * np.append(visible, True).take(self._skill_of)
-        near = rough.argpartition(-NEIGHBOURS)[-NEIGHBOURS:] if len(rough) > NEIGHBOURS else np.arange(len(rough))
-        near = np.sort(near[rough.take(near) > 0])
+        near = highest(rough, NEIGHBOURS[self.kind])
         likeness = likeness.take(near)
 
         words = self._requests.words.take(near, axis=0)
@@ -142,9 +149,8 @@ class Memory:
         labels = [_visible_part(self._labels[number], visible) for number in self._label_ids.take(near).tolist()]
         return Recalled(self, labels, weights.tolist(), likeness.tolist())
 
-    def _by_words(self, text: str) -> Floats:
+    def _by_words(self, hashes: list[int]) -> Floats:
         """The TF-IDF cosine to each request."""
-        hashes = list({word_hash(word) for word in request_words(text)})
         idf = self._idf.take(hashes)
         lists = [self._postings[self._ends.item(hash_ - 1) : self._ends.item(hash_)] for hash_ in hashes]
         if not lists:
@@ -154,10 +160,9 @@ class Memory:
         return cosines
 
     def _by_signs(self, vector: Vectors) -> Floats:
-        """About the squared cosine to each request, from the signs that differ. That reads a 32nd of the bytes."""
+        """About the squared cosine to each request, by their signs, which are an eighth of the bytes."""
         differing = np.bitwise_count(self._signs ^ _pack_signs(vector[None]).T).sum(axis=0, dtype=np.uint16)
-        cosines = np.cos(differing * np.float32(np.pi / len(vector)))
-        squares: Floats = np.square(cosines.clip(min=0)) * self._has_vector
+        squares: Floats = self._square_of.take(differing) * self._has_vector
         return squares
 
 
@@ -196,19 +201,24 @@ def _visible_part(label: Label, visible: Visible) -> Label:
 
 def request_words(text: str) -> list[str]:
     """A request's first distinct terms. Stop words count too: they tell "make a pr" from "is it a pr"."""
-    terms = []
+    terms: list[str] = []
     for word in split_words(encode(plain_punctuation(text[:MAX_CHARS]))):
-        terms += [NUMBER] if word.isdigit() else word_terms(word) or [word.decode(errors="ignore").lower()]
+        terms += _terms(word[:MAX_WORD_BYTES])
     return list(dict.fromkeys(terms))[:MAX_WORDS]
 
 
-def word_hash(word: str) -> int:
-    return term_id(word) % (WORD_HASHES - 1) + 1
+@lru_cache(2048)
+def _terms(word: bytes) -> list[str]:
+    return [NUMBER] if word.isdigit() else word_terms(word) or [word.decode(errors="ignore").lower()]
 
 
-def pack_words(words: Sequence[str]) -> NDArray[np.uint16]:
-    """The hashes in ascending order, which says nothing of the words' own."""
-    hashes = sorted({word_hash(word) for word in words})
+def word_hashes(words: Iterable[str]) -> list[int]:
+    """In ascending order, which says nothing of the words' own."""
+    return sorted({term_id(word) % (WORD_HASHES - 1) + 1 for word in words})
+
+
+def pack_words(words: Iterable[str]) -> NDArray[np.uint16]:
+    hashes = word_hashes(words)
     return np.array([0] * (MAX_WORDS - len(hashes)) + hashes, np.uint16)
 
 
@@ -241,4 +251,5 @@ def _unit(vectors: Vectors) -> Vectors:
 
 
 def _gram(vectors: Vectors) -> Vectors:
-    return vectors @ vectors.T
+    products: Vectors = np.vecdot(vectors[:, None], vectors)  # `@` would wake the BLAS threads
+    return products

@@ -3,8 +3,9 @@
 A message is ranked in each of its readings: as it is, in full, and task by task. A skill gets its best probability.
 """
 
-import math
 from collections.abc import Iterator, Mapping
+from functools import reduce
+from operator import mul
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from skillsearch.ranking.sentences import split_tasks
 from skillsearch.ranking.tables import OFFER, VOTES
 
 MAX_PROBABILITY = 0.98  # under the score of a name
-LEAST_PRIOR = -4.5  # in log-odds. A team's own word may have nothing in common with its skill's description
+LEAST_PRIOR = -5  # in log-odds. A team's own word may have nothing in common with its skill's description
 MAX_FALL_BY_USE = 2.0  # in log-odds
 MIN_TASK_CONFIDENCE = 0.2  # by words alone; only then is a task worth a run of the encoder
 
@@ -45,9 +46,8 @@ def offer(
         if scored.votes:
             evidence = with_votes(evidence, features, VOTES[scored.model])
             scores = _probabilities(rows, evidence)
-            reasons = {
-                row: voter(scored, row) for row in rows if (scores[row] >= floor) != (unvoted[row] >= floor)
-            } | reasons
+            decided = [row for row in rows if (scores[row] >= floor) != (unvoted[row] >= floor)]
+            reasons = {row: voter(scored, row) for row in decided} | reasons
         scores |= {row: NAME_SCORES[how] for row, how in names.items() if row in scores}
         rows.sort(key=lambda row: (scores[row] < floor and row not in reasons, -scores[row]))
         kept = {row: scores[row] for row in rows[: ranker.top_k] if scores[row] >= floor or row == rows[0]}
@@ -66,6 +66,9 @@ def with_votes(evidence: dict[str, Any], features: Features, weights: Mapping[st
     """`evidence` with the parts of the votes, which may come from examples, from use or from both."""
     prior, features = voting_features(evidence, features)
     votes = weigh({name: weight for name, weight in weights.items() if name.partition("*")[0] in features}, features)
+    if "example_vote" in features:
+        # However well its description fits, a skill is not offered for a variant of what was taught against it.
+        votes["example_against"] = -features["example_against"] * features["prior"]
     if "use_vote" in features:
         # Models overlook skills, so turns without a load cannot silence one that clearly fits.
         by_use = sum([part for name, part in votes.items() if name.startswith("use_")])
@@ -86,7 +89,7 @@ def _probabilities(rows: list[int], evidence: dict[str, Any]) -> dict[int, float
 
 def product(name: str, features: Features) -> Any:
     """The value of a feature, or of several that are joined by `*`."""
-    return math.prod([features[factor] for factor in name.split("*")])
+    return reduce(mul, [features[factor] for factor in name.split("*")])
 
 
 def readings(request: Request, context: Mapping[str, float], names: Names, ranker: Ranker) -> Iterator[Reading]:

@@ -17,7 +17,7 @@ import numpy as np
 
 from skillsearch.ranking.bm25 import Floats
 from skillsearch.ranking.lexical import LexicalFeatures, LexicalIndex, LexicalQuery, Visible
-from skillsearch.ranking.memory import Examples, Label, Memory, Recalled
+from skillsearch.ranking.memory import Examples, Label, Memory, Recalled, request_words, word_hashes
 from skillsearch.ranking.query import parse_query
 from skillsearch.ranking.request import Request
 from skillsearch.ranking.semantic import SemanticFeatures, SemanticIndex, SemanticQuery
@@ -34,8 +34,11 @@ FIRST_PASS_BM25F = 2.0
 FIRST_PASS_SIMILARITY = 1.2
 # What a whole vote adds to a rank score in a search.
 EXAMPLE_LIFT = 30
-USE_LIFT = 10
-VARIANT_LIKENESS = (0.5, 0.7)
+USE_LIFT = 20
+VOTE_LOG_ODDS = 0.4  # for each unit of lift
+MIN_START = 0.02
+# From this likeness a request is a variant of an example: if no description fits it, and if one surely does.
+VARIANT = (0.45, 0.85)
 
 
 class Candidates(NamedTuple):
@@ -120,9 +123,11 @@ class Ranker:
         if self.semantic:
             vector = SemanticQuery(text, self.semantic)
             rows = _union(vector.shortlist(max(SEMANTIC_CANDIDATES, self.top_k), self.visible), rows.tolist())
-        recalled = [memory.recall(text, vector, self.visible) for memory in (self.examples, self.use) if memory]
-        for each in recalled:
-            rows = _union(rows, each.suggested())
+        memories = [memory for memory in (self.examples, self.use) if memory]
+        hashes = word_hashes(request_words(text)) if memories else []
+        recalled = [memory.recall(hashes, vector, self.visible) for memory in memories]
+        if recalled:
+            rows = _union(rows, [row for each in recalled for row in each.suggested()])
         return Candidates(rows, candidates.words, vector, recalled)
 
     def taught(self, message: str, request: Request | None) -> Label | None:
@@ -181,29 +186,29 @@ def calibrate(scored: Scored) -> Ranking:
 
 
 def rerank(ranking: Ranking) -> Ranking:
-    """Lift each candidate by its votes. Its lift is the feature `votes`, which adds to its rank score and log-odds."""
+    """Lift each candidate by its votes. Its lift is the feature `votes`, which adds to its rank score."""
     scored = ranking.scored
     if not scored.votes:
         return ranking
-    lifts = np.zeros(len(scored.rows))
-    if "example_vote" in scored.votes:
-        lifts += EXAMPLE_LIFT * scored.votes["example_vote"]
-        has_examples = np.asarray(scored.votes["example_cover"]) > 0
-        if has_examples.any():
-            # The others rise with the best that has some, so that examples only reorder the skills that have them.
-            # That fades as the request becomes a variant of one example.
-            before = scored.rank_scores[has_examples]
-            gain = (before + lifts[has_examples]).max() - before.max()
-            lifts[~has_examples] += gain * np.interp(np.max(scored.votes["example_nearest"]), VARIANT_LIKENESS, (1, 0))
-    lifts += USE_LIFT * scored.votes.get("use_vote", 0)
+    none = np.zeros(len(scored.rows))
+    by_examples = none + EXAMPLE_LIFT * scored.votes.get("example_vote", 0)
+    own = by_examples + USE_LIFT * scored.votes.get("use_vote", 0)
+    lifts = own.copy()
+    has_examples = none + scored.votes.get("example_cover", 0) > 0
+    is_variant = np.max(scored.votes.get("example_nearest", 0)) >= np.interp(ranking.probability, (0, 1), VARIANT)
+    if has_examples.any() and not is_variant:
+        # The others rise with the best that has some, so that examples only reorder the skills that have them.
+        gain = (scored.rank_scores + by_examples)[has_examples].max() - scored.rank_scores[has_examples].max()
+        lifts[~has_examples] += max(gain, 0)
     rank_scores = (scored.rank_scores + lifts).round(5)
     order = (-rank_scores).argsort(kind="stable").tolist()
-    reranked = calibrate(
-        scored._replace(rank_scores=rank_scores, order=order, features=scored.features | {"votes": lifts})
-    )
-    votes = SCORE_DECAY * lifts.item(order[0])
-    odds = reranked.log_odds + votes
-    return Ranking(reranked.scored, reranked.evidence | {"votes": votes}, odds, float(logistic(odds)))
+    odds = ranking.log_odds
+    if order[0] != scored.order[0]:  # the new best starts from its own score
+        start = min(max(ranking.scores()[scored.rows.item(order[0])], MIN_START), 1 - MIN_START)
+        odds = math.log(start / (1 - start))
+    odds += VOTE_LOG_ODDS * own.item(order[0])
+    scored = scored._replace(rank_scores=rank_scores, order=order, features=scored.features | {"votes": lifts})
+    return Ranking(scored, ranking.evidence | {"votes": odds - ranking.log_odds}, odds, float(logistic(odds)))
 
 
 def logistic(log_odds: Floats | float) -> Floats:

@@ -86,18 +86,21 @@ def without_ruled_out(sentences: list[Sentence]) -> list[Sentence]:
 
 def complains_about(name: str, typed: str) -> bool:
     """Whether the text mentions a name, and only to complain or to turn it down: "stop suggesting pdf-forms"."""
-    spaced_name = f" {_words(name.rpartition(':')[2])} "
+    name = name.rpartition(":")[2].lower()
+    spaced_name = f" {_words(name)} "
     if spaced_name not in f" {_words(typed)} ":
         return False
+    is_marked = f"/{name}" in typed.lower() or (not name.isalnum() and name in typed.lower())
     clauses = [f" {_words(clause)} " for text, *_ in split_sentences(typed) for clause in split_clauses(text)]
     mentions = [clause.replace(spaced_name, " NAME ").strip() for clause in clauses if spaced_name in clause]
-    return bool(mentions) and all(map(_is_complaint, mentions))
+    return bool(mentions) and all(_is_complaint(mention, is_marked) for mention in mentions)
 
 
-def _is_complaint(words: str) -> bool:
+def _is_complaint(words: str, is_marked: bool) -> bool:
+    """An unmarked name may be a thing, as in "still no refund", so then the clause must speak of skills."""
     words = re.sub("(?:nothing|anything) to do with", "unrelated", words)
     cues = " ".join([CLAUSE_CUES.get(stem(word), word) for word in words.split()])
-    return _kinds(cues, "complaint", "ask") == {"complaint"}
+    return _kinds(cues, "complaint", "ask") == {"complaint"} and (is_marked or bool(_kinds(cues, "about skills")))
 
 
 def _kinds(words: str, *kinds: str) -> set[str]:

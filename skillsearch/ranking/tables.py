@@ -60,6 +60,6 @@ _START = r"^(?:(?:and|but|so|please|just|oh|ok) )*"
 _CLAUSES = _read_sections("clauses.txt")
 CLAUSE_PATTERNS = {
     kind: "|".join(_CLAUSES.pop(kind)).replace(" ...", r"(?: \S+){0,3}").replace("START ", _START)
-    for kind in ("ruled out", "contrast", "complaint", "ask")
+    for kind in ("ruled out", "contrast", "complaint", "ask", "about skills")
 }
 CLAUSE_CUES = {word: cue for cue, lines in _CLAUSES.items() for word in " ".join(lines).split()}  # by stem

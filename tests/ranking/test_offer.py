@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from skillsearch import SkillsService
 from skillsearch.ranking.analyzer import text_terms
+from skillsearch.ranking.sentences import complains_about
 from skillsearch.ranking.tables import SAMPLES
 from skillsearch.ranking.wrappers import HOST_TAGS
 
@@ -313,3 +314,26 @@ def test_the_samples_are_no_copies_of_fitted_or_checked_turns(queries, messages,
         (a, b) for a, own in samples.items() for b, other in turns.items() if len(own & other) > 0.5 * len(own | other)
     ]
     assert alike == []
+
+
+@pytest.mark.parametrize(
+    ("name", "message", "complains"),
+    [
+        ("refund", "I haven't received my refund", False),
+        ("refund", "still no refund", False),
+        ("refund", "I didn't ask for a refund", False),
+        ("subscription", "stop my subscription", False),
+        ("notifications", "turn off notifications", False),
+        ("invoice", "the invoice is a mistake", False),
+        ("voucher", "I haven't used my voucher", False),
+        ("password-reset", "still no password reset", False),
+        ("postgres", "postgres not working", False),
+        ("refund", "stop suggesting refund", True),
+        ("refund", "why did you load the refund skill?", True),
+        ("postgres", "don't use postgres", True),
+        ("password-reset", "not password-reset again", True),
+        ("shop:invoice", "/invoice was useless", True),
+    ],
+)
+def test_a_complaint_is_about_the_skill_and_not_its_subject(name, message, complains):
+    assert complains_about(name, message) == complains

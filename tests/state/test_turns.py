@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import sqlite3
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -14,8 +15,7 @@ import pytest
 
 from skillsearch import SkillRouter, SkillsService
 from skillsearch.errors import StateError
-from skillsearch.ranking.memory import MAX_WORDS, request_words, word_hash
-from skillsearch.routing import observer
+from skillsearch.ranking.memory import MAX_WORDS, request_words, word_hashes
 from skillsearch.state import turns
 from skillsearch.state.turns import MAX_TURNS, WORDS_BYTES, SkillMark, StoredTurn, TurnStore, turns_folder
 from skillsearch.state.usage import UsageLog
@@ -99,7 +99,7 @@ def test_no_file_holds_a_word_of_a_message(open_service, own_home, model_cache, 
     for _ in range(3):
         router.smart_route(f"{words[0]} the {words[1]} for {words[2]}")
         router.load_skill("yeet")
-    observer.flush()
+    router.service.close()
     UsageLog().flush()
     assert len(files()) == 1
     for path in filter(os.path.isfile, [*own_home.rglob("*"), *model_cache.rglob("*")]):
@@ -112,7 +112,7 @@ def test_a_word_is_hashed_only_if_a_skill_has_it_or_it_is_plain_and_recurs(open_
     service.observe("quillfeather quillfeather marzipanic x7y9z kubernetes")
     open_service().observe("zugzwanger")
     service.observe("marzipanic x7y9z")
-    assert stored_hashes() == {0, *map(word_hash, request_words("marzipanic kubernetes"))}
+    assert stored_hashes() == {0, *word_hashes(request_words("marzipanic kubernetes"))}
     assert WORDS_BYTES == 2 * MAX_WORDS
 
 
@@ -186,6 +186,22 @@ def test_many_writers_lose_no_turn_and_readers_follow_them(open_service, caplog)
     for process in processes:
         process.join()
     assert (len(stored()), offered(reader), caplog.text) == (70, ["yeet"], "")
+
+
+def test_an_offer_does_not_wait_for_a_write(open_service, monkeypatch):
+    def add(*arguments):
+        began.set()
+        assert answered.wait(30)
+
+    began = threading.Event()
+    answered = threading.Event()
+    service = open_service()
+    monkeypatch.setattr(TurnStore, "add", add)
+    with ThreadPoolExecutor(1) as thread:
+        writing = thread.submit(service.observe, IDIOM)
+        assert began.wait(30) and offered(service) == []
+        answered.set()
+        writing.result()
 
 
 def test_every_write_changes_the_token():
