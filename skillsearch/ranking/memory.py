@@ -66,17 +66,19 @@ class Recalled(NamedTuple):
         nearest: dict[int, float] = {}
         candidates = rows.tolist()
         against = np.zeros(len(rows))
+        nearest_against = np.zeros(len(rows))
         for label, weight, likeness in zip(self.labels, self.weights, self.likeness, strict=True):
             for row in label.wanted:
                 nearest[row] = max(likeness, nearest.get(row, 0))
-            if label.unwanted:
-                against += weight * np.isin(rows, label.unwanted)
-            elif kind == "example" and not label.wanted:  # a turn without a load is too weak a sign for this
-                against += weight
+            # A turn without a load is too weak a sign to count against every skill.
+            if label.unwanted or (kind == "example" and not label.wanted):
+                opposed = np.isin(rows, label.unwanted) if label.unwanted else 1
+                against += weight * opposed
+                nearest_against = np.maximum(nearest_against, likeness * opposed)
         vote = np.array([votes.get(row, 0) for row in candidates]) - against
         return {
             f"{kind}_vote": vote,
-            f"{kind}_against": against.clip(min=0),
+            f"{kind}_against": nearest_against,
             f"{kind}_root": np.sqrt(vote.clip(min=0)),
             f"{kind}_nearest": np.array([nearest.get(row, 0) for row in candidates]),
             f"{kind}_density": sum(self.weights),

@@ -21,6 +21,7 @@ from skillsearch.ranking.tables import OFFER, VOTES
 MAX_PROBABILITY = 0.98  # under the score of a name
 LEAST_PRIOR = -5  # in log-odds. A team's own word may have nothing in common with its skill's description
 MAX_FALL_BY_USE = 2.0  # in log-odds
+AGAINST_LIKENESS = (0.6, 0.85)  # where a row against a skill begins to outweigh its description, and where it has
 MIN_TASK_CONFIDENCE = 0.2  # by words alone; only then is a task worth a run of the encoder
 
 
@@ -68,7 +69,7 @@ def with_votes(evidence: dict[str, Any], features: Features, weights: Mapping[st
     votes = weigh({name: weight for name, weight in weights.items() if name.partition("*")[0] in features}, features)
     if "example_vote" in features:
         # However well its description fits, a skill is not offered for a variant of what was taught against it.
-        votes["example_against"] = -features["example_against"] * features["prior"]
+        votes["example_against"] = -np.interp(features["example_against"], AGAINST_LIKENESS, (0, 1)) * features["prior"]
     if "use_vote" in features:
         # Models overlook skills, so turns without a load cannot silence one that clearly fits.
         by_use = sum([part for name, part in votes.items() if name.startswith("use_")])

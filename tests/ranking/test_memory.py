@@ -260,3 +260,9 @@ def test_a_skill_cannot_take_another_ones_name_by_its_examples(service, project,
     write_skill(project / ".claude/skills", "yeet", "Push the branch.", frontmatter="examples: [code-review]")
     service.load()
     assert offered(service, "code-review")[0] == found(service, "code-review")[0] == "code-review"
+
+
+def test_a_request_that_needs_none_leaves_a_clear_one_on_its_subject_alone(service):
+    write(service, {"query": "our pods keep restarting", "relevant": []})
+    assert offered(service, "our pods keep restarting again") == []
+    assert offered(service, f"{PODS}, debug it") == ["kubernetes-debugging"]
