@@ -15,6 +15,7 @@ from skillsearch.ranking.analyzer import encode, name_id, plain_punctuation, spl
 from skillsearch.ranking.bm25 import Floats
 from skillsearch.ranking.lexical import Visible, highest
 from skillsearch.ranking.semantic import SemanticQuery
+from skillsearch.ranking.tables import ENGLISH
 from skillsearch.stores.base import Rows, Vectors
 
 MAX_WORDS = 24  # of a request
@@ -23,6 +24,7 @@ MAX_WORD_BYTES = 3 * (MAX_WORDS + 1)  # that many pairs of characters, in a scri
 WORD_HASHES = 1 << 16  # so few that many words share each. 0 stands for no word
 NUMBER = "0"  # stands for any number, so that "qa 390" is like "qa 17"
 PRIOR_REQUESTS = 20  # counted as lacking every word, so that IDF means something from the first request on
+UNSEEN_STOP_WORD = 0.3  # of its IDF. That a few requests all lack "please" does not make it rare
 WORDS_SHARE = 1 / 3  # of the likeness of two requests; the rest is their vectors' cosine, squared
 NEIGHBOURS = {"example": 40, "use": 24}
 KERNEL_HASHES = 256
@@ -121,6 +123,8 @@ class Memory:
         counts = np.bincount(words, minlength=WORD_HASHES)
         self._idf = np.log((len(label_ids) + PRIOR_REQUESTS) / (counts + 1), dtype=np.float32)
         self._idf[0] = 0
+        stop_words = np.array(word_hashes(ENGLISH))
+        self._idf[stop_words[counts[stop_words] == 0]] *= UNSEEN_STOP_WORD
         self._ends = counts.cumsum() - counts[0]
         self._postings = words.argsort(kind="stable")[counts[0] :] // MAX_WORDS
         self._norms = np.linalg.norm(self._idf.take(requests.words), axis=1) + 1e-6

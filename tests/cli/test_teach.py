@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -164,7 +165,8 @@ def test_only_new_and_changed_skills_are_done(run, write_skill):
 @pytest.mark.parametrize(("how", "status"), [("SIGKILL", -9), ("SIGINT", 130)])
 def test_it_resumes(run, how, status):
     command = [sys.executable, "-m", "skillsearch", "examples", "--keyword", model(f"{how}=tea")]
-    assert subprocess.run(command).returncode == status
+    # A test run in the background inherits a SIGINT that is ignored.
+    assert subprocess.run(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)).returncode == status
     take_calls()
     assert run("examples", model())[0] == 0
     assert (list(take_calls()), len(rows())) == (["tea", "yeet"], 6)

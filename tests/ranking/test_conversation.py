@@ -44,7 +44,8 @@ def test_a_follow_up_keeps_the_skill_in_hand(service, follow_up):
 
 def test_it_stays_through_several_turns_thanks_and_a_hosts_message(service):
     turns = ["yes", "thank you", "<task-notification>done</task-notification>", "", "go on", "ok, the other one too"]
-    assert offered(service, PODS, SLOW_QUERY, *turns) == ["db-ops-sop"]
+    assert offered(service, SLOW_QUERY, *turns) == ["db-ops-sop"]
+    assert offered(service, SLOW_QUERY, PODS, *turns) == ["kubernetes-debugging"]
 
 
 @pytest.mark.parametrize(

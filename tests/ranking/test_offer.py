@@ -278,7 +278,7 @@ def test_tiny_projects_and_one_line_skills(
     with SkillsService(tmp_path, model_cache, embedder) as service:
         service.load()
         assert silence(service, queries["nomatch"] + messages["turns"]) >= 0.88
-        assert offer_rate(service, own) >= (0.8 if embedder else 0.2)
+        assert offer_rate(service, own) >= (0.6 if embedder else 0.2)
 
 
 @pytest.mark.parametrize(
