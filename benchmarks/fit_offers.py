@@ -22,6 +22,7 @@ KIND_WEIGHTS = {"session": 1, "traffic": 4.5, "look-alike": 1.2, "off topic": 0.
 KIND_WEIGHTS |= dict.fromkeys(("short", "later request"), 0.15)
 OTHER_KINDS = 0.25
 INTENT_WEIGHTS = {True: 650, False: 1400}  # of all a project's requests that need a skill, and all that need none
+TINY_REQUEST = 0.5  # with a few skills there is little to confuse, and a miss looks like a product that does not work
 SHAPE_WEIGHTS = {"large": 0.3, "brief": 0.7}
 # Only sessions say which further skills would do no harm. Elsewhere a rival of the right skill may fit too, so it
 # counts little. A rival has some share of the ranking.
@@ -138,6 +139,10 @@ def _case_weights(project):
     if project.shape == "intent":
         counts = Counter(bool(case.relevant) for case in project.cases)
         return [INTENT_WEIGHTS[bool(case.relevant)] / counts[bool(case.relevant)] for case in project.cases]
+    if project.shape == "tiny":
+        return [
+            TINY_REQUEST if case.relevant else KIND_WEIGHTS.get(case.kind, OTHER_KINDS) / 2 for case in project.cases
+        ]
     return [KIND_WEIGHTS.get(case.kind, OTHER_KINDS) * SHAPE_WEIGHTS.get(project.shape, 1) for case in project.cases]
 
 

@@ -97,6 +97,8 @@ def make_offer_projects(data: Path) -> list[Project]:
         cases = [case for case in project.cases if case.kind not in ("words", "pasted")]
         cases = [case for case in cases if case.kind != "traffic" or case.query not in in_sessions]
         projects.append(project._replace(cases=cases + _conversations(cases, chance)))
+        if project.shape == "tiny":  # a team's first skills
+            projects.append(projects[-1]._replace(skills=list(map(_one_line, project.skills))))
     return projects
 
 

@@ -133,6 +133,7 @@ def _reading(ranking: Ranking, context: Mapping[str, float]) -> Reading:
         "log_share": log_share,
         "place": np.log1p(np.argsort(scored.order)),
         "best_rank_score": scored.rank_scores[best],
+        "few_skills": 1 / len(scored.lexical.words.lexicon.name_ids),
         "confidence": ranking.probability,
         "confidence_odds": min(max(ranking.log_odds, -9), 9),
     }

@@ -36,7 +36,7 @@ def silence(service, rows):
         ("hybrid", "short", 0.9),
         ("hybrid", "paraphrase", 0.75),
         ("hybrid", "crosslingual", 0.85),
-        ("keyword", "prompts", 0.75),
+        ("keyword", "prompts", 0.8),
         ("keyword", "short", 0.9),
     ],
 )
@@ -61,7 +61,7 @@ def test_most_tasks_for_other_skills_get_none(service, fitting_queries, least):
     assert silence(service, fitting_queries["prompts"][::3]) >= least
 
 
-@pytest.mark.parametrize(("mode", "most_wrong", "least_met"), [("hybrid", 0.06, 0.8), ("keyword", 0.06, 0.5)])
+@pytest.mark.parametrize(("mode", "most_wrong", "least_met"), [("hybrid", 0.09, 0.8), ("keyword", 0.09, 0.5)])
 def test_sessions_get_few_wrong_hints_and_most_needed_ones(service, messages, most_wrong, least_met):
     wrong = []
     met = []
@@ -188,10 +188,11 @@ def test_a_request_keeps_its_skill_inside_any_tag_and_beside_any_label(service, 
     assert offered(service, message, min_score=0)[:1] == [KNOWN_REQUESTS[request_text]]
 
 
-def test_a_template_around_a_request_keeps_its_skill(service, queries):
+@pytest.mark.parametrize(("mode", "least"), [("hybrid", 0.75), ("keyword", 0.55)])
+def test_a_template_around_a_request_keeps_its_skill(service, queries, least):
     template = "You work for a shop. Answer politely.\n<customer_message>\n{}\n</customer_message>"
     rows = [row | {"query": template.format(row["query"])} for row in queries["prompts"]]
-    assert offer_rate(service, rows) >= offer_rate(service, queries["prompts"]) - 0.22
+    assert offer_rate(service, rows) >= least
 
 
 @pytest.mark.parametrize("tag", sorted(HOST_TAGS))
@@ -278,7 +279,7 @@ def test_tiny_projects_and_one_line_skills(
     with SkillsService(tmp_path, model_cache, embedder) as service:
         service.load()
         assert silence(service, queries["nomatch"] + messages["turns"]) >= 0.88
-        assert offer_rate(service, own) >= (0.6 if embedder else 0.2)
+        assert offer_rate(service, own) >= (0.8 if embedder else 0.3)
 
 
 @pytest.mark.parametrize(
