@@ -135,6 +135,7 @@ def _services(options: ServiceOptions, learn: bool) -> Iterator[tuple["ServiceFo
     """A service for each host, made when it is first needed, and the fingerprint of the embedder that they share."""
     from skillsearch.embedding.base import Closeable
     from skillsearch.embedding.factory import open_embedder
+    from skillsearch.ranking.semantic import space_of
     from skillsearch.service import SkillsService
 
     with ExitStack() as stack:
@@ -153,7 +154,7 @@ def _services(options: ServiceOptions, learn: bool) -> Iterator[tuple["ServiceFo
             stack.enter_context(service).load()
             return service
 
-        yield service_for, embedder.fingerprint if embedder else "keyword"
+        yield service_for, space_of(embedder)
 
 
 def _requests(turns: "list[SessionTurn]", service_for: "ServiceFor") -> "list[SessionTurn]":

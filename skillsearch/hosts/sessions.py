@@ -20,6 +20,7 @@ from skillsearch.loading.hosts import HOSTS, Host
 from skillsearch.loading.hosts.base import TranscriptRow
 from skillsearch.skill import Skill
 from skillsearch.state.turns import MAX_TURNS
+from skillsearch.teaching.prompt import OPENING
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ LONGEST_TURN_S = 3600  # an older turn is over, even if its host never said so
 
 _MARKS = (*MARKS, *(mark for host in HOSTS.values() for mark in host.session_marks))
 # How a hint begins, and the prompt that `examples` gives to a model, which may run in a host.
-_OUR_TEXT = (HEADING, "An AI agent has skills, and a router picks one for each message that a user sends.")
+_OUR_TEXT = (HEADING, OPENING)
 
 
 class SessionFile(NamedTuple):

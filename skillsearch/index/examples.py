@@ -36,7 +36,7 @@ from skillsearch.ranking.memory import (
     sign_bits,
 )
 from skillsearch.ranking.request import read_request
-from skillsearch.ranking.semantic import SemanticIndex
+from skillsearch.ranking.semantic import SemanticIndex, space_of
 from skillsearch.skill import Notice
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ class ExampleIndex:
         """None if there are no examples. One that has no vector yet counts by its words."""
         state = self._state
         stat_keys = list(map(_stat_key, self.files))
-        if state and state[:3] == (snapshot, _space(semantic), stat_keys):
+        if state and state[:3] == (snapshot, space_of(semantic), stat_keys):
             return state.examples
         return self.load(snapshot, semantic, embed, CATCH_UP_S)
 
@@ -123,7 +123,7 @@ class ExampleIndex:
 
     def _update(self, snapshot: Snapshot, semantic: SemanticIndex | None, force: bool = False) -> _State:
         last = self._state
-        state = _State(snapshot, _space(semantic), list(map(_stat_key, self.files)))
+        state = _State(snapshot, space_of(semantic), list(map(_stat_key, self.files)))
         if last and last[:3] == state[:3] and not force:
             return last
         if any(state.stat_keys) or snapshot.has_examples:
@@ -259,10 +259,6 @@ def _open(file: ArrayFile, skills: int) -> Examples | None:
     labels = [Label(tuple(wanted), tuple(unwanted)) for wanted, unwanted in file.meta["labels"]]
     requests = Requests(arrays["words"], arrays["vectors"], arrays["signs"])
     return Examples(arrays["ids"], requests, arrays["label_ids"], labels, skills, file.checksum)
-
-
-def _space(semantic: SemanticIndex | None) -> str:
-    return semantic.fingerprint if semantic else "keyword"
 
 
 def _stat_key(file: Path) -> str:

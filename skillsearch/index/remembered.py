@@ -26,7 +26,7 @@ from skillsearch.ranking.memory import (
     word_hashes,
 )
 from skillsearch.ranking.request import read_request
-from skillsearch.ranking.semantic import SemanticIndex
+from skillsearch.ranking.semantic import SemanticIndex, space_of
 from skillsearch.ranking.tables import ENGLISH, TERMS
 from skillsearch.state.credentials import may_hold_credential
 from skillsearch.state.turns import MAX_TURNS, SkillMark, StoredTurn, TurnStore, turns_folder
@@ -97,7 +97,7 @@ class RememberedTurns:
     def _copy_for(self, semantic: SemanticIndex | None) -> "_Copy | None":
         if self._has_embedder and not semantic:
             return None
-        space = semantic.fingerprint if semantic else "keyword"
+        space = space_of(semantic)
         if self._copy is None or self._copy.space != space:
             centre = semantic.request_centre if semantic and semantic.is_local else np.zeros(0, np.float32)
             self._copy = _Copy(TurnStore(self._folder, space), space, centre)
@@ -113,7 +113,7 @@ class RememberedTurns:
         distinct = list({word for words in of_texts for word in words})
         in_skills = snapshot.lexicon.postings.statistics(list(map(term_id, distinct))).df.tolist()
         is_stored = np.isin([word_hashes([word])[0] for word in distinct], copy.requests.words).tolist()
-        kept = {NUMBER, *ENGLISH, *TERMS}
+        kept = {word for word in distinct if word == NUMBER or word in ENGLISH or word in TERMS}
         for word, skills, stored in zip(distinct, in_skills, is_stored, strict=True):
             is_plain = word.isalpha() and len(word) <= MAX_PLAIN_CHARS
             if skills or (is_plain and (stored or self._word_counts[term_id(word)] > 1)):

@@ -10,6 +10,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from skillsearch.embedding.base import Embedder
 from skillsearch.ranking.bm25 import Floats
 from skillsearch.ranking.lexical import Visible
 from skillsearch.ranking.tables import SAMPLES
@@ -57,6 +58,11 @@ class SemanticIndex:
     def standardize(self, cosines: Floats) -> Floats:
         """In deviations above the cosine of two unrelated messages."""
         return (cosines - self.mean) / self.deviation
+
+
+def space_of(source: SemanticIndex | Embedder | None) -> str:
+    """The name under which one embedder's examples and remembered turns are kept apart from another's."""
+    return source.fingerprint if source else "keyword"
 
 
 class SemanticQuery:
