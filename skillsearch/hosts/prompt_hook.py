@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+HOOK_TOOL = "prompt_hook"  # the MCP server answers events under this name, and does not list it
 DEFAULT_TOP_K = 3
 MAX_CONTEXT_CHARS = 799
 MIN_SUMMARY_CHARS = 40
@@ -44,16 +45,19 @@ class HookEvent(NamedTuple):
     transcript: str | None
     compacted: bool  # the host has just compacted or cleared the conversation
     follows_turn: bool  # the turn before it is over
+    fields: Mapping[str, Any]  # as the host sent them
 
 
 def read_event(data: bytes, host_name: str | None = None) -> HookEvent:
     """The event in the hook's input, from the named host or else the likeliest. Raises `InputError` if it is none."""
     try:
-        event = json.loads(data.decode("utf-8-sig", "replace"), strict=False)
-        texts = {key: value for key, value in event.items() if value and isinstance(value, str)}
+        fields = json.loads(data.decode("utf-8-sig", "replace"), strict=False)
+        cwd = fields.get("cwd")
     except (ValueError, AttributeError, RecursionError) as error:
         raise InputError(_NO_EVENT) from error
-    host = HOSTS[host_name] if host_name else _guess_host(event, texts.get("cwd"))
+    host = HOSTS[host_name] if host_name else _guess_host(fields, cwd if isinstance(cwd, str) else None)
+    event = host.standard_event(fields)
+    texts = {key: value for key, value in event.items() if value and isinstance(value, str)}
     name = event.get("hook_event_name") or host.prompt_event
     prompt = event.get("prompt") if name == host.prompt_event else ""
     if not isinstance(prompt, str):
@@ -68,6 +72,7 @@ def read_event(data: bytes, host_name: str | None = None) -> HookEvent:
         transcript=texts.get("transcript_path"),
         compacted=name == host.compact_event or is_restart,
         follows_turn=name in (host.prompt_event, "SessionEnd"),
+        fields=fields,
     )
 
 
@@ -121,7 +126,7 @@ class HookSession:
         if not names:
             return ""
         context = "\n".join([HEADING, *(lines[name] for name in names)])
-        return json.dumps(event.host.hook_output(context))
+        return json.dumps(event.host.hook_output(context, event.fields))
 
     def finished_until(self) -> int:
         """The turns that begin before this position in the transcript are over."""

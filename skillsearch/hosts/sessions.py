@@ -121,6 +121,8 @@ class _TurnReader:
 
     def add(self, row: TranscriptRow, position: int) -> SessionTurn | None:
         """Returns the turn that this row ends, if any."""
+        if row.by_child:
+            return None
         if row.origin and not self._count:
             self._origin = row.origin
         uses = uses_in(row, position) + [Use(name, False, position) for name in row.fetched]

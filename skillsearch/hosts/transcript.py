@@ -65,6 +65,8 @@ class Transcript:
                         break
 
     def _add_row(self, row: TranscriptRow, position: int) -> None:
+        if row.by_child:
+            return
         if row.compacts:
             self.compacted_at = max(self.compacted_at, position)
         self.uses += uses_in(row, position)

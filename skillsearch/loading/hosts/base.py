@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +23,9 @@ class TranscriptRow(NamedTuple):
     is_generated: bool = False  # the host wrote that message
     invoked: Sequence[str] = ()  # the skills that the model called by name
     read: str = ""  # the paths that the model read, or the command that it ran
+    searches: bool = False  # the model called our search tool
     compacts: bool = False
+    by_child: bool = False  # a child agent did this, so it is not in the session's context
 
     # Only learning needs the rest.
     id: str = ""  # of a message, if its copies in other sessions have the same
@@ -159,13 +161,25 @@ class Host:
         """Whether the environment suggests that it started this process. That counts less than `has_sent`."""
         return False
 
+    def standard_event(self, event: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A hook's input with the usual keys: `hook_event_name`, `prompt`, `session_id`, `cwd`, `transcript_path`."""
+        return event
+
     def project_folder(self, cwd: str | None) -> str | None:
         """Where to look for the project's skills, given an event's `cwd`."""
         return cwd
 
-    def hook_output(self, context: str) -> dict[str, Any]:
-        """What makes it add `context` to the prompt."""
+    def hook_output(self, context: str, event: Mapping[str, Any]) -> dict[str, Any]:
+        """What makes it add `context` to the prompt of `event`."""
         return {"hookSpecificOutput": {"hookEventName": self.prompt_event, "additionalContext": context}}
+
+    def count_uses(self) -> Counter[str]:
+        """Its own record of how often each skill was used, in all projects."""
+        return Counter()
+
+    def child_transcripts(self, transcript: Path) -> Iterable[Path]:
+        """Those of a session's child agents."""
+        return ()
 
     def past_sessions(self) -> list[Path]:
         """The transcripts of all projects."""

@@ -119,11 +119,11 @@ class ClaudeCode(Host):
     server_chars = 500
     hooks_file = ".claude/settings.json"
 
-    row_marks = (b'"user"', b'"Skill"', b"SKILL.md", b'"compact_boundary"')
+    row_marks = (b'"user"', b'"Skill"', b"SKILL.md", b'"compact_boundary"', b'"queued_command"', b"__skill_search")
     own_text = ("<command-name>", "<command-message>")
     invocation = r"<command-name>/?([^<\n]+)</command-name>"
     session_files = (".claude/projects/*/*.jsonl",)
-    session_marks = (b'"end_turn"', b'"queued_command"', b"__skill_get")
+    session_marks = (b'"end_turn"', b"__skill_get")
 
     def roots(self, scopes: Collection[str], levels: Sequence[Path]) -> list[SkillRoot]:
         folders = self.folders(scopes, levels)
@@ -196,12 +196,19 @@ class ClaudeCode(Host):
 
     def _most_used(self, names: list[str], logged: Counter[str]) -> list[str]:
         """By our usage log or its own counts, whichever is higher."""
-        counted = Counter[str]()
-        with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):  # the format is not documented
-            usage = json.loads(self.servers_path(None).read_bytes())["skillUsage"]
-            counted.update({name: int(row["usageCount"]) for name, row in usage.items()})
-        uses = logged | counted
+        uses = logged | self.count_uses()
         return sorted(filter(uses.get, names), key=lambda name: (-uses[name], name))[:MOST_USED]
+
+    def count_uses(self) -> Counter[str]:
+        """The format is not documented, so a row that is not understood is skipped."""
+        usage = {}
+        with suppress(OSError, ValueError, RecursionError):
+            usage = as_table(as_table(json.loads(self.servers_path(None).read_bytes())).get("skillUsage"))
+        counts = {name: as_table(row).get("usageCount") for name, row in usage.items()}
+        return Counter({name: count for name, count in counts.items() if isinstance(count, int) and count > 0})
+
+    def child_transcripts(self, transcript: Path) -> Iterable[Path]:
+        return (transcript.with_suffix("") / "subagents").rglob("*.jsonl")
 
     def is_running(self) -> bool:
         return bool(os.environ.get("CLAUDE_PROJECT_DIR"))
@@ -217,7 +224,8 @@ class ClaudeCode(Host):
         return next((str(level) for level in below if os.path.isdir(level / self.project)), started)
 
     def read_row(self, row: dict[str, Any]) -> TranscriptRow | None:
-        if row.get("isSidechain"):  # a child agent's
+        by_child = bool(row.get("isSidechain"))
+        if by_child and row.get("type") != "assistant":
             return None
         if row.get("subtype") == "compact_boundary":
             return TranscriptRow(compacts=True)
@@ -231,8 +239,14 @@ class ClaudeCode(Host):
         invoked = [call["input"]["skill"].removeprefix("/") for call in calls if call["name"] == "Skill"]
         paths = [str(call["input"]["file_path"]) for call in calls if call["name"] == "Read"]
         fetched = [str(call["input"]["name"]) for call in calls if call["name"].endswith("__skill_get")]
-        ends_turn = row["message"].get("stop_reason") == "end_turn"
-        return TranscriptRow(invoked=invoked, read=" ".join(paths), fetched=fetched, ends_turn=ends_turn)
+        return TranscriptRow(
+            invoked=invoked,
+            read=" ".join(paths),
+            searches=any(call["name"].endswith("__skill_search") for call in calls),
+            by_child=by_child,
+            fetched=fetched,
+            ends_turn=row["message"].get("stop_reason") == "end_turn",
+        )
 
 
 def _read_message(row: dict[str, Any], details: dict[str, Any], content: Any) -> TranscriptRow:

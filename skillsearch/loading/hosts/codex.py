@@ -83,7 +83,7 @@ class Codex(Host):
     hooks_use_powershell = True
     after_restart = "approve the hooks in /hooks"
 
-    row_marks = (b'"user"', b'"user_message"', b"SKILL.md", b'"compacted"')
+    row_marks = (b'"user"', b'"user_message"', b"SKILL.md", b'"compacted"', b"skill_search")
     own_text = ("<skill>", "<user_instructions>", "# AGENTS.md instructions", "<image>", "<image name=", "</image>")
     invocation = r"\A<skill>\s*<name>([^<\n]+)</name>"
     session_files = (
@@ -153,7 +153,8 @@ class Codex(Host):
             call = str(item.get("arguments") or item.get("input"))
             if "*** Begin Patch" in call:
                 return None
-            return TranscriptRow(read=call, fetched=re.findall(_FETCH, f"{item.get('name')} {call}"))
+            named = f"{item.get('name')} {call}"
+            return TranscriptRow(read=call, searches="skill_search" in named, fetched=re.findall(_FETCH, named))
         is_echo = item.get("type") == "user_message"
         if not is_echo and item.get("role") != "user":
             return None
