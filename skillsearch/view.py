@@ -320,6 +320,23 @@ def model_view(view: SkillView, filter: SkillFilter | None) -> SkillView:
     )
 
 
+def without_copies(service: SkillView) -> SkillView:
+    """A service's skills, and of files that are the same only one. Ranked together, each would weaken the other."""
+    return _DistinctView(service._index, service.cwd)
+
+
+class _DistinctView(SkillView):
+    def _see(self, snapshot: Snapshot) -> SkillMap:
+        seen = self._index.views.get(_DistinctView)  # all of them see the same
+        if seen is None or seen.snapshot is not snapshot:
+            rows = super()._see(snapshot).rows
+            visible = np.zeros(len(snapshot), np.bool_)
+            visible[snapshot.without_copies(rows)] = True
+            seen = SkillMap(snapshot, visible)
+            self._index.views[_DistinctView] = seen
+        return seen
+
+
 def checked_skills(view: SkillView, names: Iterable[str], or_all: bool = False) -> SkillMap:
     """`view.visible`, after a check of the files of the skills with these `names`, `or_all` if they are few.
 

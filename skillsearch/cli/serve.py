@@ -41,6 +41,8 @@ def mcp_command(parser: CommandParser) -> None:
     parser.add_flag("--http", "serve streamable HTTP at /mcp, not stdio")
     _add_server_options(parser, MCP_PORT, SCOPES)
     args = parser.parse()
+    from skillsearch.cli.hook import ServedHook
+    from skillsearch.hosts.prompt_hook import HOOK_TOOL
     from skillsearch.servers.mcp.server import create_http_app, create_server, serve_stdio
     from skillsearch.servers.mcp.startup import Opened, Startup
 
@@ -59,7 +61,10 @@ def mcp_command(parser: CommandParser) -> None:
         return agent, SkillCatalog(project_root(args.project), **options.model_arguments())
 
     with Startup(open_agent, args.allow_install) as startup:
-        server = create_server(startup, host_runs_skills=host.invokes_by_name and not options.roots)
+        unlisted = (
+            {} if is_shared else {HOOK_TOOL: ServedHook(options).answer}
+        )  # it reads the files that a caller names
+        server = create_server(startup, host.invokes_by_name and not options.roots, unlisted)
         if is_shared:
             listener = _listen(args, MCP_PORT)
             app = create_http_app(server, args.require_token or args.allow_install or listener.is_public)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import TypedDict
 
+from skillsearch.hosts.hint import fitting_skills
 from skillsearch.hosts.prompt_hook import DEFAULT_TOP_K
 from skillsearch.hosts.sessions import SessionFile, SessionTurn
 from skillsearch.hosts.transcript import MAX_MESSAGES
@@ -73,8 +74,9 @@ def replay_turns(turns: Iterable[SessionTurn], service_for: ServiceFor) -> Repla
         service = service_for(turn.file.host)
         session = sessions[turn.file]
         if not turn.command:
-            hits = service.offer(turn.message, session.history[-MAX_MESSAGES:], DEFAULT_TOP_K)["results"]
-            new = {hit["name"] for hit in hits} - session.offered - session.loaded
+            history = session.history[-MAX_MESSAGES:]
+            skills = fitting_skills(service, turn.message, history, DEFAULT_TOP_K, None)
+            new = {skill.name for skill in skills} - session.offered - session.loaded
             turns_with_offer += bool(new)
             session.offered |= new
             session.history.append(turn.message)

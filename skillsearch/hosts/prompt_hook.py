@@ -1,18 +1,16 @@
-"""The prompt hook: from a host's event to the lines that are added to the prompt, once in a session."""
+"""The prompt hook's memory of a session: each skill is offered once, and each load is counted once."""
 
 import json
 import logging
-import os
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from skillsearch._util.paths import project_levels
-from skillsearch.errors import InputError, StateError
-from skillsearch.hosts.transcript import Transcript
-from skillsearch.loading.hosts import ANY_HOST, DEFAULT_HOST, HOSTS, Host
-from skillsearch.render import skill_line
+from skillsearch.errors import StateError
+from skillsearch.hosts.hook_event import HookEvent
+from skillsearch.hosts.transcript import Transcript, Use
 from skillsearch.skill import Skill
 from skillsearch.state.offers import Offer, OfferStore
 from skillsearch.state.usage import UsageRecorder, new_routing_id
@@ -24,117 +22,115 @@ logger = logging.getLogger(__name__)
 
 HOOK_TOOL = "prompt_hook"  # the MCP server answers events under this name, and does not list it
 DEFAULT_TOP_K = 3
-MAX_CONTEXT_CHARS = 799
-MIN_SUMMARY_CHARS = 40
-MAX_SUMMARY_CHARS = 80
-HEADING = "Skills that may fit:"  # a fact: the model may take an order here for an injection
-FORK_ONLY = "runs only in a child agent"
-
-_NO_EVENT = 'the hook reads JSON from stdin, such as {"prompt": "review this", "cwd": "."}'
-# A slash command, but not a path such as /home/me/report.csv; or the host's report on a background task.
-_NEEDS_NO_SKILL = re.compile(r"/[^\s/]*+(?!/)|<task-notification>")
-
-
-class HookEvent(NamedTuple):
-    """What a host sends to its hook."""
-
-    host: Host
-    project: str | None  # where to look for the project's skills
-    prompt: str  # empty when it calls for no search
-    session: str | None
-    transcript: str | None
-    compacted: bool  # the host has just compacted or cleared the conversation
-    follows_turn: bool  # the turn before it is over
-    fields: Mapping[str, Any]  # as the host sent them
-
-
-def read_event(data: bytes, host_name: str | None = None) -> HookEvent:
-    """The event in the hook's input, from the named host or else the likeliest. Raises `InputError` if it is none."""
-    try:
-        fields = json.loads(data.decode("utf-8-sig", "replace"), strict=False)
-        cwd = fields.get("cwd")
-    except (ValueError, AttributeError, RecursionError) as error:
-        raise InputError(_NO_EVENT) from error
-    host = HOSTS[host_name] if host_name else _guess_host(fields, cwd if isinstance(cwd, str) else None)
-    event = host.standard_event(fields)
-    texts = {key: value for key, value in event.items() if value and isinstance(value, str)}
-    name = event.get("hook_event_name") or host.prompt_event
-    prompt = event.get("prompt") if name == host.prompt_event else ""
-    if not isinstance(prompt, str):
-        raise InputError(_NO_EVENT)
-    prompt = prompt.strip()
-    is_restart = name == "SessionStart" and texts.get("source") in ("compact", "clear")
-    return HookEvent(
-        host,
-        project=host.project_folder(texts.get("cwd")),
-        prompt="" if _NEEDS_NO_SKILL.match(prompt) else prompt,
-        session=ascii(texts["session_id"])[1:-1] if "session_id" in texts else None,
-        transcript=texts.get("transcript_path"),
-        compacted=name == host.compact_event or is_restart,
-        follows_turn=name in (host.prompt_event, "SessionEnd"),
-        fields=fields,
-    )
-
-
-def _guess_host(event: Mapping[str, Any], cwd: str | None) -> Host:
-    """With no sign of any, it is the default host, unless another has a skills folder."""
-    senders = [host for host in HOSTS.values() if host.has_sent(event)]
-    running = [host for host in HOSTS.values() if host.is_running()]
-    if senders or running:
-        return (senders or running)[0]
-    scopes = ("project", "user")
-    levels = project_levels(cwd)
-    others = ANY_HOST.folders(scopes, levels).keys() - HOSTS[DEFAULT_HOST].folders(scopes, levels).keys()
-    return ANY_HOST if any(map(os.path.isdir, others)) else HOSTS[DEFAULT_HOST]
 
 
 class HookSession:
-    """One call of the hook, with what is known of its session."""
+    """One call of the hook: `answer`, and once that has gone out, `record`.
 
-    def __init__(self, event: HookEvent) -> None:
+    A host may run two of our entries for one prompt, such as the user's and the team's. `entry` tells them apart.
+    """
+
+    def __init__(self, event: HookEvent, entry: str) -> None:
         self._event = event
+        self._entry = entry
         self._transcript = Transcript(event.transcript)
-        self.needs_skills = bool(event.prompt or self._transcript.uses)  # otherwise `answer` has nothing to do
         self._store = OfferStore(event.project)
         self.usage = UsageRecorder(event.project)
         self._offers: dict[str, Offer] = {}
+        self._offered: list[str] | None = None  # for this prompt, if it was searched
+        self._last_prompt_at = 0.0
         with _unless_state_fails():
             if event.session:
                 self._offers = self._store.of_session(event.session)
+                self._last_prompt_at = self._store.last_prompt_at(event.session)
                 self._follow_compaction(event.session)
 
+    @property
+    def needs_skills(self) -> bool:
+        """Otherwise neither `answer` nor `record` has anything to do."""
+        return bool(self._event.prompt or self._uses)
+
     def answer(self, service: "SkillsService", top_k: int, min_score: float | None) -> str:
-        """The hook's output: JSON, or nothing if no new skill fits. Flush `usage` after printing it."""
+        """The hook's output: JSON, or nothing if no new skill fits."""
+        from skillsearch.hosts.hint import HEADING, fitting_skills, skill_lines
+
         event = self._event
-        visible = service.visible
-        in_context = self._log_uses(visible) | {name for name, offer in self._offers.items() if offer.in_context}
-        if not event.prompt:
+        if not event.prompt or _is_skill(event.command, service):  # then the user has chosen
             return ""
-        history = self._transcript.messages
-        if history[-1:] == [event.prompt]:
-            history = history[:-1]
-        offered = [hit["name"] for hit in service.offer(event.prompt, history, top_k, min_score)["results"]]
-        skills = [visible[name] for name in offered if name in visible and name not in in_context]
+        skills = fitting_skills(service, event.prompt, self._transcript.history(event.prompt), top_k, min_score)
+        if skills:
+            in_context = self._in_context(service.visible)
+            skills = [skill for skill in skills if skill.digest not in in_context]
         by_name = [event.host.invokes_by_name and service.folders.is_seen_by_host(skill) for skill in skills]
         lines = skill_lines(skills, by_name)
-        names = list(lines)
-        routing_id = new_routing_id()
+        self._offered = list(lines)
         with _unless_state_fails():
-            if names and event.session:
-                names = self._store.claim(event.session, names, routing_id, self._transcript.size)
-        self.usage.record_turn(routing_id, names, session_id=event.session)
-        if not names:
+            if lines and event.session:
+                self._offered = self._store.claim(event.session, lines, self._routing_id, self._transcript.size)
+        if not self._offered:
             return ""
-        context = "\n".join([HEADING, *(lines[name] for name in names)])
+        context = "\n".join([HEADING, *(lines[name] for name in self._offered)])
         return json.dumps(event.host.hook_output(context, event.fields))
+
+    def record(self, visible: Mapping[str, Skill]) -> None:
+        """Log the turn, and the skills that the host loaded lately."""
+        if self._offered is not None:
+            self.usage.record_turn(self._routing_id, self._offered, session_id=self._event.session)
+        for use in self._uses:
+            name = use.find(visible)
+            if not name:
+                continue
+            # Later calls see the same use again. Under the same id, it counts once.
+            offer = self._offers.get(name) or self._search_that_found(name, use)
+            if not offer:
+                self.usage.record_load(f"session:{self._event.session}", name)
+            elif use.by_child or offer.position <= use.position:
+                self.usage.record_load(offer.routing_id, name)
 
     def finished_until(self) -> int:
         """The turns that begin before this position in the transcript are over."""
         transcript = self._transcript
         if not self._event.follows_turn:
             return 0
-        has_prompt = transcript.messages[-1:] == [self._event.prompt]
-        return transcript.last_message_at if has_prompt else transcript.size
+        return transcript.last_message_at if transcript.ends_with(self._event.prompt) else transcript.size
+
+    @cached_property
+    def _routing_id(self) -> str:
+        event = self._event
+        routing_id = new_routing_id()
+        with _unless_state_fails():
+            if event.session:
+                return self._store.note_prompt(event.session, self._entry, len(event.prompt), routing_id)
+        return routing_id
+
+    @cached_property
+    def _uses(self) -> list[Use]:
+        """The session's latest, and those of the child agents that have worked since the prompt before."""
+        uses = list(self._transcript.uses)
+        transcript = self._event.transcript
+        with suppress(OSError, ValueError):
+            for path in self._event.host.child_transcripts(Path(transcript)) if transcript else ():
+                if path.stat().st_mtime >= self._last_prompt_at:
+                    uses += Transcript(str(path)).uses
+        return uses
+
+    def _in_context(self, visible: Mapping[str, Skill]) -> set[str]:
+        """The digests of the skills that the model has been offered or has loaded, so that their copies count too."""
+        transcript = self._transcript
+        loaded = [use for use in transcript.uses if use.position > transcript.compacted_at and not use.by_child]
+        names = [use.find(visible) for use in loaded]
+        names += [name for name, offer in self._offers.items() if offer.in_context]
+        return {visible[name].digest for name in names if name and name in visible}
+
+    def _search_that_found(self, name: str, use: Use) -> Offer | None:
+        """The model's search before a use is the offer that it took. It is kept as this session's."""
+        with _unless_state_fails():
+            routing_id = self._store.last_search(name) if use.after_search else None
+            if routing_id:
+                self._offers[name] = Offer(routing_id, 0 if use.by_child else use.position, not use.by_child)
+                if self._event.session:
+                    self._store.keep(self._event.session, {name: self._offers[name]})
+        return self._offers.get(name)
 
     def _follow_compaction(self, session: str) -> None:
         gone = {
@@ -144,57 +140,12 @@ class HookSession:
         }
         if gone:
             self._offers |= gone
-            self._store.drop_from_context(session, gone)
-
-    def _log_uses(self, visible: Mapping[str, Skill]) -> set[str]:
-        """Count the skills that the host loaded lately, and return those that are still in its context."""
-        in_context = set()
-        for use in self._transcript.uses:
-            name = use.find(visible)
-            if not name:
-                continue
-            # Later calls see the same use again. Under the same id, it counts once.
-            offer = self._offers.get(name)
-            if not offer:
-                self.usage.record_load(f"session:{self._event.session}", name)
-            elif offer.position <= use.position:
-                self.usage.record_load(offer.routing_id, name)
-            if use.position > self._transcript.compacted_at:
-                in_context.add(name)
-        return in_context
+            self._store.keep(session, gone)
 
 
-def skill_lines(skills: Sequence[Skill], by_name: Sequence[bool]) -> dict[str, str]:
-    """A line for as many of `skills` as fit under the heading, by name. Those not invoked `by_name` get their path."""
-    lines: dict[str, str] = {}
-    room = MAX_CONTEXT_CHARS - len(HEADING)
-    for number, skill in enumerate(skills):
-        share = room // (len(skills) - number) - 1
-        for note in _notes(skill, by_name[number]):
-            spare = share - len(skill_line(skill.name, "", note=note))
-            chars = min(max(spare, MIN_SUMMARY_CHARS), MAX_SUMMARY_CHARS)
-            line = skill_line(skill.name, _whole_sentences(skill.description, chars), chars, note)
-            size = len(line.encode("utf-16-le")) // 2 + 1  # as JavaScript counts
-            if size <= room:
-                lines[skill.name] = line
-                room -= size
-                break
-    return lines
-
-
-def _notes(skill: Skill, by_name: bool) -> list[str]:
-    """What may end a skill's line, the best first."""
-    if by_name:
-        return [""]
-    if skill.fork:
-        return [FORK_ONLY]
-    return [str(skill.path or ""), ""]  # without a path that is too long, skill_get still finds it
-
-
-def _whole_sentences(text: str, max_chars: int) -> str:
-    """`text` up to its last sentence that fits, if that says enough."""
-    end = text.rfind(". ", max_chars // 2, max_chars + 1) if len(text) > max_chars else -1
-    return text[: end + 1] or text
+def _is_skill(command: str, service: "SkillsService") -> bool:
+    """Only a skill has a namespace, and a plugin's can be typed without it."""
+    return bool(command) and (":" in command or any(name.rpartition(":")[2] == command for name in service.skills))
 
 
 @contextmanager

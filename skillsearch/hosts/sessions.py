@@ -14,7 +14,7 @@ from typing import IO, NamedTuple
 import zstandard
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
-from skillsearch.hosts.prompt_hook import HEADING
+from skillsearch.hosts.hint import HEADING
 from skillsearch.hosts.transcript import MARKS, Use, read_line, typed_text, uses_in
 from skillsearch.loading.hosts import HOSTS, Host
 from skillsearch.loading.hosts.base import TranscriptRow

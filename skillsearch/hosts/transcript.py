@@ -19,11 +19,15 @@ from skillsearch.skill import Skill
 
 MAX_MESSAGES = 4
 MAX_READ_BYTES = 4 << 20
+# The words after these commands are no task.
+HOUSEKEEPING = ("add-dir", "clear", "compact", "compress", "config", "export", "help", "model", "rename", "resume")
 
 # Most of a transcript is tool output, which is not worth parsing.
 MARKS = tuple(dict.fromkeys(mark for host in HOSTS.values() for mark in host.row_marks))
 _HOSTS_OWN_TEXT = tuple(start for host in HOSTS.values() for start in host.own_text)
 _INVOCATIONS = [host.invocation for host in HOSTS.values() if host.invocation]
+_COMMAND = r"/([\w:-]++)(?!\S)"  # not a path, such as /home/me or /report.csv
+_PASTE_TAG = r"</?pasted_content\b[^<>]*>"
 _SKILL_FOLDER = r"""(?<![^/\\\s"'])([^/\\\s"']++)[/\\]++SKILL\.md"""
 
 
@@ -34,6 +38,8 @@ class Use(NamedTuple):
     by_folder: bool  # its file was read, so `name` is its folder's
     position: int
     by_user: bool = False
+    by_child: bool = False
+    after_search: bool = False  # the model had called our search tool
 
     def find(self, skills: Mapping[str, Skill]) -> str | None:
         """Its name among `skills`, if it is one of them."""
@@ -64,13 +70,26 @@ class Transcript:
                     if len(self.messages) == MAX_MESSAGES:
                         break
 
+    def ends_with(self, prompt: str) -> bool:
+        """Whether the host has written this prompt already. It may have marked what was pasted."""
+        return bool(self.messages) and _words(self.messages[-1]) == _words(prompt)
+
+    def history(self, prompt: str) -> list[str]:
+        """The messages before `prompt`."""
+        return self.messages[:-1] if self.ends_with(prompt) else self.messages
+
     def _add_row(self, row: TranscriptRow, position: int) -> None:
-        if row.by_child:
-            return
+        """Rows come last first."""
+        if row.searches:
+            self.uses = [use._replace(after_search=True) for use in self.uses]
         if row.compacts:
             self.compacted_at = max(self.compacted_at, position)
-        self.uses += uses_in(row, position)
+        uses = uses_in(row, position)
+        self.uses += uses
         typed = typed_text(row)
+        if row.arguments and uses and not row.is_generated:
+            typed = f"/{uses[0].name} {row.arguments}"
+        typed = split_command(typed)[1]
         is_repeat = self.messages[:1] == [typed]  # a host may write each message twice
         if typed and not is_repeat:
             self.messages.insert(0, typed)
@@ -94,8 +113,17 @@ def read_line(line: bytes, marks: Sequence[bytes] = MARKS) -> list[TranscriptRow
 def uses_in(row: TranscriptRow, position: int) -> list[Use]:
     by_user = [name for text in row.texts for pattern in _INVOCATIONS for name in re.findall(pattern, text)]
     uses = [Use(name, False, position, by_user=True) for name in by_user]
-    uses += [Use(name, False, position) for name in row.invoked]
-    return uses + [Use(folder, True, position) for folder in re.findall(_SKILL_FOLDER, row.read)]
+    uses += [Use(name, False, position, by_child=row.by_child) for name in row.invoked]
+    return uses + [Use(folder, True, position, by_child=row.by_child) for folder in re.findall(_SKILL_FOLDER, row.read)]
+
+
+def split_command(message: str) -> tuple[str, str]:
+    """The name of the slash command that opens a message, if any, and the task that is left."""
+    message = message.strip()
+    command = re.match(_COMMAND, message)
+    if not command:
+        return "", message
+    return command[1], "" if command[1] in HOUSEKEEPING else message[command.end() :].lstrip()
 
 
 def typed_text(row: TranscriptRow) -> str:
@@ -111,6 +139,10 @@ def _rows_from_the_end(data: bytes) -> Iterator[tuple[int, TranscriptRow]]:
         end = begin - 1
         for row in read_line(line):
             yield begin, row
+
+
+def _words(message: str) -> str:
+    return "".join(re.sub(_PASTE_TAG, "", message).split())
 
 
 def _is_typed(text: str) -> bool:

@@ -50,6 +50,7 @@ def build_run(readings: Sequence[Reading], counter: TermCounter) -> dict[str, Ar
         "fork": np.array([skill.fork for skill in skills], np.bool_),
         "pinned": np.array([is_pinned(skill.frontmatter) for skill in skills], np.bool_),
         "text_ids": np.array([_text_id(text) for text in texts], np.uint64),
+        "digest_ids": np.array([xxh3_64_intdigest(encode(skill.digest or skill.name)) for skill in skills], np.uint64),
         "vector_keys": np.array([vector_key(document_text(skill)) for skill in skills], "S32"),
         "passage_bounds": np.array(padded, np.uint32).reshape(-1, MAX_PASSAGES + 1),
     }

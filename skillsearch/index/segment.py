@@ -3,12 +3,12 @@
 from skillsearch._util.arrays import ArrayFile
 from skillsearch.skill import Skill
 
-FORMAT_VERSION = 15  # raise it when the parser, the analyzer, the field weights or the arrays change
+FORMAT_VERSION = 16  # raise it when the parser, the analyzer, the field weights or the arrays change
 
 # A fixed column has one value for each skill. A ragged one has many, and NAME_offsets says where each skill's begin.
 FIXED_COLUMNS = (
     *("name_ids", "name_terms", "description_lengths", "passage_bounds"),
-    *("restricted", "fork", "pinned", "text_ids", "vector_keys"),
+    *("restricted", "fork", "pinned", "text_ids", "digest_ids", "vector_keys"),
 )
 TEXT_COLUMNS = ("name", "description", "card", "content_hash", "details", "examples", "body")
 RAGGED_COLUMNS = (*TEXT_COLUMNS, "keyword_ids", "term_vectors")

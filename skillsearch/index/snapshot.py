@@ -92,6 +92,12 @@ class Snapshot:
         """A hash of each skill's name, description and body."""
         return self._column("text_ids")
 
+    def without_copies(self, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+        """`rows`, with one for each file's content: that of the shortest name, since a plugin's has a prefix."""
+        name_lengths = np.concatenate([np.diff(segment.file.arrays["name_offsets"]) for segment in self.segments])
+        rows = rows[name_lengths[self.slots[rows]].argsort(kind="stable")]
+        return rows[np.unique(self._column("digest_ids")[rows], return_index=True)[1]]
+
     @property
     def has_examples(self) -> bool:
         return any(len(segment.file.arrays["examples"]) for segment in self.segments)

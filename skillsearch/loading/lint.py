@@ -36,6 +36,15 @@ _TEMPLATE_DESCRIPTION = re.compile(
     r"|(?i:(?:an? )?(?:\w+ )?(?:description of|describe) what (?:this|the|your) skill does)"
 )
 _TEMPLATE_LINES = ("Give the first step, and how to tell that it worked.", "Show one request, and a good result.")
+# With a subject, as in "only when the user asks for a chart", the words say what the skill is for.
+_ONLY_WHEN_ASKED = r"""(?ix)
+    (?: (?:^|[.;:(]\ ?|\b(?:use|run|invoke|trigger|activate|load)\w{0,2}\ (?:(?:this|it|skill)\ ){0,2}) only\ \b
+        (?:(?:use|run|invoke|trigger|activate|load)\w{0,2}\ (?:(?:this|it|skill)\ ){0,2})?
+        (?:when|if)\ (?:i\ |the\ user\ |users?\ )? (?:(?:explicit|direct|manual|specifical)ly\ )?
+        (?:ask|request|invoke|name|call)(?:s|e?d)? (?:\ (?:explicitly|for|to|with|via|use|it|this|skill|by\ the\ user)\b)*
+      | \b(?:never|do\ not|don't)\ (?:auto-?(?:trigger|invoke|load)|(?:trigger|invoke|load|activate)\ automatically)
+      | \b(?:manual|explicit)\ invocation\ only )
+    (?: \ by\ name | [.;)] | $ | \ `?[/$] )"""
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _NOT_TEXT = re.compile(r"[-+]?\d+(?:\.\d+)?|\d{4}-\d\d-\d\d|true|false|yes|no|on|off|null|~", re.IGNORECASE)
 _MISPLACED_FLAG = re.compile(rf"(?im)^[^\S\n]++{fields.HIDING_FLAG.replace('-', '[-_]')}:\s*true")
@@ -160,6 +169,9 @@ def _lint(skill: Skill, path: Path, project: Path) -> tuple[list[Notice], list[N
     document = cache(lambda: read_document(read_skill_bytes(str(path))))  # most skills never need it
     faults = [*_standard_faults(skill, path, document), *_key_faults(skill, document), *_unfinished(skill)]
     faults += _example_faults(skill)
+    if not skill.hidden and re.search(_ONLY_WHEN_ASKED, skill.description):
+        advice = f"words do not keep it from being offered, so add '{fields.HIDING_FLAG}: true'"
+        faults.append(("description", f"the description says to use it only when asked; {advice}"))
     warnings = [Notice(path, message, document().line_of(key)) for key, message in faults]
     if may_link(skill.body):
         for link in dead_links_on_disk(path, project):

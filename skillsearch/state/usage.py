@@ -139,6 +139,11 @@ class UsageLog:
         turns = sum(row["turns"] for row in rows)
         return {"turns": turns, "skills": skills, "never_used": sorted(set(known_skills) - used)}
 
+    def loaded_anywhere(self) -> set[str]:
+        """The names of the skills that were loaded in any project."""
+        query = "SELECT skill FROM events WHERE kind = 'loaded' UNION SELECT skill FROM totals WHERE loaded"
+        return {row["skill"] for row in self._database.read(query)}
+
 
 def count_loads(log: UsageLog) -> Counter[str]:
     """How often each skill was loaded. A log that cannot be read counts as empty."""

@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -14,8 +15,12 @@ from hypothesis import strategies as st
 
 from skillsearch import Skill, SkillsService
 from skillsearch.cli.main import main
-from skillsearch.hosts.prompt_hook import HEADING, read_event, skill_lines
-from tests.hosts.rows import append, claude, claude_tool, codex, codex_user
+from skillsearch.hosts.hint import HEADING, skill_lines
+from skillsearch.hosts.hook_event import parse_fields, read_event
+from skillsearch.servers.mcp.startup import McpUsage
+from skillsearch.state.usage import UsageLog
+from skillsearch.view import SkillView
+from tests.hosts.rows import append, claude, claude_command, claude_tool, codex, codex_read, codex_session, codex_user
 from tests.servers.processes import COMMAND, run, wait_until
 
 REVIEW = "review a pull request"
@@ -57,11 +62,56 @@ def test_a_line_has_the_path_only_if_the_model_cannot_invoke_the_name(hook, proj
     assert context(hook(data(), ["--keyword", f"--root={skills}"])) == f"{HEADING}\n{line} ({path})"
 
 
-def test_a_long_description_ends_with_a_sentence_if_it_can():
-    first = "Inspects a beehive for varroa mites, and counts them on a sticky board."
-    skills = [Skill("a", f"{first} {'More ' * 30}"), Skill("b", f"Inspects. {'More ' * 30}")]
-    whole, cut = skill_lines(skills, [True, True]).values()
-    assert whole == f"- a: {first}" and cut.endswith("More More…")
+def test_a_line_has_the_whole_description_or_else_its_start_and_last_sentence():
+    def described(name, repeats):
+        return Skill(name, f"Inspects a beehive. {'More words. ' * repeats}Use only in spring.")
+
+    skills = [described("a", 35), described("b", 35), described("c", 1)]
+    first, second, third = skill_lines(skills, [True] * 3).values()
+    assert (first, third) == (f"- a: {skills[0].description}", f"- c: {skills[2].description}")
+    assert second.startswith("- b: Inspects a beehive.") and second.endswith("… Use only in spring.")
+    [alone] = skill_lines([described("a", 90)], [True]).values()
+    assert 700 < len(alone) < 800 and alone.endswith("… Use only in spring.")
+
+
+@pytest.mark.parametrize("start", ["/plan ", "/goal\n", " /healthz ", "/srv/app/main.py ", "/notes.txt "])
+def test_the_task_after_a_command_or_a_path_is_read(hook, project, start):
+    assert "code-review" in names(hook(event(project, start + REVIEW)))
+
+
+@pytest.mark.parametrize("source", ["system", "loop_wakeup", "schedule_wakeup", "poll_event", "sdk", "user", ""])
+def test_the_hosts_own_turns_get_nothing(hook, project, source):
+    assert bool(hook(event(project, source=source))) == (source in ("sdk", "user", ""))
+
+
+def test_copies_are_offered_once_and_as_surely_as_one(hook, project, skills, own_home, tmp_path):
+    flags = ["--keyword", "--for=claude-code", "--min-score=0.6"]
+    alone = hook(event(project), flags)
+    shutil.copytree(skills / "code-review", own_home / "plugin/skills/code-review")
+    registry = {"plugins": {"box@market": [{"installPath": str(own_home / "plugin")}]}}
+    append(own_home / ".claude/plugins/installed_plugins.json", registry)
+    append(own_home / ".claude/settings.json", {"enabledPlugins": {"box@market": True}})
+    assert hook(event(project), flags) == alone and names(alone) == ["code-review"]
+    loaded = append(tmp_path / "transcript", claude_tool("Skill", skill="box:code-review"))
+    assert hook(event(project, transcript_path=str(loaded)), flags) == ""
+
+
+def test_a_skill_for_other_files_gives_its_place_to_the_next(hook, project, skills):
+    for name, paths in [("hive-a", "**/*.rs"), ("hive-b", "**/*.py")]:
+        (skills / name).mkdir()
+        (skills / name / "SKILL.md").write_text(f"---\ndescription: Logs beehive errors.\npaths: '{paths}'\n---\n")
+    for file, offered in [("the code", "hive-a"), ("src/lib.rs", "hive-a"), ("app/main.py", "hive-b")]:
+        output = hook(event(project, f"log beehive errors in {file}"), ["--keyword", "-k=1", "--min-score=0.01"])
+        assert names(output) == [offered]
+
+
+def test_a_prompt_gets_one_hint_and_counts_once_from_two_entries(hook, project, skills, write_skill):
+    for number in range(3):
+        write_skill(skills, f"beehive-{number}", "Inspects a beehive for varroa mites.")
+    data = event(project, "inspect a beehive for varroa mites")
+    users, teams = ["--keyword", "--min-score=0", "-k=1"], ["--keyword", "--min-score=0"]
+    assert [len(names(hook(data, flags))) for flags in (users, teams, teams, users)] == [1, 0, 2, 0]
+    assert UsageLog(project).stats()["turns"] == 2
 
 
 def test_how_many_it_adds(hook, project, skills, write_skill):
@@ -126,6 +176,12 @@ def test_two_hooks_at_once_offer_a_skill_once(project):
             claude("user", REVIEW),
         ],
         [
+            claude_command(".", "plan", "first"),
+            claude_command(".", "model", "the largest"),
+            {"type": "attachment", "attachment": {"type": "queued_command", "prompt": "second"}},
+            claude("user", f'<pasted_content id="0a1f">\n{REVIEW}\n</pasted_content id="0a1f">'),
+        ],
+        [
             codex_user("<environment_context>x</environment_context>"),
             codex_user("# AGENTS.md instructions for /project"),
             codex_user("first"),
@@ -136,13 +192,13 @@ def test_two_hooks_at_once_offer_a_skill_once(project):
 )
 def test_the_users_earlier_messages_reach_the_decision(hook, project, tmp_path, monkeypatch, rows):
     calls = []
-    offer = SkillsService.offer
+    offer = SkillView.offer
 
     def recording_offer(self, message, history, *more):
         calls.append((message, history))
         return offer(self, message, history, *more)
 
-    monkeypatch.setattr(SkillsService, "offer", recording_offer)
+    monkeypatch.setattr(SkillView, "offer", recording_offer)
     transcript = tmp_path / "transcript.jsonl"
     transcript.write_bytes(b'\xff"user"\n' + b"x" * 5_000_000 + b"\n")
     append(transcript, *rows)
@@ -185,12 +241,60 @@ def test_offers_and_loads_count_in_stats_and_no_prompt_is_kept(hook, project, sk
     assert not any(b"xyzzy" in file.read_bytes() for file in own_home.rglob("*") if file.is_file())
 
 
-def test_stats_knows_a_skill_by_its_folder_too(hook, project, skills, tmp_path, capsys):
+def stats_in(project, monkeypatch, capsys):
+    monkeypatch.chdir(project)
+    assert main(["stats", "--json"]) == 0
+    return json.loads(capsys.readouterr().out)
+
+
+def test_stats_knows_a_skill_by_its_folder_too(hook, project, skills, tmp_path, monkeypatch, capsys):
     (skills / "code-review").rename(skills / "reviews")
     append(tmp_path / "transcript", claude_tool("Skill", skill="reviews"))
     hook(event(project, "thanks", transcript_path=str(tmp_path / "transcript")))
-    assert main(["stats", "--json", f"--root={skills}"]) == 0
-    assert "code-review" not in json.loads(capsys.readouterr().out)["never_used"]
+    stats = stats_in(project, monkeypatch, capsys)
+    assert not {"code-review", "reviews"} & {*stats["never_used"]} and stats["loaded_without_offer"] == {"reviews": 1}
+
+
+def test_a_child_agents_load_counts_but_is_not_in_the_context(hook, project, tmp_path, monkeypatch, capsys):
+    session = {"session_id": "one", "transcript_path": str(append(tmp_path / "one.jsonl", claude("user", "hello")))}
+    append(tmp_path / "one/subagents/agent-1.jsonl", claude_tool("Skill", skill="code-review") | {"isSidechain": True})
+    assert "code-review" in names(hook(event(project, **session)))
+    hook(event(project, "thanks", **session))
+    [row] = [row for row in stats_in(project, monkeypatch, capsys)["skills"] if row["loaded"]]
+    assert (row["name"], row["loaded"], row["load_rate"]) == ("code-review", 1, 0)
+
+
+def test_a_load_after_a_search_takes_that_offer_once(hook, project, tmp_path, monkeypatch, capsys):
+    server = McpUsage(project)
+    server.log_search(["code-review", "api-design"])
+    rows = [claude_tool("Skill", skill="api-design"), claude_tool("mcp__skillsearch__skill_search", query="review")]
+    transcript = append(tmp_path / "log", *rows, claude_tool("Skill", skill="code-review"))
+    for _ in range(2):
+        hook(event(project, "thanks", session_id="one", transcript_path=str(transcript)))
+        server.log_search(["code-review"])
+    stats = stats_in(project, monkeypatch, capsys)
+    assert {row["name"]: row["loaded"] for row in stats["skills"]} == {"code-review": 1, "api-design": 1}
+    assert stats["loaded_without_offer"] == {"api-design": 1}
+
+
+def test_stats_calls_no_used_skill_unused(project, own_home, write_skill, tmp_path, monkeypatch, capsys):
+    for name in ("idle", "elsewhere"):
+        write_skill(own_home / ".claude/skills", name, f"Is {name}.")
+    append(own_home / ".claude/commands/ship.md", "Ships the release.")
+    counts = {
+        "api-design": {"usageCount": 40},
+        "account:db-ops-sop": {"usageCount": 2},
+        "gone": {"usageCount": 1},
+        "": 3,
+    }
+    append(own_home / ".claude.json", {"skillUsage": counts})
+    codex_session(own_home, project, "one", codex_user("undo that"), codex_read("git-recovery"))
+    for name in ("elsewhere", "code-review"):
+        UsageLog(tmp_path / "other").record("turn", "loaded", name)
+    stats = stats_in(project, monkeypatch, capsys)
+    assert stats["host_counts"] == {"api-design": 40, "db-ops-sop": 2, "git-recovery": 1}
+    assert {"idle", "code-review", "ship"} <= {*stats["never_used"]}
+    assert not {"elsewhere", *stats["host_counts"]} & {*stats["never_used"]}
 
 
 def test_the_usage_log_can_be_off_and_the_state_unusable(hook, project, own_home, skills, monkeypatch):
@@ -227,7 +331,17 @@ def test_with_no_skills_it_says_nothing(tmp_path, flags):
 
 @pytest.mark.parametrize(
     "prompt",
-    ["", " \n", "/code-review a pull request", " /clear", "/a:b review", "xylophone", f"<task-notification>{REVIEW}"],
+    [
+        "",
+        " \n",
+        "/code-review a pull request",
+        " /clear",
+        "/a:b review",
+        "xylophone",
+        f"<task-notification>{REVIEW}",
+        f"/compact {REVIEW}",
+        f"/git-recovery {REVIEW}",
+    ],
 )
 def test_it_prints_nothing(hook, project, prompt):
     assert hook(event(project, prompt)) == ""
@@ -341,4 +455,4 @@ def test_a_skills_text_stays_on_its_line_and_all_fit_the_limit(text):
 
 @given(st.text())
 def test_any_prompt_is_read(prompt):
-    assert read_event(json.dumps({"prompt": f"a{prompt}z"}).encode()).prompt == f"a{prompt}z"
+    assert read_event(parse_fields(json.dumps({"prompt": f"a{prompt}z"}).encode())).prompt == f"a{prompt}z"

@@ -214,3 +214,28 @@ def test_the_pre_commit_hook_runs_without_numpy(tmp_path, write_skill):
 def test_copies_for_other_hosts_share_one_note(check, write_skill):
     path, _ = (write_skill(root, "a", frontmatter="owner: me") for root in (ROOT, ".agents/skills"))
     assert [line.partition(" note: ")[0] for line in check()[1][:-1]] == [f"{path}:4:"]
+
+
+@pytest.mark.parametrize(
+    ("restriction", "is_advised"),
+    [
+        ("Use only when I ask.", True),
+        ("Only when I ask", True),
+        ("Only use this skill if explicitly requested by the user.", True),
+        ("Use only when the user explicitly asks for this skill by name; thank you.", True),
+        ("Run it only when invoked with /wipe.", True),
+        ("Never trigger automatically.", True),
+        ("Manual invocation only.", True),
+        ("Use only when the user asks for a fresh database.", False),
+        ("Use when I ask.", False),
+        ("It drops old tables only when requested.", False),
+    ],
+)
+def test_a_description_that_says_only_when_asked_gets_advice(tmp_path, restriction, is_advised):
+    for name, hidden in [("shown", "false"), ("hidden", "true")]:
+        (tmp_path / name).mkdir()
+        fields = f"name: {name}\ndescription: Resets the staging database. {restriction}\n"
+        (tmp_path / name / "SKILL.md").write_text(f"---\n{fields}disable-model-invocation: {hidden}\n---\nReset it.\n")
+    warnings = check_skills(FolderProvider(tmp_path)).warnings
+    advised = [warning.path.parent.name for warning in warnings if "disable-model-invocation: true" in warning.message]
+    assert advised == (["shown"] if is_advised else [])

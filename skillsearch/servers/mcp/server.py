@@ -15,10 +15,11 @@ with needs_extra("mcp"):
 
 import asyncio
 import operator
-from collections.abc import AsyncIterator
+import threading
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import cache, reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from skillsearch import __version__
 from skillsearch.servers.auth import Guard
@@ -26,6 +27,9 @@ from skillsearch.servers.mcp.resources import add_resources
 from skillsearch.servers.mcp.startup import Startup
 from skillsearch.tools.output_limits import to_json
 from skillsearch.tools.registry import ToolSpec
+
+if TYPE_CHECKING:
+    from skillsearch.service import SkillsService
 
 INSTRUCTIONS = (
     "Skills are written procedures for particular tasks. Before you start a task, call skill_search with it. "
@@ -38,11 +42,16 @@ SHORT_SEARCH_DESCRIPTION = (
 SHORT_SEARCH_SCHEMA = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
 OPEN_WORLD = ("search_skills", "add_skill_source", "install_skill")  # they fetch from git hosts
 POLL_S = 1.0
+ANSWER_SENT_S = 0.01  # work that began at once would take turns with the sending
 
 Context = ServerRequestContext[Any, Any]
+# A tool for the host's own use. It gets the service and the arguments, and gives its text and what is left to do.
+UnlistedTool = Callable[["SkillsService", dict[str, Any]], tuple[str, Callable[[], None]]]
 
 
-def create_server(startup: Startup, host_runs_skills: bool = False) -> Server[Any]:
+def create_server(
+    startup: Startup, host_runs_skills: bool = False, unlisted: Mapping[str, UnlistedTool] | None = None
+) -> Server[Any]:
     """Make the server, which begins `startup` after the handshake.
 
     If the `host_runs_skills`, it can invoke them by name, so its model seldom needs `skill_get`.
@@ -56,10 +65,14 @@ def create_server(startup: Startup, host_runs_skills: bool = False) -> Server[An
     async def call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
         agent = await startup.loaded()
         arguments = params.arguments or {}
+        if unlisted and params.name in unlisted:
+            text, finish = await asyncio.to_thread(unlisted[params.name], agent.service, arguments)
+            threading.Timer(ANSWER_SENT_S, finish).start()  # no daemon, so an exit waits for it
+            return types.CallToolResult(content=[types.TextContent(type="text", text=text)])
         result = await agent.tools.call(params.name, arguments)
         is_part = arguments.get("file") or arguments.get("offset")
         if params.name == "skill_search" and "results" in result:
-            startup.usage.log_search([hit["name"] for hit in result["results"]])
+            await asyncio.to_thread(startup.usage.log_search, [hit["name"] for hit in result["results"]])
         if params.name == "skill_get" and result.get("found") and not is_part:
             await asyncio.to_thread(startup.usage.log_load, result["name"])
         content: list[types.ContentBlock] = [types.TextContent(type="text", text=to_json(result))]

@@ -31,24 +31,25 @@ Opened = tuple["SkillAgent", "SkillCatalog"]
 
 
 class McpUsage:
-    """A search is a turn that offers its results. A load belongs to the search, or else the hook, that offered it."""
+    """A search is a turn that offers its results. A load belongs to the search or the hint that last offered it."""
 
     def __init__(self, project: Path) -> None:
         self._recorder = UsageRecorder(project)
-        self._hook_offers = OfferStore(project)
-        self._offered_in: dict[str, str] = {}
+        self._offers = OfferStore(project)
 
     def log_search(self, names: list[str]) -> None:
         routing_id = new_routing_id()
         self._recorder.record_turn(routing_id, names)
-        self._offered_in |= dict.fromkeys(names, routing_id)
+        with suppress(StateError):
+            if names and self._recorder.is_on:  # the hook needs it too, since the host may do the loading
+                self._offers.note_search(names, routing_id)
 
     def log_load(self, name: str) -> None:
         if not self._recorder.is_on:
             return
-        routing_id = self._offered_in.pop(name, None)
+        routing_id = None
         with suppress(StateError):
-            routing_id = routing_id or self._hook_offers.recent_routing_id(name)
+            routing_id = self._offers.recent_routing_id(name)
         self._recorder.record_load(routing_id or new_routing_id(), name)
 
 

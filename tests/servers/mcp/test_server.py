@@ -230,6 +230,32 @@ async def test_searches_and_loads_count_in_stats(project):
     assert stats["turns"] == 2
 
 
+async def test_it_answers_the_prompt_hook_from_a_tool_that_it_does_not_list(project, tmp_path, write_skill):
+    write_skill(tmp_path / "other/.agents/skills", "beehive", "Inspects a beehive for mites.")
+    event = {"prompt": "review a pull request", "session_id": "one", "cwd": str(project), "transcript_path": None}
+    async with Client(stdio(project, "--keyword", "--for=codex")) as client:
+
+        async def hint(**fields):
+            result = await client.call_tool("prompt_hook", event | fields)
+            assert not result.is_error
+            return result.content[0].text
+
+        assert set(await tools(client)) == KNOWLEDGE
+        as_command = run("hook", "--keyword", "--for=codex", input=json.dumps(event | {"session_id": "two"}).encode())
+        assert await hint(source="${source}") == as_command.stdout.decode().strip() != ""
+        assert await hint() == await hint(hook_event_name="PostCompact", prompt="") == ""
+        assert await hint(min_score=1) == await hint(top_k="many") == await hint(prompt=3) == ""
+        assert "- code-review:" in await hint(cwd="")
+        assert "- beehive:" in await hint(prompt="inspect a beehive for mites", cwd=str(tmp_path / "other"))
+    assert UsageLog(project).stats()["turns"] == 5
+
+
+async def test_over_http_it_does_not_answer_the_hook(project):
+    with listening("mcp", "--http", "--keyword", cwd=project) as url:
+        async with Client(url) as client:
+            assert (await client.call_tool("prompt_hook", {"prompt": "review a pull request"})).is_error
+
+
 async def test_with_no_skills(tmp_path):
     async with in_process(tmp_path) as client:
         assert await names(client, "kubernetes") == (await call(client, "skill_list"))["items"] == []
