@@ -41,7 +41,8 @@ _ONLY_WHEN_ASKED = r"""(?ix)
     (?: (?:^|[.;:(]\ ?|\b(?:use|run|invoke|trigger|activate|load)\w{0,2}\ (?:(?:this|it|skill)\ ){0,2}) only\ \b
         (?:(?:use|run|invoke|trigger|activate|load)\w{0,2}\ (?:(?:this|it|skill)\ ){0,2})?
         (?:when|if)\ (?:i\ |the\ user\ |users?\ )? (?:(?:explicit|direct|manual|specifical)ly\ )?
-        (?:ask|request|invoke|name|call)(?:s|e?d)? (?:\ (?:explicitly|for|to|with|via|use|it|this|skill|by\ the\ user)\b)*
+        (?:ask|request|invoke|name|call)(?:s|e?d)?
+        (?:\ (?:explicitly|for|to|with|via|use|it|this|skill|by\ the\ user)\b)*
       | \b(?:never|do\ not|don't)\ (?:auto-?(?:trigger|invoke|load)|(?:trigger|invoke|load|activate)\ automatically)
       | \b(?:manual|explicit)\ invocation\ only )
     (?: \ by\ name | [.;)] | $ | \ `?[/$] )"""
