@@ -38,7 +38,7 @@ import json
 from skillsearch.hosts.listing import plan_trim
 from skillsearch.loading.hosts import HOSTS
 from skillsearch.loading.provider import FolderProvider
-trim = plan_trim("claude-code", FolderProvider(host="claude-code"), {}, False)
+trim = plan_trim(HOSTS["claude-code"], FolderProvider(host="claude-code"), {}, None)
 print(json.dumps({"own_listing": trim.before, "listing_and_server": trim.after + HOSTS["claude-code"].server_chars}))
 """
 
@@ -140,7 +140,7 @@ def measure_listing(machine: Machine, skills: list[dict], host: str, program: Pa
 def measure_hook(machine: Machine, turns: list[dict]) -> dict:
     """Runs the command that `setup` wrote, for each turn."""
     settings = json.loads((machine.home / ".claude" / "settings.json").read_bytes())
-    [hook] = settings["hooks"]["UserPromptSubmit"][0]["hooks"]
+    [hook] = settings["hooks"]["SessionEnd"][0]["hooks"]  # the server answers prompts as this command does
     transcript = machine.project.with_name("transcript.jsonl")
     offered = set()
     figures = {"hook": 0, "needs_met": 0, "other_turns_with_an_offer": 0}

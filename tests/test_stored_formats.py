@@ -16,6 +16,7 @@ from xxhash import xxh3_128_hexdigest
 
 from skillsearch import SkillCatalog, SkillRouter, SkillsService
 from skillsearch.cli.main import main
+from skillsearch.loading.hosts import HOSTS
 from skillsearch.routing.session import session_view
 from skillsearch.state.offers import OfferStore
 from skillsearch.state.turns import TurnStore, turns_folder
@@ -197,8 +198,36 @@ def test_setup_upgrades_its_hooks_in_place(project, own_home, host, file):
     ]:
         hooks = hooks_in(folder / file)
         assert list(hooks) == ["UserPromptSubmit", "PostCompact", "SessionEnd"]
-        for [hook] in hooks.values():
-            assert shlex.split(hook["command"]) == words and "args" not in hook
+        for event, [hook] in hooks.items():
+            if folder == own_home and event in HOSTS[host].tool_events:
+                assert (hook["type"], hook["input"]["top_k"], hook["timeout"]) == ("mcp_tool", 2, 5)
+                assert not hook.keys() & {"command", "args"}
+            else:
+                assert shlex.split(hook["command"]) == words and "args" not in hook
+
+
+@since_0_2
+def test_setup_takes_back_the_overrides_and_the_switch_but_not_the_users_changes(project, own_home):
+    path = own_home / ".claude/settings.json"
+    path.write_text(path.read_text().replace('"long-2": "name-only"', '"long-2": "off"'))
+    assert main(["setup", "claude-code"]) == main(["setup", "codex"]) == 0
+    assert read(path)["skillOverrides"] == {"long-1": "on", "long-2": "off"}
+    assert list(read(own_home / ".codex/config.toml")) == ["features", "mcp_servers"]
+
+    path.write_text(path.read_text().replace('"long-2": "off"', '"long-2": "name-only"'))
+    assert main(["setup", "claude-code"]) == main(["setup", "claude-code", "--undo"]) == 0
+    assert read(path)["skillOverrides"] == {"long-1": "on", "long-2": "name-only"}
+
+
+@since_0_2
+@pytest.mark.parametrize("flags", [[], ["--undo"], ["--project"], ["--project", "--undo"]])
+def test_setup_takes_back_the_overrides_in_a_projects_local_settings(project, own_home, flags):
+    stored = STORED / "setup-1"
+    local = shutil.copy(stored / "settings.local.json", project / ".claude/settings.local.json")
+    record = read(stored / "record.json") | {"file": str(local)}
+    (own_home / "state/setup" / f"{digest(local)[:32]}.json").write_text(json.dumps(record))
+    assert main(["setup", "claude-code", *flags]) == 0
+    assert read(local)["skillOverrides"] == {"mine": "off"}
 
 
 @since_0_2

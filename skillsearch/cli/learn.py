@@ -63,6 +63,12 @@ def learn_command(parser: CommandParser) -> CommandResult:
     return CommandResult(report, partial(_show_learned, report))
 
 
+def learn_past_sessions(options: ServiceOptions) -> None:
+    """Do and say what a plain `learn` with these options would."""
+    turns = _read_turns(argparse.Namespace(session=None, for_host=options.for_host))
+    _show_learned(_learn(turns, options, for_hook=False))
+
+
 def _read_turns(args: argparse.Namespace) -> "list[SessionTurn]":
     from skillsearch.hosts.sessions import SessionFile, read_turns, session_files
 

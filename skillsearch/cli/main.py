@@ -40,7 +40,7 @@ COMMANDS = {
     "learn": ("learn", "learn from this project's past sessions in Claude Code and Codex"),
     "mcp": ("serve", "run the MCP server"),
     "serve": ("serve", "run the HTTP server"),
-    "hook": ("hook", "offer skills for a prompt in Claude Code or Codex"),
+    "hook": ("hook", "offer skills for a host's prompt"),
     "setup": ("setup", "connect a host, and shorten its listing of skills"),
 }
 

@@ -3,17 +3,19 @@
 import argparse
 import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from skillsearch._util.paths import project_root
 from skillsearch.cli.hook import add_offer_options, offer_flags
+from skillsearch.cli.learn import learn_past_sessions
 from skillsearch.cli.options import SERVICE_FLAGS, CommandParser, ServiceOptions, open_service
 from skillsearch.cli.output import say, say_text, warn
-from skillsearch.errors import InputError, needs_extra
+from skillsearch.errors import InputError, SkillSearchError, needs_extra
 from skillsearch.hosts.listing import plan_trim
 from skillsearch.hosts.setup import Setup
 from skillsearch.loading.hosts import HOSTS
-from skillsearch.loading.hosts.base import SHORT_LISTING_CHARS, Trim
+from skillsearch.loading.hosts.base import SEARCH_TOOL, Trim
 from skillsearch.loading.provider import FolderProvider
 from skillsearch.state.consent import Consent
 
@@ -21,6 +23,7 @@ WHAT_IS_KEPT = (
     "skillsearch can learn from your prompts which skills they need. It would keep no text: only each prompt's vector,",
     "hashes of the words that recur, and the names of the skills that were loaded. A short prompt can be guessed from",
     "its vector. It is kept on this machine, for each project apart, until you run `skillsearch learn --forget`.",
+    "A yes also learns from this project's past sessions.",
 )
 
 
@@ -46,7 +49,7 @@ def setup_command(parser: CommandParser) -> None:
         raise InputError("the home folder is not a project; leave out --project, or run this in one")
     typed = ServiceOptions.from_args(args)
     typed = typed._replace(roots=_absolute(typed.roots), examples=_absolute(typed.examples), for_host=None)
-    setup = Setup(host, project, typed.to_argv(), offer_flags(args), SERVICE_FLAGS.values())
+    setup = Setup(host, project, SERVICE_FLAGS.values(), typed.to_argv(), offer_flags(args), blank=args.print)
     if args.undo:
         _undo(setup, args)
     else:
@@ -57,18 +60,24 @@ def _absolute(paths: list[str] | None) -> list[str]:
     return [str(Path(path).expanduser().absolute()) for path in paths or ()]
 
 
+def service_options(flags: Sequence[str]) -> ServiceOptions:
+    """What an entry's `flags` ask for in this project."""
+    parser = CommandParser(prog="skillsearch hook", exit_on_error=False)
+    parser.add_service_options()
+    try:
+        return ServiceOptions.from_args(parser.parse_known_args(flags)[0]).in_project(None)
+    except argparse.ArgumentError as error:
+        raise InputError(f"an entry has a flag that cannot be used: {error}") from error
+
+
 def _connect(setup: Setup, args: argparse.Namespace) -> None:
     host = setup.host
-    as_the_hook = CommandParser(prog="skillsearch hook")
-    as_the_hook.add_service_options()
-    hooks_args, _ = as_the_hook.parse_known_args(setup.flags(blank=args.print))
-    options = ServiceOptions.from_args(hooks_args).in_project(None)
+    options = service_options(setup.flags())
     searched = FolderProvider(options.roots, options.scopes, host=host.name)
-    ours = {} if args.print else setup.added_listing()
     if args.keep_listing:
-        trim = Trim(0, 0, {}, ["The listing of skills is left whole."])
+        trim = Trim([], ["The listing of skills is left whole."])
     else:
-        trim = plan_trim(host.name, searched, ours, args.project)
+        trim = plan_trim(host, searched, setup.added_trim(), setup.project)
     if args.print:
         files = [f"# {path}\n{text}" for path, text in setup.preview(trim.settings).items()]
         say_text("\n".join(files).rstrip())
@@ -78,28 +87,35 @@ def _connect(setup: Setup, args: argparse.Namespace) -> None:
     setup.check(trim.settings)
     with open_service(options) as service:
         report = service.load()
+    outdated = setup.outdated_files()
     changed = setup.save(trim.settings)
 
     say(f"Indexed {report.skills:,} skills for {report.mode} search.")
-    for path in setup.paths:
+    for path in dict.fromkeys(setup.paths + changed):
         ours_there = setup.describe(path, trim.settings)
         if path in changed:
             say(f"Updated {path} ({ours_there or 'restored'})")
         elif ours_there:
             say(f"Already set up: {path} ({ours_there})")
+    if set(outdated) & set(changed):
+        say("Took back the settings with which an earlier release trimmed the listing.")
+    _show_backups(setup)
+    _show_permission(setup)
     _show_trim(trim, host.server_chars)
+    for switch in host.switched_off():
+        warn(f"{switch.name} in {switch.file} keeps {host.name} from running our {switch.part}")
     if args.project and not shutil.which("skillsearch"):
         warn("the project's entries start `skillsearch` from the PATH, which does not have it; install it as a tool")
     if host.hooks_file and host.session_files:
-        _settle_learning(host.name, args)
+        _settle_learning(host.name, options, args)
     elif args.learn:
-        warn(f"{host.name} has no hook that could learn from its prompts, so --learn does nothing")
+        warn(f"the sessions of {host.name} cannot be read, so --learn does nothing")
     if changed:
         say(f"Restart {host.name}, and {host.after_restart}." if host.after_restart else f"Restart {host.name}.")
         say(f"To undo: skillsearch setup {host.name} {'--project --undo' if args.project else '--undo'}")
 
 
-def _settle_learning(host: str, args: argparse.Namespace) -> None:
+def _settle_learning(host: str, options: ServiceOptions, args: argparse.Namespace) -> None:
     consent = Consent(host)
     answer = args.learn
     earlier = consent.answer(args.project)
@@ -115,9 +131,14 @@ def _settle_learning(host: str, args: argparse.Namespace) -> None:
     command = f"skillsearch setup {host}{' --project' if has_own else ''}"
     state = f"Learning is {'on' if is_on else 'off'}{' in this project' if has_own else ''}."
     if is_on:
-        say(f"{state} To end it: {command} --no-learn", "To learn from past sessions too: skillsearch learn")
+        say(f"{state} To end it: {command} --no-learn")
     else:
         say(f"{state} To turn it on: {command} --learn")
+    if answer and is_on:
+        try:
+            learn_past_sessions(options)
+        except (SkillSearchError, OSError) as error:
+            warn(f"the past sessions were not learned: {error}", "to try again: skillsearch learn")
 
 
 def _ask(question: str) -> bool | None:
@@ -140,6 +161,7 @@ def _undo(setup: Setup, args: argparse.Namespace) -> None:
     changed = setup.save(None)
     for path in changed:
         say(f"{'Restored' if path.exists() else 'Removed'} {path}")
+    _show_backups(setup)
     path_left = setup.wrapped_hook()
     if path_left:
         warn(f"{path_left} still runs the hook inside a command of your own; remove that by hand")
@@ -150,18 +172,26 @@ def _undo(setup: Setup, args: argparse.Namespace) -> None:
         say(f"Nothing to undo. {other} --project.")
 
 
+def _show_backups(setup: Setup) -> None:
+    say(*(f"The entries that were removed may hold changes of yours. A copy is in {path}" for path in setup.backups))
+
+
+def _show_permission(setup: Setup) -> None:
+    host = setup.host
+    if setup.restricted_in:
+        say(f"Your rule in {setup.restricted_in} restricts {SEARCH_TOOL}, and stays in force.")
+    elif setup.rules_path:
+        say(f"The model may call {SEARCH_TOOL}, which only reads, without asking. No other tool was allowed.")
+    elif host.asks_to_search:
+        say(f"{host.name} asks before the model calls {SEARCH_TOOL}, until you allow it there.")
+
+
 def _show_trim(trim: Trim, server_chars: int) -> None:
+    say(*trim.notes)
     if trim.after < trim.before:
         saved = trim.before - trim.after - server_chars
-        result = f"each request saves up to {saved:,}" if saved > 0 else "this saves nothing yet"
-        say(f"The listing of skills goes from about {trim.before:,} characters to {trim.after:,}.", *trim.notes)
-        say(f"With the {server_chars:,} that the server adds, {result}.")
-    elif trim.notes:
-        if trim.before:
-            say(f"The listing of skills stays at about {trim.before:,} characters.")
-        say(*trim.notes)
-    else:
+        result = f"each request saves about {saved:,}" if saved > 0 else "this saves nothing yet"
         say(
-            f"The listing of skills takes about {trim.before:,} characters. Up to {SHORT_LISTING_CHARS:,} it is left "
-            f"alone, so nothing is saved; the server adds {server_chars:,} to each request."
+            f"In a window of 1M tokens, the listing goes from about {trim.before:,} characters to {trim.after:,}.",
+            f"With the {server_chars:,} that the server adds, {result}. A smaller window saves less, or nothing.",
         )

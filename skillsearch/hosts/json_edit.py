@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from skillsearch.loading.hosts.settings import blank_comments
+from skillsearch.loading.hosts.settings import JSON_COMMENT, blank_comments
 
 _DECODER = json.JSONDecoder()
 _SEPARATORS = re.compile(r"[\s,:]*")
@@ -59,7 +59,8 @@ class _Editor:
         if old == new:
             return self.text[start:end]
         if type(old) is not type(new) or not isinstance(new, dict | list):
-            return self._dumps(new, margin)
+            comments = self._comments(start, end, margin)
+            return (comments + margin if comments else "") + self._dumps(new, margin)
         members = list(self._members(start))
         inner = margin + self._step
         rest = dict(new) if isinstance(new, dict) else list(new)
@@ -79,7 +80,7 @@ class _Editor:
                 parts.append(_join(comments, gap, inner) + self.text[member.start : member.value_start] + value)
                 comments = ""
             else:
-                comments += gap.rstrip()
+                comments = _join(comments, gap, inner).rstrip() + self._comments(member.start, member.end, inner)
         tail = _join(comments, self._gap(position, end - 1), margin)
         added = rest.items() if isinstance(rest, dict) else [(None, item) for item in rest]
         for key, value in added:
@@ -88,7 +89,8 @@ class _Editor:
             tail = tail[len(tail.rstrip()) :] if members else margin
         if not parts and not tail.strip():
             tail = ""
-        return self.text[start] + ",".join(parts) + tail + self.text[end - 1]
+        has_spare_comma = parts and self._gap(position, end - 1) != self.text[position : end - 1]
+        return self.text[start] + ",".join(parts) + ("," if has_spare_comma else "") + tail + self.text[end - 1]
 
     def _members(self, start: int) -> Iterator[_Member]:
         first = self._skip(start + 1)
@@ -112,8 +114,13 @@ class _Editor:
         comma = blank_comments(f"{gap}0").find(",")
         return gap if comma < 0 else gap[:comma] + gap[comma + 1 :]
 
+    def _comments(self, start: int, end: int, margin: str) -> str:
+        """Those inside a value that is about to go, each on a line of its own."""
+        return "".join(margin + match[0] for match in re.finditer(JSON_COMMENT, self.text[start:end]) if not match[1])
+
     def _dumps(self, value: Any, margin: str) -> str:
-        return json.dumps(value, indent=self._step, ensure_ascii=False).replace("\n", margin)
+        """Some hosts take `//` for a comment even inside a string."""
+        return json.dumps(value, indent=self._step, ensure_ascii=False).replace("//", r"/\/").replace("\n", margin)
 
 
 def _join(comments: str, gap: str, margin: str) -> str:

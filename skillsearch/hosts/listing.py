@@ -1,25 +1,29 @@
 """Reads the skills that a host lists in each request, so that its module can plan how to trim that listing."""
 
+import os
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from skillsearch.errors import SkillFileError
 from skillsearch.loading.discovery import settle_clashes
-from skillsearch.loading.hosts import HOSTS, SCOPES
-from skillsearch.loading.hosts.base import AddedSettings, Listing, Trim
+from skillsearch.loading.hosts import SCOPES, Host
+from skillsearch.loading.hosts.base import Listing, Setting, Trim
 from skillsearch.loading.provider import FolderProvider
 from skillsearch.skill import Skill
-from skillsearch.state.usage import UsageLog, count_loads
 
 
-def plan_trim(host: str, searched: FolderProvider, ours: AddedSettings, for_project: bool) -> Trim:
+def plan_trim(
+    host: Host, searched: FolderProvider, ours: Mapping[Path, Sequence[Setting]], project: Path | None
+) -> Trim:
     """See `Host.plan_trim`. `searched` holds the skills that the hook and the server will search."""
-    if not HOSTS[host].trim_path(None):
-        return Trim(0, 0, {}, [f"{host} has no setting that shortens its listing of skills, so that stays as it is."])
-    everything = FolderProvider(scopes=SCOPES, host=host)
+    if not host.trim_path(project):
+        return Trim([], [f"{host.name} {host.untrimmed}."])
+    everything = FolderProvider(scopes=SCOPES, host=host.name)
     skills = [skill for skill in _usable(everything) if everything.is_seen_by_host(skill)]
-    locations = searched.scan().stat_keys
-    searchable = [skill for skill in skills if str(skill.path) in locations]
-    return HOSTS[host].plan_trim(Listing(skills, searchable, lambda: count_loads(UsageLog()), ours, for_project))
+    locations = {os.path.realpath(location) for location in searched.scan().stat_keys}
+    is_searched = all(os.path.realpath(str(skill.path)) in locations for skill in skills)
+    return host.plan_trim(Listing(skills, is_searched, ours, project))
 
 
 def _usable(folders: FolderProvider) -> list[Skill]:

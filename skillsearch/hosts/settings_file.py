@@ -4,18 +4,16 @@ import os
 import shutil
 import time
 import tomllib
-from collections.abc import MutableMapping
 from contextlib import ExitStack, suppress
 from copy import deepcopy
 from pathlib import Path
-from typing import Any
 
 from skillsearch._util.files import write_atomically
-from skillsearch.errors import InputError, needs_extra
+from skillsearch.errors import InputError
 from skillsearch.hosts.json_edit import edit_json, parse_json
+from skillsearch.hosts.toml_edit import edit_toml
 from skillsearch.loading.io import UNICODE, decode_with_encoding, unify_newlines
 
-Table = MutableMapping[str, Any]
 BY_HAND = "It was not changed. Mend it, or add by hand what --print shows"
 LOCK_TRIES = 100
 LOCK_PAUSE_S = 0.02
@@ -24,8 +22,8 @@ LOCK_PAUSE_S = 0.02
 class SettingsFile:
     """One reading of a settings file. Change `content`, then `save()`.
 
-    `blank` starts empty, whatever the file holds. `allow_comments` accepts JSON with comments; a host may ignore such a
-    file, so nothing should be added to one. Raises `InputError` if the file cannot be read as it was meant.
+    `blank` starts empty, whatever the file holds. `allow_comments` accepts JSON with comments, for which some
+    hosts ignore the whole file. Raises `InputError` if the file cannot be read as it was meant.
     """
 
     def __init__(self, path: Path, blank: bool = False, allow_comments: bool = False) -> None:
@@ -56,7 +54,7 @@ class SettingsFile:
         """The file's text with the changes made. Raises `InputError` if they cannot be saved."""
         if self.exists and not os.access(self._real, os.W_OK):
             raise self.refusal("it is read-only")
-        edit = _edit_toml if self._is_toml else edit_json
+        edit = edit_toml if self._is_toml else edit_json
         try:
             return edit(self._text, self._before, self.content)
         except ValueError as error:
@@ -110,40 +108,3 @@ def _decode(data: bytes) -> str:
     if encoding not in UNICODE:  # a wrong guess would be written back for good
         raise ValueError(f"it is not Unicode, perhaps {encoding}; save it as UTF-8")
     return data.decode(encoding).removeprefix("\ufeff")
-
-
-def _edit_toml(text: str, before: Table, after: Table) -> str:
-    """Append the changes, or else make them in place. tomlkit can misplace a key, so the result is read back."""
-    with needs_extra("mcp"):
-        import tomlkit
-
-    added = tomlkit.dumps(_additions(before, after))
-    appended = f"{text.rstrip()}\n\n{added}" if text.strip() else added
-    for in_place in (False, True):
-        with suppress(ValueError, tomlkit.exceptions.TOMLKitError):
-            edited = tomlkit.dumps(_apply(before, after, tomlkit.parse(text))) if in_place else appended
-            kept = set(edited.split("\n"))  # tomlkit drops the comments below a table with the table
-            lost = [line for line in text.split("\n") if line.lstrip().startswith("#") and line not in kept]
-            edited = "\n\n".join(filter(None, [edited.strip("\n"), "\n".join(lost)])) + "\n"
-            if tomllib.loads(edited) == after:
-                return edited
-    raise ValueError("it cannot be edited without moving other settings")
-
-
-def _additions(before: Table, after: Table) -> Table:
-    return {
-        key: _additions(before[key], value) if isinstance(before.get(key), dict) else value
-        for key, value in after.items()
-        if before.get(key) != value
-    }
-
-
-def _apply(before: Table, after: Table, document: Table) -> Table:
-    for key in before.keys() - after.keys():
-        del document[key]
-    for key, value in after.items():
-        if isinstance(value, dict) and isinstance(before.get(key), dict):
-            _apply(before[key], value, document[key])
-        elif before.get(key) != value:
-            document[key] = value
-    return document

@@ -1,23 +1,38 @@
 """`setup`: plans the changes to a host's files, saves them, and keeps a record by which they can be undone."""
 
-import hashlib
+import json
+import logging
 import os
 import sys
-from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass
+import time
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-from skillsearch._util.paths import state_folder
-from skillsearch._util.records import NewerRecordError, RecordError, read_record, write_record
+from skillsearch._util.files import write_atomically
+from skillsearch._util.paths import make_private, project_root, state_folder
 from skillsearch.errors import InputError, StateError
-from skillsearch.hosts.entries import MODULE, NAME, Entries, SetupRecord
+from skillsearch.hosts.commands import MODULE, NAME, TOOL_OPTIONS, flag_name, serves_hook, split_flags
+from skillsearch.hosts.entries import Entries
 from skillsearch.hosts.settings_file import SettingsFile
-from skillsearch.loading.hosts import Host, in_home
-from skillsearch.loading.hosts.base import AddedSettings
+from skillsearch.hosts.setup_record import (
+    JsonObject,
+    SetupRecord,
+    delete_record,
+    load_record,
+    recorded_files,
+    save_record,
+)
+from skillsearch.loading.hosts import Host
+from skillsearch.loading.hosts.base import Setting
 
-RECORD_VERSION = 1
+logger = logging.getLogger(__name__)
+
 SAVE_TRIES = 50
+
+Trimming = Sequence[Setting]
 
 
 @dataclass
@@ -29,113 +44,178 @@ class Setup:
 
     host: Host
     project: Path | None  # None for the user's files
-    service_flags: Sequence[str]  # typed, as `--name=value`, for the server and the hook. An entry keeps its others
-    hook_flags: Sequence[str]  # the same, for the hook alone
     service_names: Collection[str]  # of all the flags that the service has, since typing one replaces them all
+    service_flags: Sequence[str] = ()  # typed, as `--name=value`, for the server and the hook. An entry keeps others
+    hook_flags: Sequence[str] = ()  # the same, for the hook alone
+    blank: bool = False  # ignore what the files hold
+    backups: list[Path] = field(default_factory=list)  # that `save` has made
 
     def __post_init__(self) -> None:
-        self._servers = self.host.servers_path(self.project)
-        self._hooks = None
-        if self.host.hooks_file:
-            self._hooks = self.project / self.host.hooks_file if self.project else in_home(self.host.hooks_file)
-        self._listing = self.host.trim_path(self.project)
-        self.paths = list(dict.fromkeys(filter(None, [self._servers, self._hooks, self._listing])))
+        self.servers_path = self.host.servers_path(self.project)
+        self.hooks_path = self.host.hooks_path(self.project)
+        self.rules_path = self.host.rules_path(self.project)
+        self._trim_path = self.host.trim_path(self.project)
+        paths = [self.servers_path, self.hooks_path, self.rules_path, self._trim_path]
+        self.paths = list(dict.fromkeys(filter(None, paths)))
+        self.restricted_in = self.host.search_restricted_in()
 
-    def flags(self, blank: bool = False) -> list[str]:
-        """The flags that the hook, or for a host without one the server, will have. `blank` ignores the file's."""
-        entries = self._open(self._hooks or self._servers, blank)
-        return self._merge(entries.hook_flags() if self._hooks else entries.server_flags(), self.hook_flags)
+    def open(self, path: Path, allow_comments: bool = False) -> Entries:
+        file = SettingsFile(path, self.blank, allow_comments or path.name in self.host.reads_comments_in)
+        program = [NAME] if self.project else [sys.executable, *MODULE]  # a team's file must not name this Python
+        return Entries(file, SetupRecord() if self.blank else load_record(path), self.host, program)
 
-    def added_listing(self) -> AddedSettings:
-        """The settings that earlier runs added to trim the listing."""
-        return self._open(self._listing).listing() if self._listing else {}
+    def flags(self) -> list[str]:
+        """The flags that the hook, or for a host without one the server, will have."""
+        server = self.open(self.servers_path)
+        if not self.hooks_path:
+            return self._merge(server.server_flags())
+        flags = split_flags(server.server_flags())
+        for_tool = [word for flag in flags if flag_name(flag[0]) in self.service_names for word in flag]
+        return self._merge(self.open(self.hooks_path).hook_flags(for_tool), self.hook_flags)
+
+    def added_trim(self) -> dict[Path, list[Setting]]:
+        """What earlier runs added to the files that can trim the listing here."""
+        added = {}
+        for path in filter(None, map(self.host.trim_path, (None, project_root()))):
+            try:
+                entries = Entries(SettingsFile(path, allow_comments=True), load_record(path), self.host, [])
+            except (InputError, StateError):  # if this run has to write the file, `check` says what is wrong with it
+                continue
+            added[path] = entries.added() + entries.outdated()
+        return added
 
     def wrapped_hook(self) -> Path | None:
         """The file in which the user has made our hook part of another command. Such a hook is never changed."""
-        if self._hooks and self._open(self._hooks, allow_comments=True).has_wrapped_hook():
-            return self._hooks
+        if self.hooks_path and self.open(self.hooks_path, allow_comments=True).has_wrapped_hook():
+            return self.hooks_path
         return None
 
-    def preview(self, trim: AddedSettings) -> dict[Path, str]:
-        """For each file, the text of our entries alone."""
-        files = [self._edit(path, trim, blank=True).file for path in self.paths]
+    def preview(self, trim: Trimming) -> dict[Path, str]:
+        """The text that each file would have."""
+        files = [self._edit(path, trim).file for path in self.paths]
         return {file.path: file.render() for file in files if file.changed}
 
-    def describe(self, path: Path, trim: AddedSettings) -> str:
+    def describe(self, path: Path, trim: Trimming) -> str:
         """What we keep in one of `paths`, in words. Empty if nothing."""
-        sections = ", ".join(section or ", ".join(values) for section, values in trim.items() if values)
-        if sections and self.project:
-            sections += "; it is yours alone, so do not commit it"
-        parts = [(self._servers, "MCP server"), (self._hooks, "hooks"), (self._listing, sections)]
-        return ", ".join(part for place, part in parts if place == path and part)
+        parts = [(self.servers_path, "MCP server"), (self.hooks_path, "hooks")]
+        names = [part for place, part in parts if place == path]
+        names += [".".join(setting.keys) for setting in self._settings(path, trim)]
+        is_own = trim and self.project and path == self._trim_path
+        return ", ".join(names) + ("; it is yours alone, so do not commit it" if is_own else "")
 
-    def check(self, trim: AddedSettings | None) -> None:
+    def check(self, trim: Trimming | None) -> None:
         """Raise `InputError` now if any of the files could not be saved, so that none is."""
         for path in self.paths:
             file = self._edit(path, trim).file
             if file.changed:
                 file.render()
 
-    def save(self, trim: AddedSettings | None) -> list[Path]:
+    def save(self, trim: Trimming | None) -> list[Path]:
         """Edit the files, and return those that changed."""
         self.check(trim)
-        return [path for path in self.paths if self._save(path, trim)]
+        changed = [path for path in self.paths if self._save(partial(self._edit, path, trim), is_undo=trim is None)]
+        for path in self.outdated_files():
+            try:
+                if self._save(partial(self._take_back_outdated, path)):
+                    changed.append(path)
+            except (InputError, OSError) as error:
+                logger.warning("%s", error)
+        return changed
 
-    def _save(self, path: Path, trim: AddedSettings | None) -> bool:
+    def outdated_files(self) -> list[Path]:
+        """Those in which an earlier release trimmed the listing. The user's setup covers every project's."""
+        files = list(self.paths)
+        if not self.project:
+            files += [file for _, file in recorded_files() if file in map(self.host.trim_path, file.parents)]
+        outdated = []
+        for file in dict.fromkeys(files):
+            with suppress(StateError):
+                if load_record(file).outdated:
+                    outdated.append(file)
+        return outdated
+
+    def _take_back_outdated(self, path: Path) -> Entries:
+        entries = self.open(path, allow_comments=True)
+        entries.take_back_outdated()
+        return entries
+
+    def _save(self, edit: Callable[[], Entries], is_undo: bool = False) -> bool:
+        backup = state_folder() / "backups" / time.strftime(f"%Y%m%d-%H%M%S-setup-{os.urandom(4).hex()}.json")
         # A running host saves its files at any moment, so each try starts from a fresh reading.
         for _ in range(SAVE_TRIES):
-            entries = self._edit(path, trim)
+            entries = edit()
             file = entries.file
-            if trim is not None and file.changed:  # first, so that a kill leaves no entry without its record
-                content = {"file": str(path), **asdict(entries.record)}
-                write_record(_record_path(path), RECORD_VERSION, content, indent=1)
-            if not file.changed or file.save(delete_if_empty="" not in entries.record.empty):
-                if trim is None:
-                    _record_path(path).unlink(missing_ok=True)
+            record = entries.record
+            earlier = load_record(file.path)
+            if entries.set_aside:
+                make_private(backup.parent)
+                content = {"file": str(file.path), "entries": entries.set_aside}
+                write_atomically(backup, [json.dumps(content, indent=2, default=str).encode()], private=True)
+            if file.changed and not is_undo:  # first, so that a kill leaves nothing of ours without its record
+                save_record(file.path, replace(record, added=earlier.added + record.added, outdated=earlier.outdated))
+            if not file.changed or file.save(delete_if_empty="" not in record.empty):
+                if is_undo:
+                    delete_record(file.path)
+                elif file.changed or record != earlier:
+                    save_record(file.path, record)
+                if entries.set_aside:
+                    self.backups.append(backup)
                 return file.changed
-        raise InputError(f"another program keeps changing {path}; close {self.host.name} and try again")
+            if not is_undo:
+                save_record(file.path, earlier)
+        raise InputError(f"another program keeps changing {file.path}; close {self.host.name} and try again")
 
-    def _open(self, path: Path, blank: bool = False, allow_comments: bool = False) -> Entries:
-        file = SettingsFile(path, blank, allow_comments)
-        program = [NAME] if self.project else [sys.executable, *MODULE]  # a team's file must not name this Python
-        return Entries(file, SetupRecord() if blank else _read_record(path), self.host, program)
-
-    def _edit(self, path: Path, trim: AddedSettings | None, blank: bool = False) -> Entries:
+    def _edit(self, path: Path, trim: Trimming | None) -> Entries:
         """A fresh reading of one file, with our changes not yet saved."""
-        entries = self._open(path, blank, allow_comments=trim is None)
+        entries = self.open(path, allow_comments=trim is None)
         if trim is None:
             entries.remove()
             return entries
-        if path == self._servers:
+        if path == self.servers_path:
             flags = self._merge(entries.server_flags())
             needed = self.host.server_args
-            if needed and needed[0] not in map(_flag_name, flags):
+            if needed and needed[0] not in map(flag_name, flags):
                 flags += needed
             entries.add_server(flags)
-        if path == self._hooks:
-            entries.add_hooks(self._merge(entries.hook_flags(), self.hook_flags))
-        if path == self._listing:
-            entries.set_listing(trim)
+        if path == self.hooks_path:
+            flags = self.flags()
+            entries.add_hooks(flags, self._tool_options(flags))
+        entries.set_settings(self._settings(path, trim))
         return entries
+
+    def _settings(self, path: Path, trim: Trimming) -> list[Setting]:
+        settings = list(trim) if path == self._trim_path else []
+        if path == self.rules_path and self.host.search_rule and not self.restricted_in:
+            settings.append(self.host.search_rule)
+        return settings
+
+    def _tool_options(self, flags: Sequence[str]) -> JsonObject | None:
+        """What a tool hook's input needs to act as a hook with these `flags`. None if the server cannot do that.
+
+        A team's file keeps the command, since other hosts read it too.
+        """
+        server = self.open(self.servers_path)
+        if self.project or not serves_hook(server.server()):
+            return None
+        has = {"=".join(flag) for flag in split_flags(self._merge(server.server_flags()))}
+        options: JsonObject = {}
+        for flag in map("=".join, split_flags(flags)):
+            name = flag_name(flag)
+            value = flag.partition("=")[2]
+            if name in TOOL_OPTIONS and value.replace(".", "", 1).isdecimal():
+                options[TOOL_OPTIONS[name]] = int(value) if value.isdecimal() else float(value)
+            elif flag not in has:
+                return None
+        return options
 
     def _merge(self, old: Sequence[str], own: Sequence[str] = ()) -> list[str]:
         """An entry's flags, with the service's typed ones and its `own` in place of those of their kind."""
-        replaced = {"--for", *map(_flag_name, own)}
+        replaced = {"--for", *map(flag_name, own)}
         if self.service_flags:
             replaced.update(self.service_names)
-        kept = []
-        name = ""
-        for word in old:
-            if word.startswith("-"):
-                name = _flag_name(word)
-            if name not in replaced:
-                kept.append(word)
+        kept = [word for flag in split_flags(old) if flag_name(flag[0]) not in replaced for word in flag]
         flags = [f"--for={self.host.name}", *kept, *self.service_flags, *own]
         return [_for_team(word, self.project) for word in flags] if self.project else flags
-
-
-def _flag_name(word: str) -> str:
-    return word.partition("=")[0]
 
 
 def _for_team(word: str, project: Path) -> str:
@@ -146,22 +226,3 @@ def _for_team(word: str, project: Path) -> str:
     if Path(value).is_absolute() or ("://" not in value and Path(value.partition(":")[2]).is_absolute()):
         raise InputError(f"{word} works only on this machine, and --project writes the team's files; leave one out")
     return word
-
-
-def _record_path(settings: Path) -> Path:
-    return state_folder() / "setup" / f"{hashlib.sha256(os.fsencode(settings.resolve())).hexdigest()[:32]}.json"
-
-
-def _read_record(settings: Path) -> SetupRecord:
-    path = _record_path(settings)
-    try:
-        return read_record(path, RECORD_VERSION, _parse_record) or SetupRecord()
-    except NewerRecordError as error:
-        raise StateError(f"{path} has format {error.version}, from a newer skillsearch. Upgrade skillsearch") from None
-    except RecordError as error:
-        message = f"cannot read {path}, the record of what was added to {settings}. Mend or delete it"
-        raise StateError(message) from error
-
-
-def _parse_record(stored: Any) -> SetupRecord:
-    return SetupRecord(dict(stored["empty"]), dict(stored["replaced"]), dict(stored["listing"]))

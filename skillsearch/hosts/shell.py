@@ -24,6 +24,7 @@ def join_powershell(words: Sequence[str]) -> str:
 
 def split_posix(line: str) -> list[str] | None:
     """The words of a line, or None if it does more than start one program."""
+    line = line.removeprefix("& ")  # PowerShell's, whose quotes are otherwise much the same
     line = _WINDOWS_PROGRAM.sub(lambda match: shlex.quote(match[0].strip('"')), _with_slashes(line))
     return None if _POSIX_SYNTAX.match(line) else shlex.split(line)
 

@@ -13,7 +13,7 @@ class Newcomer(Host):
     name = "newcomer"
     project = ".newcomer/skills"
     servers_file = hooks_file = ".newcomer/settings.json"
-    prompt_event = "BeforeAgent"
+    prompt_event = "BeforeTurn"
     hook_timeouts = {prompt_event: 30_000}  # noqa: RUF012
 
     def has_sent(self, event):
@@ -27,7 +27,7 @@ def test_setup_and_the_hook_follow_the_hosts_class(own_home, tmp_path, write_ski
     assert main(["setup", "newcomer", "--keyword"]) == 0
     settings = read(own_home / Newcomer.hooks_file)
     [(event, [group])] = settings["hooks"].items()
-    assert (event, group["hooks"][0]["timeout"]) == ("BeforeAgent", 30_000)
+    assert (event, group["hooks"][0]["timeout"]) == ("BeforeTurn", 30_000)
     assert "--for=newcomer" in settings["mcpServers"]["skillsearch"]["args"]
 
     capsys.readouterr()
@@ -35,7 +35,7 @@ def test_setup_and_the_hook_follow_the_hosts_class(own_home, tmp_path, write_ski
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(sent.encode())))
     assert main(["hook", "--keyword"]) == 0
     output = json.loads(capsys.readouterr().out)["hookSpecificOutput"]
-    assert output["hookEventName"] == "BeforeAgent"
+    assert output["hookEventName"] == "BeforeTurn"
     assert "- beehive:" in output["additionalContext"]
 
     assert main(["setup", "newcomer", "--undo"]) == 0

@@ -1,11 +1,9 @@
 import json
 import os
-import re
 import shlex
 import subprocess
 import sys
 import tomllib
-from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -20,59 +18,17 @@ from skillsearch.cli.options import open_service
 from skillsearch.hosts import settings_file
 from skillsearch.loading.hosts import SCOPES
 from skillsearch.loading.hosts.codex import SERVER_VARIABLES
-from skillsearch.state.usage import UsageLog
 from tests.hosts.files import put, read
+from tests.hosts.setups import MODULE, change, files, hooks, in_the_project, many, setup, texts  # noqa: F401
 
-MODULE = ["-P", "-m", "skillsearch"]
 OTHER_HOOK = {"hooks": [{"type": "command", "command": "echo café"}]}
 SETTINGS = {"model": "opus", "hooks": {"Stop": [OTHER_HOOK], "UserPromptSubmit": [OTHER_HOOK]}}
 TEXT = json.dumps(SETTINGS, indent=4, ensure_ascii=False)
 
 
-@pytest.fixture(autouse=True)
-def in_the_project(project, tmp_path, monkeypatch):
-    """The home folder then holds nothing but the hosts' files. The index is by keyword, to be quick."""
-    monkeypatch.chdir(project)
-    monkeypatch.setattr("skillsearch.cli.setup.open_service", partial(open_service, embedder=None))
-    monkeypatch.setenv("SKILLSEARCH_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setenv("SKILLSEARCH_STATE_DIR", str(tmp_path / "state"))
-
-
-@pytest.fixture
-def many(skills, write_skill):
-    """Enough skills to make a long listing in each host."""
-    for number in range(100):
-        write_skill(skills, f"a-skill-with-quite-a-long-name-{number:02}", "Does one of many things. " * 5)
-    (skills.parents[1] / ".agents").mkdir()
-    (skills.parents[1] / ".agents/skills").symlink_to(skills)
-
-
-def setup(arguments):
-    return main(["setup", *arguments.split()])
-
-
-def files(*folders):
-    found = (path for folder in folders for path in folder.rglob("*") if path.is_file())
-    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in found}
-
-
-def texts(*folders):
-    return {path: data for path, (data, _) in files(*folders).items()}
-
-
-def hooks(path):
-    return [hook for group in read(path)["hooks"]["UserPromptSubmit"] for hook in group["hooks"]]
-
-
-def hook_commands(path):
-    assert not any("args" in hook for hook in hooks(path))
-    return [hook["command"] for hook in hooks(path)]
-
-
-def change(path, edit):
-    content = read(path)
-    edit(content)
-    put(path, content)
+def hook_commands(path, event="UserPromptSubmit"):
+    assert not any("args" in hook for hook in hooks(path, event))
+    return [hook["command"] for hook in hooks(path, event)]
 
 
 @pytest.mark.parametrize(
@@ -82,8 +38,14 @@ def change(path, edit):
         ("claude-code --project", [".mcp.json", ".claude/settings.json"]),
         ("codex", [".codex/config.toml", ".codex/hooks.json"]),
         ("codex --project", [".codex/config.toml", ".codex/hooks.json"]),
-        ("cursor", [".cursor/mcp.json"]),
-        ("cursor --project", [".cursor/mcp.json"]),
+        ("cursor", [".cursor/mcp.json", ".cursor/hooks.json"]),
+        ("cursor --project", [".cursor/mcp.json", ".cursor/hooks.json"]),
+        ("gemini-cli", [".gemini/settings.json", ".gemini/policies/skillsearch.toml"]),
+        ("gemini-cli --project", [".gemini/settings.json"]),
+        ("github-copilot", [".copilot/mcp-config.json", ".copilot/hooks/skillsearch.json"]),
+        ("github-copilot --project", [".github/mcp.json", ".github/hooks/skillsearch.json"]),
+        ("opencode", [".config/opencode/opencode.json"]),
+        ("opencode --project", ["opencode.json"]),
     ],
 )
 def test_print_then_set_up_twice_then_undo(arguments, written, own_home, project, capsys):
@@ -97,12 +59,14 @@ def test_print_then_set_up_twice_then_undo(arguments, written, own_home, project
     after = files(own_home, project)
     assert set(after) - set(before) == set(paths)
     assert all(path.read_text("utf-8").strip() in printed for path in paths)
-    [servers] = read(paths[0]).values()
+    servers = next(iter(read(paths[0]).values()))
     program = ["skillsearch"] if "--project" in arguments else [sys.executable, *MODULE]
     host = arguments.split()[0]
-    words = [servers["skillsearch"]["command"], *servers["skillsearch"]["args"]]
+    command = servers["skillsearch"]["command"]
+    words = command if host == "opencode" else [command, *servers["skillsearch"]["args"]]
     assert words[: len(program) + 2] == [*program, "mcp", f"--for={host}"]
-    assert all(hook_commands(path) == [shlex.join([*program, "hook", f"--for={host}"])] for path in paths[1:])
+    assert (shlex.join([*program, "hook", f"--for={host}"]) in printed) == (host != "opencode")
+    assert ("mcp_tool" in printed) == (arguments in ("claude-code", "codex"))
     assert ("SKILLSEARCH_CACHE_DIR" in servers["skillsearch"].get("env_vars", ())) == (host == "codex")
     assert "Indexed 14 skills" in capsys.readouterr().out
 
@@ -124,7 +88,9 @@ def test_it_builds_the_index_that_the_hook_reads(model_cache, monkeypatch):
 def test_the_hosts_variables_move_their_files(tmp_path, monkeypatch):
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path / "moved"))
     monkeypatch.setenv("CODEX_HOME", str(tmp_path / "moved"))
-    assert setup("claude-code") == setup("codex") == 0
+    monkeypatch.setenv("GEMINI_CLI_HOME", str(tmp_path / "above"))
+    assert setup("claude-code") == setup("codex") == setup("gemini-cli") == 0
+    assert (tmp_path / "above/.gemini/settings.json").exists()
     written = {path.name for path in files(tmp_path / "moved")}
     assert written == {".claude.json", "settings.json", "config.toml", "hooks.json"}
 
@@ -140,7 +106,7 @@ async def test_the_commands_work_off_the_path_and_with_spaces(tmp_path, own_home
 
     event = json.dumps({"prompt": "review a pull request", "cwd": str(project)})
     for file in (".codex/hooks.json", ".claude/settings.json"):
-        [command] = hook_commands(own_home / file)
+        [command] = hook_commands(own_home / file, "SessionEnd")
         assert "code-review" in subprocess.check_output(command, shell=True, input=event, text=True)
     entry = read(own_home / ".cursor" / "mcp.json")["mcpServers"]["skillsearch"]
     args = [arg.replace("${workspaceFolder}", str(project)) for arg in entry["args"]]
@@ -154,7 +120,7 @@ def test_settings_are_kept_however_they_were_saved(own_home, encoding, newline):
     path = put(own_home / ".claude" / "settings.json", TEXT.replace("\n", newline).encode(encoding))
     assert setup("claude-code") == 0
     assert path.read_bytes().startswith(f'{{{newline}    "model": "opus",{newline}'.encode())
-    assert "skillsearch" in hook_commands(path)[1]
+    assert hooks(path)[1]["server"] == "skillsearch"
     assert setup("claude-code --undo") == 0
     assert path.read_bytes() == TEXT.replace("\n", newline).encode()
 
@@ -163,7 +129,7 @@ def test_settings_are_kept_however_they_were_saved(own_home, encoding, newline):
 def test_an_empty_file(own_home, data):
     path = put(own_home / ".claude" / "settings.json", data)
     assert setup("claude-code") == 0
-    assert len(hook_commands(path)) == 1
+    assert len(hooks(path)) == 1
     assert setup("claude-code --undo") == 0
     assert read(path) == ({"hooks": None} if b"hooks" in data else {})
 
@@ -258,7 +224,9 @@ def test_a_moved_install_is_mended_and_keeps_the_users_flags(own_home):
     [command] = hook_commands(path)
     assert "/old" not in command and command.endswith(" hook --for=claude-code --keyword")
     assert setup("claude-code --min-score=0.9 -k 2") == setup("claude-code -k 1 --scope user") == 0
-    assert shlex.split(hook_commands(path)[0])[6:] == ["--min-score=0.9", "--scope=user", "-k=1"]
+    assert shlex.split(hook_commands(path, "SessionEnd")[0])[6:] == ["--min-score=0.9", "--scope=user", "-k=1"]
+    [hook] = hooks(path)
+    assert (hook["input"]["min_score"], hook["input"]["top_k"]) == (0.9, 1)
     assert read(servers)["mcpServers"]["skillsearch"]["args"][5:] == ["--code-skills", "--scope=user"]
     assert setup("claude-code --undo") == 0
     assert read(servers)["mcpServers"]["skillsearch"] == old and not path.exists()
@@ -302,7 +270,8 @@ def test_a_hook_that_the_user_wrote_with_args_gets_them_back(own_home):
 def test_entries_of_the_users_own_making_are_left(own_home, capsys):
     put(own_home / ".claude.json", '{"mcpServers": {"skillsearch": {"url": "http://localhost:8751/mcp"}}}')
     hook = {"type": "command", "command": "A=b uv run skillsearch hook"}
-    put(own_home / ".claude" / "settings.json", {"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}})
+    allowed = {"permissions": {"allow": ["mcp__skillsearch__skill_search"]}}
+    put(own_home / ".claude" / "settings.json", {"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}, **allowed})
     before = files(own_home)
     assert setup("claude-code") == setup("claude-code --undo") == 0
     assert files(own_home) == before and "remove that by hand" in capsys.readouterr().err
@@ -324,7 +293,8 @@ def test_what_version_0_1_wrote_can_be_upgraded_and_undone(own_home, project, up
     if upgrade:
         assert setup(f"claude-code {scope}") == setup(f"codex {scope}") == 0
         root = ".claude/skills" if scope else project / ".claude/skills"
-        command, _ = hook_commands(claude)
+        [command] = hook_commands(claude, "SessionEnd")
+        assert len(hooks(claude)) == 2
         assert shlex.split(command)[-2:] == ["--for=claude-code", f"--root={root}"]
         assert not any(python.encode() in data for data in texts(folder).values())
     assert setup(f"claude-code {scope} --undo") == setup(f"codex {scope} --undo") == 0
@@ -332,80 +302,17 @@ def test_what_version_0_1_wrote_can_be_upgraded_and_undone(own_home, project, up
     assert (read(claude), codex.read_text()) == ({"hooks": {"UserPromptSubmit": [OTHER_HOOK]}}, 'model = "a"\n')
 
 
-def test_a_long_listing_is_trimmed_and_a_second_run_takes_in_new_skills(many, own_home, skills, write_skill, capsys):
-    text = '{"skillOverrides": {"code-review": "on", "api-design": "off"}, "hooks": {}}'
-    path = put(own_home / ".claude/settings.json", text)
-    put(own_home / ".claude.json", '{"skillUsage": {"git-recovery": {"usageCount": 3}}}')
-    put(skills.with_name("commands") / "ship.md", "Ships it.")
-    write_skill(skills / "category", "unseen-by-the-host")
-    before = texts(own_home)
-    assert setup("claude-code") == 0
-    overrides = read(path)["skillOverrides"]
-    assert (overrides.pop("code-review"), overrides.pop("api-design"), overrides["ship"]) == ("on", "off", "name-only")
-    assert len(overrides) == 111 and not {"git-recovery", "open-sluice", "unseen-by-the-host"} & overrides.keys()
-    report = capsys.readouterr().out
-    full, trimmed = map(int, re.search(r"about (\d+) characters to (\d+)", report.replace(",", "")).groups())
-    assert full > 16_000 > 5_000 > trimmed and "each request saves" in report and "git-recovery" in report
-
-    write_skill(skills, "newcomer")
-    UsageLog().record("turn", "loaded", "db-ops-sop")
-    assert setup("claude-code") == 0
-    assert read(path)["skillOverrides"]["newcomer"] == "name-only" and "db-ops-sop" not in read(path)["skillOverrides"]
-    assert setup("claude-code --keep-listing") == 0
-    assert read(path)["skillOverrides"] == json.loads(text)["skillOverrides"]
-    assert setup("claude-code") == setup("claude-code --undo") == 0
-    assert texts(own_home) == before
-
-
-def test_a_short_listing_is_left_alone(own_home, capsys):
-    assert setup("claude-code") == setup("codex") == 0
-    assert set(read(own_home / ".claude/settings.json")) == {"hooks"}
-    assert set(read(own_home / ".codex/config.toml")) == {"mcp_servers"}
-    assert capsys.readouterr().out.count("left alone") == 2
-
-
-def test_only_skills_that_the_hook_can_offer_are_trimmed(many, own_home, write_skill, capsys):
-    write_skill(own_home / ".claude/skills", "mine")
-    plugin = write_skill(own_home / "plugin/skills", "theirs").parents[2]
-    registry = {"plugins": {"kit@market": [{"installPath": str(plugin)}]}}
-    put(own_home / ".claude/plugins/installed_plugins.json", registry)
-    path = put(own_home / ".claude/settings.json", '{"enabledPlugins": {"kit@market": true}}')
-    assert setup("claude-code --scope=user --scope=plugin") == setup("claude-code") == 0
-    assert read(path)["skillOverrides"] == {"mine": "name-only"}
-    assert "No setting trims" in capsys.readouterr().out
-    assert setup("claude-code --scope=project") == 0
-    assert "mine" not in read(path)["skillOverrides"]
-
-
-def test_undo_keeps_what_the_user_changed_since(many, own_home):
-    assert setup("claude-code") == 0
-    path = own_home / ".claude/settings.json"
-    servers = own_home / ".claude.json"
-    change(path, lambda content: content["skillOverrides"].update({"code-review": "off", "mine": "name-only"}))
-    change(path, lambda content: content["hooks"]["UserPromptSubmit"][0]["hooks"].extend(OTHER_HOOK["hooks"]))
-    change(path, lambda content: content["hooks"]["PostCompact"][0]["hooks"][0].update(timeout=5))
-    change(servers, lambda content: content["mcpServers"].update(other={"url": "x"}))
-    change(servers, lambda content: content["mcpServers"]["skillsearch"].update(env={"A": "b"}))
-    put(path, f"// mine\n{path.read_text()}")
-    assert setup("claude-code --undo") == 0
-    comment, _, rest = path.read_text().partition("\n")
-    assert comment == "// mine" and read(servers) == {"mcpServers": {"other": {"url": "x"}}}
-    assert json.loads(rest) == {
-        "hooks": {"UserPromptSubmit": [OTHER_HOOK]},
-        "skillOverrides": {"code-review": "off", "mine": "name-only"},
-    }
-
-
-def test_a_teams_files_get_nothing_of_this_machine(many, project, own_home, skills, tmp_path, capsys, monkeypatch):
+@pytest.mark.usefixtures("many")
+def test_a_teams_files_get_nothing_of_this_machine(project, own_home, skills, tmp_path, capsys, monkeypatch):
     before = texts(project)
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.chdir(skills)
-    for host in ("claude-code", "codex", "cursor"):
+    for host in ("claude-code", "codex", "cursor", "gemini-cli", "github-copilot", "opencode"):
         assert setup(f"{host} --project --root=.") == 0
     written = {path: data.decode() for path, data in texts(project).items() if path not in before}
     assert not any(str(tmp_path) in text or sys.prefix in text for text in written.values()) and not files(own_home)
-    assert [path.name for path, text in written.items() if "name-only" in text] == ["settings.local.json"]
-    assert "include_instructions" not in written[project / ".codex/config.toml"] and "PATH" in capsys.readouterr().err
+    assert [path.name for path, text in written.items() if "Budget" in text] == ["settings.local.json"]
+    assert not any("mcp_tool" in text for text in written.values()) and "PATH" in capsys.readouterr().err
 
     [command] = hook_commands(project / ".claude/settings.json")
     event = json.dumps({"prompt": "review a pull request", "cwd": str(skills)})
@@ -414,27 +321,6 @@ def test_a_teams_files_get_nothing_of_this_machine(many, project, own_home, skil
     )
     assert main(["setup", "claude-code", "--project", f"--root={own_home}"]) == 1
     assert "only on this machine" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize(
-    ("text", "flags", "is_dropped", "said"),
-    [
-        ("", "", True, "Every skill stays on"),
-        ('[[skills.config]]\nname = "code-review"\nenabled = false\n', "", True, "each request saves"),
-        ("[skills]\ninclude_instructions = true\n", "", False, "you have set"),
-        ("mcp_servers = { docs = { url = 'x' } }  # ours\n\n# colours\n[tui]\ntheme = 'a'\n", "", True, "stays on"),
-        ("", "--scope=user", False, "leaves out skills"),
-        ("", "--keep-listing", False, "left whole"),
-    ],
-)
-def test_codexs_long_listing(many, own_home, capsys, text, flags, is_dropped, said):
-    path = put(own_home / ".codex/config.toml", f'model = "a"\n{text}')
-    assert setup(f"codex {flags}") == setup(f"codex {flags}") == 0
-    expected = tomllib.loads(text).get("skills", {}) | ({"include_instructions": False} if is_dropped else {})
-    assert read(path).get("skills", {}) == expected and capsys.readouterr().out.count(said) == 2
-    assert ("mcp_optional_startup_grace_ms" in read(path)) == is_dropped
-    assert setup("codex --undo") == 0
-    assert read(path) == tomllib.loads(f'model = "a"\n{text}') and path.read_text().count("#") == text.count("#")
 
 
 def test_what_the_host_saves_meanwhile_is_kept(own_home, monkeypatch, capsys):
@@ -469,14 +355,14 @@ def test_it_waits_for_claude_codes_own_lock(own_home, monkeypatch):
     assert set(read(path)) == {"a", "mcpServers"} and not lock.exists()
 
 
-@pytest.mark.parametrize(("text", "said"), [('{"version": 2}', "newer skillsearch"), ("", "Mend or delete it")])
+@pytest.mark.parametrize(("text", "said"), [('{"version": 3}', "newer skillsearch"), ("", "Mend or delete it")])
 def test_a_record_that_cannot_be_read_is_named(own_home, tmp_path, capsys, text, said):
-    assert setup("cursor") == 0
+    assert setup("opencode") == 0
     [record] = (tmp_path / "state/setup").iterdir()
-    assert read(record)["version"] == 1
+    assert read(record)["version"] == 2
     before = files(own_home)
     put(record, text)
-    assert setup("cursor --undo") == 1
+    assert setup("opencode --undo") == 1
     assert said in capsys.readouterr().err and files(own_home) == before
 
 

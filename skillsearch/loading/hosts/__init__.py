@@ -1,37 +1,24 @@
 """The table of hosts. One that is only folders is a row here; any other has a module, with a subclass of `Host`."""
 
-from skillsearch.loading.hosts.base import SCOPES, SHARED_SKILLS, Host
+from skillsearch.loading.hosts.base import SCOPES, Host
 from skillsearch.loading.hosts.claude_code import ClaudeCode
 from skillsearch.loading.hosts.codex import Codex
+from skillsearch.loading.hosts.copilot import Copilot
 from skillsearch.loading.hosts.cursor import Cursor
+from skillsearch.loading.hosts.gemini import Gemini
+from skillsearch.loading.hosts.opencode import OpenCode
 from skillsearch.loading.hosts.settings import in_home
 
 __all__ = ["ANY_HOST", "DEFAULT_HOST", "HOSTS", "PROJECT_FOLDERS", "SCOPES", "Host", "in_home"]
 
-_OPENCODE_SKILLS = (".opencode/skills", ".opencode/skill", SHARED_SKILLS, ClaudeCode.project)
 _TABLE = (  # where no host is named, the earlier one's folder wins a name clash
     ClaudeCode(),
     Host(name="goose"),
     Codex(),
     Cursor(),
-    Host(
-        name="gemini-cli",
-        user=".gemini/skills",
-        reads_in_project=(SHARED_SKILLS, ".gemini/skills"),
-        reads_in_home=(SHARED_SKILLS, ".gemini/skills"),
-    ),
-    Host(
-        name="github-copilot",
-        user=".copilot/skills",
-        reads_in_project=(".github/skills", SHARED_SKILLS, ClaudeCode.project),
-        reads_in_home=(".copilot/skills", SHARED_SKILLS, ClaudeCode.user),
-    ),
-    Host(
-        name="opencode",
-        user=".config/opencode/skills",
-        reads_in_project=_OPENCODE_SKILLS,
-        reads_in_home=(".config/opencode/skills", ".config/opencode/skill", *_OPENCODE_SKILLS),
-    ),
+    Gemini(),
+    Copilot(),
+    OpenCode(),
     Host(name="cline", project=".cline/skills", user=".cline/skills", user_wins=True),
 )
 HOSTS: dict[str, Host] = {host.name: host for host in _TABLE}

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,9 +11,8 @@ from skillsearch.skill import Skill
 
 SCOPES = ("project", "user", "plugin")
 SHARED_SKILLS = ".agents/skills"
-SHORT_LISTING_CHARS = 8_000  # up to here the host's model picks well from it, so it is left alone
-
-AddedSettings = dict[str, dict[str, Any]]  # by section ("" is the top level), then by key
+SERVER = "skillsearch"  # its name in every host's settings
+SEARCH_TOOL = "skill_search"
 
 
 class TranscriptRow(NamedTuple):
@@ -46,23 +45,38 @@ class TranscriptRow(NamedTuple):
         return cls([text.strip() for text in texts], is_generated)
 
 
+class Setting(NamedTuple):
+    """A value that `setup` adds to a host's file."""
+
+    keys: tuple[str, ...]
+    value: Any
+    is_item: bool = False  # of the list at `keys`
+
+
 class Listing(NamedTuple):
     """What a host lists in each request."""
 
     skills: list[Skill]
-    searchable: list[Skill]  # those that the hook and the server will find; the others must keep their place
-    count_loads: Callable[[], Counter[str]]  # by name, from our usage log
-    ours: AddedSettings  # what earlier runs of `setup` added to trim it
-    for_project: bool  # this run writes the project's files
+    is_searched: bool  # the hook and the server will find all of them
+    ours: Mapping[Path, Sequence[Setting]]  # what earlier runs of `setup` added, by file
+    project: Path | None  # whose files this run writes; None for the user's
 
 
 class Trim(NamedTuple):
-    """How to shorten a listing. Sizes are in characters."""
+    """How to shorten a listing."""
 
-    before: int  # without any setting of ours
-    after: int
-    settings: AddedSettings  # all that should stand in the file, those of earlier runs too
-    notes: list[str]  # for the user
+    settings: Sequence[Setting]  # all that should stand in the file, those of earlier runs too
+    notes: Sequence[str]  # for the user
+    before: int = 0  # in characters, without any setting of ours
+    after: int = 0
+
+
+class Switch(NamedTuple):
+    """A setting of the user's that keeps our server or our hooks from running."""
+
+    file: Path
+    name: str
+    part: str  # "server" or "hooks"
 
 
 class Host:
@@ -86,10 +100,18 @@ class Host:
     # What `setup` writes
     servers_file = ""  # where the MCP server is registered. Without one, `setup` does not take this host
     servers_key = "mcpServers"
+    new_server: Mapping[str, Any] = {"type": "stdio"}  # the first fields of a new entry
     server_args: Sequence[str] = ()  # a flag and its value, if `skillsearch mcp` needs one under this host
     server_chars = 0  # what the server adds to each request
+    asks_to_search = False  # it wants the user's permission even for a read-only tool
+    search_rule: Setting | None = None  # gives that permission, in the file at `rules_path`
+    reads_comments_in: Sequence[str] = ()  # the names of its JSON files that may have comments
+    untrimmed = "has no setting that shortens its listing of skills, so that stays as it is"
     hooks_file = ""  # without one, it gets no hook
-    hooks_use_powershell = False  # on Windows, where it prefers a hook's `commandWindows`
+    hooks_header: Mapping[str, Any] = {}  # what that file needs besides its hooks
+    groups_hooks = True  # an event's list holds objects that each have a list of `hooks`
+    powershell_key = ""  # of the line that it runs on Windows, if it does so in PowerShell
+    timeout_key = "timeout"
     after_restart = ""  # what else the user has to do
 
     # Its hook
@@ -97,6 +119,7 @@ class Host:
     compact_event = "PostCompact"
     # The events to register, each with a timeout in the host's own unit. Codex warns of a longer last one.
     hook_timeouts: Mapping[str, int] = {prompt_event: 30, compact_event: 30, "SessionEnd": 3}
+    tool_events: Mapping[str, Sequence[str]] = {}  # those that an `mcp_tool` hook can answer, and the fields to pass
 
     # Its transcript
     row_marks: Sequence[bytes] = ()  # a line with none of them is not parsed
@@ -141,17 +164,34 @@ class Host:
         """`servers_file` in a project, or with None the user's."""
         return project / self.servers_file if project else in_home(self.servers_file)
 
-    def server_fields(self, entry: Mapping[str, Any]) -> dict[str, Any]:
-        """What our server's `entry` needs besides its command."""
-        return {}
+    def hooks_path(self, project: Path | None) -> Path | None:
+        if not self.hooks_file:
+            return None
+        return project / self.hooks_file if project else in_home(self.hooks_file)
+
+    def rules_path(self, project: Path | None) -> Path | None:
+        """Where `search_rule` is written."""
+        return None
 
     def trim_path(self, project: Path | None) -> Path | None:
-        """Where the trim is written. It depends on this user's skills and habits, so it is never a team's file."""
+        """Where the trim is written. It depends on this user's skills, so it is never a team's file."""
         return None
+
+    def server_fields(self, words: Sequence[str], entry: Mapping[str, Any]) -> dict[str, Any]:
+        """What makes our server's `entry` run `words`."""
+        return {"command": words[0], "args": list(words[1:])}
+
+    def search_restricted_in(self) -> Path | None:
+        """A file in which the user denies the search tool, or wants to be asked."""
+        return None
+
+    def switched_off(self) -> list[Switch]:
+        """What stops our server or our hooks in this project."""
+        return []
 
     def plan_trim(self, listing: Listing) -> Trim:
         """Measure its listing, and choose the settings that shorten it. Only a host with a `trim_path` is asked."""
-        return Trim(0, 0, {}, [])
+        return Trim([], [])
 
     def has_sent(self, event: Mapping[str, Any]) -> bool:
         """Whether a hook's input can only be this host's."""

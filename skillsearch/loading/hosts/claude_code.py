@@ -1,17 +1,19 @@
 """Claude Code."""
 
 import json
+import math
 import os
 import re
 import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from skillsearch._util.paths import project_levels
-from skillsearch.loading.hosts.base import SHORT_LISTING_CHARS, Host, Listing, TranscriptRow, Trim
+from skillsearch.loading.hosts.base import SEARCH_TOOL, SERVER, Host, Listing, Setting, Switch, TranscriptRow, Trim
 from skillsearch.loading.hosts.settings import OFF, HostSettings, SkillRoot, Switches, as_list, as_table, in_home
 from skillsearch.loading.io import SKILL_FILE, folder_name
 from skillsearch.skill import Skill
@@ -22,10 +24,18 @@ PLUGIN_MANIFEST = ".claude-plugin/plugin.json"
 SYNCED_FOLDER = "synced"  # in `.claude/skills`, for the skills of a claude.ai account
 SYNCED_NAMESPACE = "anthropic-skills"
 HIDING_OVERRIDES = ("off", "user-invocable-only")
-NAME_ONLY = "name-only"
-LISTING_CHARS = 24_000  # what it sends at most with its default model, apart from its built-in skills
+SEARCH_RULE = f"mcp__{SERVER}__{SEARCH_TOOL}"
+
+# The listing's budget is a fraction of the context window. Over budget every name stays, and the most used skills keep
+# their descriptions. Sizes are in characters.
+BUDGET = "skillListingBudgetFraction"
+BUDGET_VARIABLE = "SLASH_COMMAND_TOOL_CHAR_BUDGET"
+DEFAULT_FRACTION = 0.01
+WINDOW_CHARS = 3_000_000  # 1M tokens
+BUILT_IN_CHARS = 6_500  # its own skills, which always keep their descriptions
 DESCRIPTION_CHARS = 1536
-MOST_USED = 3  # these keep their descriptions
+DESCRIBED = 5
+SHORT_LISTING_CHARS = 8_000  # up to here the model picks well from it, so it is left alone
 
 _DENY_RULE = r"Skill(?:\((?:skill:)?/?(.*)\))?"
 
@@ -117,7 +127,13 @@ class ClaudeCode(Host):
 
     servers_file = ".mcp.json"
     server_chars = 500
+    asks_to_search = True
+    search_rule = Setting(("permissions", "allow"), SEARCH_RULE, is_item=True)
     hooks_file = ".claude/settings.json"
+    tool_events: Mapping[str, Sequence[str]] = {
+        Host.prompt_event: ("hook_event_name", "prompt", "session_id", "transcript_path", "cwd", "source"),
+        Host.compact_event: ("hook_event_name", "session_id", "transcript_path", "cwd"),
+    }
 
     row_marks = (b'"user"', b'"Skill"', b"SKILL.md", b'"compact_boundary"', b'"queued_command"', b"__skill_search")
     own_text = ("<command-name>", "<command-message>")
@@ -165,39 +181,71 @@ class ClaudeCode(Host):
     def trim_path(self, project: Path | None) -> Path | None:
         return project / ".claude/settings.local.json" if project else in_home(".claude/settings.json")
 
-    def plan_trim(self, listing: Listing) -> Trim:
-        """`name-only` drops a skill's description, and the model can still invoke it."""
-        added = listing.ours.get("skillOverrides", {})
-        overrides = ClaudeSettings(ClaudeSettings.files(project_levels(), with_user=True)).merged("skillOverrides")
-        own = {name: state for name, state in overrides.items() if added.get(name) != state}
-        unsearched = {skill.name for skill in listing.skills} - {skill.name for skill in listing.searchable}
-        added = {name: state for name, state in added.items() if name not in unsearched}
-        full = _listing_size(listing.skills, own)
-        notes = []
-        if full > SHORT_LISTING_CHARS:
-            free = [
-                skill.name
-                for skill in listing.searchable
-                if skill.scope != "plugin" and skill.name not in own and str(skill.frontmatter.get("name")) not in own
-            ]
-            most_used = self._most_used(free, listing.count_loads())
-            added = {name: NAME_ONLY for name in [*added, *free] if name not in most_used}
-            notes.append(f"{len(free) - len(most_used):,} skills are listed by name only, and can be used as before.")
-            if most_used:
-                notes.append(f"The most used keep their descriptions: {', '.join(most_used)}.")
-            plugins = [skill for skill in listing.skills if skill.scope == "plugin"]
-            if plugins:
-                size = _listing_size(plugins, {})
-                notes.append(f"No setting trims the skills of plugins, which take up to {size:,} characters.")
-        names_alone = sum(len(f"- {skill.name}\n") for skill in listing.skills)
-        before = max(names_alone, min(full, LISTING_CHARS))
-        after = max(names_alone, min(_listing_size(listing.skills, added | own), LISTING_CHARS))
-        return Trim(before, after, {"skillOverrides": added}, notes)
+    def rules_path(self, project: Path | None) -> Path | None:
+        return self.hooks_path(project)
 
-    def _most_used(self, names: list[str], logged: Counter[str]) -> list[str]:
-        """By our usage log or its own counts, whichever is higher."""
-        uses = logged | self.count_uses()
-        return sorted(filter(uses.get, names), key=lambda name: (-uses[name], name))[:MOST_USED]
+    def search_restricted_in(self) -> Path | None:
+        settings = _read_settings()
+        for kind in ("deny", "ask"):
+            for file, rules in settings.values("permissions", kind).items():
+                names = [str(rule).partition("(")[0].strip() for rule in as_list(rules)]
+                if any(name == f"mcp__{SERVER}" or fnmatchcase(SEARCH_RULE, name) for name in names):
+                    return file
+        return None
+
+    def switched_off(self) -> list[Switch]:
+        settings = _read_settings()
+        switches = [
+            Switch(file, key, "hooks")
+            for key in ("disableAllHooks", "allowManagedHooksOnly")
+            for file, is_on in settings.strongest(key).items()
+            if is_on is True
+        ]
+        for file, servers in settings.values("deniedMcpServers").items():
+            if {"serverName": SERVER} in as_list(servers):
+                switches.append(Switch(file, "deniedMcpServers", "server"))
+        own = HostSettings([self.servers_path(None)])
+        for level in project_levels():
+            for file, servers in own.values("projects", level.as_posix(), "disabledMcpServers").items():
+                if SERVER in as_list(servers):
+                    switches.append(Switch(file, "disabledMcpServers", "server"))
+        return switches
+
+    def plan_trim(self, listing: Listing) -> Trim:
+        """One budget covers plugins, other projects and the skills that are added later."""
+        settings = _read_settings()
+        ours = {file: each.value for file, added in listing.ours.items() for each in added if each.keys == (BUDGET,)}
+        # The user's budget serves other projects too, so a run in this one never lowers it.
+        least = 0 if listing.project else ours.get(in_home(self.hooks_file), 0)
+        earlier = [Setting((BUDGET,), least)] if least else []
+        chosen_in = [str(file) for file in settings.values(BUDGET) if file not in ours]
+        chosen_in += map(str, settings.values("env", BUDGET_VARIABLE))
+        if os.environ.get(BUDGET_VARIABLE):
+            chosen_in.append(BUDGET_VARIABLE)
+        if chosen_in:
+            return Trim(earlier, [f"The listing of skills keeps the budget that you set in {chosen_in[0]}."])
+        if not listing.is_searched:
+            return Trim([], ["The listing of skills is left whole, since --root or --scope leaves some unsearched."])
+
+        overrides = settings.merged("skillOverrides")
+        trimmed = {each.keys[-1] for added in listing.ours.values() for each in added}  # by an earlier release
+        unlisted = {name for name, state in overrides.items() if state == "name-only"} - trimmed
+        names = sum(len(f"- {skill.name}\n") for skill in listing.skills)
+        texts = [_listed_text(skill) for skill in listing.skills if skill.name not in unlisted]
+        described = sum(map(len, texts))
+
+        def size(fraction: float) -> int:
+            return max(names, min(names + described, round(fraction * WINDOW_CHARS) - BUILT_IN_CHARS))
+
+        before = size(DEFAULT_FRACTION)
+        if before <= SHORT_LISTING_CHARS and not least:
+            return Trim([], [f"The listing of skills is left alone: it takes only about {before:,} characters."])
+        needed = BUILT_IN_CHARS + names + DESCRIBED * described / max(len(texts), 1)
+        fraction = max(math.ceil(needed / WINDOW_CHARS * 10_000) / 10_000, least)
+        if fraction >= DEFAULT_FRACTION:
+            return Trim([], ["The listing of skills stays as it is: the names nearly fill its budget."])
+        note = f"With {BUDGET} at {fraction}, every name stays and the most used skills keep their descriptions."
+        return Trim([Setting((BUDGET,), fraction)], [note], before, size(fraction))
 
     def count_uses(self) -> Counter[str]:
         """The format is not documented, so a row that is not understood is skipped."""
@@ -211,7 +259,9 @@ class ClaudeCode(Host):
         return (transcript.with_suffix("") / "subagents").rglob("*.jsonl")
 
     def is_running(self) -> bool:
-        return bool(os.environ.get("CLAUDE_PROJECT_DIR"))
+        """Other hosts set its variable too, beside one of their own."""
+        others = ("CURSOR_PROJECT_DIR", "GEMINI_PROJECT_DIR", "COPILOT_PROJECT_DIR")
+        return bool(os.environ.get("CLAUDE_PROJECT_DIR")) and not any(map(os.environ.get, others))
 
     def project_folder(self, cwd: str | None) -> str | None:
         """Its `cwd` follows the agent, even into another repository."""
@@ -229,7 +279,7 @@ class ClaudeCode(Host):
             return None
         if row.get("subtype") == "compact_boundary":
             return TranscriptRow(compacts=True)
-        if row.get("type") == "user":
+        if row.get("type") == "user" and "message" in row:
             return _read_message(row, row, row["message"]["content"])
         if row.get("type") == "attachment" and row["attachment"]["type"] == "queued_command":  # typed during a turn
             return _read_message(row, row["attachment"], row["attachment"]["prompt"])
@@ -284,10 +334,10 @@ def _install_folder(installs: object, levels: Sequence[Path]) -> Path | None:
     return next((by_owner[owner] for owner in (*levels, None) if owner in by_owner), None)
 
 
-def _listing_size(skills: Iterable[Skill], overrides: dict[str, Any]) -> int:
-    size = 0
-    for skill in skills:
-        text = " - ".join(filter(None, [skill.description, skill.when_to_use]))[:DESCRIPTION_CHARS]
-        is_name_only = overrides.get(skill.name) == NAME_ONLY and skill.scope != "plugin"
-        size += len(f"- {skill.name}\n" if is_name_only else f"- {skill.name}: {text}\n")
-    return size
+def _read_settings() -> ClaudeSettings:
+    return ClaudeSettings(ClaudeSettings.files(project_levels(), with_user=True))
+
+
+def _listed_text(skill: Skill) -> str:
+    """What follows its name."""
+    return ": " + " - ".join(filter(None, [skill.description, skill.when_to_use]))[:DESCRIPTION_CHARS]

@@ -7,20 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from skillsearch._util.paths import project_levels
-from skillsearch.loading.hosts.base import SHARED_SKILLS, SHORT_LISTING_CHARS, Host, Listing, TranscriptRow, Trim
+from skillsearch.loading.hosts.base import SEARCH_TOOL, SERVER, SHARED_SKILLS, Host, Switch, TranscriptRow
 from skillsearch.loading.hosts.settings import OFF, HostSettings, SkillRoot, Switches, as_list, as_table, in_home
 
 MANAGED = Path("/etc/codex")  # where an administrator puts settings and skills
-LISTING_CHARS = 21_000  # what it sends at most with its default model, apart from its built-in skills
-# By default it starts a turn without a server that takes over a second, and the model would then see no skill.
-STARTUP_WAIT = {"mcp_optional_startup_grace_ms": 5000}
 # A server gets only the variables that its `env_vars` name.
 SERVER_VARIABLES = [
     *(f"SKILLSEARCH_{name}" for name in ("CACHE_DIR", "STATE_DIR", "EMBEDDER", "STORE", "CHROMA_TOKEN")),
     *("SKILLSEARCH_GIT_TIMEOUT", "SKILLSEARCH_USAGE_LOG", "CODEX_HOME", "CLAUDE_CONFIG_DIR"),
     *("XDG_CACHE_HOME", "XDG_DATA_HOME", "HF_HOME", "HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_ENDPOINT", "HF_TOKEN"),
     *("OPENAI_API_KEY", "OPENAI_BASE_URL", "SSH_AUTH_SOCK", "SSL_CERT_FILE", "HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY"),
-    *("https_proxy", "http_proxy", "no_proxy"),
+    *("https_proxy", "http_proxy", "no_proxy", "SKILLSEARCH_IDLE"),
 ]
 
 _EDITOR_CONTEXT = r"(?s)\A# .*?\n## My request(?: for Codex)?:"  # open tabs and attached files
@@ -78,9 +75,14 @@ class Codex(Host):
 
     servers_file = ".codex/config.toml"
     servers_key = "mcp_servers"
-    server_chars = 300
+    new_server: Mapping[str, Any] = {}
+    untrimmed = "already lists little more than the skills' names, so its listing stays on"
     hooks_file = ".codex/hooks.json"
-    hooks_use_powershell = True
+    powershell_key = "commandWindows"
+    # A hook that names a field which the event lacks fails.
+    tool_events: Mapping[str, Sequence[str]] = {
+        Host.prompt_event: ("hook_event_name", "prompt", "session_id", "transcript_path", "cwd")
+    }
     after_restart = "approve the hooks in /hooks"
 
     row_marks = (b'"user"', b'"user_message"', b"SKILL.md", b'"compacted"', b"skill_search")
@@ -100,38 +102,31 @@ class Codex(Host):
             folders[MANAGED / "skills"] = "user"
         return [SkillRoot(str(folder), scope) for folder, scope in folders.items()]
 
-    def server_fields(self, entry: Mapping[str, Any]) -> dict[str, Any]:
-        named = list(entry.get("env_vars") or ())
-        return {"env_vars": named + [name for name in SERVER_VARIABLES if name not in named]}
+    def server_fields(self, words: Sequence[str], entry: Mapping[str, Any]) -> dict[str, Any]:
+        named = as_list(entry.get("env_vars"))
+        variables = named + [name for name in SERVER_VARIABLES if name not in named]
+        return super().server_fields(words, entry) | {"env_vars": variables}
 
-    def trim_path(self, project: Path | None) -> Path | None:
-        return None if project else self.servers_path(None)
+    def search_restricted_in(self) -> Path | None:
+        """It runs a read-only tool without asking, unless the server's entry says otherwise."""
+        for file, entry in _read_settings().values(self.servers_key, SERVER).items():
+            fields = as_table(entry)
+            own = as_table(as_table(fields.get("tools")).get(SEARCH_TOOL))
+            mode = own.get("approval_mode", fields.get("default_tools_approval_mode"))
+            is_listed = SEARCH_TOOL in as_list(fields.get("enabled_tools", SEARCH_TOOL))
+            if mode == "prompt" or not is_listed or SEARCH_TOOL in as_list(fields.get("disabled_tools")):
+                return file
+        return None
 
-    def plan_trim(self, listing: Listing) -> Trim:
-        """It has no setting for one skill's line. Without its listing, `$name`, the hook and the server still work."""
-        settings = CodexSettings(CodexSettings.files(project_levels(), with_user=True))
-        with_text = settings.merged("features").get("omit_skill_descriptions") is False
-        lines = [
-            f"- {skill.name}: {skill.description if with_text else ''}(file: r1/{skill.name}/SKILL.md)\n"
-            for skill in listing.skills
+    def switched_off(self) -> list[Switch]:
+        settings = _read_settings()
+        parts = {(self.servers_key, SERVER, "enabled"): "server", ("features", "hooks"): "hooks"}
+        return [
+            Switch(file, ".".join(keys), part)
+            for keys, part in parts.items()
+            for file, value in settings.strongest(*keys).items()
+            if value in OFF
         ]
-        size = min(sum(map(len, lines)), LISTING_CHARS)
-        chosen = None if listing.ours.get("skills") else settings.merged("skills").get("include_instructions")
-        if chosen is False:
-            return Trim(0, 0, {}, ["Codex's listing is already off in your settings."])
-        if size <= SHORT_LISTING_CHARS and not listing.ours.get("skills"):
-            return Trim(size, size, {}, [])
-        if chosen:
-            reason = "you have set skills.include_instructions"
-        elif listing.for_project:
-            reason = "the project's config.toml is the whole team's; run setup without --project"
-        elif len(listing.searchable) < len(listing.skills):
-            reason = "--root or --scope leaves out skills that the model would then not find"
-        else:
-            note = "Codex cannot trim one skill's line, so its listing is off. Every skill stays on: the model searches"
-            dropped: dict[str, Any] = {"skills": {"include_instructions": False}, "": dict(STARTUP_WAIT)}
-            return Trim(size, 0, dropped, [f"{note}, and $name works as before."])
-        return Trim(size, size, {}, [f"Codex can only drop its listing whole, and that was not done: {reason}."])
 
     def has_sent(self, event: Mapping[str, Any]) -> bool:
         transcript = event.get("transcript_path")
@@ -167,3 +162,7 @@ class Codex(Host):
             is_echo=is_echo,
             timestamp=str(row.get("timestamp") or ""),
         )
+
+
+def _read_settings() -> CodexSettings:
+    return CodexSettings(CodexSettings.files(project_levels(), with_user=True))

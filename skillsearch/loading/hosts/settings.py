@@ -20,10 +20,11 @@ HOME_VARIABLES = {
     ".copilot": "COPILOT_HOME",
     ".config": "XDG_CONFIG_HOME",
 }
+PARENT_VARIABLES = {".gemini": "GEMINI_CLI_HOME"}  # these name the folder above
 OFF = (False, "false")
 
 _STRING = r'"(?:[^"\\\n]|\\.)*+"'
-_JSON_COMMENT = rf"({_STRING})|(?://|#)[^\n]*+|/\*(?s:.*?)(?:\*/|\Z)"
+JSON_COMMENT = rf"({_STRING})|(?://|#)[^\n]*+|/\*(?s:.*?)(?:\*/|\Z)"
 _SPARE_COMMA = rf"({_STRING})|,(?=\s*+[\]}}])"
 _EXPLICIT_ONLY = r"""(?im)^[^#\n]*allow[_-]implicit[_-]invocation["']?\s*+:\s*+["']?(?:false|no|off)\b"""
 
@@ -94,6 +95,17 @@ class HostSettings:
         """The folders of the enabled plugins. `for_any_host` asks for the skills of all that are not switched off."""
         return iter(())
 
+    def values(self, *keys: str) -> dict[Path, Any]:
+        """The value at `keys` in each file that has one, strongest first."""
+        found: dict[Path, Any] = dict(reversed(self._layers.items()))
+        for key in keys:
+            found = {file: value[key] for file, value in found.items() if key in as_table(value)}
+        return found
+
+    def strongest(self, *keys: str) -> dict[Path, Any]:
+        """The first of those `values`, if there is one."""
+        return dict(list(self.values(*keys).items())[:1])
+
     def merged(self, key: str) -> dict[str, Any]:
         """One section, with each of its keys from the strongest file that has it."""
         return {name: value for layer in self._layers.values() for name, value in as_table(layer.get(key)).items()}
@@ -133,8 +145,10 @@ class HostSettings:
 
 
 def in_home(relative: str) -> Path:
-    """A host's path in the home folder, or where one of `HOME_VARIABLES` has moved it."""
+    """A host's path in the home folder, or where a variable has moved it."""
     folder, _, rest = relative.partition("/")
+    if folder in PARENT_VARIABLES and os.environ.get(PARENT_VARIABLES[folder]):
+        return Path(os.environ[PARENT_VARIABLES[folder]], relative).expanduser().absolute()
     moved = folder in HOME_VARIABLES and os.environ.get(HOME_VARIABLES[folder])
     return Path(moved, rest).expanduser().absolute() if moved else Path.home() / relative
 
@@ -156,7 +170,7 @@ def is_explicit_only(policy_file: str) -> bool:
 
 def blank_comments(text: str) -> str:
     """JSON text with spaces in place of its comments and spare commas, so that every offset stays the same."""
-    for pattern in (_JSON_COMMENT, _SPARE_COMMA):
+    for pattern in (JSON_COMMENT, _SPARE_COMMA):
         text = re.sub(pattern, lambda match: match[1] or re.sub(".", " ", match[0]), text)
     return text
 
