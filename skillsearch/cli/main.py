@@ -42,6 +42,7 @@ COMMANDS = {
     "serve": ("serve", "run the HTTP server"),
     "hook": ("hook", "offer skills for a host's prompt"),
     "setup": ("setup", "connect a host, and shorten its listing of skills"),
+    "doctor": ("doctor", "check that each connected host works, and say how to fix it"),
 }
 
 

@@ -5,6 +5,7 @@ import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NoReturn
 
 from skillsearch._util.paths import project_root
 from skillsearch.cli.hook import add_offer_options, offer_flags
@@ -62,12 +63,14 @@ def _absolute(paths: list[str] | None) -> list[str]:
 
 def service_options(flags: Sequence[str]) -> ServiceOptions:
     """What an entry's `flags` ask for in this project."""
-    parser = CommandParser(prog="skillsearch hook", exit_on_error=False)
+
+    def refuse(message: str) -> NoReturn:
+        raise InputError(f"an entry has a flag that cannot be used: {message}")
+
+    parser = CommandParser(add_help=False)
+    parser.error = refuse  # type: ignore[method-assign]
     parser.add_service_options()
-    try:
-        return ServiceOptions.from_args(parser.parse_known_args(flags)[0]).in_project(None)
-    except argparse.ArgumentError as error:
-        raise InputError(f"an entry has a flag that cannot be used: {error}") from error
+    return ServiceOptions.from_args(parser.parse_known_args(flags)[0]).in_project(None)
 
 
 def _connect(setup: Setup, args: argparse.Namespace) -> None:
@@ -112,6 +115,7 @@ def _connect(setup: Setup, args: argparse.Namespace) -> None:
         warn(f"the sessions of {host.name} cannot be read, so --learn does nothing")
     if changed:
         say(f"Restart {host.name}, and {host.after_restart}." if host.after_restart else f"Restart {host.name}.")
+        say("To check that it works: skillsearch doctor")
         say(f"To undo: skillsearch setup {host.name} {'--project --undo' if args.project else '--undo'}")
 
 

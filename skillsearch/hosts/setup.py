@@ -180,7 +180,11 @@ class Setup:
         if path == self.hooks_path:
             flags = self.flags()
             entries.add_hooks(flags, self._tool_options(flags))
-        entries.set_settings(self._settings(path, trim))
+        settings = self._settings(path, trim)
+        is_restricted_here = self.restricted_in and self.restricted_in.is_relative_to(project_root())
+        if is_restricted_here and not self.project:  # our rule yields to that one, and still serves other projects
+            settings += [setting for setting in entries.added() if setting == self.host.search_rule]
+        entries.set_settings(settings)
         return entries
 
     def _settings(self, path: Path, trim: Trimming) -> list[Setting]:

@@ -34,8 +34,8 @@ def test_the_budget_holds_every_name_and_five_descriptions(own, own_home, skills
     put(own_home / ".claude/plugins/installed_plugins.json", registry)
     put(own, {"enabledPlugins": {"kit@market": True}})
     assert setup("claude-code") == 0
-    assert read(own)[BUDGET] == 0.004 and "skillOverrides" not in read(own)  # in the real host: 11,977 characters
-    assert "from about 23,500 characters to 5,500" in capsys.readouterr().out
+    assert read(own)[BUDGET] == 0.00393 and "skillOverrides" not in read(own)
+    assert "from about 23,500 characters to 5,290" in capsys.readouterr().out
 
 
 @pytest.mark.usefixtures("many")
@@ -124,6 +124,15 @@ def test_no_rule_is_added_against_the_users(own, project, capsys, kind, rule):
     local = put(project / ".claude/settings.local.json", {"permissions": {kind: [rule]}})
     assert setup("claude-code") == 0
     assert "permissions" not in read(own) and f"Your rule in {local}" in capsys.readouterr().out
+
+
+def test_a_later_rule_of_one_project_leaves_ours_for_the_others(own, project):
+    assert setup("claude-code") == 0
+    put(project / ".claude/settings.json", {"permissions": {"ask": [RULE]}})
+    assert setup("claude-code") == 0 and read(own)["permissions"] == {"allow": [RULE]}
+    (project / ".claude/settings.json").unlink()
+    change(own, lambda content: content["permissions"].update(deny=[RULE]))
+    assert setup("claude-code") == 0 and read(own)["permissions"] == {"deny": [RULE]}
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """Claude Code."""
 
 import json
-import math
 import os
 import re
 import sys
@@ -126,7 +125,7 @@ class ClaudeCode(Host):
     invokes_by_name = True
 
     servers_file = ".mcp.json"
-    server_chars = 500
+    server_chars = 640
     asks_to_search = True
     search_rule = Setting(("permissions", "allow"), SEARCH_RULE, is_item=True)
     hooks_file = ".claude/settings.json"
@@ -205,6 +204,10 @@ class ClaudeCode(Host):
             if {"serverName": SERVER} in as_list(servers):
                 switches.append(Switch(file, "deniedMcpServers", "server"))
         own = HostSettings([self.servers_path(None)])
+        if not own.values(self.servers_key, SERVER):  # so only the project's entry could start it
+            for file, servers in settings.values("disabledMcpjsonServers").items():
+                if SERVER in as_list(servers):
+                    switches.append(Switch(file, "disabledMcpjsonServers", "server"))
         for level in project_levels():
             for file, servers in own.values("projects", level.as_posix(), "disabledMcpServers").items():
                 if SERVER in as_list(servers):
@@ -240,8 +243,9 @@ class ClaudeCode(Host):
         before = size(DEFAULT_FRACTION)
         if before <= SHORT_LISTING_CHARS and not least:
             return Trim([], [f"The listing of skills is left alone: it takes only about {before:,} characters."])
-        needed = BUILT_IN_CHARS + names + DESCRIBED * described / max(len(texts), 1)
-        fraction = max(math.ceil(needed / WINDOW_CHARS * 10_000) / 10_000, least)
+        lengths = sorted(map(len, texts)) or [0]
+        needed = BUILT_IN_CHARS + names + DESCRIBED * lengths[len(lengths) // 2]
+        fraction = max(round(needed / WINDOW_CHARS, 5), least)
         if fraction >= DEFAULT_FRACTION:
             return Trim([], ["The listing of skills stays as it is: the names nearly fill its budget."])
         note = f"With {BUDGET} at {fraction}, every name stays and the most used skills keep their descriptions."
