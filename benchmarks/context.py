@@ -25,10 +25,10 @@ TURNS = 50
 HINT_OPENING = "Skills that may fit:"
 
 
-def choose_skills(project: Path, catalog: list[dict]) -> list[dict]:
-    """The project's own come first."""
-    own = read_rows(project / "skills.jsonl.gz")
-    taken = {skill["dir"] for skill in own}
+def choose_skills(project: Path, catalog: list[dict], built_in: list[str]) -> list[dict]:
+    """The project's own come first. The data holds copies of built-in skills, which would replace the host's."""
+    own = [skill for skill in read_rows(project / "skills.jsonl.gz") if skill["dir"] not in built_in]
+    taken = {skill["dir"] for skill in own}.union(built_in)
     others = [skill for skill in catalog if skill["dir"] not in taken]
     return own + random.Random(project.name).sample(others, SKILLS - len(own))
 
@@ -97,11 +97,12 @@ def measure_session(machine: ClaudeCode, prompts: list[str]) -> dict:
     }
 
 
-def measure(machine: ClaudeCode, skills: list[dict], prompts: list[str]) -> dict:
+def measure(machine: ClaudeCode, project: Path, catalog: list[dict]) -> dict:
     """All that we add is the difference between the same session with and without `setup`."""
     [empty] = machine.ask("hello")
     built_in = newest_listing(machine)
-    install_skills(machine, skills)
+    install_skills(machine, choose_skills(project, catalog, built_in["names"]))
+    prompts = choose_prompts(project)
     before = measure_session(machine, prompts)
     machine.setup()
     after = measure_session(machine, prompts)
@@ -146,7 +147,7 @@ def main() -> None:
                 machine = ClaudeCode(Path(scratch), options.claude_code, api)
                 if options.small_window:
                     machine.env["CLAUDE_CODE_DISABLE_1M_CONTEXT"] = "1"
-                columns[project.name] = measure(machine, choose_skills(project, catalog), choose_prompts(project))
+                columns[project.name] = measure(machine, project, catalog)
             print_figures(project.name, columns[project.name])
     rows = columns[project.name]
     print_table(columns | {"mean": {row: mean(column[row] for column in columns.values()) for row in rows}})

@@ -28,9 +28,10 @@ def check(machine: Machine) -> dict[str, bool]:
     shutil.copytree(FIXTURES / "skills", machine.project / machine.skills_folder)
     machine.setup()
     first, last = machine.ask(PROMPT, machine.search_call(QUERY))
+    tools = set(re.findall(r"skillsearch[_-]+([a-z_]*[a-z])", last.text))
     checks = {
         "search_answered": last.text.count(FOUND) > first.text.count(FOUND),
-        "only_the_models_tools": set(re.findall(r"skillsearch[_-]+(\w+)", last.text)) == MODEL_TOOLS,
+        "hook_tool_hidden": "skill_search" in tools and tools <= MODEL_TOOLS,
     }
     if not isinstance(machine, OpenCode):  # it has no hook that runs a command
         checks["one_hint"] = first.text.count(HINT) == 1
