@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import TypedDict
 
+from skillsearch._util.paths import project_levels
+from skillsearch.loading.file_patterns import is_for_other_files
 from skillsearch.ranking.analyzer import text_terms
 from skillsearch.ranking.conversation import OFFER_FLOOR
 from skillsearch.ranking.names import NAME_SCORES
@@ -14,12 +16,14 @@ from skillsearch.ranking.sentences import complains_about, split_clauses, split_
 from skillsearch.results import SearchResult
 from skillsearch.skill import Skill
 from skillsearch.state.credentials import may_hold_credential
-from skillsearch.view import SkillView, is_example
+from skillsearch.view import SkillView, is_example, without_copies
 
 TeachLine = Callable[[str, str], str | None]  # the command line that teaches a message a skill, if any would
 
 MAX_KEYWORD_CHARS = 60  # nobody types a longer message twice
 REASONS = {
+    "copy": "the hook offers its identical copy, {copy}",
+    "other files": "the message names files, and its `paths` match none of them",
     "no request": "the message holds only what a host wrote",
     "complaint": "the message complains about it",
     "example": "the message is an example that does not get it",
@@ -55,16 +59,18 @@ class WhyOffer(TypedDict):
 
 
 def explain_offer(
-    view: SkillView, message: str, skill: Skill, top_k: int, teach_line: TeachLine
+    service: SkillView, message: str, skill: Skill, top_k: int, teach_line: TeachLine
 ) -> tuple[WhyOffer, list[str]]:
     """The facts, and the same in sentences. `top_k` is the prompt hook's."""
+    view = without_copies(service)
     # A larger `top_k` would add candidates, which changes the scores.
     weak = view.offer(message, top_k=LEXICAL_CANDIDATES, min_score=0, explain=True)
     score = _scores(weak).get(skill.name)
     offer = view.offer(message, top_k=top_k, explain=True)
     offered = _scores(offer)
     why: WhyOffer = {"offered": False, "offer_score": score, "reason": None, "decided_by": None, "advice": {}}
-    if skill.name in offered:
+    is_for_others = is_for_other_files(skill, message, project_levels(view.cwd))
+    if skill.name in offered and not is_for_others:
         why["offered"] = True
         why["decided_by"] = decided_by(offer, skill.name)
         grounds = f": {DECIDED_BY[why['decided_by']]}" if why["decided_by"] else ""
@@ -73,7 +79,13 @@ def explain_offer(
         ]
     request = read_request(message)
     ruled_out = _ruled_out(request, skill) if request else None
-    if request is None:
+    copy = None
+    if skill.name not in view.visible:
+        reason = "copy"
+        copy = next(other.name for other in view.visible.values() if other.digest == skill.digest)
+    elif is_for_others:
+        reason = "other files"
+    elif request is None:
         reason = "no request"
     elif complains_about(skill.name, request.typed):
         reason = "complaint"
@@ -94,7 +106,7 @@ def explain_offer(
             reason = "no score" if score is None else "low score"
     why["reason"] = reason
     facts = {"top_k": top_k, "others": ", ".join(offered), "score": score, "floor": OFFER_FLOOR}
-    because = REASONS[reason].format(ruled_out=ruled_out, **facts)
+    because = REASONS[reason].format(ruled_out=ruled_out, copy=copy, **facts)
     advice = [ADVICE[kind].format(value) for kind, value in why["advice"].items()]
     if why["advice"].get("teach") and may_hold_credential(message):
         advice.insert(1, "That writes the message to a file. It may hold a credential: take that out first.")
@@ -112,7 +124,7 @@ def _advice(
 ) -> dict[str, str]:
     """Only what gets the skill offered. `scores` are those of an offer with no floor."""
     advice = {}
-    is_command = message.lstrip().startswith("/")  # which the hook leaves alone
+    is_command = message.lstrip().startswith("/")  # the hook reads only what follows it
     line = None if is_command else teach_line(message, name)
     if line:
         advice["teach"] = line

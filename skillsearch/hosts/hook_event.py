@@ -66,13 +66,10 @@ def read_event(fields: Mapping[str, Any], host_name: str | None = None) -> HookE
 
 
 def _sender(fields: Mapping[str, Any], named: str | None) -> Host:
-    """Some hosts run another's hooks, so the event counts before the name.
-
-    With no sign of any, it is the default host, unless another has a skills folder.
-    """
+    """With no name and no sign of any, it is the default host, unless another has a skills folder."""
     signs = [host for host in HOSTS.values() if host.has_sent(fields)]
     if named:
-        signs.append(HOSTS[named])
+        return next((host for host in signs if host.runs_others_hooks), HOSTS[named])
     signs += [host for host in HOSTS.values() if host.is_running()]
     if signs:
         return signs[0]

@@ -161,3 +161,13 @@ def test_earlier_use_is_named_as_the_cause(root):
         found = explain_skill(service, service.skill_search("yeet ticket 99 upstream"), "deploy", 3, lambda *_: None)
     assert found["decided_by"] == "earlier use"
     assert "it was loaded for earlier messages like this one" in found["explanation"][-2]
+
+
+def test_the_hooks_own_reasons_for_silence(root, why, hook):
+    for name in ("kiln", "kiln-copy"):
+        (root / name).mkdir()
+        (root / name / "SKILL.md").write_text("---\ndescription: Fire glazed stoneware.\npaths: '*.cone'\n---\nHeat.")
+    message = "fire the glazed stoneware"
+    assert why(message, "kiln")["offered"] and "- kiln:" in hook(message)
+    assert why(message, "kiln-copy")["reason"] == "copy" and "kiln-copy" not in hook(message)
+    assert why(f"{message} in notes.py", "kiln")["reason"] == "other files" and not hook(f"{message} in notes.py")

@@ -59,6 +59,7 @@ def test_a_line_has_the_path_only_if_the_model_cannot_invoke_the_name(hook, proj
     data = partial(event, project, "inspect my beehive for mites")
     assert context(hook(data())) == f"{HEADING}\n{line}"
     assert context(hook(data(turn_id="only Codex sends this"))) == f"{HEADING}\n{line} ({path})"
+    assert context(hook(data(turn_id="or a later Claude Code"), ["--keyword", "--for=claude-code"])).endswith(line)
     assert context(hook(data(), ["--keyword", f"--root={skills}"])) == f"{HEADING}\n{line} ({path})"
 
 

@@ -117,6 +117,7 @@ class Host:
     # Its hook
     prompt_event = "UserPromptSubmit"
     compact_event = "PostCompact"
+    runs_others_hooks = False  # so an event of its own may reach a hook that was set up for another host
     # The events to register, each with a timeout in the host's own unit. Codex warns of a longer last one.
     hook_timeouts: Mapping[str, int] = {prompt_event: 30, compact_event: 30, "SessionEnd": 3}
     tool_events: Mapping[str, Sequence[str]] = {}  # those that an `mcp_tool` hook can answer, and the fields to pass

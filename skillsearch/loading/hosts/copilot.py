@@ -24,6 +24,7 @@ class Copilot(Host):
     powershell_key = "powershell"
     timeout_key = "timeoutSec"
 
+    runs_others_hooks = True
     hook_timeouts: Mapping[str, int] = {Host.prompt_event: 30}  # under this name, the event has the usual keys
 
     def servers_path(self, project: Path | None) -> Path:

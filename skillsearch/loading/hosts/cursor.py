@@ -26,6 +26,7 @@ class Cursor(Host):
 
     prompt_event = "beforeSubmitPrompt"
     compact_event = "preCompact"
+    runs_others_hooks = True
     hook_timeouts: Mapping[str, int] = {prompt_event: 30, compact_event: 30}
 
     def has_sent(self, event: Mapping[str, Any]) -> bool:
