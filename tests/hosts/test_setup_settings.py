@@ -25,7 +25,7 @@ def own(own_home):
     return own_home / ".claude/settings.json"
 
 
-def test_the_budget_holds_every_name_and_five_descriptions(own, own_home, skills, write_skill, capsys):
+def test_the_budget_holds_every_name_and_a_few_descriptions(own, own_home, skills, write_skill, capsys):
     shutil.rmtree(skills)
     for number in range(100):
         write_skill(skills, f"my-own-skill-{number:03}", "d" * 298)
@@ -34,8 +34,8 @@ def test_the_budget_holds_every_name_and_five_descriptions(own, own_home, skills
     put(own_home / ".claude/plugins/installed_plugins.json", registry)
     put(own, {"enabledPlugins": {"kit@market": True}})
     assert setup("claude-code") == 0
-    assert read(own)[BUDGET] == 0.00393 and "skillOverrides" not in read(own)
-    assert "from about 23,500 characters to 5,290" in capsys.readouterr().out
+    assert read(own)[BUDGET] == 0.00383 and "skillOverrides" not in read(own)
+    assert "from about 23,500 characters to 4,990" in capsys.readouterr().out
 
 
 @pytest.mark.usefixtures("many")

@@ -33,7 +33,7 @@ DEFAULT_FRACTION = 0.01
 WINDOW_CHARS = 3_000_000  # 1M tokens
 BUILT_IN_CHARS = 6_500  # its own skills, which always keep their descriptions
 DESCRIPTION_CHARS = 1536
-DESCRIBED = 5
+DESCRIBED = 4  # of median length. It passes over one that does not fit and takes shorter ones, so it gets more
 SHORT_LISTING_CHARS = 8_000  # up to here the model picks well from it, so it is left alone
 
 _DENY_RULE = r"Skill(?:\((?:skill:)?/?(.*)\))?"
