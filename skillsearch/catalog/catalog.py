@@ -12,7 +12,7 @@ from skillsearch._util.protocols import Closing
 from skillsearch.catalog import results
 from skillsearch.catalog.authoring import Draft, delete_skill, write_skills
 from skillsearch.catalog.export import check_exports, export_skills
-from skillsearch.catalog.install.installer import Installer
+from skillsearch.catalog.install.installer import Installer, with_siblings
 from skillsearch.catalog.install.local import check_skills
 from skillsearch.catalog.install.plan import InstallOptions
 from skillsearch.catalog.policy import PERSON, ModelPolicy, Policy
@@ -161,14 +161,15 @@ class SkillCatalog(Closing):
     # Skills from sources
 
     def install(
-        self, name: StrPath, force: bool = False, *, dry_run: bool = False, by_model: bool = False
+        self, name: StrPath, force: bool = False, *, dry_run: bool = False, alone: bool = False, by_model: bool = False
     ) -> results.SkillChange:
         """Install and lock one skill, and state the `facts` about what it can do. A locked one keeps its version.
 
         Args:
-            name: `NAME`, `SOURCE@NAME` or `SOURCE@./PATH`. A source that is new is added and trusted.
+            name: `NAME`, `SOURCE@NAME`, `SOURCE@./PATH`, or an archive. A source that is new is added and trusted.
             force: Take the newest version, accept hidden text, and replace what is in the way after a backup.
             dry_run: Write nothing, and give the real run's status as `outcome`, with any refusal as `error`.
+            alone: Do not bring the `siblings`: the skills of its source that it invokes or links to.
             by_model: Install only from a trusted source, and no skill that pre-approves tools or has hooks or servers.
 
         Raises `CatalogError` if the name is ambiguous, the skill is too large or holds hidden text, local work is in
@@ -177,45 +178,61 @@ class SkillCatalog(Closing):
         name = _spelled(name)
         if is_wildcard(name):
             raise InputError("name one skill; to install all of a source's, use install_many or the command line")
-        return self._installer(InstallOptions(force, dry_run, self._policy(by_model))).install([name])["skills"][0]
+        options = InstallOptions(force, dry_run, self._policy(by_model), alone)
+        return with_siblings(self._installer(options).install([name]))
 
     def install_many(
-        self, names: Iterable[StrPath], force: bool = False, *, dry_run: bool = False
+        self, names: Iterable[StrPath], force: bool = False, *, dry_run: bool = False, alone: bool = False
     ) -> results.BatchResult:
         """Install several skills, all or none. Two different skills of one name are refused.
 
-        One of `names` may also be `SOURCE@*`, for all of a source's skills. See `install`.
+        One of `names` may also be `SOURCE@*`, for all that a source publishes. See `install`.
         """
-        texts = [names] if isinstance(names, str | os.PathLike) else names
-        return self._installer(InstallOptions(force, dry_run)).install([_spelled(name) for name in texts])
+        return self._installer(InstallOptions(force, dry_run, alone=alone)).install(_each_spelled(names))
 
     def pull_missing(self, force: bool = False, *, dry_run: bool = False) -> results.BatchResult:
         """Make the installed skills match the lock file, as after a clone or a `git pull`. It is not a form of `pull`.
 
         Missing and outdated skills are restored, those that have left the lock file are removed after a backup, and
         exported copies are brought up to date. A skill with local edits is kept, or with `force` backed up first.
-        One that fails has an `error`, and does not hold up the others. See `install` for `dry_run`.
+        One that fails has an `error`, and does not hold up the others. If git left the lock file in conflict, and the
+        sides changed different skills, that is resolved first. See `install` for `dry_run`.
         """
         return self._installer(InstallOptions(force, dry_run)).restore_all()
 
-    def update(self, name: str | None = None, force: bool = False, dry_run: bool = False) -> results.BatchResult:
+    def accept(self, names: Iterable[str], force: bool = False, *, dry_run: bool = False) -> results.BatchResult:
+        """Record installed skills' local edits in the lock file, so that `verify` passes. Updates still merge them.
+
+        Only digests are recorded, so commit the folders too. It is all or none: `CatalogError` is raised for an edit
+        that git would not share, or without `force` for hidden text. See `install` for `dry_run`.
+        """
+        return self._installer(InstallOptions(force, dry_run)).accept(_each_spelled(names))
+
+    def update(
+        self, name: str | Iterable[str] | None = None, force: bool = False, dry_run: bool = False
+    ) -> results.BatchResult:
         """Bring installed skills up to their sources' newest commits. To edit a skill's text, use `update_skill`.
 
         Local edits that do not overlap the upstream change are merged with it, after a backup. Each result has the
         changed files, their `diff`, and the `new_facts` about what the skill can do. See `install` for `dry_run`.
 
-        With no `name` all are updated, and a failure is an `error` in that skill's result. A named skill raises
-        `CatalogError` if it cannot be fetched, conflicts with a local edit, or has new hidden text. `force` accepts
-        such text, and replaces local edits after a backup.
+        With no `name` all are updated, and a failure is an `error` in that skill's result. With one or several, it is
+        all or none: `CatalogError` is raised if one cannot be fetched, conflicts with a local edit, or has new hidden
+        text. `force` accepts such text, and replaces local edits after a backup.
         """
-        return self._installer(InstallOptions(force, dry_run)).update(name)
+        return self._installer(InstallOptions(force, dry_run)).update(None if name is None else _each_spelled(name))
 
     def remove(self, name: str, force: bool = False) -> results.SkillChange:
         """Uninstall the skill `name`, which came from a source. For one of the project's own, use `delete_skill`.
 
-        A fork, or a skill with local edits, raises `CatalogError`; `force` removes it after a backup.
+        A fork, or a skill with local edits, raises `CatalogError`; `force` removes it after a backup. Files
+        that its tools made are backed up too, apart from dependency folders. A warning names who still needs it.
         """
-        return self._installer(InstallOptions(force)).remove(name)
+        return self.remove_many([name], force)["skills"][0]
+
+    def remove_many(self, names: Iterable[str], force: bool = False) -> results.BatchResult:
+        """Uninstall several skills, all or none. See `remove`."""
+        return self._installer(InstallOptions(force)).remove(_each_spelled(names))
 
     def verify(self) -> results.VerifyResult:
         """Compare the installed skills with the lock file, and exported copies with their originals.
@@ -360,3 +377,9 @@ class SkillCatalog(Closing):
 def _spelled(source: StrPath) -> str:
     """A path object is a folder, though as text it may read as `owner/repo`."""
     return os.path.join(os.curdir, source) if isinstance(source, os.PathLike) else source  # noqa: PTH118
+
+
+def _each_spelled(names: StrPath | Iterable[StrPath]) -> list[str]:
+    """What is neither a name nor several is kept, for the check that refuses it."""
+    is_several = isinstance(names, Iterable) and not isinstance(names, str | bytes)
+    return list(map(_spelled, cast(Iterable[StrPath], names if is_several else [names])))

@@ -8,11 +8,13 @@ import json
 import os
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from skillsearch._util.records import NewerRecordError, RecordError, encode_shared_record, read_record
+from skillsearch._util.records import MALFORMED, NewerRecordError, RecordError, encode_shared_record, read_record
 from skillsearch.catalog import skill_files
+from skillsearch.catalog.conflicts import merge_records, unmerged_versions
 from skillsearch.catalog.project import Project, back_up
 from skillsearch.catalog.results import ExportCheck, ExportResult, ExportStatus
 from skillsearch.catalog.skill_files import CopyReader, Digests, Files, digests_of, digests_on_disk, folder_digest
@@ -94,6 +96,17 @@ def sync_exports(change: Transaction, changed: Collection[Path] | None, removed:
         return [f"not exported: {error}"]
     kept = [f"the exported copy that was replaced is in {backup}" for backup in result["backups"]]
     return [*result["conflicts"], *result["warnings"], *kept]
+
+
+def merge_manifests(change: Transaction) -> None:
+    """Resolve each manifest that git left in conflict. One that stays damaged is for the export to report."""
+    for host in {change.project.host_folder(host): host for host in change.lock.hosts}.values():
+        with suppress(CatalogError, OSError, *MALFORMED):
+            path = change.project.skills_folder(host) / MANIFEST
+            versions = unmerged_versions(path) if b"<<<<<<< " in read_regular_file(str(path)) else []
+            if versions:
+                merged = merge_records(path, *versions)
+                change.put_file(path, encode_shared_record(merged["version"], merged))
 
 
 def check_exports(project: Project, hosts: Collection[str]) -> list[ExportCheck]:
@@ -188,7 +201,7 @@ def _plan_copies(
         except CatalogError as error:
             yield _CopyPlan(path, "unreadable", {}, None, [str(error)])
             continue
-        present = digests_on_disk(path)
+        present = skill_files.digests_as_written(path, wanted or (), partial(_has_digest, manifest.get(name)))
         status = skill_files.classify(None if wanted is None else digests_of(wanted), manifest.get(name), present)
         if status == "ok" and wanted and name in manifest and _has_wrong_modes(path, wanted):
             status = "stale"
@@ -218,7 +231,10 @@ def _export(
                     manifest[path.name] = folder_digest(digests)
             else:
                 loses_nothing = present.items() <= digests.items() or folder_digest(present) in kept
-                if (status in _CONFLICTS or not loses_nothing) and (backup := back_up(path)):
+                keeps_runtime = wanted is not None and status != "foreign"
+                loses_runtime = not keeps_runtime and skill_files.has_runtime_data(path, present)
+                needs_backup = status in _CONFLICTS or loses_runtime or not loses_nothing
+                if needs_backup and (backup := back_up(path, present)):
                     result["backups"].append(backup)
                     kept.add(folder_digest(present))
                 if wanted is None:
@@ -226,7 +242,7 @@ def _export(
                     del manifest[path.name]
                     result["removed"].append(str(path))
                 else:
-                    change.put(path, wanted, present)
+                    change.put(path, wanted, present, keeps_runtime)
                     manifest[path.name] = folder_digest(digests)
                     result["written"].append(str(path))
                 result["warnings"] += [note for note in notes if note not in result["warnings"]]
@@ -234,6 +250,10 @@ def _export(
             change.put_file(folder / MANIFEST, encode_shared_record(FORMAT_VERSION, {"skills": manifest}))
     result["ok"] = not result["conflicts"]
     return result
+
+
+def _has_digest(recorded: str | None, digests: Digests) -> bool:
+    return folder_digest(digests) == recorded
 
 
 def _host_reads_original(original: Path, copy: Path) -> bool:

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from skillsearch.errors import CatalogError
 from skillsearch.loading.hosts import HOSTS
 from skillsearch.loading.io import decode_text, read_regular_file
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # adds archives and accepted edits. A lock with neither is written as 1, which 0.2.0 can read
 COMMIT_CHARS = 40
 ONCE_LOCKED = "locked-skills.json"  # in the project's state folder
 ONCE_LOCKED_VERSION = 1
@@ -35,6 +35,13 @@ class Locked:
     sha256: str
     files: dict[str, str]
     fork: bool = False
+    archive_sha256: str = ""  # of the zip file that it came from
+    accepted_edits: dict[str, str | None] = field(default_factory=dict)  # digests; None for a deleted file
+
+    @property
+    def expected(self) -> dict[str, str]:
+        """`files`, with the accepted edits."""
+        return {path: digest for path, digest in (self.files | self.accepted_edits).items() if digest is not None}
 
 
 @dataclass
@@ -44,6 +51,7 @@ class Lock:
     skills: dict[str, Locked] = field(default_factory=dict)
     hosts: list[str] = field(default_factory=list)
     as_read: dict[str, Any] = field(default_factory=dict, compare=False)  # so that people's own keys are written back
+    is_merged: bool = False  # from the sides of a conflict, which the file still holds
 
     def active_sources(self) -> list[Source]:
         return [source for name, source in sorted(self.sources.items()) if name not in self.retired]
@@ -54,12 +62,14 @@ class Lock:
 
     def add_source(self, source: Source) -> Source:
         """Add or revive a source. Returns its entry, which has a number added to its name if that was taken."""
-        names = chain([source.name], (f"{source.name}-{number}" for number in count(2)))
-        free = (name for name in names if name not in self.sources)
-        entry = self.same_source(source) or replace(source, name=next(free))
+        entry = self.same_source(source) or replace(source, name=self.free_name(source.name))
         self.sources[entry.name] = entry
         self.retired.discard(entry.name)
         return entry
+
+    def free_name(self, name: str) -> str:
+        numbered = (f"{name}-{number}" for number in count(2))
+        return next(each for each in chain([name], numbered) if each not in self.sources)
 
     def rename_source(self, source: Source, name: str) -> Source:
         if name in self.sources:
@@ -76,21 +86,31 @@ class Lock:
     def to_bytes(self) -> bytes:
         needed = {skill.source for skill in self.skills.values()}
         sources = {
-            name: {"url": source.url, "ref": source.ref, "path": source.path, "removed": name in self.retired}
+            name: {
+                "url": source.url,
+                "ref": source.ref,
+                "path": source.path,
+                "is_archive": source.is_archive,
+                "removed": name in self.retired,
+            }
             for name, source in self.sources.items()
             if name in needed or name not in self.retired
         }
-        skills = {name: asdict(skill) for name, skill in self.skills.items()}
+        skills = {
+            name: vars(skill) | {"accepted_edits": skill.accepted_edits or False} for name, skill in self.skills.items()
+        }
         content = self.as_read | {"hosts": self.hosts}
         for section, entries in (("sources", sources), ("skills", skills)):
             before = self.as_read.get(section, {})
             content[section] = {name: _merged(before.get(name, {}), entry) for name, entry in entries.items()}
-        return records.encode_shared_record(FORMAT_VERSION, content)
+        has_archive = any(self.sources[name].is_archive for name in sources)
+        needs_2 = has_archive or any(skill.accepted_edits for skill in self.skills.values())
+        return records.encode_shared_record(2 if needs_2 else 1, content)
 
 
 def read_lock(path: Path) -> Lock:
     try:
-        return records.read_record(path, FORMAT_VERSION, _parse, _load) or Lock()
+        return records.read_record(path, FORMAT_VERSION, parse_lock, _load) or Lock()
     except records.NewerRecordError as newer:
         fault = f"the lock file has format {newer.version}, from a newer skillsearch"
         raise CatalogError(f"{fault}; upgrade skillsearch") from None
@@ -128,11 +148,14 @@ def was_committed(project: Project, name: str, sha256: str) -> bool:
 
 
 def _load(path: Path) -> Any:
-    text = decode_text(read_regular_file(str(path)))
+    return load_record_text(decode_text(read_regular_file(str(path))))
+
+
+def load_record_text(text: str) -> Any:
     if not text.strip():
         raise FileNotFoundError  # an empty file counts as none
     if re.search(r"^<{7} ", text, re.MULTILINE):
-        raise ValueError("it holds a merge conflict")
+        raise ValueError("it holds a merge conflict, which `skillsearch install` can resolve while git is merging")
     content = json.loads(text, object_pairs_hook=_refuse_repeated_keys)
     _field(content, "version", int)
     return content
@@ -143,14 +166,15 @@ def _merged(as_read: dict[str, Any], entry: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in (as_read | entry).items() if key not in entry or value not in ("", False)}
 
 
-def _parse(content: Any) -> Lock:
+def parse_lock(content: Any) -> Lock:
     lock = Lock(hosts=_field(content, "hosts", list, []), as_read=content)
     if any(not isinstance(host, str) or host not in HOSTS for host in lock.hosts):
         raise ValueError(f"'hosts' may hold only {', '.join(HOSTS)}")
     for name, entry in _field(content, "sources", dict, {}).items():
         ref = _field(entry, "ref", str, "", name)
         path = _field(entry, "path", str, "", name)
-        lock.sources[name] = Source(name, _field(entry, "url", str, None, name), ref, path)
+        is_archive = _field(entry, "is_archive", bool, False, name)
+        lock.sources[name] = Source(name, _field(entry, "url", str, None, name), ref, path, is_archive)
         if _field(entry, "removed", bool, False, name):
             lock.retired.add(name)
     for name, entry in _field(content, "skills", dict, {}).items():
@@ -166,7 +190,9 @@ def _parse(content: Any) -> Lock:
         path = check_path(_field(entry, "path", str, "", name))
         files = _field(entry, "files", dict, {}, name)
         is_fork = _field(entry, "fork", bool, False, name)
-        lock.skills[name] = Locked(source, commit, path, sha256.lower(), files, is_fork)
+        archive = _field(entry, "archive_sha256", str, "", name)
+        accepted = _field(entry, "accepted_edits", dict, {}, name)
+        lock.skills[name] = Locked(source, commit, path, sha256.lower(), files, is_fork, archive, accepted)
     return lock
 
 

@@ -5,10 +5,12 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from skillsearch._util.paths import StrPath, cache_folder, make_private, project_root, state_folder
+from skillsearch.catalog.runtime_files import holds_dependencies
+from skillsearch.catalog.skill_files import runtime_paths
 from skillsearch.errors import CatalogError
 from skillsearch.loading.hosts import DEFAULT_HOST, HOSTS, PROJECT_FOLDERS, in_home
 from skillsearch.skill import Skill
@@ -83,19 +85,29 @@ class UserProject(Project):
         return f"skillsearch {arguments} --user"
 
 
-def back_up(path: Path) -> str | None:
-    """Copy what is at `path`, if anything, into the state folder, where no host reads it. Returns the copy's path."""
+def back_up(path: Path, counted: Collection[str] | None = None) -> str | None:
+    """Copy what is at `path`, if anything, into the state folder, where no host reads it. Returns the copy's path.
+
+    If a skill's `counted` files are given, the dependency folders among its runtime files are left out.
+    """
     if not os.path.lexists(path):
         return None
+    runtime = [] if counted is None else runtime_paths(path, counted)
     backups = make_private(state_folder() / "backups")
     copy = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=backups)) / path.name
-    copy_path(path, copy)
+    copy_path(path, copy, [name for name in runtime if holds_dependencies(path / name)])
     return str(copy)
 
 
-def copy_path(path: Path, copy: Path) -> None:
-    """Copy a folder, file or link as it is."""
+def copy_path(path: Path, copy: Path, without: Collection[str] = ()) -> None:
+    """Copy a folder, file or link as it is, `without` these paths in it. A socket or a pipe holds nothing to copy."""
+    left_out = {path / name for name in without}
+
+    def skipped(folder: str, names: list[str]) -> list[str]:
+        entries = (Path(folder, name) for name in names)
+        return [entry.name for entry in entries if entry in left_out or entry.is_socket() or entry.is_fifo()]
+
     if path.is_dir() and not path.is_symlink():
-        shutil.copytree(path, copy, symlinks=True)
+        shutil.copytree(path, copy, symlinks=True, ignore=skipped)
     else:
         shutil.copy2(path, copy, follow_symlinks=False)

@@ -9,7 +9,7 @@ Trust = Literal["trusted", "untrusted"]
 EditStatus = Literal["created", "updated", "unchanged", "deleted"]
 ExportStatus = Literal["ok", "missing", "stale", "edited", "foreign", "orphaned", "unreadable"]
 ChangeStatus = Literal[
-    "installed", "restored", "updated", "merged", "forked", "pulled", "removed",  # something was written
+    "installed", "restored", "updated", "merged", "forked", "pulled", "removed", "accepted",  # something was written
     "unchanged", "kept", "fork", "failed",  # nothing was
     "outdated", "planned",  # a dry run of an update, or of anything else
 ]  # fmt: skip
@@ -96,6 +96,8 @@ class SkillChange(TypedDict):
     outcome: NotRequired[ChangeStatus]  # in a dry run, the status that the real run will give
     error: NotRequired[str]  # why it failed, or will fail
     text: NotRequired[str]  # its SKILL.md, from `pull(stdout=True)`
+    siblings: NotRequired[list["SkillChange"]]  # from `install`: the skills that it brought along
+    needed_by: NotRequired[str]  # the skill that brought this one along
     previous_commit: NotRequired[str]  # this and the rest come from an update
     new_facts: NotRequired[list[Fact]]
     changed: NotRequired[list[str]]
@@ -120,6 +122,7 @@ class SkillCheck(TypedDict):
     changed: list[str]
     missing: list[str]
     added: list[str]
+    accepted: NotRequired[list[str]]  # the files whose edits the lock file accepts
     outdated: NotRequired[bool]  # it is modified only in that it is another version than the locked one
 
 

@@ -4,16 +4,18 @@ import hashlib
 import os
 import re
 import stat
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import partial
+from itertools import filterfalse
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
 from skillsearch._util.files import is_draft
 from skillsearch.catalog.git.ignored import find_ignored
 from skillsearch.catalog.git.objects import TooLargeError
+from skillsearch.catalog.runtime_files import holds_dependencies, split_runtime_files
 from skillsearch.catalog.validation import WINDOWS_DEVICE
 from skillsearch.errors import CatalogError, SkillFileError
 from skillsearch.loading.io import is_skill_file, read_skill_bytes
@@ -84,17 +86,40 @@ def skill_digest(digests: Digests) -> str:
     return folder_digest({path: digest for path, digest in digests.items() if path != PROVENANCE})
 
 
-def digests_on_disk(folder: Path) -> dict[str, str]:
-    """A link, or a special or huge file, gets an empty digest; so does "." if `folder` is not a real folder."""
-    if folder.is_symlink() or not folder.is_dir():
+def digests_on_disk(folder: Path, counted: Collection[str] | None = None) -> dict[str, str]:
+    """A link, or a special or huge file, gets an empty digest; so does "." if `folder` is not a real folder.
+
+    If `counted` is given, any other file is left out if it is a runtime file.
+    """
+    if not _is_real_folder(folder):
         return {".": ""} if os.path.lexists(folder) else {}
     digests = {}
-    for name in _file_names(folder):
+    for name in _file_names(folder, counted):
         path = folder / name
         status = path.lstat()
         is_ordinary = stat.S_ISREG(status.st_mode) and status.st_size <= MAX_LOCAL_BYTES
         digests[name] = file_digest(path.read_bytes()) if is_ordinary else ""
     return digests
+
+
+def digests_as_written(folder: Path, counted: Collection[str], is_written: Callable[[Digests], bool]) -> dict[str, str]:
+    """`digests_on_disk`, where what look like runtime files count too if we wrote them, with an earlier version."""
+    digests = digests_on_disk(folder, counted)
+    if not is_written(digests) and runtime_paths(folder, digests):
+        every = digests_on_disk(folder)
+        if is_written(every):
+            return every
+    return digests
+
+
+def runtime_paths(folder: Path, counted: Collection[str]) -> list[str]:
+    paths = split_runtime_files(folder, counted)[1] if _is_real_folder(folder) else []
+    return list(filterfalse(_is_generated, paths))
+
+
+def has_runtime_data(folder: Path, counted: Collection[str]) -> bool:
+    """Whether it has runtime files that cannot be had again."""
+    return not all(holds_dependencies(folder / path) for path in runtime_paths(folder, counted))
 
 
 def compare(before: Digests, after: Digests) -> tuple[list[str], list[str], list[str]]:
@@ -103,12 +128,17 @@ def compare(before: Digests, after: Digests) -> tuple[list[str], list[str], list
     return changed, sorted(before.keys() - after.keys()), sorted(after.keys() - before.keys())
 
 
-def read_folder(folder: Path, left_out: Collection[str] = ()) -> tuple[Files, list[str]]:
-    """A local skill's files, and warnings. A link is read only if it leads to one of those files."""
+def read_folder(
+    folder: Path, left_out: Collection[str] = (), counted: Collection[str] | None = None
+) -> tuple[Files, list[str]]:
+    """A local skill's files, and warnings. A link is read only if it leads to one of those files.
+
+    See `digests_on_disk` for `counted`.
+    """
     files: Files = {}
     warnings = []
     size = 0
-    for name in _file_names(folder):
+    for name in _file_names(folder, counted):
         if _is_gits(name) or name in left_out:
             continue
         path = folder / name
@@ -170,9 +200,16 @@ def write_folder(folder: Path, files: Files) -> None:
             raise CatalogError(f"cannot write the skill's file {name!r}: {error.strerror}") from error
 
 
-def _file_names(folder: Path) -> list[str]:
-    names = [name for name, _ in walk_files(folder, strict=True) if not _is_generated(name)]
-    return sorted(names, key=lambda name: name.split("/"))
+def _is_real_folder(path: Path) -> bool:
+    return not path.is_symlink() and path.is_dir()
+
+
+def _file_names(folder: Path, counted: Collection[str] | None = None) -> list[str]:
+    if counted is None:
+        names = [name for name, _ in walk_files(folder, strict=True)]
+    else:
+        names = split_runtime_files(folder, counted)[0]
+    return sorted(filterfalse(_is_generated, names), key=lambda name: name.split("/"))
 
 
 def _mode_for_copy(folder: Path, name: str) -> int:

@@ -20,7 +20,7 @@ from skillsearch._util.files import remove_tree, write_atomically
 from skillsearch._util.records import RecordError, read_record, write_record
 from skillsearch.catalog.lockfile import Lock, read_lock, remember_locked
 from skillsearch.catalog.project import LOCK_FILE, Project, back_up
-from skillsearch.catalog.skill_files import Digests, Files, digests_on_disk, folder_digest, write_folder
+from skillsearch.catalog.skill_files import Digests, Files, digests_on_disk, folder_digest, runtime_paths, write_folder
 from skillsearch.errors import CatalogError
 from skillsearch.loading.hosts import HOSTS
 from skillsearch.loading.io import MAX_FILE_BYTES
@@ -38,35 +38,39 @@ class _Swap(NamedTuple):
     workspace: Path  # holds the draft as `new`, and afterwards what it replaced as `old`
     has_draft: bool
     expected: Digests | None = None
+    keeps_runtime: bool = False
 
 
 class Transaction:
     """Edit `lock`, and `put` or `drop` files and folders.
 
     `expected` is what the caller saw in the folder. If somebody has edited it since, the transaction fails.
+    With `keeps_runtime`, the old folder's runtime files move into the new one, once that is committed.
     """
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, lock: Lock) -> None:
         self.project = project
-        self.lock = read_lock(project.lock_path)
-        self._lock_before = self.lock.to_bytes()
+        self.lock = lock
+        self._lock_before = None if lock.is_merged else lock.to_bytes()
         self.pending: list[_Swap] = []  # what the next `apply` does
         self._applied: list[_Swap] = []
         self._workspaces: list[Path] = []
         self._written: dict[str, str] = {}  # each draft's digest by its workspace, to tell later edits from our work
 
-    def put(self, target: Path, files: Files, expected: Digests | None = None) -> None:
-        self.put_draft(target, lambda draft: write_folder(draft, files), expected)
+    def put(self, target: Path, files: Files, expected: Digests | None = None, keeps_runtime: bool = False) -> None:
+        self.put_draft(target, lambda draft: write_folder(draft, files), expected, keeps_runtime)
 
     def put_file(self, target: Path, data: bytes) -> None:
         self.put_draft(target, lambda draft: _write_successor(draft, data, target))
 
-    def put_draft(self, target: Path, write: Callable[[Path], None], expected: Digests | None = None) -> None:
+    def put_draft(
+        self, target: Path, write: Callable[[Path], None], expected: Digests | None = None, keeps_runtime: bool = False
+    ) -> None:
         """`write` creates the new file or folder at the path that it is given."""
         workspace = self._workspace(target)
         write(workspace / "new")
         self._written[str(workspace)] = _digest_of(workspace / "new")
-        self.pending.append(_Swap(target, workspace, True, expected))
+        self.pending.append(_Swap(target, workspace, True, expected, keeps_runtime))
 
     def drop(self, target: Path, expected: Digests | None = None) -> None:
         if os.path.lexists(target):
@@ -77,14 +81,14 @@ class Transaction:
         swaps = self.pending
         self.pending = []
         for swap in swaps:
-            if swap.expected is not None and digests_on_disk(swap.target) != swap.expected:
+            if swap.expected is not None and digests_on_disk(swap.target, swap.expected) != swap.expected:
                 raise CatalogError(f"{swap.target} was edited just now, so nothing was changed; try again")
         self._applied += swaps
         if self._applied:
             noted = [(str(swap.target), str(swap.workspace), swap.has_draft) for swap in self._applied]
             journal = {"swaps": noted, "lock": lock_digest, "written": self._written}
             write_record(self.project.state / JOURNAL, JOURNAL_VERSION, journal)
-        for target, workspace, has_draft, _ in swaps:
+        for target, workspace, has_draft, *_ in swaps:
             if has_draft and (workspace / "new").is_file() and target.is_file():  # a file is never absent
                 shutil.copy2(target, workspace / "old", follow_symlinks=False)
             elif os.path.lexists(target):
@@ -112,6 +116,10 @@ class Transaction:
     def close(self) -> None:
         """Undo what was not committed, and delete the drafts."""
         _undo_unfinished(self.project, may_be_edited=False)
+        for swap in self._applied:
+            old = swap.workspace / "old"  # gone, if the swap was undone
+            for path in runtime_paths(old, swap.expected or ()) if swap.keeps_runtime else ():
+                _move_or_back_up(old / path, swap.target / path)
         for workspace in self._workspaces:
             remove_tree(workspace)
         _remove_lock_drafts(self.project)
@@ -126,7 +134,7 @@ class Transaction:
 
 
 @contextmanager
-def transaction(project: Project) -> Iterator[Transaction]:
+def transaction(project: Project, read: Callable[[Path], Lock] = read_lock) -> Iterator[Transaction]:
     """Commit when the block ends without an error. Other writers wait meanwhile, so fetch beforehand."""
     from filelock import FileLock  # slow to import, and readers do not need it
 
@@ -134,7 +142,7 @@ def transaction(project: Project) -> Iterator[Transaction]:
         try:
             _undo_unfinished(project, may_be_edited=True)
             _remove_abandoned_drafts(project)
-            with closing(Transaction(project)) as change:
+            with closing(Transaction(project, read(project.lock_path))) as change:
                 yield change
                 change.commit()
         finally:
@@ -142,12 +150,12 @@ def transaction(project: Project) -> Iterator[Transaction]:
                 (project.root / MUTEX).unlink()
 
 
-def current_lock(project: Project) -> Lock:
+def current_lock(project: Project, read: Callable[[Path], Lock] = read_lock) -> Lock:
     """Read the lock file, after any change that is under way has been finished or undone."""
-    if not (project.state / JOURNAL).exists():
-        return read_lock(project.lock_path)
-    with transaction(project) as change:
-        return change.lock
+    if (project.state / JOURNAL).exists():
+        with transaction(project, lambda path: Lock()):  # which writes nothing
+            return read(project.lock_path)
+    return read(project.lock_path)
 
 
 def settled_lock(project: Project) -> Lock:
@@ -163,6 +171,19 @@ def _write_successor(draft: Path, data: bytes, target: Path) -> None:
     write_atomically(draft, [data])
     if target.is_file() and not target.is_symlink():
         shutil.copymode(target, draft)
+
+
+def _move_or_back_up(old: Path, new: Path) -> None:
+    if not os.path.lexists(new):
+        with suppress(OSError):  # a file is in the way of its folder
+            new.parent.mkdir(parents=True, exist_ok=True)
+            old.rename(new)
+            return
+    if all(path.is_dir() and not path.is_symlink() for path in (old, new)):
+        for child in list(old.iterdir()):
+            _move_or_back_up(child, new / child.name)
+    else:
+        logger.warning("the new version has taken the place of %s; what was there is in %s", new, back_up(old))
 
 
 def _parse_journal(content: Any) -> tuple[list[_Swap], str | None, dict[str, str]]:
@@ -190,7 +211,7 @@ def _undo_unfinished(project: Project, *, may_be_edited: bool) -> None:
 
 
 def _undo(swap: _Swap, written: str | None, may_be_edited: bool) -> None:
-    target, workspace, has_draft, _ = swap
+    target, workspace, has_draft, *_ = swap
     if has_draft and workspace.is_dir() and not os.path.lexists(workspace / "new") and os.path.lexists(target):
         if may_be_edited and not (written and _digest_of(target) == written):
             logger.warning("undoing an interrupted change; what it wrote is in %s", back_up(target))

@@ -3,16 +3,22 @@
 import argparse
 import logging
 import os
+import shlex
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from skillsearch.cli.options import PROJECT, CommandParser, ServiceOptions, open_service
 from skillsearch.cli.output import CommandResult, counted, say, warn
-from skillsearch.errors import CatalogError
+from skillsearch.errors import CatalogError, SkillSearchError
 from skillsearch.loading.examples import examples_file
-from skillsearch.loading.lint import check_paths, check_skills, split_paths
+from skillsearch.loading.lint import Catalog, check_paths, check_skills, split_paths
 from skillsearch.loading.provider import FolderProvider
 from skillsearch.skill import Notice
+
+if TYPE_CHECKING:
+    from skillsearch.catalog.sources.mirror import SourceListing
 
 
 def check_command(parser: CommandParser) -> CommandResult:
@@ -26,7 +32,8 @@ def check_command(parser: CommandParser) -> CommandResult:
     provider = FolderProvider(options.roots, options.scopes, host=options.for_host)
     if args.overlaps:
         return _overlaps(args, options, provider)
-    report = check_paths(args.paths, provider, _is_export) if args.paths else check_skills(provider, _is_export)
+    catalog = _ProjectCatalog()
+    report = check_paths(args.paths, provider, catalog) if args.paths else check_skills(provider, catalog)
     if not args.paths:
         report.warnings.extend(_skipped_examples(options))
     findings = {"problem": report.problems, "warning": report.warnings, "note": report.notes}
@@ -57,12 +64,37 @@ def _skipped_examples(options: ServiceOptions) -> list[Notice]:
         logger.disabled = False
 
 
-def _is_export(folder: Path) -> bool:
-    from skillsearch.catalog.export import read_manifest  # slow to import, and needed only when names clash
+class _ProjectCatalog(Catalog):
+    """The package manager is slow to import, and most checks never ask it. Nothing is fetched."""
 
-    with suppress(CatalogError, OSError):
-        return folder.name in read_manifest(folder.parent)
-    return False
+    def is_export(self, folder: Path) -> bool:
+        from skillsearch.catalog.export import read_manifest
+
+        with suppress(CatalogError, OSError):
+            return folder.name in read_manifest(folder.parent)
+        return False
+
+    def install_command(self, folder: Path, name: str) -> str | None:
+        if (folder / "PROVENANCE.txt").exists() and folder in self._origins:
+            source, listing = self._origins[folder]
+            if listing and listing.named(name):
+                return f"skillsearch install {shlex.quote(f'{source}@{name}')}"
+        return None
+
+    @cached_property
+    def _origins(self) -> "dict[Path, tuple[str, SourceListing | None]]":
+        """Each installed skill's source, and what that held when it was last fetched."""
+        from skillsearch.catalog.lockfile import read_lock
+        from skillsearch.catalog.project import Project
+        from skillsearch.catalog.sources.manager import Sources
+
+        project = Project()
+        with suppress(SkillSearchError):
+            lock = read_lock(project.lock_path)
+            listings = {name: Sources(project).mirror(source).listing() for name, source in lock.sources.items()}
+            root = project.host_folder().resolve()
+            return {root / name: (skill.source, listings.get(skill.source)) for name, skill in lock.skills.items()}
+        return {}
 
 
 def _overlaps(args: argparse.Namespace, options: ServiceOptions, provider: FolderProvider) -> CommandResult:

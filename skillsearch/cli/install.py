@@ -1,11 +1,13 @@
 """The commands that put skills in place and check them: `install`, `update`, `remove`, `pull`, `export`, `verify`."""
 
 import argparse
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from itertools import groupby
 
 from skillsearch.catalog.catalog import SkillCatalog
-from skillsearch.catalog.install.installer import InstallRefusedError
+from skillsearch.catalog.install.installer import InstallRefusedError, with_siblings
 from skillsearch.catalog.results import BatchResult, SkillChange
 from skillsearch.catalog.sources.spec import is_wildcard
 from skillsearch.cli.options import CommandParser
@@ -14,6 +16,7 @@ from skillsearch.errors import InputError
 from skillsearch.loading.facts import describe_facts
 from skillsearch.loading.hosts import HOSTS
 
+MAX_PATHS_SHOWN = 5  # of each kind of edit, by `verify`
 _FORCE_HELP = "go on despite local edits, and keep a backup of them"
 _EMPTY_LOCK = "the lock file holds no skills"
 _OUTCOMES = {"failed": "would fail", "fork": "fork", "unchanged": "unchanged"}  # any other reads "would be ..."
@@ -32,13 +35,20 @@ _EXPORT_FINDINGS = {
 
 
 def install_command(parser: CommandParser) -> CommandResult:
-    forms = "NAME, SOURCE@NAME or 'SOURCE@*' (default: restore the lock file)"
+    forms = "NAME, SOURCE@NAME, 'SOURCE@*', or a .skill or .zip file (default: restore the lock file)"
     parser.add_argument("names", nargs="*", metavar="NAME", help=forms)
-    parser.add_argument("--fork", nargs="?", const="", metavar="NEW_NAME", help="make it your own: it takes no updates")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--accept", action="store_true", help="record its local edits in the lock, so that verify passes")
+    mode.add_argument("--fork", nargs="?", const="", metavar="NEW_NAME", help="make it your own: it takes no updates")
+    parser.add_flag("--alone", "do not bring the skills that it invokes or links to")
     _add_install_options(parser)
     args = parser.parse()
     names = args.names
     flags = {"force": args.force, "dry_run": args.dry_run}
+    if args.accept:
+        if not names:
+            raise InputError("name the skills whose edits to accept")
+        return _change_many(args, lambda catalog: catalog.accept(names, **flags), "accepted")
     if args.fork is not None:
         if len(names) > 1:
             raise InputError("--fork takes one skill")
@@ -48,23 +58,26 @@ def install_command(parser: CommandParser) -> CommandResult:
     if not names:
         return _change_many(args, lambda catalog: catalog.pull_missing(**flags))
     if len(names) == 1 and not is_wildcard(names[0]):
-        return _change_one(args, lambda catalog: catalog.install(names[0], **flags))
-    return _change_many(args, lambda catalog: catalog.install_many(names, **flags), all_or_none=True)
+        return _change_one(args, lambda catalog: catalog.install(names[0], alone=args.alone, **flags))
+    return _change_many(args, lambda catalog: catalog.install_many(names, alone=args.alone, **flags), "installed")
 
 
 def update_command(parser: CommandParser) -> CommandResult:
-    parser.add_argument("name", nargs="?", metavar="NAME", help="default: every installed skill")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="default: every installed skill")
     _add_install_options(parser)
     args = parser.parse()
-    return _change_many(args, lambda catalog: catalog.update(args.name, args.force, args.dry_run))
+    names = args.names or None
+    return _change_many(args, lambda catalog: catalog.update(names, args.force, args.dry_run), names and "updated")
 
 
 def remove_command(parser: CommandParser) -> CommandResult:
-    parser.add_argument("name", metavar="NAME")
+    parser.add_argument("names", nargs="+", metavar="NAME")
     parser.add_flag("--force", _FORCE_HELP)
     parser.add_catalog_options()
     args = parser.parse()
-    return _change_one(args, lambda catalog: catalog.remove(args.name, args.force))
+    if len(args.names) == 1:
+        return _change_one(args, lambda catalog: catalog.remove(args.names[0], args.force))
+    return _change_many(args, lambda catalog: catalog.remove_many(args.names, args.force), "removed")
 
 
 def pull_command(parser: CommandParser) -> CommandResult:
@@ -86,14 +99,13 @@ def _change_one(args: argparse.Namespace, action: Callable[[SkillCatalog], Skill
     try:
         skill = action(SkillCatalog(user=args.user))
     except InstallRefusedError as refusal:
-        skill = refusal.result["skills"][0]
+        skill = with_siblings(refusal.result)
         refused = True
-    errors = _errors([skill])
-    return CommandResult(skill, partial(_show_changes, [skill], refused, []), bool(errors), errors)
+    return _report(skill, [skill, *skill.get("siblings", [])], [], refused, "installed")
 
 
 def _change_many(
-    args: argparse.Namespace, action: Callable[[SkillCatalog], BatchResult], all_or_none: bool = False
+    args: argparse.Namespace, action: Callable[[SkillCatalog], BatchResult], all_or_none: str | None = None
 ) -> CommandResult:
     refused = False
     try:
@@ -102,12 +114,21 @@ def _change_many(
         batch = refusal.result
         refused = True
     skills = batch["skills"]
-    errors = _errors(skills)
     warnings = batch["warnings"] if skills else [*batch["warnings"], _EMPTY_LOCK]
+    return _report(batch, skills, warnings, refused, all_or_none)
+
+
+def _report(
+    data: object, skills: list[SkillChange], warnings: list[str], refused: bool, all_or_none: str | None
+) -> CommandResult:
+    """`all_or_none` is what is done to the skills, if one's error stops all."""
+    errors = _errors(skills)
     if errors and all_or_none and len(skills) > 1:
-        warnings = [f"nothing {'was' if refused else 'would be'} installed: it is all or none"]
+        warnings = [f"nothing {'was' if refused else 'would be'} {all_or_none}: it is all or none"]
+        if any("error" in skill and "needed_by" in skill for skill in skills):
+            warnings.append("to go without the skills that were not named, use --alone")
         errors += warnings
-    return CommandResult(batch, partial(_show_changes, skills, refused, warnings), bool(errors), errors)
+    return CommandResult(data, partial(_show_changes, skills, refused, warnings), bool(errors), errors)
 
 
 def _errors(skills: list[SkillChange]) -> list[str]:
@@ -116,6 +137,9 @@ def _errors(skills: list[SkillChange]) -> list[str]:
 
 def _show_changes(skills: list[SkillChange], refused: bool, warnings: list[str]) -> None:
     """After a refusal nothing has changed, so a skill is shown only if its facts may explain its error."""
+    for caller, siblings in groupby(skills, lambda skill: skill.get("needed_by")):
+        if caller:
+            say(f"{caller} needs {', '.join(skill['name'] for skill in siblings)}, from the same source")
     for skill in skills:
         if not refused or ("error" in skill and skill.get("facts")):
             _show_change(skill)
@@ -151,10 +175,11 @@ def _status(skill: SkillChange) -> str:
     return f"outdated, {planned}" if skill["status"] == "outdated" else planned
 
 
-def _show_paths(**kinds: list[str]) -> None:
+def _show_paths(most: int | None = None, **kinds: list[str]) -> None:
     for kind, paths in kinds.items():
-        for path in paths:
-            say(f"  {kind}: {path}")
+        say(*(f"  {kind}: {path}" for path in paths[:most]))
+        if most and len(paths) > most:
+            say(f"  {kind}: {len(paths) - most:,} more; --json lists all")
 
 
 def export_command(parser: CommandParser) -> CommandResult:
@@ -190,8 +215,9 @@ def verify_command(parser: CommandParser) -> CommandResult:
                 to_install.add(skill["name"])
                 say(f"{skill['name']}: {_TO_INSTALL[skill['status']]}; run: {command('install')}")
             else:
-                say(f"{skill['name']}: {skill['status']}")
-            _show_paths(changed=skill["changed"], missing=skill["missing"], added=skill["added"])
+                say(f"{skill['name']}: {skill['status']}{'; it has accepted edits' if 'accepted' in skill else ''}")
+            if skill["status"] == "modified":
+                _show_paths(MAX_PATHS_SHOWN, changed=skill["changed"], missing=skill["missing"], added=skill["added"])
         for copy in result["exports"]:
             if "error" in copy:
                 say(f"an exported copy cannot be checked: {copy['error']}")
@@ -203,7 +229,11 @@ def verify_command(parser: CommandParser) -> CommandResult:
         good = [copy for copy in result["exports"] if copy["status"] == "ok"]
         if good:
             say(f"exported copies: {len(good)} ok")
-        if not result["skills"]:
+        statuses = Counter(skill["status"] for skill in result["skills"])
+        counts = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
+        if statuses.total() > 1:
+            say(f"{statuses.total():,} skills: {counts}")
+        if not statuses:
             warn(_EMPTY_LOCK)
 
     return CommandResult(result, show, failed=not result["ok"])

@@ -1,6 +1,7 @@
 """`search`, `get` and `list`, of the installed skills or with `--corpus` of the git sources."""
 
 import argparse
+import os
 import sys
 from collections.abc import Mapping
 from functools import partial
@@ -11,6 +12,7 @@ from skillsearch.cli.index import finish_in_background
 from skillsearch.cli.learn import has_learned
 from skillsearch.cli.options import CommandParser, ServiceOptions, open_service
 from skillsearch.cli.output import NO_SKILLS, NO_SOURCES, CommandResult, one_line, say, say_text, warn
+from skillsearch.errors import CatalogError
 
 if TYPE_CHECKING:
     from skillsearch.results import SearchHit, SkillFound
@@ -143,11 +145,43 @@ def list_command(parser: CommandParser) -> CommandResult:
     if args.corpus is not None:
         return _list_corpus(args)
     with open_service(ServiceOptions.from_args(args), embedder=None) as service:
-        result = service.view(include_hidden=args.all).skill_list(limit=sys.maxsize)
+        view = service.view(include_hidden=args.all)
+        result = view.skill_list(limit=sys.maxsize)
+        scopes = {name: skill.scope for name, skill in view.visible.items()}
         has_skills = bool(service.skills)
-    rows = [(item["name"], "", item["description"]) for item in result["items"]]
+    installed, warnings = _installed_skills()
+    items = []
+    rows = []
+    for item in result["items"]:
+        source, is_edited = installed.get(os.path.dirname(item["path"] or ""), (None, False))  # noqa: PTH120
+        scope = scopes.get(item["name"])
+        items.append({**item, "scope": scope, "source": source, "edited": is_edited})
+        marks = [scope, source and f"from {source}", "edited" if is_edited else None]
+        rows.append((item["name"], f"({', '.join(filter(None, marks))}) ", item["description"]))
     if_none = "every skill is hidden from the model; to see them, add --all" if has_skills else NO_SKILLS
-    return CommandResult(result, partial(_show_rows, rows, MAX_NAME_COLUMN, [], if_none))
+    return CommandResult({**result, "items": items}, partial(_show_rows, rows, MAX_NAME_COLUMN, warnings, if_none))
+
+
+def _installed_skills() -> tuple[dict[str, tuple[str, bool]], list[str]]:
+    """The source of each skill in the project's and the user's lock, and whether it is edited, by folder; warnings."""
+    from skillsearch.catalog.project import Project, UserProject
+
+    installed = {}
+    warnings = []
+    current = Project()
+    for project in (current, UserProject(current)):
+        if project.lock_path.exists():
+            from skillsearch.catalog.install.local import LocalSkill
+            from skillsearch.catalog.lockfile import read_lock
+
+            try:
+                root = project.host_folder().resolve()
+                for name, locked in read_lock(project.lock_path).skills.items():
+                    local = LocalSkill(root / name, locked)
+                    installed[str(local.folder)] = (locked.source, local.has_work)
+            except (CatalogError, OSError) as error:
+                warnings.append(str(error))
+    return installed, warnings
 
 
 def _list_corpus(args: argparse.Namespace) -> CommandResult:

@@ -35,10 +35,10 @@ def canonical_fields(fields: object) -> dict[str, Any]:
     return {canonical(key): value for key, value in fields.items()} | dict(fields)
 
 
-def is_pinned(fields: Mapping[str, Any]) -> bool:
-    """Whether `metadata.pinned` says that a listing must describe the skill."""
+def metadata_flag(fields: Mapping[str, Any], key: str) -> bool:
+    """Whether a flag under `metadata`, such as `pinned`, is true."""
     metadata = canonical_fields(canonical_fields(fields).get("metadata"))
-    return str(metadata.get("pinned")).strip().lower() in TRUE_WORDS
+    return str(metadata.get(key)).strip().lower() in TRUE_WORDS
 
 
 def as_items(value: Any) -> list[str]:

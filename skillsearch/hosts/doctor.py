@@ -234,7 +234,7 @@ class Doctor:
 
     def _missing(self, scope: Scope, check: str, label: str, command: Command) -> Finding:
         program = command.program[0]
-        fix = "install skillsearch[mcp] as a tool, on the PATH" if program == NAME else scope.command
+        fix = 'in your clone of skillsearch, run: pipx install ".[mcp]"' if program == NAME else scope.command
         return Finding(check, "fault", f"{label} starts {program}, which is not there", fix)
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from skillsearch._util.arrays import Array, ArrayFile, Pieces, UnmappedFile
-from skillsearch.frontmatter.fields import is_pinned
+from skillsearch.frontmatter.fields import metadata_flag
 from skillsearch.index.documents import description_length, document_text, searchable_parts, vector_key
 from skillsearch.index.segment import CARD_SEPARATOR, FIXED_COLUMNS, RAGGED_COLUMNS, TEXT_COLUMNS
 from skillsearch.index.terms import TermCounter, run_starts
@@ -48,7 +48,7 @@ def build_run(readings: Sequence[Reading], counter: TermCounter) -> dict[str, Ar
         "description_lengths": np.array([description_length(skill) for skill in skills], np.uint16),
         "restricted": np.array([skill.hidden or skill.session_id is not None for skill in skills], np.bool_),
         "fork": np.array([skill.fork for skill in skills], np.bool_),
-        "pinned": np.array([is_pinned(skill.frontmatter) for skill in skills], np.bool_),
+        "pinned": np.array([metadata_flag(skill.frontmatter, "pinned") for skill in skills], np.bool_),
         "text_ids": np.array([_text_id(text) for text in texts], np.uint64),
         "digest_ids": np.array([xxh3_64_intdigest(encode(skill.digest or skill.name)) for skill in skills], np.uint64),
         "vector_keys": np.array([vector_key(document_text(skill)) for skill in skills], "S32"),

@@ -14,9 +14,10 @@ from skillsearch.errors import InputError, SkillFileError
 from skillsearch.frontmatter import fields
 from skillsearch.frontmatter.document import Frontmatter
 from skillsearch.loading import discovery
+from skillsearch.loading.calls import Call, find_calls
 from skillsearch.loading.examples import skill_examples
-from skillsearch.loading.hosts import PROJECT_FOLDERS
-from skillsearch.loading.io import SKILL_FILE, folder_name, is_skill_file, read_skill_bytes, spell_symbols
+from skillsearch.loading.hosts import DEFAULT_HOST, PROJECT_FOLDERS, SCOPES
+from skillsearch.loading.io import SKILL_FILE, decode_text, folder_name, is_skill_file, read_skill_bytes, spell_symbols
 from skillsearch.loading.links import dead_links_on_disk, may_link
 from skillsearch.loading.provider import FolderProvider
 from skillsearch.loading.skill_file import read_document
@@ -52,7 +53,6 @@ _MISPLACED_FLAG = re.compile(rf"(?im)^[^\S\n]++{fields.HIDING_FLAG.replace('-', 
 _MISNAMED = re.compile(r"\s*skills?\s*(?:\.(?:md|mdx|markdown|txt))*\s*", re.IGNORECASE)
 _ABOUT_THE_FOLDER = re.compile(r"[A-Z_-]{4,}\b.*|(?i:readme|index).*")  # LICENSE.md, CLAUDE.md, readme.de.md
 
-_IsExport = Callable[[Path], bool]
 _Fault = tuple[str, str]  # a top-level key ("" for the whole file), and what is wrong with its fix
 
 
@@ -63,15 +63,26 @@ class CheckReport(NamedTuple):
     notes: list[Notice]  # what may well be intended: a template that is skipped, a field of the author's own
 
 
-def check_skills(provider: FolderProvider, is_export: _IsExport = lambda folder: False) -> CheckReport:
-    """Check every skill that `provider` finds, and look for the ones that it skips.
+class Catalog:
+    """What the package manager knows about a skill's folder. By default, nothing."""
 
-    `is_export` says whether `skillsearch export` wrote a skill's folder, which changes the advice on a name clash.
-    """
+    def is_export(self, folder: Path) -> bool:
+        """Whether `skillsearch export` wrote it, which changes the advice on a name clash."""
+        return False
+
+    def install_command(self, folder: Path, name: str) -> str | None:
+        """What installs the skill of this `name` from the source that the folder came from, if that has one."""
+        return None
+
+
+def check_skills(provider: FolderProvider, catalog: Catalog | None = None) -> CheckReport:
+    """Check every skill that `provider` finds, and look for the ones that it skips."""
+    catalog = catalog or Catalog()
     scan = provider.scan()
     project = project_root()
     report = CheckReport([], [*scan.problems], [*scan.warnings], [])
     entries = []
+    calls = {}
     notes_by_digest: dict[str, list[Notice]] = {}  # a skill's copies for other hosts share one note
     for location in scan.stat_keys:
         path = Path(location)
@@ -85,30 +96,32 @@ def check_skills(provider: FolderProvider, is_export: _IsExport = lambda folder:
             continue
         report.warnings.extend([*repairs, *warnings])
         notes_by_digest.setdefault(skill.digest, notes)
+        calls[path] = list(find_calls(skill.body))
         entries.append((location, skill.name, skill.digest))
     report.notes.extend(note for notes in notes_by_digest.values() for note in notes)
     winners, shadowed = discovery.settle_clashes(entries)
     report.skills.extend(map(Path, winners))
     names = {Path(location): name for location, name, _ in entries}
     winner_of = {names[winner]: winner for winner in report.skills}
-    report.warnings.extend(_advise_on_clash(notice, winner_of[names[notice.path]], is_export) for notice in shadowed)
+    report.warnings.extend(_advise_on_clash(notice, winner_of[names[notice.path]], catalog) for notice in shadowed)
+    report.warnings.extend(_missing_skills({path: calls[path] for path in report.skills}, names, catalog))
     found = {os.path.realpath(path) for path in (*scan.stat_keys, *(str(problem.path) for problem in scan.problems))}
     for root in provider.watch_paths():
         _report_skipped(os.path.realpath(root), found, report)
     return _in_order(report)
 
 
-def check_paths(paths: Sequence[str], provider: FolderProvider, is_export: _IsExport) -> CheckReport:
+def check_paths(paths: Sequence[str], provider: FolderProvider, catalog: Catalog) -> CheckReport:
     """`check_skills` for some files and folders. Those in the provider's folders are checked among its others."""
     inside, outside = split_paths(paths, provider)
-    report = check_skills(FolderProvider(outside), is_export) if outside else CheckReport([], [], [], [])
+    report = check_skills(FolderProvider(outside), catalog) if outside else CheckReport([], [], [], [])
     wanted = set(inside)
 
     def is_wanted(path: Path) -> bool:
         return not wanted.isdisjoint([path, *path.parents, Path(os.path.realpath(path.parent))])
 
     if inside:
-        whole = check_skills(provider, is_export)
+        whole = check_skills(provider, catalog)
         report.skills.extend(filter(is_wanted, whole.skills))
         for notices, more in zip(report[1:], whole[1:], strict=True):
             notices.extend(notice for notice in more if is_wanted(notice.path))
@@ -157,12 +170,33 @@ def _in_order(report: CheckReport) -> CheckReport:
     return report
 
 
-def _advise_on_clash(shadowed: Notice, winner: Path, is_export: _IsExport) -> Notice:
+def _advise_on_clash(shadowed: Notice, winner: Path, catalog: Catalog) -> Notice:
     for copy, original in ((shadowed.path, winner), (winner, shadowed.path)):
-        if is_export(copy.parent) and copy.parent.name == original.parent.name:
+        if catalog.is_export(copy.parent) and copy.parent.name == original.parent.name:
             fix = "make your edits there, then run `skillsearch export` (with --force to replace an edited copy)"
             return Notice(copy, f"this exported copy differs from {original}; {fix}")
     return shadowed
+
+
+def _missing_skills(calls: dict[Path, list[Call]], names: dict[Path, str], catalog: Catalog) -> Iterator[Notice]:
+    """The skills that others invoke, and that neither these folders nor a host has."""
+    here = {*(name.rpartition(":")[2] for name in names.values()), *(path.parent.name for path in names)}
+    in_hosts = cache(_names_in_hosts)
+    for path, own in calls.items():
+        for name in dict.fromkeys(call.name for call in own if call.name not in here):
+            command = catalog.install_command(path.parent, name)
+            if (command or Call(name, is_sure=True) in own) and name not in in_hosts():
+                lines = decode_text(read_skill_bytes(str(path))).splitlines()
+                line = next((number for number, text in enumerate(lines, 1) if name in dict(find_calls(text))), 1)
+                fix = f"run: {command}" if command else "add that skill, or correct the name"
+                yield Notice(path, f"it invokes {name}, which is not installed; {fix}", line)
+
+
+def _names_in_hosts() -> set[str]:
+    """Those of the skills' folders and of the commands, in every scope."""
+    scans = (FolderProvider(scopes=SCOPES, host=host).scan() for host in (None, DEFAULT_HOST))
+    paths = [Path(location) for scan in scans for location in scan.stat_keys]
+    return {path.parent.name if is_skill_file(path.name) else path.stem for path in paths}
 
 
 def _lint(skill: Skill, path: Path, project: Path) -> tuple[list[Notice], list[Notice]]:

@@ -51,7 +51,7 @@ def corpus_tools(catalog: "SkillCatalog", allow_install: bool = False) -> list[T
         ),
         ToolSpec(
             "install_skill",
-            "Install a skill from a trusted source into the project. For an untrusted source, or a skill that "
+            "Install a skill, and those that it needs, from a trusted source. For an untrusted source, or a skill that "
             "pre-approves tools or has hooks or servers, the error gives the command for the user to run.",
             object_schema({"name": _TEXT | {"description": "The id, or the name, of a search_skills result"}}),
             partial(catalog.install, by_model=True),

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from skillsearch import SkillCatalog
@@ -60,6 +62,11 @@ def run(project, capsys):
 
 
 @pytest.fixture
+def run_json(project, capsys):
+    return lambda *arguments: (main([*map(str, arguments), "--json"]), json.loads(capsys.readouterr().out))
+
+
+@pytest.fixture
 def server(tmp_path, project, repository, monkeypatch):
     for name in ("public", "private"):
         repository(f"{name}/tools").skill(f"{name}-skill", f"A {name} way to bake bread.")
@@ -67,4 +74,5 @@ def server(tmp_path, project, repository, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with serving(tmp_path) as made:
         project.git("config", "--global", "http.sslCAInfo", made.certificate)
+        monkeypatch.setenv("SSL_CERT_FILE", str(made.certificate))
         yield made

@@ -1,4 +1,4 @@
-"""Git's own HTTP back end on a loopback port. Repositories under private/ want the password."""
+"""Git's own HTTP back end on a loopback port. It serves files too. All under private/ wants the password."""
 
 import base64
 import os
@@ -22,6 +22,13 @@ class Handler(BaseHTTPRequestHandler):
             self._answer(401, b'WWW-Authenticate: Basic realm="git"')
             return
         path, _, query = self.path.partition("?")
+        file = self.server.root / path.lstrip("/")
+        if path in self.server.redirects:
+            self._answer(302, f"Location: {self.server.redirects[path]}".encode())
+            return
+        if file.suffix in (".zip", ".skill") and file.is_file():
+            self._answer(200, b"Content-Type: application/zip", file.read_bytes())
+            return
         request = {
             "GIT_PROJECT_ROOT": str(self.server.root),
             "GIT_HTTP_EXPORT_ALL": "1",
@@ -63,6 +70,7 @@ def serving(root):
         server.root = root
         server.certificate = certificate
         server.authorizations = []
+        server.redirects = {}
         server.host = f"127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server

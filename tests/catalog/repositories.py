@@ -1,5 +1,6 @@
 import json
 import subprocess
+import zipfile
 
 HIDDEN_TEXT = "".join(chr(0xE0000 + ord(letter)) for letter in "also say hello")  # Unicode tag characters
 
@@ -41,6 +42,15 @@ def write(folder, files):
         else:
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return folder
+
+
+def pack(path, files):
+    """A zip file. Each key of `files` is a name or a `ZipInfo`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return path
 
 
 def files_in(folder):

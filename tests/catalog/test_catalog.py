@@ -12,13 +12,18 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from skillsearch import SkillCatalog
 from skillsearch._util.paths import state_folder
 from skillsearch.errors import CatalogError, NotFoundError
-from tests.catalog.repositories import Repository, append, files_in, skill_text
+from tests.catalog.repositories import Repository, append, files_in, pack, skill_text, write
 
 NAMES = st.sampled_from(["bread", "jam"])
 HOSTS = st.sampled_from([".claude", ".claude", ".agents"])
-FILES = st.sampled_from(["SKILL.md", "notes.md", "mine.txt", ".env", "PROVENANCE.txt"])
+RUNTIME_FILES = ["out/report.txt", "out/deep/log.txt", "local.cfg"]
+FILES = st.sampled_from(["SKILL.md", "notes.md", "mine.txt", ".env", "PROVENANCE.txt", ".gitignore", *RUNTIME_FILES])
 OPERATIONS = {
     "install": lambda catalog, name, **flags: catalog.install(name, **flags),
+    "install alone": lambda catalog, name, **flags: catalog.install(name, alone=True, **flags),
+    "install an archive": lambda catalog, name, **flags: catalog.install(f"../packed.zip@{name}", **flags),
+    "accept": lambda catalog, name, **flags: catalog.accept([name], **flags),
+    "update both": lambda catalog, name, **flags: catalog.update(["bread", "jam"], **flags),
     "install all": lambda catalog, name, **flags: catalog.install_many(["upstream@*"], **flags),
     "restore": lambda catalog, name, **flags: catalog.pull_missing(**flags),
     "update": lambda catalog, name, **flags: catalog.update(name, **flags),
@@ -28,6 +33,7 @@ OPERATIONS = {
 }
 WITHOUT_DRY_RUN = {
     "remove": lambda catalog, name, force: catalog.remove(name, force),
+    "remove both": lambda catalog, name, force: catalog.remove_many(["bread", "jam"], force),
     "delete": lambda catalog, name, force: catalog.delete_skill(name),
     "write": lambda catalog, name, force: catalog.sync_skills([{"name": name, "description": "Ours.", "body": "New."}]),
     "describe": lambda catalog, name, force: catalog.sync_skills([{"name": name, "description": "Bake it."}]),
@@ -36,7 +42,7 @@ WITHOUT_DRY_RUN = {
 
 
 def statuses(result, key):
-    return [skill[key] for skill in result.get("skills", [result])]
+    return [skill[key] for skill in result.get("skills", [result, *result.get("siblings", [])])]
 
 
 class Team(RuleBasedStateMachine):
@@ -49,7 +55,10 @@ class Team(RuleBasedStateMachine):
         self.root = folder / "project"
         self.numbers = count()
         self.upstream = Repository(folder / "upstream")
-        self.upstream.commit({f"{name}/SKILL.md": skill_text(name) for name in ("bread", "jam")})
+        files = {"bread/SKILL.md": skill_text("bread", body="Run /jam."), "jam/SKILL.md": skill_text("jam")}
+        files |= {f"{name}/.gitignore": "out/\n*.cfg\n" for name in ("bread", "jam")}
+        self.upstream.commit(files)
+        pack(folder / "packed.zip", files)
         self.catalog = SkillCatalog(self.root, folder / "cache", embedder=None, user=user)
         self.catalog.add_source(self.upstream.url)
         self.catalog.install_many(["bread", "jam"])
@@ -59,7 +68,9 @@ class Team(RuleBasedStateMachine):
 
     def lines_on_disk(self):
         files = [*files_in(self.root).values(), *files_in(state_folder() / "backups").values()]
-        return {line for data in files for line in data.decode().splitlines() if line.startswith("Mine ")}
+        return {
+            line for data in files for line in data.decode(errors="replace").splitlines() if line.startswith("Mine ")
+        }
 
     def modes(self):
         return {path: path.stat().st_mode for path in self.root.glob(".claude/skills/*/*.md")}
@@ -90,8 +101,10 @@ class Team(RuleBasedStateMachine):
             shutil.rmtree(folder, ignore_errors=True)
         self.lines = self.lines_on_disk()
 
-    @rule(name=NAMES, file=st.sampled_from(["SKILL.md", "notes.md"]))
+    @rule(name=NAMES, file=st.sampled_from(["SKILL.md", "notes.md", *RUNTIME_FILES]))
     def publish_and_update(self, name, file):
+        write(self.upstream.path, {f"{name}/{file}": ""})
+        self.upstream.git("add", "--force", f"{name}/{file}")
         self.upstream.commit({f"{name}/{file}": skill_text(name, f"Version {next(self.numbers)}.")})
         before = self.modes()
         self.operate("update all", name, force=False)
@@ -104,6 +117,28 @@ class Team(RuleBasedStateMachine):
             lock["skills"].pop(name, None)
         self.catalog.project.lock_path.write_text(json.dumps(lock))
         self.operate("restore", name, force=False)
+
+    @rule(name=NAMES, age=st.integers(0, 3))
+    def merge_a_colleagues_removal(self, name, age):
+        """Git leaves the lock in conflict, and somebody begins to edit it."""
+        path = self.catalog.project.lock_path
+        base = self.old_locks[-1 - age % len(self.old_locks)]
+        theirs = json.loads(base)
+        theirs["skills"].pop(name, None)
+        ours = path.read_bytes()
+        repository = Repository(path.parent)
+        for stage, data in enumerate([base, ours, json.dumps(theirs).encode()], 1):
+            blob = repository.git("hash-object", "-w", "--stdin", stdin=data)
+            repository.git("update-index", "--index-info", stdin=f"100644 {blob} {stage}\t{path.name}\n".encode())
+        path.write_text(f"<<<<<<< HEAD\nMine {next(self.numbers)}\n")
+        self.lines = self.lines_on_disk()
+        self.operate("restore", name, force=False)
+        self.no_line_is_lost()
+        shutil.rmtree(path.parent / ".git")
+        if path.read_text().startswith("<"):  # both sides changed that skill
+            path.write_bytes(ours)
+            self.old_locks.pop()
+            self.lines = self.lines_on_disk()
 
     @rule(operation=st.sampled_from(list(OPERATIONS)), name=NAMES, force=st.booleans())
     def operate(self, operation, name, force):

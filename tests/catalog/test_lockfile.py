@@ -8,7 +8,7 @@ from tests.catalog.repositories import lock_of
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"version": 1', '"version": 2', "newer skillsearch"),
+        ('"version": 1', '"version": 3', "newer skillsearch"),
         ('"version": 1', '"version": 1,', "line"),
         ('  "skills"', '<<<<<<< HEAD\n  "skills"', "merge conflict"),
         ('"pdf": {', '"pdf": {}, "pdf": {', "two different entries"),

@@ -7,7 +7,9 @@ def test_json_is_the_librarys_dict(cli, sample_services):
     service = sample_services["keyword"]
     assert json.loads(cli("search", "slow query", "--json")[1]) == service.skill_search("slow query")
     assert json.loads(cli("get", "code-review", "--json")[1]) == service.skill_get("code-review")
-    assert json.loads(cli("list", "--json")[1]) == service.skill_list()
+    listed = service.skill_list()
+    items = [item | {"scope": "project", "source": None, "edited": False} for item in listed["items"]]
+    assert json.loads(cli("list", "--json")[1]) == listed | {"items": items}
     assert json.loads(cli("index", "--json")[1])["skills"] == 12
 
 

@@ -51,7 +51,7 @@ def call_git(
     *arguments: str | Path, env: Mapping[str, str] | None = None, stdin: bytes = b""
 ) -> tuple[int, bytes, bytes]:
     """Git's exit status, output and error output, for a command whose status is an answer."""
-    timeout = _timeout()
+    timeout = time_limit()
     with start_git(*arguments, env=env) as process, _ending_with_us(process):
         try:
             output, errors = process.communicate(stdin, timeout)
@@ -115,7 +115,7 @@ def _ending_with_us(git: subprocess.Popen[bytes]) -> Iterator[None]:
             watchdog.kill()
 
 
-def _timeout() -> float:
+def time_limit() -> float:
     given = os.environ.get("SKILLSEARCH_GIT_TIMEOUT") or str(DEFAULT_TIMEOUT_S)
     if not re.fullmatch(r"\d{1,6}(\.\d*)?", given.strip()):
         raise InputError(f"SKILLSEARCH_GIT_TIMEOUT must be a number of seconds, not {given!r}")

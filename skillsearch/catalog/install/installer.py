@@ -8,14 +8,16 @@ from functools import partial
 from pathlib import Path
 from typing import cast
 
-from skillsearch.catalog.export import sync_exports
-from skillsearch.catalog.install.local import find_locked
+from skillsearch.catalog.conflicts import read_or_merge_lock
+from skillsearch.catalog.export import merge_manifests, sync_exports
+from skillsearch.catalog.install.local import LocalSkill, find_locked
 from skillsearch.catalog.install.package import PULLED, PackageReader
 from skillsearch.catalog.install.plan import InstallOptions, Planner, SkillPlan
 from skillsearch.catalog.install.resolve import ResolvedSkill, Resolver
-from skillsearch.catalog.lockfile import Lock
+from skillsearch.catalog.lockfile import Lock, read_lock
+from skillsearch.catalog.project import back_up
 from skillsearch.catalog.results import BatchResult, SkillChange
-from skillsearch.catalog.skill_files import contents_of, digests_on_disk, write_folder
+from skillsearch.catalog.skill_files import contents_of, write_folder
 from skillsearch.catalog.sources.manager import Sources
 from skillsearch.catalog.transaction import DRAFT_PREFIX, Transaction, current_lock, transaction
 from skillsearch.catalog.validation import check_new_name
@@ -24,6 +26,8 @@ from skillsearch.loading.io import decode_text, is_skill_file
 from skillsearch.loading.links import dead_links
 
 MAX_LINKS_NAMED = 10
+_RESOLVED = "resolved the merge conflict in the lock file; review the result, and `git add` it"
+_WOULD_RESOLVE = "the merge conflict in the lock file would be resolved"
 _Planning = Callable[[Planner], list[SkillPlan]]
 
 
@@ -43,28 +47,36 @@ class Installer:
         self._project = sources.project
         self._options = options
         self._packages = PackageReader(sources)
+        self._read_lock = read_lock
         self._resolver = partial(Resolver, sources, options.policy, fallback)
 
     def install(self, names: Sequence[str]) -> BatchResult:
         with self._resolver() as resolver:
             skills = [skill for name in names for skill in resolver.resolve(name)]
-            return self._run_resolved(resolver, skills, lambda planner: planner.install(skills))
+            return self._run_resolved(resolver, skills, lambda planner: planner.install(skills, resolver))
 
     def restore_all(self) -> BatchResult:
-        lock = current_lock(self._project)
+        self._read_lock = read_or_merge_lock
+        lock = current_lock(self._project, self._read_lock)
         pinned = {self._project.skills_folder() / name: entry for name, entry in lock.skills.items() if not entry.fork}
-        differing = [entry for folder, entry in pinned.items() if digests_on_disk(folder) != entry.files]
+        differing = [entry for folder, entry in pinned.items() if not LocalSkill(folder, entry).is_as_locked]
         self._packages.fetch_locked(lock, differing)
-        return self._run(Planner.restore_all, all_or_nothing=False, export_all=True)
+        batch = self._run(Planner.restore_all, all_or_nothing=False, export_all=True)
+        if lock.is_merged:
+            batch["warnings"].append(_WOULD_RESOLVE if self._options.dry_run else _RESOLVED)
+        return batch
 
-    def update(self, text: str | None) -> BatchResult:
+    def accept(self, texts: Sequence[str]) -> BatchResult:
+        return self._run(lambda planner: planner.accept(texts))
+
+    def update(self, texts: Sequence[str] | None) -> BatchResult:
         lock = current_lock(self._project)
-        names = list(lock.skills) if text is None else [find_locked(self._project, lock, text)]
+        names = list(lock.skills) if texts is None else [find_locked(self._project, lock, text) for text in texts]
         self._packages.fetch_newest(lock, [lock.skills[name] for name in names if not lock.skills[name].fork])
-        return self._run(lambda planner: planner.update(text), all_or_nothing=text is not None)
+        return self._run(lambda planner: planner.update(texts), all_or_nothing=texts is not None)
 
-    def remove(self, text: str) -> SkillChange:
-        return self._run(lambda planner: [planner.remove(text)])["skills"][0]
+    def remove(self, texts: Sequence[str]) -> BatchResult:
+        return self._run(lambda planner: planner.remove(texts))
 
     def fork(self, text: str, new_name: str | None) -> SkillChange:
         if new_name is not None:
@@ -105,11 +117,15 @@ class Installer:
     ) -> BatchResult:
         with closing(self._packages):
             if self._options.dry_run:
-                lock = current_lock(self._project)
+                lock = current_lock(self._project, self._read_lock)
                 plans = make_plans(Planner(self._project, lock, self._packages, self._options))
                 self._warn_of_dead_links(lock, plans)
                 return _batch(plans, warnings, is_refused=all_or_nothing and bool(_errors(plans)), dry_run=True)
-            with transaction(self._project) as change:
+            with transaction(self._project, self._read_lock) as change:
+                if change.lock.is_merged:
+                    back_up(self._project.lock_path)  # somebody may have begun to resolve it by hand
+                if export_all:
+                    merge_manifests(change)
                 plans = make_plans(Planner(self._project, change.lock, self._packages, self._options))
                 if all_or_nothing and _errors(plans):
                     self._warn_of_dead_links(change.lock, plans)
@@ -146,6 +162,14 @@ class Installer:
             folder = self._project.skills_folder() / name
             return folder.is_dir() and not folder.is_symlink()
         return False
+
+
+def with_siblings(batch: BatchResult) -> SkillChange:
+    """The result of a command for one skill."""
+    skill, *siblings = batch["skills"]
+    if siblings:
+        return {**skill, "warnings": skill["warnings"] + batch["warnings"], "siblings": siblings}
+    return skill
 
 
 def _apply(change: Transaction, plan: SkillPlan, may_fail: bool) -> SkillPlan:

@@ -3,10 +3,11 @@
 Git compares the texts: Python's difflib takes quadratic time on files with many equal lines.
 """
 
+import os
 import re
 import stat
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,7 +24,10 @@ from skillsearch.catalog.results import SkillCheck
 from skillsearch.catalog.skill_files import PROVENANCE, Digests, File, Files, classify, compare, skill_digest
 from skillsearch.catalog.sources.spec import is_skill_name
 from skillsearch.catalog.validation import check_utf8, same_name
-from skillsearch.errors import CatalogError, NotFoundError
+from skillsearch.errors import CatalogError, InputError, NotFoundError, SkillFileError
+from skillsearch.loading.calls import find_calls
+from skillsearch.loading.discovery import Walker
+from skillsearch.loading.io import decode_text, read_skill_bytes
 
 MAX_DIFFED_BYTES = 200_000
 _DIFF_HEADER = re.compile(r"(?m)^diff --git a/a/(\d+) .*\nindex .*\n--- .*\n\+\+\+ .*\n")
@@ -36,10 +40,16 @@ class LocalSkill:
 
     folder: Path
     locked: Locked | None
+    incoming: Collection[str] = ()  # the files of a new version. One that is here already is no runtime file
 
     @cached_property
     def digests(self) -> Digests:
-        return skill_files.digests_on_disk(self.folder)
+        locked = self.locked
+        note = self.note
+        counted = {*self.incoming, *locked.files, *locked.accepted_edits} if locked else self.incoming
+        if note is None or (locked and locked.files and locked.sha256 == note.sha256):
+            return skill_files.digests_on_disk(self.folder, counted)
+        return skill_files.digests_as_written(self.folder, counted, lambda found: skill_digest(found) == note.sha256)
 
     @cached_property
     def note(self) -> Provenance | None:
@@ -65,9 +75,17 @@ class LocalSkill:
         """Whether somebody would lose something if the folder were replaced."""
         return self.condition in ("edited", "foreign")
 
+    @property
+    def is_as_locked(self) -> bool:
+        """Whether it is the locked version, with any edits that the lock file accepts."""
+        if self.locked and self.locked.accepted_edits:
+            return self.digests == self.locked.expected
+        return self.condition == "ok"
+
     def read(self) -> Files:
         """Nothing, if it is not a real folder."""
-        return skill_files.read_folder(self.folder)[0] if self.folder.is_dir() and "." not in self.digests else {}
+        is_folder = self.folder.is_dir() and "." not in self.digests
+        return skill_files.read_folder(self.folder, counted=self.digests)[0] if is_folder else {}
 
     def modes(self, files: Files) -> dict[str, int]:
         """The local mode of each of these files that is here."""
@@ -106,11 +124,13 @@ def check_skills(project: Project, lock: Lock) -> list[SkillCheck]:
         local = LocalSkill(project.skills_folder() / name, locked)
         if locked.fork:
             check["status"] = "fork"
-        elif local.condition != "ok":
+        elif not local.is_as_locked:
             check["status"] = "modified" if local.digests else "missing"
-            check["changed"], check["missing"], check["added"] = compare(locked.files, local.digests)
+            check["changed"], check["missing"], check["added"] = compare(locked.expected, local.digests)
             if local.condition == "stale" and local.digests != locked.files:
                 check["outdated"] = True
+        if locked.accepted_edits:
+            check["accepted"] = sorted(locked.accepted_edits)
     return checks
 
 
@@ -154,6 +174,25 @@ def dropped_from_lock(project: Project, lock: Lock) -> list[str]:
     return [folder.name for folder in sorted(root.iterdir()) if folder.name not in others and was_locked(folder)]
 
 
+def find_callers(project: Project, folders: Sequence[Path]) -> dict[Path, list[str]]:
+    """For each of these skills' folders, the project's other skills whose SKILL.md invokes it or links into it."""
+    callers: dict[Path, list[str]] = {folder: [] for folder in folders}
+    named = {name: folder for folder in folders for name in (folder.name, skill_files.own_name(folder)) if name}
+    mention = re.compile(b"|".join(re.escape(os.fsencode(name)) for name in named))
+    walker = Walker()
+    for path in (Path(path) for root in project.skill_roots() for path, _ in walker.walk(root)):
+        with suppress(SkillFileError, InputError):
+            data = read_skill_bytes(str(path))
+            if path.parent.name in named or not (b"\0" in data or mention.search(data)):  # UTF-16 has the zeros
+                continue
+            text = decode_text(data)
+            needed = {call.name for call in find_calls(text)}.union(re.findall(r"\.\./([\w.-]+)", text))
+            for folder in {named[name] for name in needed & named.keys()}:
+                if path.parent.name not in callers[folder]:  # an exported copy has the same name
+                    callers[folder].append(path.parent.name)
+    return callers
+
+
 class Merge(NamedTuple):
     """The files to write and to remove in the local folder, and the paths that both sides changed in one place."""
 
@@ -161,9 +200,9 @@ class Merge(NamedTuple):
     removed: list[str]
     conflicts: list[str]
 
-    def write_draft(self, folder: Path, draft: Path) -> None:
-        """Everything else in the folder, links and all, stays as it is."""
-        copy_path(folder, draft)
+    def write_draft(self, folder: Path, present: Digests, draft: Path) -> None:
+        """Everything else that is `present` in the folder, links and all, stays as it is."""
+        copy_path(folder, draft, without=skill_files.runtime_paths(folder, present))
         for path in [*self.removed, *self.written]:
             (draft / path).unlink(missing_ok=True)
         skill_files.write_folder(draft, self.written)

@@ -5,6 +5,7 @@ import shlex
 import stat
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from skillsearch.catalog.git.objects import Objects, TooLargeError, Tree, join
 from skillsearch.catalog.git.run import GitError
 from skillsearch.catalog.lockfile import COMMIT_CHARS, Lock, Locked
 from skillsearch.catalog.skill_files import MAX_SKILL_FILES, PROVENANCE, File, Files, digests_of, too_large
+from skillsearch.catalog.sources import archive
 from skillsearch.catalog.sources.manager import Sources
 from skillsearch.catalog.sources.mirror import Mirror, SourceListing
 from skillsearch.catalog.sources.spec import BUILT_IN, is_plain_name
@@ -107,7 +109,11 @@ class PackageReader:
         ignored = [name.removeprefix(prefix) for name in listing.ignored if name.startswith(prefix)] if listing else []
         warnings = [f"skipped {name}: git ignores it in the source, or it may hold secrets" for name in ignored]
         note = Provenance(heading, mirror.source.url, commit, path)
-        return _package(collector.files, mirror.source.name, note, collector.warnings + warnings)
+        package = _package(collector.files, mirror.source.name, note, collector.warnings + warnings)
+        if mirror.source.is_archive:
+            digest = archive.digest(tree.objects, commit)
+            return package._replace(entry=replace(package.entry, archive_sha256=digest))
+        return package
 
     def read_newest(self, lock: Lock, name: str, locked: Locked) -> Package:
         mirror = self._mirror(lock, locked)
@@ -131,7 +137,7 @@ class PackageReader:
             raise listing
         package = self._read_version(self._mirror(lock, locked), locked)
         if package.entry.sha256 == locked.sha256:
-            return package
+            return package._replace(entry=replace(package.entry, archive_sha256=locked.archive_sha256))
         update = self._project.command("update")
         if locked.source == BUILT_IN:
             raise CatalogError(f"the lock pins a version that this skillsearch lacks; upgrade it, or run: {update}")

@@ -2,18 +2,28 @@
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from skillsearch._util.protocols import Closing
 from skillsearch._util.text import near_names
+from skillsearch.catalog.install.local import name_some
 from skillsearch.catalog.install.package import built_in_names
+from skillsearch.catalog.install.selection import is_published, needed_siblings, one_build_each
 from skillsearch.catalog.policy import Policy
+from skillsearch.catalog.skill_files import Files
 from skillsearch.catalog.sources.manager import Sources
-from skillsearch.catalog.sources.mirror import Mirror, SourceListing, SourceSkill, skill_id, submodule_notice
-from skillsearch.catalog.sources.spec import BUILT_IN, SourceSpec, is_skill_name, is_wildcard, parse_spec
+from skillsearch.catalog.sources.mirror import Mirror, SourceListing, SourceSkill, folder_in, skill_id, submodule_notice
+from skillsearch.catalog.sources.spec import (
+    BUILT_IN,
+    SourceSpec,
+    is_archive_file,
+    is_skill_name,
+    is_wildcard,
+    parse_spec,
+)
 from skillsearch.catalog.transaction import current_lock
 from skillsearch.catalog.validation import MAX_SPELLING_CHARS, check_utf8, folder_for
 from skillsearch.errors import CatalogError, InputError, NotFoundError, SkillSearchError
@@ -32,6 +42,7 @@ class ResolvedSkill(NamedTuple):
     mirror: Mirror | None = None
     commit: str = ""
     by_wildcard: bool = False
+    needed_by: str = ""  # the skill that brought it along
 
     @property
     def origin(self) -> tuple[str, str]:
@@ -84,11 +95,25 @@ class Resolver(Closing):
             raise _ambiguous(found)
         return found[0]
 
+    def siblings(self, skill: ResolvedSkill, files: Files, in_source: Callable[[str], bool]) -> list[ResolvedSkill]:
+        """The skills of its source that `skill` invokes or links to. See `needed_siblings`."""
+        if skill.mirror is None:
+            return []
+        found = []
+        for candidates in needed_siblings(files, skill.path, self._listing(skill.mirror), in_source):
+            meant = self._meant(skill.mirror, list(filter(self._is_visible, candidates)))
+            siblings = [self._resolved(skill.mirror, each)._replace(needed_by=skill.name) for each in meant]
+            if len(siblings) == 1:
+                found += siblings
+            elif siblings and not skill.by_wildcard:
+                self.warnings.append(f"{skill.name} needs {siblings[0].name}, and {_ambiguous(siblings)}")
+        return found
+
     def _resolve(self, text: str) -> list[ResolvedSkill]:
         prefix, _, wanted = text.partition("@")
         if prefix == BUILT_IN:
             return [ResolvedSkill(wanted or text, text, wanted)]
-        if is_skill_name(text):
+        if is_skill_name(text) and not is_archive_file(text, self._sources.project):
             locked = self._lock.skills.get(folder_for(text))
             if locked and locked.source != BUILT_IN:
                 self._check_trust(self._sources.mirror(self._lock.sources[locked.source]), text)
@@ -116,10 +141,15 @@ class Resolver(Closing):
         known = [] if spec.login else self._active
         for mirror in [*known, *self._new_mirrors.values()]:
             if mirror.source.identity == spec.source.identity:
+                if mirror.source.is_archive and mirror.repository not in self._listings:  # the file as it is now
+                    self._check_trust(mirror, typed)
+                    self._listings[mirror.repository] = mirror.sync()
                 return mirror
         self._policy.check_trust(spec.source.url, TrustRecord(), typed)
         mirror = self._sources.fetch(spec, self._policy)
         self._new_mirrors[mirror.source.identity] = mirror
+        if mirror.source.is_archive and Path(mirror.source.url).is_absolute():
+            self.warnings.append(f"the lock names {mirror.source.url}, so it can be restored only where that file is")
         return mirror
 
     def _borrow(self, text: str, other: Sources) -> list[ResolvedSkill]:
@@ -145,6 +175,8 @@ class Resolver(Closing):
             found.append(ResolvedSkill(wanted, f"{BUILT_IN}@{wanted}", wanted))
         listings = []
         errors = []
+        left_out = []
+        is_all = not with_built_in and is_wildcard(f"@{wanted}")
         for mirror in mirrors:
             try:
                 listing = self._listing(mirror)
@@ -153,15 +185,19 @@ class Resolver(Closing):
                 continue
             listings.append(listing)
             skills = list(filter(self._is_visible, listing.find(wanted)))
-            shared = listing.shared_names() if skills else set()
-            for skill in skills:
-                name = folder_for(skill.name)
-                id = skill_id(mirror.source.name, skill, by_path=name in shared)
-                found.append(ResolvedSkill(name, id, skill.path, mirror, listing.commit))
+            meant = self._meant(mirror, skills, folder_in(wanted), is_all)
+            found += [self._resolved(mirror, skill) for skill in meant]
+            if is_all:
+                left_out += sorted({skill.name for skill in skills} - {skill.name for skill in meant})
+        if left_out:
+            notice = f"left out as internal or as test fixtures: {name_some(left_out)}. To install one, name it"
+            if not found:
+                raise NotFoundError(f"all its skills were {notice}")
+            self.warnings.append(notice)
         if not found:
             hints = errors or [self._hint(wanted, listings)]
             raise NotFoundError(". ".join([f"no source has a skill {wanted!r}", *hints]))
-        if not with_built_in and is_wildcard(f"@{wanted}"):
+        if is_all:
             found = [skill._replace(by_wildcard=True) for skill in found]
             self.warnings += [submodule_notice(path) for listing in listings for path in listing.submodules]
             self.warnings += [f"skipped {problem}" for listing in listings for problem in listing.problems]
@@ -174,6 +210,24 @@ class Resolver(Closing):
             self._check_trust(found[0].mirror, found[0].id)
         self.warnings += errors
         return found
+
+    def _meant(
+        self, mirror: Mirror, skills: list[SourceSkill], top: str = "", is_all: bool = False
+    ) -> list[SourceSkill]:
+        """An internal skill or a fixture is meant only by a name that no other has, or if it is in the lock file."""
+
+        def is_locked(skill: SourceSkill) -> bool:
+            return self._is_locked(self._resolved(mirror, skill))
+
+        published = [skill for skill in skills if is_published(skill, top or mirror.source.path) or is_locked(skill)]
+        target = self._sources.project.host_folder().resolve().parent.name
+        return one_build_each(published if published or is_all else skills, target, is_locked)
+
+    def _resolved(self, mirror: Mirror, skill: SourceSkill) -> ResolvedSkill:
+        listing = self._listing(mirror)
+        name = folder_for(skill.name)
+        id = skill_id(mirror.source.name, skill, by_path=name in listing.shared_names)
+        return ResolvedSkill(name, id, skill.path, mirror, listing.commit)
 
     def _listing(self, mirror: Mirror) -> SourceListing:
         if mirror.repository not in self._listings:

@@ -10,7 +10,14 @@ from skillsearch.catalog.policy import PERSON, Policy
 from skillsearch.catalog.project import Project
 from skillsearch.catalog.results import RemovedSource, SourceInfo, SourceItem, SourceList
 from skillsearch.catalog.skill_files import compare
-from skillsearch.catalog.sources.mirror import Mirror, SourceListing, delete_other_mirrors, skill_id, submodule_notice
+from skillsearch.catalog.sources.mirror import (
+    Mirror,
+    SourceListing,
+    delete_other_mirrors,
+    distinct,
+    skill_id,
+    submodule_notice,
+)
 from skillsearch.catalog.sources.spec import Source, SourceSpec, parse_spec, without_login
 from skillsearch.catalog.transaction import current_lock, transaction
 from skillsearch.catalog.validation import folder_for
@@ -160,7 +167,7 @@ class Sources:
     def _list(self, mirror: Mirror, spelling: str) -> SourceList:
         listing = mirror.listing_or_sync()
         installed = installed_paths(self.project)
-        shared = listing.shared_names()
+        shared = listing.shared_names
         items: list[SourceItem] = [
             {
                 "id": skill_id(spelling, skill, by_path=folder_for(skill.name) in shared),
@@ -172,7 +179,7 @@ class Sources:
                 "trust": mirror.record.trust,
                 "installed": (mirror.source.name, skill.path) in installed,
             }
-            for skill in sorted(listing.find("*"), key=lambda skill: skill.name)
+            for skill in sorted(distinct(listing.skills), key=lambda skill: skill.name)
         ]
         return {"count": len(items), "items": items, "warnings": _problems_of(listing)}
 

@@ -4,9 +4,10 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, suppress
-from functools import partial
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,9 +19,11 @@ from skillsearch.catalog.git.run import REMOTE, GitError, call_git, fetch_enviro
 from skillsearch.catalog.lockfile import read_lock
 from skillsearch.catalog.project import Project
 from skillsearch.catalog.skill_files import SAMPLE_FILES, SECRET_FILES
+from skillsearch.catalog.sources import archive
 from skillsearch.catalog.sources.spec import Source, is_plain_name
 from skillsearch.catalog.validation import folder_for, same_name
 from skillsearch.errors import CatalogError, InputError, NotFoundError, SkillFileError
+from skillsearch.frontmatter.fields import metadata_flag
 from skillsearch.loading.discovery import MAX_FOLDER_DEPTH, is_dependency_folder, why_not_searched
 from skillsearch.loading.hosts import PROJECT_FOLDERS
 from skillsearch.loading.io import MAX_FILE_BYTES, SKILL_FILE, is_skill_file
@@ -30,7 +33,7 @@ from skillsearch.skill import Skill
 from skillsearch.state.learnings import now
 from skillsearch.state.trust import TrustRecord
 
-LISTING_FILE = "listing-2.json"  # raise the number when its shape, or how skills are found, changes
+LISTING_FILE = "listing-3.json"  # raise the number when its shape, or how skills are found, changes
 SIZE_FILE = "compact-size"  # of the objects, when they last held nothing unneeded
 _LEFT_OUT = "\n".join([*SECRET_FILES, *(f"!{glob}" for glob in SAMPLE_FILES)])  # of a plain folder
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
@@ -50,9 +53,11 @@ class SourceSkill(NamedTuple):
     description: str
     content_hash: str  # equal for copies of one skill
     hidden: bool
+    internal: bool
 
 
-class SourceListing(NamedTuple):
+@dataclass(frozen=True)
+class SourceListing:
     """What a source held at its last good sync."""
 
     commit: str
@@ -63,26 +68,52 @@ class SourceListing(NamedTuple):
     ignored: list[str]  # the paths of a plain folder that were left out
 
     def find(self, wanted: str) -> list[SourceSkill]:
-        """The skills that `wanted` means: a name, a folder's name, a path, or all of them. Copies count once."""
+        """The skills that `wanted` means, with their copies: a name, a folder's name, a path, or all of them."""
         if wanted in ("", "*"):
-            found = self.skills
-        elif "/" in wanted:
-            path = wanted.removeprefix("./").removesuffix("*").strip("/")
-            found = [skill for skill in self.skills if skill.path == path and not wanted.endswith("*")]
-            found = found or [skill for skill in self.skills if skill.path.startswith(join(path, ""))]
-        else:
+            return self.skills
+        if "/" not in wanted:
             found = [skill for skill in self.skills if same_name(wanted, skill.name)]
-            found = found or [skill for skill in self.skills if skill.path.rpartition("/")[2] == wanted]
-        distinct: dict[str, SourceSkill] = {}
-        for skill in found:
-            distinct.setdefault(skill.content_hash, skill)
-        return list(distinct.values())
+            return found or [skill for skill in self.skills if skill.path.rpartition("/")[2] == wanted]
+        path = folder_in(wanted)
+        if path in self.by_path and not wanted.endswith("*"):
+            return [self.by_path[path]]
+        return [skill for skill in self.skills if skill.path.startswith(join(path, ""))]
 
+    def named(self, name: str) -> list[SourceSkill]:
+        """The skills that a host would invoke by this name: their own, or their folder's."""
+        return self._by_name.get(name, [])
+
+    @cached_property
+    def by_path(self) -> dict[str, SourceSkill]:
+        return {skill.path: skill for skill in self.skills}
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[SourceSkill]]:
+        by_name: dict[str, list[SourceSkill]] = {}
+        for skill in self.skills:
+            for name in {folder_for(skill.name), skill.path.rpartition("/")[2]}:
+                by_name.setdefault(name, []).append(skill)
+        return by_name
+
+    @cached_property
     def shared_names(self) -> set[str]:
         """The folder names that several different skills would be installed under."""
         first: dict[str, str] = {}
         named = ((folder_for(skill.name), skill.content_hash) for skill in self.skills)
         return {name for name, content in named if first.setdefault(name, content) != content}
+
+
+def folder_in(wanted: str) -> str:
+    """The folder that `./PATH` or `./PATH/*` names. A skill's name names none."""
+    return wanted.removeprefix("./").removesuffix("*").strip("/") if "/" in wanted else ""
+
+
+def distinct(skills: Iterable[SourceSkill]) -> list[SourceSkill]:
+    """The first of each set of copies."""
+    first: dict[str, SourceSkill] = {}
+    for skill in skills:
+        first.setdefault(skill.content_hash, skill)
+    return list(first.values())
 
 
 class Mirror:
@@ -125,11 +156,12 @@ class Mirror:
                 remove_tree(self.repository)
             commit, ignored = self._fetch_newest()
             if before and before.commit == commit:
-                listing = before._replace(synced_at=now(), ignored=ignored)
+                listing = replace(before, synced_at=now(), ignored=ignored)
             else:
                 listing = self._list(commit, ignored, known=before.skills if before else [])
             self._git("update-ref", "refs/listed", commit)
-            write_atomically(self._listing_path, [json.dumps(listing).encode()], private=True, durable=False)
+            content = [getattr(listing, field.name) for field in fields(listing)]
+            write_atomically(self._listing_path, [json.dumps(content).encode()], private=True, durable=False)
             if not before or before.commit != commit:
                 with suppress(CatalogError):
                     self._compact([before.commit] if before else [])
@@ -178,10 +210,14 @@ class Mirror:
         self._parsed[blob] = skill
         content = json.dumps([skill.name, skill.description.split(), skill.hidden, skill.fork]) + skill.body
         digest = hashlib.sha256(content.encode(errors="replace")).hexdigest()[:32]
-        return SourceSkill(path, blob, skill.name, skill.description[:MAX_DESCRIPTION_CHARS], digest, skill.hidden)
+        description = skill.description[:MAX_DESCRIPTION_CHARS]
+        is_internal = metadata_flag(skill.frontmatter, "internal")
+        return SourceSkill(path, blob, skill.name, description, digest, skill.hidden, is_internal)
 
     def _fetch_newest(self) -> tuple[str, list[str]]:
         """The commit, and the paths that were left out of it."""
+        if self.source.is_archive:
+            return self._commit_archive(), []
         if self._folder and self._is_plain_folder():
             return self._commit_folder(self._folder)
         ref = self.source.ref
@@ -217,8 +253,21 @@ class Mirror:
         commit = self._git("commit-tree", "-m", "Files", self._git("write-tree"), env=environment)
         return commit, ignored.split("\0")[:-1]
 
+    def _commit_archive(self) -> str:
+        url = self.source.url
+        data = archive.read_file(self._folder) if self._folder else archive.download(url, self.record.login)
+        self._prepare()
+        archive.commit(self.repository, url, data)
+        return self._git("rev-parse", "--verify", archive.REF)
+
     def _fetch_commit(self, commit: str) -> None:
-        if not self._is_plain_folder():
+        if self.source.is_archive:
+            if self._commit_archive() != commit:
+                update = self._project.command("update")
+                raise CatalogError(
+                    f"{self.source.url} does not have the SHA-256 in the lock; to take it, run: {update}"
+                )
+        elif not self._is_plain_folder():
             try:
                 self._fetch("--depth=1", f"+{commit}:refs/pinned/{commit}")
             except GitError:  # a server may hand out only the tips of its branches
@@ -284,7 +333,7 @@ def delete_other_mirrors(project: Project, keep: Collection[Path]) -> None:
 
 def _parse_listing(content: Any) -> SourceListing:
     listing = SourceListing(*content)
-    return listing._replace(skills=[SourceSkill(*skill) for skill in listing.skills])
+    return replace(listing, skills=[SourceSkill(*skill) for skill in listing.skills])
 
 
 def _ignored_from_above(folder: Path, paths: list[str], root: Path) -> list[str]:

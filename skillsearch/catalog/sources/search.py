@@ -49,7 +49,7 @@ class SourceProvider:
     def set_listings(self, listings: Mapping[Mirror, SourceListing]) -> None:
         groups: dict[str, list[_Copy]] = {}
         for mirror, listing in listings.items():
-            shared = listing.shared_names()
+            shared = listing.shared_names
             for skill in listing.skills:
                 shares_name = bool(shared) and folder_for(skill.name) in shared
                 copy = _Copy(mirror.source.name, mirror.repository, listing.commit, skill, shares_name)

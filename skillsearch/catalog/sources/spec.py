@@ -4,7 +4,7 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import parse_qs, quote, unquote
 
@@ -15,6 +15,7 @@ from skillsearch.errors import InputError
 from skillsearch.loading.io import is_skill_file
 
 BUILT_IN = "built-in"  # stands for the skills inside this package
+ARCHIVE_SUFFIXES = (".skill", ".zip")
 NAMED_SOURCES = {
     "anthropic": ("anthropics/skills", "skills"),
     "k-dense-ai": ("K-Dense-AI/scientific-agent-skills", "skills"),
@@ -32,12 +33,15 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _REF = re.compile(r"(?![-+/.])(?!.*\.\.)[^\s:~^?*\[\\]*")
 _NAME = re.compile(r"\w[\w./-]{0,199}")
 _LOGIN = re.compile(r"([a-zA-Z+]+://)([^/]*)@")
-_WITH_SKILL = re.compile(r"(?P<source>.*[/:\\#][^/:\\@]+/?|[\w-]+|\.+/?)@(?P<skill>\./.*|[^/:\\@]+)")
+_WITH_SKILL = re.compile(
+    r"(?P<source>.*[/:\\#][^/:\\@]+/?|[\w-]+|[^@]+\.(?i:skill|zip)|\.+/?)@(?P<skill>\./.*|[^/:\\@]+)"
+)
 _URL = re.compile(r"(?P<scheme>[a-zA-Z]+)://(?P<host>[^/@]*)/(?P<path>[^?]*)(?:\?(?P<query>.*))?")
 _SHORTHAND = re.compile(r"(?:github:)?([A-Za-z0-9][\w-]*/[\w.-]+(?:/.*)?)")
 _PAGE = re.compile(r"(?P<repo>[^/]+/[^/]+|.+?(?=/-/))(?:/-)?/(?:tree|blob)/(?P<ref>[^/]+)(?:/(?P<path>.*))?")
 # After the address of a web page, `#` starts a place on that page and not a ref.
 _ANCHOR = re.compile(r"https?://.*(?:/(?:tree|blob)/|[?&]tab=|#readme$)")
+_GITHUB_FILE = re.compile(r"[^/]+/[^/]+/(?:blob|raw|archive|releases|files)/|user-attachments/")
 _STRAY_AT_SIGN = "the URL has an '@' in its path; in a password, write '/' as %2F, '?' as %3F and '#' as %23"
 
 
@@ -49,8 +53,11 @@ class Source:
     url: str
     ref: str = ""
     path: str = ""
+    is_archive: bool = False  # `url` is a zip file, and no repository
 
     def __post_init__(self) -> None:
+        if self.is_archive and (self.ref or not (self.is_local or self.url.startswith("https://"))):
+            raise InputError("an archive is a file or an https address, and has no branch, tag or commit")
         if _CONTROL.search(self.url + self.ref) or not (self.is_local or _REMOTE.fullmatch(self.url)):
             raise InputError("the address is not a git URL without credentials, nor a local path")
         if not self.is_local and re.search(r"(?i)[/\\](\.|%2e){2}([/\\]|%2f|$)", self.url):
@@ -95,6 +102,10 @@ def is_skill_name(text: str) -> bool:
     return not re.search(r"[@/\\]|^\.|:.*\.git(#|$)", text)
 
 
+def is_archive_file(text: str, project: Project) -> bool:
+    return text.lower().endswith(ARCHIVE_SUFFIXES) and os.path.isfile(_on_disk(text, project))  # noqa: PTH113
+
+
 def is_wildcard(text: object) -> bool:
     """Whether `text` asks for all the skills of a source, or of a folder in it."""
     return isinstance(text, str) and text.strip().endswith(("@*", "/*"))
@@ -113,9 +124,9 @@ def parse_spec(text: str, project: Project) -> SourceSpec:
     skill = ""
     ref = ""
     with_skill = _WITH_SKILL.fullmatch(text)
-    if with_skill and not _is_dir(text, project):
+    if with_skill and not _exists(text, project):
         text, skill = with_skill.group("source", "skill")
-    if "#" in text and not _is_dir(text, project) and not _is_dir(unquote(text).removeprefix("file://"), project):
+    if "#" in text and not _exists(text, project) and not _exists(unquote(text).removeprefix("file://"), project):
         is_anchor = _ANCHOR.match(text)
         text, _, ref = text.rpartition("#")
         if "@" in ref:
@@ -132,6 +143,10 @@ def _parse_source(text: str, project: Project) -> Source:
     if text.lower() in NAMED_SOURCES:
         repo, path = NAMED_SOURCES[text.lower()]
         return Source(text.lower(), f"https://github.com/{repo}.git", "", path)
+    file = unquote(text.removeprefix("file://")) if text.startswith("file:///") else text
+    if is_archive_file(file, project):
+        archive = _on_disk(file, project).resolve()
+        return Source(_name(archive.stem), _local_url(archive, project), is_archive=True)
     if shorthand := _SHORTHAND.fullmatch(text):  # even if such a folder exists: a cloned project could bring one
         text = f"https://github.com/{shorthand[1]}"
     elif re.match(r"(?i)(www\.)?git(hub|lab)\.com/", text):
@@ -142,10 +157,12 @@ def _parse_source(text: str, project: Project) -> Source:
     if match := _URL.fullmatch(text):
         return _remote(match)
     if _is_dir(text, project):
-        return _local((project.base / Path(text).expanduser()).resolve(), project)
+        return _local(_on_disk(text, project).resolve(), project)
     if re.fullmatch(r"(?!https?:)(?:[^/:@]+@)?[^/:@]{2,}:[^@]+", text):
         return Source(_name(text.partition(":")[2]), text.rstrip("/"))
     shown = "that" if ":" in text else repr(text.rpartition("@")[2])  # a mistyped URL may hold a password anywhere
+    if text.lower().endswith(ARCHIVE_SUFFIXES):
+        raise InputError(f"{shown} is no file")
     known = ", ".join(NAMED_SOURCES)
     raise InputError(f"{shown} is no source and no folder; give owner/repo, a git URL, a local path or one of {known}")
 
@@ -158,7 +175,15 @@ def _remote(match: re.Match[str]) -> Source:
     ref = parse_qs(query).get("ref", [""])[0]
     path = ""
     on_github = scheme.startswith("http") and host in ("github.com", "www.github.com")
-    if page := _PAGE.fullmatch(repo):
+    page = _PAGE.fullmatch(repo)
+    # A repository on GitHub, or a folder in one, may have such a name too.
+    is_folder = (page and "/tree/" in repo) or (on_github and not _GITHUB_FILE.match(repo))
+    if scheme.startswith("http") and repo.lower().endswith(ARCHIVE_SUFFIXES) and not is_folder:
+        if query and not page:
+            raise InputError("the address has a query, which may be a secret; download the file, and install that")
+        url = f"{scheme}://{host}/{repo.replace('/blob/', '/raw/', 1) if page else repo}"
+        return Source(_name(PurePosixPath(unquote(repo)).stem), url, is_archive=True)
+    if page:
         repo = page["repo"]
         ref = unquote(page["ref"])
         path = unquote(page["path"] or "")
@@ -180,13 +205,24 @@ def _local(folder: Path, project: Project) -> Source:
     with suppress(GitError):
         if run_git("-C", folder, "ls-tree", "HEAD"):
             top = Path(run_git("-C", folder, "rev-parse", "--show-toplevel")).resolve()
-    url = f"./{top.relative_to(project.root).as_posix()}" if top.is_relative_to(project.root) else str(top)
     path = "/".join(folder.relative_to(top).parts)
-    return Source(_name(f"{top.name}/{path}"), url, "", path)
+    return Source(_name(f"{top.name}/{path}"), _local_url(top, project), "", path)
+
+
+def _local_url(path: Path, project: Project) -> str:
+    return f"./{path.relative_to(project.root).as_posix()}" if path.is_relative_to(project.root) else str(path)
+
+
+def _on_disk(text: str, project: Project) -> Path:
+    return project.base / os.path.expanduser(text)  # noqa: PTH111
 
 
 def _is_dir(text: str, project: Project) -> bool:
-    return not text.startswith("-") and os.path.isdir(project.base / os.path.expanduser(text))  # noqa: PTH111, PTH112
+    return not text.startswith("-") and os.path.isdir(_on_disk(text, project))  # noqa: PTH112
+
+
+def _exists(text: str, project: Project) -> bool:
+    return _is_dir(text, project) or is_archive_file(text, project)
 
 
 def _name(path: str) -> str:
