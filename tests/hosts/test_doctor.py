@@ -52,7 +52,7 @@ def test_a_new_setup_answers_and_nothing_changes(doctor, own_home, tmp_path, hos
 def test_a_teams_entries_need_the_program_on_the_path(doctor, tmp_path, monkeypatch):
     assert setup("claude-code --project --keyword") == 0
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
-    assert {fault["check"] for fault in doctor() if "as a tool" in fault["fix"]} == {"server", "hook"}
+    assert {fault["check"] for fault in doctor() if "pipx install" in fault["fix"]} == {"server", "hook"}
     script(tmp_path / "bin/skillsearch", f'exec "{sys.executable}" -P -m skillsearch "$@"')
     assert doctor() == []
 
