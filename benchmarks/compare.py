@@ -5,6 +5,7 @@ An index that is in --work already is not timed.
 
 import compileall
 import json
+import os
 import sys
 from collections import defaultdict
 from functools import partial
@@ -13,12 +14,13 @@ from statistics import median
 from typing import NamedTuple
 
 import skillsearch
-from benchmarks.data import read_queries, read_rows, read_skills, unpack_project, write_skills
+from benchmarks.data import read_queries, read_rows, read_sessions, read_skills, unpack_project, write_skills
 from benchmarks.harness import argument_parser, run, take_turns, work_folder
-from benchmarks.peers import ENGINES
+from benchmarks.peers import EARLIER, ENGINES
 from benchmarks.reports import percentages, plot_quality_against_latency, print_table, save
 
-OURS = ("skillsearch", "skillsearch-keyword")
+OURS = ("skillsearch", "skillsearch-keyword", "earlier")
+TIMED_PROJECT = "lightfast"
 LARGE_SETS = ("prompts", "short", "crosslingual", "tasks")
 SMALL_SETS = ("prompts", "paraphrase", "languages", "nomatch")
 TIMED_SETS = ("short", "prompts")
@@ -114,15 +116,39 @@ def queries_that_run_the_encoder(folder, sets):
         return {name: [row["query"] for row in rows if runs_it(row["query"])] for name, rows in sets.items()}
 
 
-def ask_in_turns(engines, folder, sets):
-    """The rounds of each engine and action."""
-    rounds = {(engine, "search"): [] for engine in engines}
-    rounds |= {(engine, "offer"): [] for engine in engines if engine in OURS}
+def real_turns(project):
+    """Each message that was no skill's command, after the earlier ones of its session."""
+    return [
+        {"query": [earlier["query"] for earlier in session[: number + 1]], "relevant": []}
+        for session in read_sessions(project)
+        for number, turn in enumerate(session)
+        if not turn["command"]
+    ]
+
+
+def time_queries(engines, action, folder, sets, results):
+    """Add each set's p50 and p95 to `results`. The engines take turns. Returns each one's rounds."""
+    rounds = {engine: [] for engine in engines}
     for _ in range(QUERY_ROUNDS):
-        for (engine, action), done in rounds.items():
+        for engine, done in rounds.items():
             if not done or sum(map(sum, done[0].milliseconds.values())) < ROUND_MS:
                 done.append(ask(engine, action, folder, sets))
+    for engine, done in rounds.items():
+        for name in sets:
+            times = [sorted(answers.milliseconds[name]) for answers in done]
+            results[engine][f"{action}, p50 {name}, ms"] = median(map(median, times))
+            results[engine][f"{action}, p95 {name}, ms"] = median(row[int(0.95 * len(row))] for row in times)
     return rounds
+
+
+def measure_turns(engines, projects, work):
+    results = {engine: {} for engine in engines}
+    for project in filter(Path.is_dir, projects):
+        folder = unpack_project(project, work)
+        for engine in engines:
+            index(engine, folder)
+        time_queries(engines, "turn", folder, {project.name: real_turns(project)}, results)
+    return results
 
 
 def measure_speed(engines, data, work):
@@ -138,15 +164,11 @@ def measure_speed(engines, data, work):
     encoded = queries_that_run_the_encoder(folder, sets)
     query = next(query for queries in encoded.values() for query in queries)
     starts = take_turns({engine: partial(run_engine, engine, "answer", folder, query) for engine in engines}, STARTS)
-    rounds = ask_in_turns(engines, folder, sets)
+    rounds = time_queries(engines, "search", folder, sets, results)
+    time_queries([engine for engine in engines if engine in OURS], "offer", folder, sets, results)
     for engine in engines:
         results[engine]["first answer, s"] = median(start.milliseconds for start in starts[engine]) / 1000
-        results[engine]["peak memory, MB"] = rounds[engine, "search"][0].peak_megabytes
-    for (engine, action), done in rounds.items():
-        for name in sets:
-            times = [sorted(answers.milliseconds[name]) for answers in done]
-            results[engine][f"{action}, p50 {name}, ms"] = median(map(median, times))
-            results[engine][f"{action}, p95 {name}, ms"] = median(row[int(0.95 * len(row))] for row in times)
+        results[engine]["peak memory, MB"] = rounds[engine][0].peak_megabytes
     for name, queries in encoded.items():
         results["skillsearch"][f"search, {name} that skip the encoder, %"] = 100 - 100 * len(queries) / len(sets[name])
     return results
@@ -154,17 +176,29 @@ def measure_speed(engines, data, work):
 
 def main():
     parser = argument_parser(__doc__, "--work", "--out")
-    parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
-    parser.add_argument("--only", choices=["quality", "speed"])
+    parser.add_argument(
+        "--engines", nargs="+", choices=ENGINES, default=[name for name in ENGINES if name != "earlier"]
+    )
+    parser.add_argument("--earlier", type=Path, metavar="CHECKOUT", help="measure this version of skillsearch too")
+    parser.add_argument("--only", choices=["quality", "speed", "turns"])
+    parser.add_argument("--projects", nargs="+", default=[TIMED_PROJECT], help="whose real turns to time")
     options = parser.parse_args()
-    for folder in (Path(skillsearch.__file__).parent, Path(__file__).parent):
+    sources = [Path(skillsearch.__file__).parent, Path(__file__).parent]
+    if options.earlier:
+        os.environ[EARLIER] = str(options.earlier.absolute())
+        options.engines.append("earlier")
+        sources.append(options.earlier / "skillsearch")
+    for folder in sources:
         compileall.compile_dir(folder, quiet=1)  # as pip did for the peers
     tables = defaultdict(dict)
     with work_folder(options.work) as work:
-        if options.only != "quality":
-            engines = list(dict.fromkeys(["skillsearch", *options.engines]))
+        engines = list(dict.fromkeys(["skillsearch", *options.engines]))
+        if options.only in (None, "speed"):
             tables["speed"] = measure_speed(engines, options.data, work)
-        if options.only != "speed":
+        if options.only != "quality":
+            real_projects = [options.data / "sessions" / name for name in options.projects]
+            tables["real turns"] = measure_turns(engines, real_projects, work)
+        if options.only in (None, "quality"):
             for engine in options.engines:
                 for part, figures in measure_quality(engine, options.data, work).items():
                     tables[part][engine] = figures

@@ -2,17 +2,20 @@
 
     python -m benchmarks.peers ENGINE index FOLDER WORK
     python -m benchmarks.peers ENGINE answer FOLDER WORK QUERY
-    python -m benchmarks.peers ENGINE search|offer FOLDER WORK < queries.json
+    python -m benchmarks.peers ENGINE search|offer|turn FOLDER WORK < queries.json
 
 Each engine imports only what it needs, saves its index and model locally, and returns five folder names.
+The query of a turn is a list: the user's messages so far.
 """
 
 import json
+import os
 import sys
 import time
 from pathlib import Path
 
 TOP_K = 5
+EARLIER = "SKILLSEARCH_EARLIER"  # the variable that names the checkout for the engine "earlier"
 
 
 class Ours:
@@ -35,6 +38,9 @@ class Ours:
     def offer(self, query):
         return [hit["name"] for hit in self.service.offer(query)["results"]]
 
+    def turn(self, messages):
+        return [hit["name"] for hit in self.service.offer(messages[-1], messages[:-1])["results"]]
+
     def folder_of(self, name):
         return self.service.skills[name].path.parent.name
 
@@ -43,11 +49,22 @@ class OursByKeyword(Ours):
     embedder = None
 
 
+class Earlier(Ours):
+    """Another version of ours, since ratios differ by processor."""
+
+    def __init__(self, folder, work):
+        sys.path.insert(0, os.environ[EARLIER])
+        super().__init__(folder, work)
+
+
 class Peer:
     def __init__(self, folder, work):
         self.folder = folder
         self.work = work
         work.mkdir(parents=True, exist_ok=True)
+
+    def turn(self, messages):
+        return self.search(messages[-1])
 
     def folder_of(self, name):
         return name
@@ -111,8 +128,6 @@ class QuantisedMiniLM(Peer):
     """The same model, quantised, unpadded, on ONNX Runtime, with exact search in numpy."""
 
     def start(self):
-        import os
-
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its threads would compete with the runtime's
         import numpy
@@ -262,6 +277,7 @@ class RatelHybrid(Ratel):
 ENGINES = {
     "skillsearch": Ours,
     "skillsearch-keyword": OursByKeyword,
+    "earlier": Earlier,
     "usual": Usual,
     "minilm-onnx": QuantisedMiniLM,
     "bm25s": Bm25s,
@@ -280,7 +296,8 @@ def peak_megabytes(process="self"):
 
 def measure(engine, ask, queries):
     """Each query is asked once, after one that warms the engine up."""
-    ask("warm up with something else entirely")
+    warm_up = "warm up with something else entirely"
+    ask(warm_up if isinstance(queries[0], str) else [warm_up])
     answers = []
     for query in queries:
         start = time.perf_counter()
