@@ -11,9 +11,9 @@ from benchmarks.harness import loaded_service
 from benchmarks.offers import learn_session
 from benchmarks.projects import intent_project, session_cases
 from skillsearch.ranking import tables
-from skillsearch.ranking.conversation import wording
+from skillsearch.ranking.conversation import said, wording
 from skillsearch.ranking.names import rows_asked_for
-from skillsearch.ranking.offer import product, readings, voting_features, weigh
+from skillsearch.ranking.offer import products, readings, voting_features, weigh
 from skillsearch.ranking.request import read_request
 
 CANDIDATES = 10  # of each reading; the rest are never offered
@@ -71,7 +71,7 @@ class Pairs:
         request = read_request(case.query)
         if request is None:
             return
-        context = wording(request, case.history[-1] if case.history else None, ranker)
+        context = wording(request, said(case.history[-1], ranker) if case.history else None, ranker)
         names = rows_asked_for(case.query, request, ranker.lexicon, ranker.visible)
         for scored, features in readings(request, context, names, ranker):
             leading = set(scored.order[:CANDIDATES])
@@ -80,7 +80,9 @@ class Pairs:
                 offsets, features = voting_features(weigh(tables.OFFER[scored.model], features), features)
                 for kind in ("example", "use"):
                     leading.update(np.flatnonzero(features.get(f"{kind}_vote", 0)).tolist())
-            values = [product(name, features) if name.partition("*")[0] in features else 0 for name in self._names]
+            values = [
+                products((name,), features)[0] if name.partition("*")[0] in features else 0 for name in self._names
+            ]
             columns = [column for column in sorted(leading) if scored.rows[column] not in names]
             if columns:
                 table = np.array([np.broadcast_to(value, len(scored.rows)) for value in [*values, offsets]])

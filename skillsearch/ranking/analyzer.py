@@ -3,8 +3,8 @@
 import re
 import threading
 import unicodedata
-from functools import cache
-from typing import Literal, TypeVar
+from functools import cache, lru_cache
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import Stemmer
@@ -17,6 +17,8 @@ Id = TypeVar("Id", int, NDArray[np.uint64])
 
 MAX_TERM_CHARS = 40  # longer runs are hashes and encoded data
 NORMALIZE_CHARS = 1024
+CACHED_WORDS = 8192
+MAX_CACHED_BYTES = 24  # a longer "word" is mostly a whole sentence of a script without spaces, and never comes again
 
 _SEPARATORS = bytes(byte if byte > 127 or chr(byte).isalnum() or byte in b"+#" else 32 for byte in range(256))
 # Thai, kana, Han and Hangul: scripts that do not space their words, or that glue particles to them.
@@ -67,14 +69,27 @@ def word_terms(word: bytes) -> list[str]:
 
 
 def text_terms(text: str) -> list[str]:
-    return [term for word in split_words(encode(text)) for term in word_terms(word)]
+    words = split_words(encode(text))
+    return [term for word in words for term in (_cached_terms if len(word) <= MAX_CACHED_BYTES else word_terms)(word)]
+
+
+_cached_terms = lru_cache(CACHED_WORDS)(word_terms)
 
 
 def stem(word: str) -> str:
-    if not hasattr(_local, "stem"):
-        _local.stem = Stemmer.Stemmer("english", 0).stemWord  # a stemmer is not thread-safe
-    stemmed: str = _local.stem(word)
+    stemmed: str = _stemmer().stemWord(word)
     return stemmed
+
+
+def stem_ids(words: list[str]) -> list[int]:
+    """The `term_id` of each word's stem."""
+    return list(map(xxh3_64_intdigest, _stemmer().stemWords(list(map(str.encode, words)))))
+
+
+def _stemmer() -> Any:
+    if not hasattr(_local, "stemmer"):
+        _local.stemmer = Stemmer.Stemmer("english", 0)  # it is not thread-safe
+    return _local.stemmer
 
 
 def term_id(term: str) -> int:

@@ -23,6 +23,7 @@ from skillsearch.ranking.request import Request, read_request
 from skillsearch.ranking.sentences import complains_about, has_word, split_sentences
 from skillsearch.ranking.tables import FOLLOW_UP, THANKS, TURN_CUES
 from skillsearch.results import Silence
+from skillsearch.stores.base import Vectors
 
 OFFER_FLOOR = 0.22
 MAX_HISTORY = 12  # earlier messages that are read
@@ -32,10 +33,17 @@ NEAREST_SAMPLES = 3
 SHORT_TERMS = 2.7  # by their emphasis
 
 
+class Said(NamedTuple):
+    """What the next message is compared with."""
+
+    typed: str
+    vector: Vectors | None
+
+
 class Turn(NamedTuple):
     """What a message brings by itself."""
 
-    typed: str
+    said: Said
     matches: list[Match]  # those that score enough
     nearest: Match | None
     features: dict[str, float]
@@ -78,7 +86,7 @@ class Conversation:
             name = self._ranker.lexicon.name(turn.nearest.row)
             why |= {"reason": "low score", "nearest": name, "score": round(turn.nearest.score, 4)}
             if turn.matches:
-                why["reason"] = "complaint" if complains_about(name, turn.typed) else "answer"
+                why["reason"] = "complaint" if complains_about(name, turn.said.typed) else "answer"
             elif turn.nearest.reason in VOTERS:
                 why["reason"] = "earlier use" if turn.nearest.reason == "earlier use" else "like an example"
         if turn.taught and (not turn.taught.unwanted or (turn.nearest and turn.nearest.row in turn.taught.unwanted)):
@@ -104,7 +112,9 @@ class Conversation:
         new_needs = sum([match.score >= OFFER_FLOOR for match in matches])  # these come first, whatever their scores
         matches[new_needs:new_needs] = [match for match in kept if match.row not in _rows(matches)]
         matches = [match for match in matches if not (turn.taught and match.row in turn.taught.unwanted)]
-        return [match for match in matches if not complains_about(self._ranker.lexicon.name(match.row), turn.typed)]
+        return [
+            match for match in matches if not complains_about(self._ranker.lexicon.name(match.row), turn.said.typed)
+        ]
 
     def _before(self, position: int) -> list[Match]:
         if position == 0 or self._last - position == MAX_HISTORY:
@@ -114,6 +124,10 @@ class Conversation:
         except KeyError:
             turn = self._read(position - 1)
         return self._in_hand(position - 1, turn)
+
+    def _said(self, position: int) -> Said:
+        turn = self._cache.get(self._key(position))
+        return turn.said if turn else said(self._messages[position], self._ranker)
 
     def _key(self, position: int) -> Hashable:
         """All that a turn depends on, within one snapshot."""
@@ -130,7 +144,7 @@ class Conversation:
         request = read_request(message)
         turn = None
         if request:
-            features = wording(request, self._messages[position - 1] if position else None, ranker)
+            features = wording(request, self._said(position - 1) if position else None, ranker)
             taught = ranker.taught(message, request)
             names = rows_asked_for(message, request, ranker.lexicon, ranker.visible)
             if taught and taught.wanted:
@@ -144,27 +158,36 @@ class Conversation:
                 and log_odds(THANKS[ranker.model], features) > 0
             )
             is_follow_up = log_odds(FOLLOW_UP[ranker.model], features) > 0
-            turn = Turn(request.typed, matches, best[0] if best else None, features, is_thanks, is_follow_up, taught)
+            nearest = best[0] if best else None
+            turn = Turn(_said_in(request, ranker), matches, nearest, features, is_thanks, is_follow_up, taught)
         self._cache[self._key(position)] = turn
         if len(self._cache) > CACHED_TURNS:
             self._cache.popitem(last=False)
         return turn
 
 
-def wording(request: Request, previous: str | None, ranker: Ranker) -> dict[str, float]:
+def said(message: str, ranker: Ranker) -> Said:
+    request = read_request(message)
+    return _said_in(request, ranker) if request else Said("", None)
+
+
+def _said_in(request: Request, ranker: Ranker) -> Said:
+    return Said(request.typed, ranker.semantic.embed_query(request.text) if ranker.semantic else None)
+
+
+def wording(request: Request, previous: Said | None, ranker: Ranker) -> dict[str, float]:
     """Features of how a message is worded, and of what it has in common with the one before it."""
     text = request.typed.lower()
     terms = parse_query(request).terms
     length = sum([term.emphasis for term in terms])
-    before = read_request(previous) if previous else None
-    earlier_terms = set(text_terms(before.typed)) if before else set()
+    earlier_terms = set(text_terms(previous.typed)) if previous else set()
     features = {
         "bias": 1.0,
         "later": previous is not None,
         "length": math.log1p(length),
         "brevity": 1 / (length + 1),
         "short_opening": min((SHORT_TERMS + 1) / (length + 1), 1) ** 2 if previous is None else 0,
-        **{name: has_word(words, text) for name, words in TURN_CUES.items()},
+        **{name: has_word(cues, text) for name, cues in TURN_CUES.items()},
         "question": "?" in text or "？" in text,
         "asks": any(sentence.asks for sentence in split_sentences(request.typed)),
         "has_digit": any(map(str.isdigit, text)),
@@ -178,7 +201,7 @@ def wording(request: Request, previous: str | None, ranker: Ranker) -> dict[str,
             likeness = sorted(semantic.standardize(np.vecdot(semantic.samples[kind], vector)).tolist())
             nearest = sum(likeness[-NEAREST_SAMPLES:]) / NEAREST_SAMPLES
             features[f"like_{kind}"] = nearest + sum(likeness) / len(likeness)
-        cosine = np.vecdot(vector, semantic.embed_query(before.text)) if before else semantic.mean
+        cosine = semantic.mean if previous is None or previous.vector is None else np.vecdot(vector, previous.vector)
         features["like_previous"] = (float(cosine) - semantic.mean) / semantic.deviation
     return features
 

@@ -8,7 +8,7 @@ Callers count skills by row, in order of name. Segments store them by slot, in t
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from functools import reduce
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ EVIDENCE = np.dtype([("tf", "u1"), ("head_tf", "u1"), ("in_name", "u1"), ("in_pr
 ID_BITS = 42
 ID_MASK = (1 << ID_BITS) - 1
 ENTRY_BYTES = 16
+MAX_RESIDENT_BYTES = 4 << 20  # the term vectors of about 400 skills
 # A posting is one 32-bit number: `slot within the segment << SLOT_SHIFT | IN_HEAD | tf`.
 IN_HEAD = 1 << 8
 SLOT_SHIFT = 9
@@ -61,6 +62,7 @@ class _SegmentTerms:
         self._starts = file.arrays["starts"].data
         self._offsets = file.arrays["term_vectors_offsets"].data
         self.slots = range(first_slot, first_slot + len(self._offsets) - 1)
+        self.term_vector_bytes = self._offsets[-1] * ENTRY_BYTES
 
     def posting_lists(self, terms: list[int]) -> list[bytes]:
         ranges = []
@@ -110,12 +112,12 @@ class Postings:
     def evidence(self, ids: list[int], rows: NDArray[np.intp]) -> NDArray[np.void]:
         """An EVIDENCE record for each term (first axis) in each row; all zero where the row lacks the term."""
         slots = self._slots.take(rows)
-        entries = self._term_vectors(sorted(set(slots.tolist())))
-        if not len(entries):
+        keys, records = self._resident or self._term_vectors(sorted(set(slots.tolist()))).T
+        if not len(keys):
             return np.zeros((len(ids), len(rows)), EVIDENCE)
-        wanted = _shorten(ids)[:, None] | slots << ID_BITS
-        found = entries.take(entries[:-1, 0].searchsorted(wanted), axis=0)
-        evidence: NDArray[np.void] = np.where(found[..., 0] == wanted, found[..., 1], 0).view(EVIDENCE)
+        wanted = slots[:, None] << ID_BITS | _shorten(ids)  # skill by skill, which keeps the lookups close together
+        places = keys[:-1].searchsorted(wanted)
+        evidence: NDArray[np.void] = (records[places] * (keys[places] == wanted)).T.copy().view(EVIDENCE)
         return evidence
 
     def corrections_after(self, previous: "Postings", removed: list[int], added: list[int]) -> Corrections:
@@ -135,6 +137,13 @@ class Postings:
         older = previous._corrections
         terms, newest = np.unique(np.concatenate([terms, older.terms]), return_index=True)
         return Corrections(terms, np.concatenate([after, older.statistics])[newest])
+
+    @cached_property
+    def _resident(self) -> tuple[Array, ...]:
+        """The two columns of all term vectors, if they are few enough to keep in memory."""
+        if sum(segment.term_vector_bytes for segment in self._segments) > MAX_RESIDENT_BYTES:
+            return ()
+        return tuple(self._term_vectors(list(range(len(self._rows)))).T.copy())
 
     def _statistics(self, terms: Ids) -> NDArray[np.int32]:
         statistics: NDArray[np.int32] = np.zeros((len(terms), 3), np.int32)
@@ -158,7 +167,7 @@ class Postings:
 
 
 def _shorten(ids: list[int]) -> Ids:
-    return np.array([id_ & ID_MASK for id_ in ids], np.uint64)
+    return np.array(ids, np.uint64) & np.uint64(ID_MASK)
 
 
 def _summarize(entries: Array, terms: Ids) -> NDArray[np.int32]:

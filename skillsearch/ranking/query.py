@@ -7,6 +7,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from skillsearch.ranking.analyzer import (
+    CACHED_WORDS,
+    MAX_CACHED_BYTES,
     encode,
     is_unspaced,
     pair_id,
@@ -32,7 +34,6 @@ MIN_OTHER_STOP_WORDS = 2
 UNSPACED_EMPHASIS = 0.35  # overlapping pairs of characters count each word several times
 RECALL_POWER = 0.3  # how far a word counts less for seldom being in the description of the skill that is wanted
 FADE_TERMS = 8  # the subject usually comes first and its details after: emphasis fades toward a half
-MAX_CACHED_BYTES = 24  # a longer "word" is mostly a whole sentence of a script without spaces, and never comes again
 
 _NON_ASCII_LETTER = re.compile(r"[^\W\x00-\x7f]")
 _OTHER_STOP_WORDS = frozenset(
@@ -104,4 +105,4 @@ def _terms(word: bytes) -> list[Term]:
     return terms
 
 
-_cached_terms = lru_cache(8192)(_terms)
+_cached_terms = lru_cache(CACHED_WORDS)(_terms)

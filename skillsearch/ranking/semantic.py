@@ -87,6 +87,7 @@ class SemanticFeatures:
         # Measured from each skill's own level, since some models set documents apart from queries.
         self._centred = similarity - level
         self.similarity: Floats = similarity - np.maximum(level - MAX_LEVEL.get(index.model, np.inf), 0)
+        self._ascending: list[float] = sorted(self.similarity.tolist())
         small_talk = sorted(np.vecdot(index.samples["small_talk"], query.vector).tolist())
         work_talk = sorted(np.vecdot(index.samples["work_talk"], query.vector).tolist())
         self._like_any_talk = self._likeness(sorted(small_talk + work_talk))
@@ -94,11 +95,12 @@ class SemanticFeatures:
 
     def lead(self, column: int) -> float:
         """How much nearer a candidate is than the nearest few are on average."""
-        return float(self.similarity[column] - np.sort(self.similarity)[-NEAREST_SKILLS:].mean())
+        nearest = self._ascending[-NEAREST_SKILLS:]
+        return self.similarity.item(column) - sum(nearest) / len(nearest)
 
     def evidence(self, column: int) -> dict[str, float]:
         """Signs that a candidate fits at all. The nearest candidates speak for it too."""
-        similarities = sorted(self.similarity.tolist())
+        similarities = self._ascending
         return {
             "similarity": float(self.similarity[column]),
             "highest_similarity": similarities[-1],

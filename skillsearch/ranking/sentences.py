@@ -5,6 +5,7 @@ to them with `benchmarks.clauses`.
 """
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from skillsearch.ranking.analyzer import stem
@@ -110,9 +111,14 @@ def _kinds(words: str, *kinds: str) -> set[str]:
 
 def has_word(words: frozenset[str], text: str) -> bool:
     """Words in Asian scripts are found anywhere in the text, since `\\w+` does not set them apart."""
-    if not words.isdisjoint(re.findall(r"\w+", text)):
+    if not words.isdisjoint(_word_set(text)):
         return True
     return not text.isascii() and any(word in text for word in words if word >= "\u0900")
+
+
+@lru_cache(1)  # one text is tried for each kind of cue in turn
+def _word_set(text: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", text))
 
 
 def _words(text: str) -> str:

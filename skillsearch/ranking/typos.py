@@ -2,7 +2,7 @@
 
 from string import ascii_lowercase
 
-from skillsearch.ranking.analyzer import stem, term_id
+from skillsearch.ranking.analyzer import stem_ids
 from skillsearch.ranking.lexical import LexicalQuery
 from skillsearch.ranking.postings import Postings
 from skillsearch.ranking.tables import TERMS
@@ -30,7 +30,7 @@ def _correct(word: bytes, postings: Postings) -> str | None:
         return None
     # One other letter in the shortest words mostly makes another real word: tides, times.
     spellings = edits(word.decode().lower(), ascii_lowercase, replace=len(word) > SHORTEST_WORD)
-    head_df = postings.statistics([term_id(stem(spelling)) for spelling in spellings]).head_df
+    head_df = postings.statistics(stem_ids(spellings)).head_df
     return spellings[head_df.argmax()] if head_df.any() else None
 
 

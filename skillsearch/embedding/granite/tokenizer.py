@@ -4,7 +4,7 @@ import heapq
 import json
 import re
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 from typing import Any
 
@@ -17,6 +17,8 @@ from skillsearch.embedding.base import CHARS_PER_TOKEN
 ADDED_TOKEN = re.compile(r"<\|\w+\|>|\[MASK\]")
 ASCII_CLASSES = {"L": "A-Za-z", "Lu": "A-Z", "Ll": "a-z", "N": "0-9"}
 EMPTY = -1
+CACHED_WORDS = 4096
+MAX_CACHED_CHARS = 24
 
 
 def compile_tokenizer(source: bytes) -> tuple[dict[str, Array], dict[str, Any]]:
@@ -54,6 +56,7 @@ class Tokenizer:
         self._offsets = arrays["offsets"].data
         self._token_bytes = arrays["token_bytes"].data
         self._settings = settings
+        self._cached_ids = lru_cache(CACHED_WORDS)(self._word_ids)
 
     def encode(self, text: str, budget: int) -> list[int]:
         """At most `budget` ids, the start and end marks included."""
@@ -75,12 +78,13 @@ class Tokenizer:
     def _plain_ids(self, text: str) -> Iterator[int]:
         words = self._ascii_words if text.isascii() else self._words
         for match in words.finditer(text):
-            word = match[0].encode(errors="replace")
-            rank = self._rank(word)
-            if rank != EMPTY:
-                yield rank
-            else:
-                yield from self._merge(word.translate(None, self._unknown_bytes))
+            word = match[0]
+            yield from (self._cached_ids if len(word) <= MAX_CACHED_CHARS else self._word_ids)(word)
+
+    def _word_ids(self, text: str) -> tuple[int, ...]:
+        word = text.encode(errors="replace")
+        rank = self._rank(word)
+        return (rank,) if rank != EMPTY else tuple(self._merge(word.translate(None, self._unknown_bytes)))
 
     @cached_property
     def _unknown_bytes(self) -> bytes:
