@@ -2,11 +2,13 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 
 from skillsearch._util.paths import project_root
+from skillsearch._util.process import core_slot
 from skillsearch._util.protocols import awaitable
 from skillsearch._util.text import check_history, check_offset, check_text, check_texts, near_names
 from skillsearch.errors import InputError
@@ -22,6 +24,7 @@ from skillsearch.ranking.semantic import SemanticIndex
 from skillsearch.render import fill_folders
 from skillsearch.results import GetResult, ListResult, SearchHit, SearchResult, Silence, SkillFound, SkillItem
 from skillsearch.skill import Skill, SkillProvider
+from skillsearch.stores.matrix import ExactMatrix
 
 SkillFilter = Callable[[Skill], bool]
 
@@ -228,7 +231,10 @@ class SkillView:
         def rank_visible(snapshot: Snapshot, semantic: SemanticIndex | None) -> list[Match]:
             seen = self._see(snapshot)
             ranker = self._index.ranker(snapshot, semantic, seen.visible, top_k)
-            return choose(snapshot, ranker) if seen else []
+            # A call that may wait for a server must not hold up the others.
+            only_computes = semantic is None or (semantic.is_local and isinstance(semantic.vectors, ExactMatrix))
+            with core_slot() if only_computes else nullcontext():
+                return choose(snapshot, ranker) if seen else []
 
         snapshot, matches, mode = self._index.search(rank_visible)
         hits = [self._hit(snapshot, match) for match in matches]

@@ -1,4 +1,4 @@
-"""Keeping threads and native libraries safe across `os.fork()` and interpreter exit."""
+"""Threads and native libraries: sharing the cores, and staying safe across `os.fork()` and interpreter exit."""
 
 import atexit
 import os
@@ -76,6 +76,21 @@ def keep_after_fork(value: T) -> T:
 def usable_cores() -> int:
     """How many cores this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+_slots = PerProcess(lambda: (threading.Lock(), threading.Semaphore(usable_cores() + 1)))
+
+
+@contextmanager
+def core_slot() -> Iterator[None]:
+    """Let in about one thread for each core. More would spend their time passing the interpreter's lock around."""
+    queue, slots = _slots.get()
+    with queue:  # or a thread that comes straight back would overtake those that wait
+        slots.acquire()
+    try:
+        yield
+    finally:
+        slots.release()
 
 
 def map_on_threads(work: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:

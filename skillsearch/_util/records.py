@@ -1,7 +1,9 @@
-"""Records: JSON files that outlive a release, and so hold the `version` of their format."""
+"""JSON files. A record outlives a release, and so holds the `version` of its format. A memo is only a cache."""
 
+import hashlib
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -58,3 +60,39 @@ def encode_shared_record(version: int, content: Mapping[str, Any]) -> bytes:
     """A record that a team commits: sorted, and with one value a line, so that git can merge it."""
     text = json.dumps({**content, "version": version}, indent=2, sort_keys=True)
     return f"{text}\n".encode()
+
+
+class Memo:
+    """Results of one `kind` of work on one `subject`, kept between runs. A result holds while its key does.
+
+    Only what a run puts in is saved. An empty key holds nothing, and any change to our own code drops all.
+    """
+
+    def __init__(self, cache_dir: Path, kind: str, subject: str) -> None:
+        self._path = cache_dir / kind / f"{short_hash(subject)}.json"
+        modules = map(Path.stat, sorted(Path(__file__).parents[1].rglob("*.py")))
+        self._code = short_hash([(status.st_size, status.st_mtime_ns) for status in modules])
+        self._known: dict[str, Any] = {}
+        self._kept: dict[str, Any] = {}
+        self._has_news = False
+        with suppress(RecordError, OSError):
+            self._known = read_record(self._path, None, lambda content: dict(content[self._code])) or {}
+
+    def get(self, name: str, key: str) -> Any:
+        known_key, result = self._known.get(name, ("", None))
+        return result if key and key == known_key else None
+
+    def put(self, name: str, key: str, result: object) -> None:
+        if key:
+            self._has_news = self._has_news or self.get(name, key) is None
+            self._kept[name] = (key, result)
+
+    def save(self) -> None:
+        if self._has_news or len(self._kept) != len(self._known):
+            with suppress(OSError):
+                write_record(self._path, 1, {self._code: self._kept})
+
+
+def short_hash(value: object) -> str:
+    """Of anything with a stable `repr`."""
+    return hashlib.blake2b(ascii(value).encode(), digest_size=12).hexdigest()

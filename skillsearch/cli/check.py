@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 from skillsearch.cli.options import PROJECT, CommandParser, ServiceOptions, open_service
 from skillsearch.cli.output import CommandResult, counted, say, warn
 from skillsearch.errors import CatalogError, SkillSearchError
+from skillsearch.loading.check import Catalog, check_paths, check_skills, split_paths
 from skillsearch.loading.examples import examples_file
-from skillsearch.loading.lint import Catalog, check_paths, check_skills, split_paths
 from skillsearch.loading.provider import FolderProvider
 from skillsearch.skill import Notice
 
@@ -39,10 +39,9 @@ def check_command(parser: CommandParser) -> CommandResult:
     findings = {"problem": report.problems, "warning": report.warnings, "note": report.notes}
 
     def show() -> None:
-        here = Path.cwd()
+        here = os.path.join(Path.cwd(), "")  # noqa: PTH118
         for label, notices in reversed(findings.items()):
-            for path, message, line in notices:
-                say(f"{path.relative_to(here) if path.is_relative_to(here) else path}:{line}: {label}: {message}")
+            say(*[f"{str(path).removeprefix(here)}:{line}: {label}: {message}" for path, message, line in notices])
         counts = {"skill": len(report.skills), "problem": len(report.problems), "warning": len(report.warnings)}
         say(", ".join(counted(count, noun) for noun, count in counts.items()))
 

@@ -35,6 +35,7 @@ _KEY_AND_COLON = re.compile(r"\A[^:：=]*+.")
 class Frontmatter:
     """A parsed SKILL.md. Lines count from 1, in the whole file."""
 
+    text: str  # the whole file
     fields: dict[str, Any]
     body: str
     source: str = ""  # the text between the fences
@@ -81,13 +82,13 @@ def parse_frontmatter(text: str) -> Frontmatter:
     """
     fences = _find_fences(text)
     if fences is None:
-        return Frontmatter({}, text)
+        return Frontmatter(text, {}, text)
     source = text[fences.start : fences.end].removesuffix("\n") + "\n"
     opening = text.count("\n", 0, fences.start)
     if len(source) * 4 > MAX_FRONTMATTER_BYTES and len(source.encode()) > MAX_FRONTMATTER_BYTES:
         raise SkillFileError(f"its frontmatter is over {MAX_FRONTMATTER_BYTES >> 10} KB; move text into the body")
     closing = opening + text.count("\n", fences.start, fences.end) + 1
-    document = Frontmatter({}, text[: fences.above] + text[fences.below :], source, (opening, closing))
+    document = Frontmatter(text, {}, text[: fences.above] + text[fences.below :], source, (opening, closing))
     try:
         scanner = Scanner(source)
         fields = scanner.document()
@@ -98,7 +99,7 @@ def parse_frontmatter(text: str) -> Frontmatter:
     except InvalidYamlError:
         _repair(document, opening + 1)
         if not document.fields:  # two rules around prose
-            return Frontmatter({}, text)
+            return Frontmatter(text, {}, text)
     if len(document.starts) != len(document.fields):
         repeated = [key for key, count in Counter(key for key, _ in document.starts).items() if count > 1]
         document.repairs += [(document.line_of(key), f"'{key}' is given more than once; keep one") for key in repeated]

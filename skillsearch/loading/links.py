@@ -3,10 +3,9 @@
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain
-from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -64,17 +63,30 @@ def dead_links(
     """
     known = {".", *files} | {path[: slash.start()] for path in files for slash in re.finditer("/", path)}  # folders too
     start = next(filter(is_skill_file, files), SKILL_FILE)
-    return _follow(start, lambda file: files.get(file, b""), lambda path: path in known or exists(path), in_source)
+
+    def links_in(file: str) -> Iterator[Link]:
+        text = unify_newlines(decode_text(files.get(file, b"")))
+        return chain(find_links(text, file), _mentions(text, file, in_source) if in_source else ())
+
+    return _follow(start, links_in, lambda path: path in known or exists(path))
 
 
-def dead_links_on_disk(skill_md: Path, project: Path) -> list[Link]:
-    """`dead_links` for a skill's folder. A link that works from the `project`'s root is not dead."""
-    folder = skill_md.parent
+def dead_links_on_disk(skill_md: str, links: list[Link], project: str) -> list[Link]:
+    """`dead_links` for a skill's folder, from the `links` of its SKILL.md. One that works from the `project` lives."""
+    if not links:
+        return []
+    folder, start = os.path.split(skill_md)
+
+    def links_in(file: str) -> Iterable[Link]:
+        if file == start:
+            return links
+        return find_links(unify_newlines(decode_text(read_regular_file(f"{folder}/{file}"))), file)
 
     def exists(path: str) -> bool:
-        return any(map(os.path.exists, (f"{folder}/{path}", os.path.normpath(folder / path), f"{project}/{path}")))
+        places = {f"{folder}/{path}", os.path.normpath(f"{folder}/{path}"), f"{project}/{path}"}
+        return any(map(os.path.exists, places))
 
-    return _follow(skill_md.name, lambda file: read_regular_file(str(folder / file)), exists, None)
+    return _follow(start, links_in, exists)
 
 
 def may_link(text: str) -> bool:
@@ -82,15 +94,13 @@ def may_link(text: str) -> bool:
     return "](" in text or "]:" in text or "}/" in text or "`../" in text
 
 
-def _follow(start: str, read: Callable[[str], bytes], exists: _PathTest, in_source: _PathTest | None) -> list[Link]:
+def _follow(start: str, links_in: Callable[[str], Iterable[Link]], exists: _PathTest) -> list[Link]:
     waiting = [start]
     seen = {start}
     dead = []
     for file in waiting:  # grows as links are followed
         with suppress(OSError, InputError, SkillFileError):
-            lines = unify_newlines(decode_text(read(file))).split("\n")
-            mentions = _mentions(lines, file, in_source) if in_source else ()
-            for link in chain(_find_links(lines, file), mentions):
+            for link in links_in(file):
                 if link.path in seen:
                     continue
                 seen.add(link.path)
@@ -101,10 +111,10 @@ def _follow(start: str, read: Callable[[str], bytes], exists: _PathTest, in_sour
     return dead
 
 
-def _find_links(lines: list[str], file: str) -> Iterator[Link]:
+def find_links(text: str, file: str) -> Iterator[Link]:
     """The relative links of a Markdown file. Examples in code and placeholders such as `(url)` are left out."""
     fence = ""
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(text.split("\n"), 1):
         if not (may_link(line) or "```" in line or "~~~" in line):
             continue
         fence = fence_after(line, fence)
@@ -118,8 +128,8 @@ def _find_links(lines: list[str], file: str) -> Iterator[Link]:
                 yield Link(file, number, target, posixpath.normpath(posixpath.join(start, path)))
 
 
-def _mentions(lines: list[str], file: str, in_source: _PathTest) -> Iterator[Link]:
-    for number, line in enumerate(lines, 1):
+def _mentions(text: str, file: str, in_source: _PathTest) -> Iterator[Link]:
+    for number, line in enumerate(text.split("\n"), 1):
         if "/" not in line:
             continue
         for match in _MENTION.finditer(line):

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from skillsearch._util.paths import StrPath, project_levels
 from skillsearch.errors import InputError, SkillFileError
@@ -18,6 +19,9 @@ from skillsearch.loading.hosts import ANY_HOST, DEFAULT_HOST, HOSTS, SCOPES, in_
 from skillsearch.loading.hosts.settings import HostSettings, SkillRoot, Switches, combine, is_explicit_only
 from skillsearch.loading.io import folder_name, read_skill_bytes
 from skillsearch.skill import Notice, Reading, Scan, Skill
+
+if TYPE_CHECKING:
+    from skillsearch.loading.skill_file import Parse
 
 # File clocks tick as slowly as this, so a file this new can change again without its times showing it.
 UNSETTLED_NS = 2_000_000_000
@@ -111,7 +115,7 @@ class FolderProvider:
         except (OSError, KeyError):
             return ""
 
-    def read(self, location: str, unless: str | None = None) -> Reading | None:
+    def read(self, location: str, unless: str | None = None, parse: "Parse | None" = None) -> Reading | None:
         root = self._root_of.get(location)
         if root is None:
             raise SkillFileError("it is no longer among the skills; load them again")
@@ -123,7 +127,7 @@ class FolderProvider:
             return None
         from skillsearch.loading.skill_file import parse_skill
 
-        skill, _, warnings = parse_skill(data, Path(location), root.scope, root.plugin)
+        skill, _, warnings = parse_skill(data, Path(location), root.scope, root.plugin, parse)
         own_name = _command_name(location, root.path) if root.holds_commands else folder_name(Path(location))
         names = [f"{root.plugin}:{own_name}" if root.plugin else own_name]
         if root.holds_commands:  # it needs no frontmatter

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import unicodedata
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -28,15 +29,19 @@ _UNINDENTED_FLAG = re.compile(rf"\n{_FLAG}", re.IGNORECASE)
 _FLAG_STARTING_A_LINE = re.compile(rf"""^[^\w#\n]*+(?:#.*+|{_FLAG})""", re.IGNORECASE | re.MULTILINE)
 _FLAG_ENDING_A_LINE = re.compile(rf"""^[^\S\n]*+#.*+|\b{_FLAG}["',;]*+[^\S\n]*+$""", re.IGNORECASE | re.MULTILINE)
 
+Parse = Callable[[bytes], Frontmatter]
 _Faults = list[tuple[int, str]]  # a line, and what is wrong there
 
 
-def parse_skill(data: bytes, path: Path, scope: str = "project", plugin: str = "") -> Reading:
+def parse_skill(
+    data: bytes, path: Path, scope: str = "project", plugin: str = "", parse: Parse | None = None
+) -> Reading:
     """Read a SKILL.md. Its content hash is the file's SHA-256, and a `plugin`'s name goes before its own.
 
+    `parse` stands in for `read_document`, for a caller that wants the document too.
     Raises `SkillFileError` if it is empty or binary, or its frontmatter is never closed or is past a limit.
     """
-    document = read_document(data)
+    document = (parse or read_document)(data)
     digest = hashlib.sha256(data).hexdigest()
     values = fields.canonical_fields(document.fields)
     metadata = fields.canonical_fields(values.get("metadata"))

@@ -10,7 +10,8 @@ import pytest
 import yaml
 
 from skillsearch.cli.main import main
-from skillsearch.loading.lint import check_skills, name_fault
+from skillsearch.loading.check import check_skills
+from skillsearch.loading.lint import name_fault
 from skillsearch.loading.provider import FolderProvider
 
 ROOT = Path(".claude/skills")

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -25,6 +26,7 @@ MAX_DOCUMENT_THREADS = 16
 # Packing the weights for the processor takes as long as several queries and makes each a third quicker, so a process
 # that asks only a few, such as the prompt hook, never does it.
 QUERIES_BEFORE_PACKING = 3
+BUSY_S = 0.05  # for so long after two queries overlapped, each gets one thread, so that the cores serve several
 NO_TELEMETRY = "ORT_DISABLE_TELEMETRY"
 LOG_FATAL_ONLY = 4
 
@@ -97,14 +99,18 @@ class RunningModel:
         self._tokenizer = Tokenizer(file.arrays, file.meta)
         self._width = file.arrays["tokens"].shape[1]
         self._queries = 0
-        self._sessions = PerProcess(dict[str, tuple[Any, bool]])  # by graph, each with whether it is packed
+        self._querying = PerProcess(threading.Lock)  # held by one of the queries that are running
+        self._busy_until = 0.0
+        self._query_threads = min(usable_cores(), MAX_QUERY_THREADS)
+        # By graph and threads, each with whether it is packed.
+        self._sessions = PerProcess(dict[tuple[str, int], tuple[Any, bool]])
         self._starting = PerProcess(threading.Lock)
 
     def embed_documents(self, texts: Sequence[str]) -> Array:
         """Each text gets a core of its own, so that no core waits for another."""
 
         def embed(text: str) -> Array:
-            return self._run("document", self._tokenizer.encode(text, pinned.DOCUMENT_TOKENS), packed=True)
+            return self._run("document", self._tokenizer.encode(text, pinned.DOCUMENT_TOKENS), 1, packed=True)
 
         vectors = map_on_threads(embed, texts, min(len(texts), usable_cores(), MAX_DOCUMENT_THREADS))
         return np.array(vectors, np.float32).reshape(len(texts), self._width)
@@ -114,31 +120,39 @@ class RunningModel:
         rest = pinned.QUERY_PROMPT.removeprefix(pinned.FIXED_PROMPT) + text
         ids = self._tokenizer.encode(rest, pinned.QUERY_TOKENS - self.file.meta["fixed_tokens"])[:-1]
         self._queries += 1
-        return self._run("query", ids, packed=packed or self._queries > QUERIES_BEFORE_PACKING)
+        packed = packed or self._queries > QUERIES_BEFORE_PACKING
+        querying = self._querying.get()
+        if not querying.acquire(blocking=False):
+            self._busy_until = time.monotonic() + BUSY_S
+            return self._run("query", ids, 1, packed=packed)
+        try:
+            threads = 1 if time.monotonic() < self._busy_until else self._query_threads
+            return self._run("query", ids, threads, packed=packed)
+        finally:
+            querying.release()
 
     def start(self) -> None:
         """Start the session for queries."""
         with suppress(EmbedderError), native_call():  # the first query meets the same error, and reports it
-            self._session("query", packed=False)
+            self._session("query", self._query_threads, packed=False)
 
-    def _run(self, graph: str, ids: list[int], *, packed: bool) -> Array:
+    def _run(self, graph: str, ids: list[int], threads: int, *, packed: bool) -> Array:
         rows = b"".join([self.file.read("tokens", token * self._width, (token + 1) * self._width) for token in ids])
         tokens = np.frombuffer(rows, np.int8).reshape(1, len(ids), self._width)
         with native_call():
-            vector: Array = self._session(graph, packed=packed).run(None, {"tokens": tokens})[0]
+            vector: Array = self._session(graph, threads, packed=packed).run(None, {"tokens": tokens})[0]
         return vector.reshape(-1)
 
-    def _session(self, graph: str, *, packed: bool) -> Any:
+    def _session(self, graph: str, threads: int, *, packed: bool) -> Any:
         sessions = self._sessions.get()
         with self._starting.get():
-            session, is_packed = sessions.get(graph, (None, False))
+            session, is_packed = sessions.get((graph, threads), (None, False))
             if session is not None and (is_packed or not packed):
                 return session
             del session
-            sessions.pop(graph, None)  # first, so that both are never in memory
-            threads = min(usable_cores(), MAX_QUERY_THREADS) if graph == "query" else 1
+            sessions.pop((graph, threads), None)  # first, so that both are never in memory
             session = self._start_session(self.file.arrays[graph].tobytes(), threads, packed)
-            sessions[graph] = (session, packed)
+            sessions[graph, threads] = (session, packed)
             return session
 
     def _start_session(self, graph: bytes, threads: int, packed: bool) -> Any:
