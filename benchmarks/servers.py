@@ -1,6 +1,6 @@
-"""The prompt hook and the MCP handshake, each beside its baseline in one run, and the HTTP server under load.
+"""The prompt hook and the MCP handshake, each beside its baseline in one run; the HTTP server and chats under load.
 
-The hook has 200 skills, and the servers 500.
+The hook has 200 skills, and the others 500.
 """
 
 import http.client
@@ -14,7 +14,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
-from itertools import count, cycle
+from itertools import count, cycle, islice
 from pathlib import Path
 from statistics import median, quantiles
 from subprocess import DEVNULL, PIPE
@@ -24,12 +24,16 @@ from benchmarks import harness
 from benchmarks.data import SETTLE_S, skills_with_prompts, write_skills
 from benchmarks.harness import SKILLSEARCH, milliseconds, run, take_turns
 from benchmarks.reports import print_figures
+from skillsearch import SkillsService
+from skillsearch.hosts.prompt_hook import HOOK_TOOL
 
 HOOK_SKILLS = 200
 HOOK_ROUNDS = 31
 SERVER_SKILLS = 500
 HANDSHAKES = 9
 CLIENTS = 32
+CHATS = 50
+CHAT_TURNS = 20
 HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "benchmark", "version": "1"}}
 EMPTY_MCP = """
 import asyncio
@@ -98,19 +102,25 @@ def index_project(project: Path, data: Path, size: int, *flags: str) -> list[str
     return [prompt["query"] for prompt in prompts]
 
 
+def hook_events(project: Path, prompts: list[str]):
+    return ({"prompt": prompt, "cwd": str(project), "session_id": os.urandom(8).hex()} for prompt in cycle(prompts))
+
+
 def measure_hook(data: Path, work: Path) -> dict:
-    """The whole process, with a new prompt and session each time, beside a process that only imports numpy."""
+    """The whole process and the running server, with a new prompt and session each time, beside `import numpy`."""
     project = work / "hook-project"
     queries = index_project(project, data, HOOK_SKILLS, "--for=claude-code")
 
-    def send_next(command, prompts):
-        event = {"prompt": next(prompts), "cwd": str(project), "session_id": os.urandom(8).hex()}
-        return run(*command, input=json.dumps(event)).milliseconds
+    def run_hook(command, events):
+        return run(*command, input=json.dumps(next(events))).milliseconds
 
     hook = [*SKILLSEARCH, "hook", "--for=claude-code"]
     commands = {"numpy_ms": harness.IMPORT_NUMPY, "encoder_ms": hook, "keyword_ms": [*hook, "--keyword"]}
-    measures = {name: partial(send_next, command, cycle(queries)) for name, command in commands.items()}
-    figures = {name: median(times[1:]) for name, times in take_turns(measures, HOOK_ROUNDS).items()}
+    measures = {name: partial(run_hook, command, hook_events(project, queries)) for name, command in commands.items()}
+    with mcp_client([*SKILLSEARCH, "mcp", "--for=claude-code"], project) as ask:
+        events = hook_events(project, queries)
+        measures["served_ms"] = lambda: milliseconds(ask, "tools/call", {"name": HOOK_TOOL, "arguments": next(events)})
+        figures = {name: median(times[1:]) for name, times in take_turns(measures, HOOK_ROUNDS).items()}
     return figures | {"encoder_over_numpy": figures["encoder_ms"] / figures["numpy_ms"]}
 
 
@@ -177,8 +187,24 @@ def measure_load(project: Path, queries: list[str], seconds: float) -> dict:
     }
 
 
+def measure_chats(project: Path, messages: list[str]) -> dict:
+    """The same conversations through `offer`, one after another and then all at once, each on a thread."""
+    texts = (f"{message} ({number})" for number, message in enumerate(cycle(messages)))
+    chats = [list(islice(texts, CHAT_TURNS)) for _ in range(CHATS)]
+    figures = {}
+    for threads in (1, CHATS):
+        with SkillsService(cwd=project) as service, ThreadPoolExecutor(threads) as pool:
+            service.warmup(None)
+            start, processor_start = time.perf_counter(), time.process_time()
+            list(pool.map(lambda chat: [service.offer(text, chat[:turn]) for turn, text in enumerate(chat)], chats))
+            seconds = time.perf_counter() - start
+            figures[f"turns_per_second_{threads}"] = CHATS * CHAT_TURNS / seconds
+            figures[f"cores_busy_{threads}"] = (time.process_time() - processor_start) / seconds
+    return figures
+
+
 def main() -> None:
-    parts = ["hook", "mcp", "load"]
+    parts = ["hook", "mcp", "load", "chats"]
     parser = harness.argument_parser(__doc__, "--work")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--seconds", type=float, default=10, help="how long the load test runs")
@@ -187,13 +213,15 @@ def main() -> None:
         harness.keep_bytecode(work)
         if "hook" in options.only:
             print_figures("hook", measure_hook(options.data, work))
-        if {"mcp", "load"} & set(options.only):
+        if {"mcp", "load", "chats"} & set(options.only):
             project = work / "project"
             queries = index_project(project, options.data, SERVER_SKILLS)
             if "mcp" in options.only:
                 print_figures("mcp", measure_mcp(project, queries))
             if "load" in options.only:
                 print_figures("load", measure_load(project, queries, options.seconds))
+            if "chats" in options.only:
+                print_figures("chats", measure_chats(project, queries))
 
 
 if __name__ == "__main__":

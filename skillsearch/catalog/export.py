@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from skillsearch._util.records import MALFORMED, NewerRecordError, RecordError, encode_shared_record, read_record
 from skillsearch.catalog import skill_files
 from skillsearch.catalog.conflicts import merge_records, unmerged_versions
+from skillsearch.catalog.export_memo import ExportMemo
 from skillsearch.catalog.project import Project, back_up
 from skillsearch.catalog.results import ExportCheck, ExportResult, ExportStatus
 from skillsearch.catalog.skill_files import CopyReader, Digests, Files, digests_of, digests_on_disk, folder_digest
@@ -59,7 +60,12 @@ def export_skills(project: Project, hosts: str | Iterable[str] | None, force: bo
         if not change.lock.hosts:
             raise InputError(f"no host has been chosen yet; name some of {', '.join(HOSTS)}")
         originals = find_originals(project)
-        result = _export(change, originals.by_copy_name, None, set(), force)
+        manifests = {folder: read_manifest(folder) for folder in map(project.skills_folder, change.lock.hosts)}
+        memo = ExportMemo(project, originals.by_copy_name, manifests)
+        names = set(originals.by_copy_name).union(*manifests.values()) - memo.right
+        result = _export(change, originals.by_copy_name, names, set(), force)
+    if result["ok"]:
+        memo.save(result["written"])
     result["warnings"] += [
         f"{path} was not exported: {first} has the same name; rename one of them"
         for path, first in originals.shadowed.items()
@@ -179,9 +185,11 @@ def _own_folders(project: Project) -> Iterator[Path]:
     walker = Walker()
     for root in map(Path.resolve, project.skill_roots()):
         copies = read_manifest(root)
-        folders = dict.fromkeys(Path(path).parent.relative_to(root).parts for path, _ in walker.walk(root))
+        walker.skip(f"{root}{os.sep}{name}" for name in copies)
+        depth = len(root.parts)
+        folders = dict.fromkeys(tuple(path.split(os.sep)[depth:-1]) for path, _ in walker.walk(root))
         for parts in filter(None, folders):
-            is_nested = any(parts[:depth] in folders for depth in range(1, len(parts)))
+            is_nested = any(parts[:end] in folders for end in range(1, len(parts)))
             if parts[0] not in copies and not is_nested:
                 yield root.joinpath(*parts)
 
@@ -209,17 +217,17 @@ def _plan_copies(
 
 
 def _export(
-    change: Transaction, originals: dict[str, Path], names: Collection[str] | None, kept: set[str], force: bool
+    change: Transaction, originals: dict[str, Path], names: Collection[str], kept: set[str], force: bool
 ) -> ExportResult:
     """Apply the plans. `kept` holds the digests of content that is safe elsewhere: in a backup, or in a source."""
     project = change.project
     hosts = change.lock.hosts
     advice = f"To go on and keep a backup, run: {project.command('export --force')}"
     result = ExportResult(ok=True, agents=hosts, written=[], removed=[], conflicts=[], backups=[], warnings=[])
-    reader = CopyReader((path for name, path in originals.items() if names is None or name in names), project.root)
+    reader = CopyReader((path for name, path in originals.items() if name in names), project.root)
     for folder in dict.fromkeys(map(project.skills_folder, hosts)):
         before = read_manifest(folder)
-        manifest = {name: digest for name, digest in before.items() if os.path.lexists(folder / name)}
+        manifest = {name: digest for name, digest in before.items() if os.path.lexists(f"{folder}/{name}")}
         for path, status, present, wanted, notes in _plan_copies(folder, originals, before, names, reader):
             digests = digests_of(wanted or {})
             if status == "unreadable":
@@ -257,8 +265,9 @@ def _has_digest(recorded: str | None, digests: Digests) -> bool:
 
 
 def _host_reads_original(original: Path, copy: Path) -> bool:
-    real = original.resolve()
-    return copy.parent in original.parents or copy.parent in real.parents or real == copy.resolve()
+    real = os.path.realpath(original)
+    inside = f"{copy.parent}{os.sep}"
+    return str(original).startswith(inside) or real.startswith(inside) or real == os.path.realpath(copy)
 
 
 def _has_wrong_modes(copy: Path, files: Files) -> bool:

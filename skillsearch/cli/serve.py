@@ -61,9 +61,8 @@ def mcp_command(parser: CommandParser) -> None:
         return agent, SkillCatalog(project_root(args.project), **options.model_arguments())
 
     with Startup(open_agent, args.allow_install) as startup:
-        unlisted = (
-            {} if is_shared else {HOOK_TOOL: ServedHook(options).answer}
-        )  # it reads the files that a caller names
+        # The hook reads the files that a caller names.
+        unlisted = {} if is_shared else {HOOK_TOOL: ServedHook(options).answer}
         server = create_server(startup, host.invokes_by_name and not options.roots, unlisted)
         if is_shared:
             listener = _listen(args, MCP_PORT)

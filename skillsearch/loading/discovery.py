@@ -55,6 +55,10 @@ class Walker:
         self.link_targets: list[str] = []  # the folders that links led to, for a watcher
         self._seen: set[str] = set()
 
+    def skip(self, real_paths: Iterable[str]) -> None:
+        """Leave these folders out of every later walk."""
+        self._seen.update(real_paths)
+
     def walk(self, root: str | os.PathLike[str]) -> Iterator[Found]:
         """Yield the path and `os.stat` of each SKILL.md under `root`: the shallowest first, then by name."""
         level = [(os.fspath(root), os.path.realpath(root))]

@@ -1,10 +1,12 @@
 import shutil
+import time
 from pathlib import Path
 
 import pytest
 
 from skillsearch import SkillsService
 from skillsearch._util.paths import state_folder
+from skillsearch.catalog.skill_files import CopyReader
 from skillsearch.errors import InputError
 from tests.catalog.repositories import files_in, skill_text, write
 
@@ -132,3 +134,37 @@ def test_a_skill_at_the_size_limit_is_exported(catalog, upstream, project):
     catalog.export_to_disk(["codex"])
     assert catalog.install("pdf")["warnings"] == []
     assert (project.path / ".agents/skills/pdf/big.bin").exists()
+
+
+CHANGES = {
+    "an edit of the same size": lambda original, copy, project: (original / "notes/a.md").write_text("Other"),
+    "a new file": lambda original, copy, project: (original / "notes/b.md").write_text("Text."),
+    "a removed file": lambda original, copy, project: (original / "notes/a.md").unlink(),
+    "a new mode": lambda original, copy, project: (original / "notes/a.md").chmod(0o755),
+    "a closed folder": lambda original, copy, project: (original / "notes").chmod(0o700),
+    "a removed skill": lambda original, copy, project: shutil.rmtree(original),
+    "an edited copy": lambda original, copy, project: (copy / "notes/a.md").write_text("Other"),
+    "a removed copy": lambda original, copy, project: shutil.rmtree(copy),
+    "a rule at the top": lambda original, copy, project: write(project, {".gitignore": "a.md"}),
+    "a rule between": lambda original, copy, project: write(project, {".claude/.gitignore": "a.md"}),
+    "a private rule": lambda original, copy, project: write(project, {".git/info/exclude": "a.md"}),
+    "a rule of the user's": lambda original, copy, project: write(Path.home(), {".config/git/ignore": "a.md"}),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_an_export_reads_nothing_that_is_unchanged_and_misses_no_change(catalog, project, skills, monkeypatch, change):
+    monkeypatch.setattr("skillsearch.catalog.export_memo.UNSETTLED_NS", -1)
+    write(skills / "deploy", {"SKILL.md": skill_text("deploy"), "notes/a.md": "Text."})
+    copy = project.path / ".agents/skills/deploy"
+    catalog.export_to_disk(["codex"])
+    catalog.export_to_disk()
+    with monkeypatch.context() as patch:
+        patch.delattr(CopyReader, "read")
+        assert catalog.export_to_disk()["ok"]
+    time.sleep(0.02)  # a tick of the file clock
+    CHANGES[change](skills / "deploy", copy, project.path)
+    result = catalog.export_to_disk()
+    [outcome] = result["written"] + result["removed"] + result["conflicts"]
+    assert outcome.startswith(str(copy))
+    assert catalog.export_to_disk()["conflicts"] == result["conflicts"]

@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from skillsearch._util.paths import cache_folder
 from skillsearch.cli.main import main
+from skillsearch.loading import check as check_module
 from skillsearch.loading.check import check_skills
 from skillsearch.loading.lint import name_fault
 from skillsearch.loading.provider import FolderProvider
@@ -240,3 +242,21 @@ def test_a_description_that_says_only_when_asked_gets_advice(tmp_path, restricti
     warnings = check_skills(FolderProvider(tmp_path)).warnings
     advised = [warning.path.parent.name for warning in warnings if "disable-model-invocation: true" in warning.message]
     assert advised == (["shown"] if is_advised else [])
+
+
+def test_a_second_check_parses_only_what_changed_and_still_sees_the_rest(check, write_skill, monkeypatch):
+    monkeypatch.setattr("skillsearch.loading.provider.UNSETTLED_NS", -1)
+    path = write_skill(ROOT, "a", "Brew: green tea", "See [it](guide.md). Run `/write-plan` first.", "owner: me")
+    first = check()
+    assert first[1][-1] == "1 skill, 0 problems, 3 warnings" and "note: " in first[1][0]
+    write_skill(ROOT, "write-plan")
+    (path.parent / "guide.md").write_text("See [more](more.md).")
+    parsed = []
+    monkeypatch.setattr(check_module, "lint", lambda skill, *rest: parsed.append(skill.name) or ([], []))
+    second = check()
+    assert parsed == ["write-plan"] and second[1][:2] == first[1][:2]
+    assert "links to more.md" in second[1][2] and second[1][3] == "2 skills, 0 problems, 2 warnings"
+    [memo] = cache_folder().glob("checks/*.json")
+    memo.write_text("{")
+    check()
+    assert sorted(parsed) == ["a", "write-plan", "write-plan"]

@@ -1,10 +1,12 @@
 import os
 import subprocess
 import sys
+import time
+from contextlib import suppress
 
 import pytest
 
-from skillsearch._util.process import map_on_threads
+from skillsearch._util.process import core_slot, map_on_threads, usable_cores
 
 FORK_DURING_A_CALL = """
 import os, threading, time, types
@@ -48,3 +50,19 @@ def test_threads_keep_the_order_and_pass_an_error_on():
     assert map_on_threads(str, range(100), 3) == list(map(str, range(100)))
     with pytest.raises(ZeroDivisionError):
         map_on_threads(lambda number: 1 / number, [2, 1, 0, 3], 2)
+
+
+def test_only_a_few_threads_hold_a_core_slot_and_an_error_frees_it():
+    inside = []
+    most = []
+
+    def work(number):
+        with suppress(ValueError), core_slot():
+            inside.append(number)
+            most.append(len(inside))
+            time.sleep(0.002)
+            inside.remove(number)
+            raise ValueError
+
+    map_on_threads(work, range(200), 50)
+    assert len(most) == 200 and max(most) <= usable_cores() + 1

@@ -37,7 +37,9 @@ def find_ignored(skills: Mapping[Path, Collection[str]], root: Path, *, personal
     `root` stands in for the top of a repository, for the skills in it that have none. The user's global rules count
     if `personal`. With no rules, git need not be installed.
     """
-    views = [view for skill, names in skills.items() for view in _views(skill, names, root)]
+    top_of = cache(lambda parent: _top_of(parent, root))
+    with_more = {skill: names for skill, names in skills.items() if not all(map(is_skill_file, names))}
+    views = [view for skill, names in with_more.items() for view in _views(skill, names, top_of)]
     top_rules = {top: _top_rules(top, personal) for top in {view.top for view in views}}
     tracked = cache(_tracked)
     ignored: dict[Path, set[str]] = {skill: set() for skill in skills}
@@ -58,10 +60,25 @@ def find_ignored(skills: Mapping[Path, Collection[str]], root: Path, *, personal
     return ignored
 
 
-def _views(skill: Path, names: Collection[str], root: Path) -> Iterator[_View]:
+def rules_above(parent: Path, root: Path) -> list[object]:
+    """All that `find_ignored` reads outside a skill's own folder, for the skills in `parent`."""
+    found: list[object] = []
+    for place in dict.fromkeys([parent, parent.resolve()]):
+        top = _top_of(place, root) or place
+        folders = [folder for folder in (place, *place.parents) if folder.is_relative_to(top)]
+        found += [top, _top_rules(top, personal=True), sorted(_tracked(top))]
+        found += [_read_rules(folder / RULE_FILE) for folder in folders]
+    return found
+
+
+def _top_of(parent: Path, root: Path) -> Path | None:
+    return next(filter(_is_repository, (parent, *parent.parents)), root if parent.is_relative_to(root) else None)
+
+
+def _views(skill: Path, names: Collection[str], top_of: Callable[[Path], Path | None]) -> Iterator[_View]:
     real = skill.resolve()
     for place in {skill, real}:
-        top = next(filter(_is_repository, place.parents), root if root in place.parents else place)
+        top = top_of(place.parent) or place
         prefix = place.relative_to(top)
         yield _View(skill, top, {name: (prefix / name).as_posix() for name in names})
     for top in filter(_is_repository, (real / folder for folder in _folders(names))):

@@ -151,3 +151,12 @@ def test_a_preloaded_session_answers_the_first_query(hub, tmp_path, sessions):
 def test_text_past_the_budget_is_ignored(encoder):
     assert np.array_equal(encoder.embed_query("one " * 60), encoder.embed_query("one " * 60 + "two"))
     assert not np.array_equal(encoder.embed_query("one " * 59 + "one"), encoder.embed_query("one " * 59 + "two"))
+
+
+def test_queries_at_once_get_the_vectors_that_they_get_alone(hub, tmp_path):
+    encoder = open_embedder("default", tmp_path)
+    encoder.warm_up()
+    texts = [f"{TEXT} {number}" for number in range(40)]
+    alone = list(map(encoder.embed_query, texts))
+    with ThreadPoolExecutor(8) as pool:
+        assert np.allclose(list(pool.map(encoder.embed_query, texts)), alone, atol=1e-6)
