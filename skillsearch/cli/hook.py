@@ -39,11 +39,11 @@ def hook_command(parser: CommandParser) -> None:
     args = parser.parse()
     if sys.argv[1:2] == ["hook"]:  # we own the process. The prompt would wait for the interpreter's teardown too
         atexit.register(os._exit, 0)
+        gc.disable()  # collecting garbage only slows a process that is about to exit
     if _is_idle():
         with _never_failing():
             sys.stdin.buffer.read()  # or the host's write could fail
         return
-    gc.disable()  # collecting garbage during the imports only slows a process that is about to exit
     with _never_failing():
         event = read_event(parse_fields(sys.stdin.buffer.read()), args.for_host)
         options = _for_event(ServiceOptions.from_args(args), event)
@@ -55,7 +55,6 @@ def hook_command(parser: CommandParser) -> None:
 
             logger.warning("no answer in %d s; the index is being built for a later prompt", DEADLINE_S)
             index_in_background(options, event.project)
-    gc.enable()
 
 
 class ServedHook:
