@@ -23,6 +23,7 @@ from benchmarks import harness, scripted, servers
 from benchmarks.reports import print_table, save
 from benchmarks.workload import ROUNDS, Workload
 from skillsearch import SkillAgent, SkillRouter, SkillsService, UsageLog
+from skillsearch.hosts.prompt_hook import HOOK_TOOL
 
 LEAST_ROUNDS = 3
 CASE_S = 1.0  # a case stops early once it has taken so long
@@ -118,6 +119,8 @@ def mcp(workload: Workload):
         yield "search", "MCP", partial(call, "skill_search"), calls.pop("skill_search")
         yield "get", "MCP", partial(call, "skill_get"), calls.pop("skill_get")
         yield "list", "MCP", partial(call, "skill_list"), calls.pop("skill_list")
+        events = ({"name": HOOK_TOOL, "arguments": {"prompt": prompt}} for prompt in workload.unseen())
+        yield "offer", "hook, from the MCP server", partial(ask, "tools/call"), events
         yield "list resources", "MCP", lambda _: ask("resources/list", {})
         for name, arguments in calls.items():
             yield f"tool {name}", "MCP", partial(call, name), arguments
@@ -141,6 +144,7 @@ def agents(workload: Workload):
     yield "routing, new router", "sync", lambda query: agent.router(deny="x-*").smart_route(query), workload.unseen()
     yield "routing", "sync", router.smart_route, workload.unseen()
     yield "routing", "async", router.asmart_route, workload.unseen()
+    yield "routing, with the listing", "sync", partial(router.smart_route, listing=True), workload.unseen()
     yield "routing, menu", "sync", router.get_menu
     yield "tool list_skills", "sync", router.list_skills
     yield "tool load_skill", "sync", router.load_skill, each_after(new_turn, workload.names)
@@ -153,6 +157,35 @@ def reports(workload: Workload):
     yield f"eval of {ROUNDS} queries", CLI, lambda _: command("eval", workload.eval_file)
     yield "stats", "sync", lambda _: UsageLog().stats(workload.service.visible)
     yield "stats", CLI, lambda _: command("stats")
+
+
+def teaching(workload: Workload):
+    name = workload.names[0]
+    examples = workload.folder.with_name("taught.jsonl")
+    examples.write_text("")
+    taught = (SCOPE, f"--examples={examples}")
+    yield "teach", CLI, lambda request: command("teach", *taught, "--", request, name), workload.unseen(workload.short)
+    yield "search --why", CLI, partial(command, "search", *taught, f"--why={name}", "--"), workload.prompts
+    with SkillsService(examples=examples, learn=True) as learning:
+        learning.warmup(None)
+        yield "observe", "sync", lambda message: learning.observe(message, [name]), workload.unseen()
+        yield "offer, with examples and turns", "sync", learning.offer, workload.unseen()
+    rows = [{"name": s.name, "description": s.description, "body": s.body} for s in workload.service.skills.values()]
+    with SkillsService(skills=rows, embedder=None) as given:
+
+        def replace_one(text):
+            given.replace_skills([rows[0] | {"body": text}, *rows[1:]])
+            given.load()
+
+        yield "replace_skills, one change, by keyword", "sync", replace_one, workload.unseen()
+
+
+def hosts(workload: Workload):
+    """In the project alone, so that the user's own files are left as they are."""
+    setup = partial(command, "setup", "claude-code", "--project")
+    yield "setup", CLI, lambda _: setup("--no-learn")
+    yield "doctor", CLI, lambda _: command("doctor", reports_findings=True)
+    setup("--undo")
 
 
 def catalog(workload: Workload):
@@ -181,7 +214,10 @@ def adapters(workload: Workload):
 
 
 # The adapters go last: their frameworks stay in memory, and slow every garbage collection.
-GROUPS = {group.__name__: group for group in (service, commands, mcp, http, agents, reports, catalog, adapters)}
+GROUPS = {
+    group.__name__: group
+    for group in (service, commands, mcp, http, agents, reports, teaching, hosts, catalog, adapters)
+}
 
 
 def median_ms(loop, call, inputs=None) -> float:

@@ -18,7 +18,7 @@ from benchmarks.fitting import EMBEDDERS, FOLDS, Bench, logistic, named, ranker_
 from benchmarks.harness import argument_parser, work_folder
 from benchmarks.offers import print_offers
 from benchmarks.projects import LABELLED, NEGATIVES, make_offer_projects, make_projects
-from benchmarks.reports import print_row
+from benchmarks.reports import print_row, save
 from skillsearch.ranking import ranker, tables
 from skillsearch.ranking.request import as_request, read_request
 from skillsearch.ranking.search import floor_divisor
@@ -201,9 +201,11 @@ def check_offers(bench, fit, pairs, votes, data):
         use_weights(fit.model, fit.weights(fit.everything & (fit.fold != fold)) | pairs.weights(fold))
         use_weights(fit.model, votes.weights(fold))
 
+    figures = {}
     for examples, learn in product((False, True), repeat=2):
         print(f"\n{fit.model}: offers with each project left out, {learn=}, {examples=}")
-        print_offers(data, bench.work, bench.embedder, learn, examples, leave_out)
+        figures[f"{learn=}, {examples=}"] = print_offers(data, bench.work, bench.embedder, learn, examples, leave_out)
+    save(figures, bench.work / f"left-out-{fit.model}.json")
 
 
 def groups_of(project, case):

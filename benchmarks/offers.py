@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.data import read_examples, read_rows, read_sessions, unpack_project, write_rows
 from benchmarks.harness import argument_parser, loaded_service, work_folder
-from benchmarks.reports import print_row
+from benchmarks.reports import percentages, print_row
 from skillsearch.view import remember
 
 TOP_K = 3  # as in the prompt hook
@@ -110,6 +110,7 @@ def print_offers(data, work, embedder, learn=False, examples=False, before_proje
                     outcomes[figure].append(holds)
     for figure, marks in sorted(outcomes.items()):
         print_row(figure, f"{100 * sum(marks) / len(marks):.1f}% of {len(marks)}")
+    return percentages(outcomes)
 
 
 def main():

@@ -160,8 +160,11 @@ class QuantisedMiniLM(Peer):
         self.names = self.read("names")
         self.vectors = self.np.load(self.work / "vectors.npy", mmap_mode="r")
 
+    def scores(self, query):
+        return self.vectors @ self.embed(query)
+
     def search(self, query):
-        return self.best(self.vectors @ self.embed(query))
+        return self.best(self.scores(query))
 
 
 class Bm25s(Peer):
@@ -190,6 +193,9 @@ class Bm25s(Peer):
         self.names = self.read("names")
         self.engine = self.bm25s.BM25.load(self.work)
 
+    def scores(self, query):
+        return self.engine.get_scores(self.tokenize(query, return_ids=False)[0] or ["-"])
+
     def search(self, query):
         tokens = self.tokenize(query, return_ids=False)
         rows, _ = self.engine.retrieve(tokens, k=min(TOP_K, len(self.names)), show_progress=False)
@@ -216,7 +222,7 @@ class RankBm25(Bm25s):
         self.engine = pickle.loads((self.work / "index.pickle").read_bytes())
 
     def search(self, query):
-        return self.best(self.engine.get_scores(self.tokenize(query, return_ids=False)[0]))
+        return self.best(self.scores(query))
 
 
 class Ratel(Peer):

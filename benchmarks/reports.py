@@ -1,6 +1,7 @@
 """Writes figures down: as a line of JSON, a table, a file or a plot."""
 
 import json
+from itertools import accumulate
 from pathlib import Path
 from statistics import mean
 
@@ -45,6 +46,21 @@ def plot_quality_against_latency(tables: dict, file: Path) -> None:
         axes.annotate(engine, point, xytext=(6, lift), textcoords="offset points", color=colour)
     axes.set(xscale="log", xlabel="median time of a search, ms", ylabel="hit@1 on prompts, %")
     axes.margins(0.22, 0.15)
+    axes.figure.savefig(file, dpi=110)
+
+
+def plot_needs_against_wrong_turns(ours: dict[str, dict], sweeps: dict[str, list[dict]], file: Path) -> None:
+    axes = _new_axes("Hints in real sessions (up and left is better)")
+    for (name, points), style in zip(sweeps.items(), ("-", "--"), strict=True):
+        wrong, met = zip(*sorted((point["wrong turns"], point["needs met"]) for point in points), strict=True)
+        axes.plot(wrong, list(accumulate(met, max)), style, color=PEER_COLOUR, label=f"{name}, at its best threshold")
+    for name, figures in ours.items():
+        point = (figures["wrong turns"], figures["needs met"])
+        axes.scatter(*point, color=OUR_COLOUR)
+        axes.annotate(name, point, xytext=(7, -3), textcoords="offset points", color=OUR_COLOUR)
+    axes.set(xlim=(0, 50), ylim=(0, 80), xlabel="turns with a wrong hint, %", ylabel="needs that got a hint, %")
+    axes.legend(loc="lower right")
+    file.parent.mkdir(parents=True, exist_ok=True)
     axes.figure.savefig(file, dpi=110)
 
 
