@@ -206,6 +206,7 @@ def main():
         print_table(table)
     save(tables, options.out / "compare.json")
     if not options.only:
+        tables["searches"].pop("earlier", None)  # the picture is of the peers
         plot_quality_against_latency(tables, options.out / "quality-latency.png")
 
 

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Type checkers read `__init__.pyi` instead, so a new name goes there too.
 _NAMES_BY_MODULE = {

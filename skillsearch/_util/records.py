@@ -2,12 +2,13 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from skillsearch._util.files import write_atomically
+from skillsearch._util.files import evict_unused, write_atomically
 from skillsearch._util.paths import make_private
 from skillsearch.errors import SkillFileError
 
@@ -69,7 +70,7 @@ class Memo:
     """
 
     def __init__(self, cache_dir: Path, kind: str, subject: str) -> None:
-        self._path = cache_dir / kind / f"{short_hash(subject)}.json"
+        self._path = cache_dir / kind / short_hash(subject) / "memo.json"
         modules = map(Path.stat, sorted(Path(__file__).parents[1].rglob("*.py")))
         self._code = short_hash([(status.st_size, status.st_mtime_ns) for status in modules])
         self._known: dict[str, Any] = {}
@@ -88,9 +89,11 @@ class Memo:
             self._kept[name] = (key, result)
 
     def save(self) -> None:
-        if self._has_news or len(self._kept) != len(self._known):
-            with suppress(OSError):
+        with suppress(OSError):
+            if self._has_news or len(self._kept) != len(self._known):
                 write_record(self._path, 1, {self._code: self._kept})
+                evict_unused(self._path.parent.parent)
+            os.utime(self._path.parent)  # so that it is not evicted
 
 
 def short_hash(value: object) -> str:

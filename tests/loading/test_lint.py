@@ -256,7 +256,21 @@ def test_a_second_check_parses_only_what_changed_and_still_sees_the_rest(check, 
     second = check()
     assert parsed == ["write-plan"] and second[1][:2] == first[1][:2]
     assert "links to more.md" in second[1][2] and second[1][3] == "2 skills, 0 problems, 2 warnings"
-    [memo] = cache_folder().glob("checks/*.json")
+    [memo] = cache_folder().glob("checks/*/memo.json")
     memo.write_text("{")
     check()
     assert sorted(parsed) == ["a", "write-plan", "write-plan"]
+
+
+def test_what_was_found_in_a_project_goes_when_it_is_long_unchecked(tmp_path, write_skill, monkeypatch):
+    monkeypatch.setattr("skillsearch.loading.provider.UNSETTLED_NS", -1)
+    for name in ("left", "in-use", "new"):
+        write_skill(tmp_path / name, name)
+    for name in ("left", "in-use"):
+        check_skills(FolderProvider(tmp_path / name))
+    for folder in cache_folder().glob("checks/*"):
+        os.utime(folder, (0, 0))
+    for name in ("in-use", "new"):
+        check_skills(FolderProvider(tmp_path / name))
+    kept = [memo.read_text() for memo in cache_folder().glob("checks/*/memo.json")]
+    assert len(kept) == 2 and not any('"left"' in text for text in kept)
