@@ -1,7 +1,8 @@
-"""Every Python example in the manual runs, and every link leads somewhere."""
+"""The tutorial and every Python example in the manual run, and every link leads somewhere."""
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -22,8 +23,8 @@ if running := eval(code, {"__name__": "example"}):
 """
 
 
-def examples(page):
-    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE))
+def examples(page, language="python"):
+    return "\n".join(re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE))
 
 
 def anchors(page):
@@ -33,7 +34,7 @@ def anchors(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, sample_skills, sample_services, model_cache):
-    shutil.copytree(sample_skills, tmp_path / ".claude" / "skills")
+    shutil.copytree(sample_skills, tmp_path / ("fixtures" if page.name == "README.md" else ".claude") / "skills")
     subprocess.run(["git", "init", "--quiet", tmp_path], check=True)
     environment = os.environ | dict.fromkeys(NO_TELEMETRY, "1") | {"SKILLSEARCH_CACHE_DIR": str(model_cache)}
     command = [sys.executable, "-c", RUN]
@@ -41,7 +42,27 @@ def test_the_examples_run(page, tmp_path, sample_skills, sample_services, model_
     assert done.returncode == 0, done.stderr.decode()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_tutorial_runs_and_its_gate_needs_the_teaching(tmp_path, sample_services, model_cache):
+    def run(command):
+        arguments = shlex.split(command)
+        if arguments[0] == "skillsearch":
+            arguments = [sys.executable, "-m", *arguments]
+        environment = os.environ | {"SKILLSEARCH_CACHE_DIR": str(model_cache)}
+        return subprocess.run(arguments, cwd=tmp_path, env=environment, capture_output=True, text=True)
+
+    page = ROOT / "docs" / "tutorial.md"
+    (tmp_path / "requests.jsonl").write_text(examples(page, "json"))
+    steps = re.findall(r"^\$ (.*)\n([^$]*)", examples(page, "console"), re.MULTILINE)
+    for command, shown in steps:
+        done = run(command)
+        assert done.returncode == 0, done.stderr
+        pattern = ".*".join(re.escape(part.strip()) for part in shown.split("..."))
+        assert re.search(pattern, done.stdout, re.DOTALL), done.stdout
+    (tmp_path / "skillsearch.examples.jsonl").unlink()
+    assert run(steps[-1][0]).returncode == 1
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_the_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         assert (page.parent / target).exists(), target

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from skillsearch._util.files import file_lock
 from skillsearch._util.paths import StrPath, cache_folder
 from skillsearch.cli.options import PROJECT, CommandParser, ServiceOptions, open_service
-from skillsearch.cli.output import CommandResult, say, warn
+from skillsearch.cli.output import CommandResult, counted, say, warn
 from skillsearch.errors import InputError, StoreError
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def index_command(parser: CommandParser) -> CommandResult | None:
         data = asdict(report)
         data["problems"] = [notice._asdict() for notice in report.problems]
         data["warnings"] = [notice._asdict() for notice in report.warnings]
-        lines = [f"{report.skills} skills ({report.parsed} new or changed), {report.mode} search"]
+        lines = [f"{counted(report.skills, 'skill')} ({report.parsed} new or changed), {report.mode} search"]
         if args.prune:
             data["pruned"] = service.prune_vectors()
             lines.append(f"{data['pruned']} vectors removed")

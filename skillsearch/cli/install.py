@@ -11,7 +11,7 @@ from skillsearch.catalog.install.installer import InstallRefusedError, with_sibl
 from skillsearch.catalog.results import BatchResult, SkillChange
 from skillsearch.catalog.sources.spec import is_wildcard
 from skillsearch.cli.options import CommandParser
-from skillsearch.cli.output import SHORT_COMMIT, CommandResult, say, say_text, warn
+from skillsearch.cli.output import SHORT_COMMIT, CommandResult, counted, say, say_text, warn
 from skillsearch.errors import InputError
 from skillsearch.loading.facts import describe_facts
 from skillsearch.loading.hosts import HOSTS
@@ -232,7 +232,7 @@ def verify_command(parser: CommandParser) -> CommandResult:
         statuses = Counter(skill["status"] for skill in result["skills"])
         counts = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
         if statuses.total() > 1:
-            say(f"{statuses.total():,} skills: {counts}")
+            say(f"{counted(statuses.total(), 'skill')}: {counts}")
         if not statuses:
             warn(_EMPTY_LOCK)
 

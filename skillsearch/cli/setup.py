@@ -11,7 +11,7 @@ from skillsearch._util.paths import project_root
 from skillsearch.cli.hook import add_offer_options, offer_flags
 from skillsearch.cli.learn import learn_past_sessions
 from skillsearch.cli.options import SERVICE_FLAGS, CommandParser, ServiceOptions, open_service
-from skillsearch.cli.output import say, say_text, warn
+from skillsearch.cli.output import counted, say, say_text, warn
 from skillsearch.errors import InputError, SkillSearchError, needs_extra
 from skillsearch.hosts.listing import plan_trim
 from skillsearch.hosts.setup import Setup
@@ -93,7 +93,7 @@ def _connect(setup: Setup, args: argparse.Namespace) -> None:
     outdated = setup.outdated_files()
     changed = setup.save(trim.settings)
 
-    say(f"Indexed {report.skills:,} skills for {report.mode} search.")
+    say(f"Indexed {counted(report.skills, 'skill')} for {report.mode} search.")
     for path in dict.fromkeys(setup.paths + changed):
         ours_there = setup.describe(path, trim.settings)
         if path in changed:

@@ -11,7 +11,7 @@ from skillsearch.catalog.results import SourceInfo
 from skillsearch.catalog.sources.spec import NAMED_SOURCES
 from skillsearch.cli.index import run_detached
 from skillsearch.cli.options import CommandParser, ServiceOptions
-from skillsearch.cli.output import NO_SOURCES, SHORT_COMMIT, CommandResult, ProgressBars, say, warn
+from skillsearch.cli.output import NO_SOURCES, SHORT_COMMIT, CommandResult, ProgressBars, counted, say, warn
 from skillsearch.errors import EmbedderError
 
 
@@ -97,7 +97,7 @@ def _index(args: argparse.Namespace) -> CommandResult | None:
         status = catalog.index_sources()
         if status["mode"] == "keyword" and status["skills"] and not args.keyword:
             raise EmbedderError("the sources could not be embedded; to index them by keyword alone, add --keyword")
-        return CommandResult(status, partial(say, f"{status['skills']} skills, {status['mode']} search"))
+        return CommandResult(status, partial(say, f"{counted(status['skills'], 'skill')}, {status['mode']} search"))
     return None
 
 
