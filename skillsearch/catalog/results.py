@@ -81,8 +81,8 @@ class SourceSearchResult(TypedDict):
     warnings: list[str]
 
 
-class SkillChange(TypedDict):
-    """What an install, update, fork, pull or removal did to one skill."""
+class Change(TypedDict):
+    """What was done to one skill."""
 
     name: str
     status: ChangeStatus
@@ -96,7 +96,6 @@ class SkillChange(TypedDict):
     outcome: NotRequired[ChangeStatus]  # in a dry run, the status that the real run will give
     error: NotRequired[str]  # why it failed, or will fail
     text: NotRequired[str]  # its SKILL.md, from `pull(stdout=True)`
-    siblings: NotRequired[list["SkillChange"]]  # from `install`: the skills that it brought along
     needed_by: NotRequired[str]  # the skill that brought this one along
     previous_commit: NotRequired[str]  # this and the rest come from an update
     new_facts: NotRequired[list[Fact]]
@@ -104,6 +103,12 @@ class SkillChange(TypedDict):
     added: NotRequired[list[str]]
     removed: NotRequired[list[str]]
     diff: NotRequired[str]
+
+
+class SkillChange(Change):
+    """What an install, update, fork, pull or removal did to one skill."""
+
+    siblings: NotRequired[list[Change]]  # from `install`: the skills that it brought along
 
 
 class BatchResult(TypedDict):

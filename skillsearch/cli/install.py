@@ -2,13 +2,13 @@
 
 import argparse
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import groupby
 
 from skillsearch.catalog.catalog import SkillCatalog
 from skillsearch.catalog.install.installer import InstallRefusedError, with_siblings
-from skillsearch.catalog.results import BatchResult, SkillChange
+from skillsearch.catalog.results import BatchResult, Change, SkillChange
 from skillsearch.catalog.sources.spec import is_wildcard
 from skillsearch.cli.options import CommandParser
 from skillsearch.cli.output import SHORT_COMMIT, CommandResult, counted, say, say_text, warn
@@ -119,7 +119,7 @@ def _change_many(
 
 
 def _report(
-    data: object, skills: list[SkillChange], warnings: list[str], refused: bool, all_or_none: str | None
+    data: object, skills: Sequence[Change], warnings: list[str], refused: bool, all_or_none: str | None
 ) -> CommandResult:
     """`all_or_none` is what is done to the skills, if one's error stops all."""
     errors = _errors(skills)
@@ -131,11 +131,11 @@ def _report(
     return CommandResult(data, partial(_show_changes, skills, refused, warnings), bool(errors), errors)
 
 
-def _errors(skills: list[SkillChange]) -> list[str]:
+def _errors(skills: Sequence[Change]) -> list[str]:
     return [f"{skill['name']}: {skill['error']}" for skill in skills if "error" in skill]
 
 
-def _show_changes(skills: list[SkillChange], refused: bool, warnings: list[str]) -> None:
+def _show_changes(skills: Sequence[Change], refused: bool, warnings: list[str]) -> None:
     """After a refusal nothing has changed, so a skill is shown only if its facts may explain its error."""
     for caller, siblings in groupby(skills, lambda skill: skill.get("needed_by")):
         if caller:
@@ -148,7 +148,7 @@ def _show_changes(skills: list[SkillChange], refused: bool, warnings: list[str])
     warn(*warnings)
 
 
-def _show_change(skill: SkillChange) -> None:
+def _show_change(skill: Change) -> None:
     if "text" in skill:
         say_text(skill["text"].replace("\r\n", "\n").removesuffix("\n"))
         warn(*describe_facts(skill["facts"]))
@@ -167,7 +167,7 @@ def _show_change(skill: SkillChange) -> None:
         say(f"  backup: {skill['backup']}")
 
 
-def _status(skill: SkillChange) -> str:
+def _status(skill: Change) -> str:
     outcome = skill.get("outcome")
     if not outcome:
         return skill["status"]

@@ -67,7 +67,7 @@ def test_a_pipe_gets_utf8_whatever_the_code_page(tmp_path, write_skill):
     write_skill(tmp_path, "tea", "泡茶 → café")
     command = [sys.executable, "-m", "skillsearch", "list", "--root", tmp_path]
     done = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
-    assert done.stdout.decode().split() == ["tea", "泡茶", "→", "café"]
+    assert done.stdout.decode().split() == ["tea", "(project)", "泡茶", "→", "café"]
 
 
 @pytest.mark.parametrize("arguments", [["search", "kubernetes"], ["list"], ["get", "tea"], ["eval"]])

@@ -168,7 +168,7 @@ def with_siblings(batch: BatchResult) -> SkillChange:
     """The result of a command for one skill."""
     skill, *siblings = batch["skills"]
     if siblings:
-        return {**skill, "warnings": skill["warnings"] + batch["warnings"], "siblings": siblings}
+        return {**skill, "warnings": skill["warnings"] + batch["warnings"], "siblings": [*siblings]}
     return skill
 
 

@@ -274,6 +274,16 @@ async def test_the_corpus_tools_come_with_the_first_source(project, source):
         assert "no tool" in (await call(client, "install_skill", name="beehive"))["error"]
 
 
+async def test_a_models_install_brings_the_siblings(project, tmp_path, write_skill):
+    write_skill(tmp_path / "bees", "honey", body="Run `/smoke-hive` first.")
+    write_skill(tmp_path / "bees", "smoke-hive")
+    with SkillCatalog(project, embedder=None) as catalog:
+        catalog.add_source(tmp_path / "bees")
+    async with Client(stdio(project, "--keyword", "--allow-install")) as client:
+        installed = await call(client, "install_skill", name="honey")
+    assert [(each["name"], each["status"]) for each in installed["siblings"]] == [("smoke-hive", "installed")]
+
+
 async def test_a_damaged_lock_file_leaves_the_other_tools(project):
     (project / "skillsearch.lock").write_text("<<<<<<< HEAD")
     async with in_process(project) as client:
