@@ -46,9 +46,10 @@ def index_command(parser: CommandParser) -> CommandResult | None:
         lines = [f"{counted(report.skills, 'skill')} ({report.parsed} new or changed), {report.mode} search"]
         if args.prune:
             data["pruned"] = service.prune_vectors()
-            lines.append(f"{data['pruned']} vectors removed")
+            lines.append(f"{counted(data['pruned'], 'vector')} removed")
     if report.problems or report.warnings:
-        lines.append(f"{len(report.problems)} problems, {len(report.warnings)} warnings; see: skillsearch check")
+        problems, warnings = counted(len(report.problems), "problem"), counted(len(report.warnings), "warning")
+        lines.append(f"{problems}, {warnings}; see: skillsearch check")
     if args.shared:
         _share(options)
     return CommandResult(data, partial(say, *lines))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from skillsearch._util.paths import project_root
 from skillsearch.cli.options import PROJECT, CommandParser, ServiceOptions, open_service
+from skillsearch.cli.output import counted
 from skillsearch.errors import needs_extra
 from skillsearch.loading.hosts import ANY_HOST, HOSTS, SCOPES
 from skillsearch.loading.provider import FolderProvider
@@ -31,7 +32,8 @@ def serve_command(parser: CommandParser) -> None:
         listener = _listen(args, HTTP_PORT)
     with open_service(ServiceOptions.from_args(args), watch=True, cwd=args.project) as service:
         app = create_app(service, require_token=args.require_token or listener.is_public)
-        print(f"Serving {service.status()['skills']} skills at {listener.url}; the API is at /docs", file=sys.stderr)
+        skills = counted(service.status()["skills"], "skill")
+        print(f"Serving {skills} at {listener.url}; the API is at /docs", file=sys.stderr)
         listener.run(app)
 
 

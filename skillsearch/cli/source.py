@@ -104,7 +104,7 @@ def _index(args: argparse.Namespace) -> CommandResult | None:
 def _show(sources: list[SourceInfo]) -> None:
     width = max((len(source["name"]) for source in sources), default=0)
     for source in sources:
-        skills = f"{source['skill_count']:>5} skills"
+        skills = f"{counted(source['skill_count'], 'skill'):>12}"
         counts = [f"{source.get(kind)} {kind}" for kind in ("added", "changed", "removed") if source.get(kind)]
         if counts:
             skills += f" ({', '.join(counts)})"

@@ -72,6 +72,15 @@ def test_sharing_leaves_other_indexes_private(tmp_path, write_skill, own_home):
     assert modes == {True: 0o700, False: 0o755}
 
 
+def test_one_of_a_kind_is_counted_in_the_singular(tmp_path, write_skill, capsys):
+    root = tmp_path / "skills"
+    write_skill(root, "sound")
+    (root / "broken").mkdir()
+    (root / "broken" / "SKILL.md").write_text("---\nname: broken\n")
+    assert main(["index", "--keyword", "--root", str(root)]) == 0
+    assert capsys.readouterr().out.splitlines()[-1] == "1 problem, 0 warnings; see: skillsearch check"
+
+
 def test_sharing_fails_if_nothing_could_be_stored(tmp_path, write_skill, own_home, capsys):
     write_skill(tmp_path, "skill")
     (own_home / "cache").mkdir()
